@@ -1,0 +1,1 @@
+"""Connectors for streamdrift: Kafka, files and memory."""
