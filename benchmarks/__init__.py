@@ -1,0 +1,1 @@
+"""Measurements of speed and detection. Run one with `python -m benchmarks.NAME`."""
