@@ -1,0 +1,108 @@
+"""Options by name, as flags, configuration keys or Python keywords, become the settings that the engine takes."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from streamdrift.errors import SettingsError
+from streamdrift.options.parsers import suggestion
+from streamdrift.options.table import DECIDING, ENCODING, FITTING, OPTIONS, READING, WINDOWING, names
+from streamdrift.settings import Decision, FitSettings, Limits, ReadSettings, Runtime
+from streamdrift.spans import SECOND, Span
+
+__all__ = [
+    "DECIDING",
+    "ENCODING",
+    "FITTING",
+    "READING",
+    "WINDOWING",
+    "RunSettings",
+    "Settings",
+    "names",
+    "to_settings",
+]
+
+_Group = TypeVar("_Group", ReadSettings, FitSettings, Decision, Runtime, "RunSettings")
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """What a command reads and writes, and how it runs."""
+
+    data: tuple[str, ...] = ()
+    source: str | None = None
+    output: str | None = None
+    reference: str | None = None
+    name: str = "default"
+    events: str | None = None
+    dead_letters: str | None = None
+    labels: str | None = None
+    explain_every: Span | None = None
+    report: str | None = None
+    fail_on_drift: bool = False
+    sort: bool = False
+    inject: tuple[str, ...] = ()
+    listen: str = "127.0.0.1:9464"
+    state: str | None = None
+    start: str | None = None
+    learn: Span | None = None
+    idle_after: Span = Span(30 * SECOND, timed=True)  # noqa: RUF009 (a Span is frozen)
+    show_records: bool = False
+    correction: str = "bonferroni"
+    json: bool = False
+    export: str | None = None
+    labelled: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that was chosen for one monitor. `given` names the options that were set, as opposed to left at a default."""
+
+    read: ReadSettings
+    fit: FitSettings
+    decision: Decision
+    runtime: Runtime
+    run: RunSettings
+    given: frozenset[str]
+
+    @classmethod
+    def of(cls, parsed: Mapping[str, Any]) -> "Settings":
+        """From values that their options have already parsed."""
+        values = {**parsed, "limits": Limits(**parsed.get("limit", {}))}
+
+        def build(group: type[_Group]) -> _Group:
+            return group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
+
+        return cls(
+            build(ReadSettings),
+            build(FitSettings),
+            build(Decision),
+            build(Runtime),
+            build(RunSettings),
+            frozenset(parsed),
+        )
+
+
+def to_settings(options: Mapping[str, Any], allowed: Collection[str] = tuple(OPTIONS)) -> Settings:
+    """Turn loose Python values into settings. None leaves an option at its default.
+
+    Raises one SettingsError that lists every unknown name and wrong value.
+
+    Examples
+    --------
+    >>> settings = to_settings({"ignore": "a, b", "window": ["1h", "6h"], "alpha": "0.01"})
+    >>> settings.fit.ignore, str(settings.fit.window[1]), settings.decision.alpha
+    (('a', 'b'), '6h', 0.01)
+    """
+    parsed, problems = {}, []
+    for name, value in options.items():
+        if name not in allowed:
+            problems.append(f'Unknown option "{name}"{suggestion(name, allowed)}.')
+        elif value is not None:
+            try:
+                parsed[name] = OPTIONS[name].parse(value, name)
+            except SettingsError as error:
+                problems.append(str(error))
+    if problems:
+        raise SettingsError("\n".join(problems))
+    return Settings.of(parsed)
