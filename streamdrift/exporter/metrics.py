@@ -1,0 +1,193 @@
+"""Statuses as Prometheus metrics. docs/reference/metrics.md describes each of them."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector as BaseCollector
+
+from streamdrift.errors import SettingsError
+from streamdrift.exporter.status import Pace, Status
+from streamdrift.results import Snapshot
+
+if TYPE_CHECKING:
+    from streamdrift.monitor import Monitor
+
+VERDICTS = ("harmful", "likely_benign", "unknown")
+
+# These start at zero, since `increase()` does not see a counter's first value.
+REASONS = ("malformed", "too_large", "tombstone", "time", "late", "future", "encoder")
+
+_SIGNAL = ("column", "kind", "encoder")
+
+
+@dataclass(frozen=True)
+class Family:
+    """One metric. It has the label `monitor` before those in `labels`, and is a counter if its name says so."""
+
+    name: str
+    help: str
+    labels: tuple[str, ...] = ()
+
+    @property
+    def type(self) -> str:
+        return "counter" if self.name.endswith("_total") else "gauge"
+
+    def empty(self) -> CounterMetricFamily | GaugeMetricFamily:
+        kind = CounterMetricFamily if self.type == "counter" else GaugeMetricFamily
+        return kind(self.name, self.help, labels=("monitor", *self.labels))
+
+
+FAMILIES = (
+    Family("streamdrift_drift", "1 while an incident is open."),
+    Family("streamdrift_incidents_total", "Incidents opened."),
+    Family("streamdrift_incident_faults", "Separate changes in the open incident, or 0 without one."),
+    Family("streamdrift_harm", "1 for the open incident's verdict.", ("verdict",)),
+    Family("streamdrift_learning", "1 while the monitor collects its reference."),
+    Family("streamdrift_monitor_failed", "1 once the monitor has stopped on an error."),
+    Family("streamdrift_records_total", "Records accepted."),
+    Family("streamdrift_records_rejected_total", "Records set aside.", ("reason",)),
+    Family("streamdrift_windows_total", "Times that the windows were tested."),
+    Family("streamdrift_last_window_timestamp_seconds", "Event time at the end of the newest tested window."),
+    Family("streamdrift_last_record_timestamp_seconds", "Time of the latest scrape that found new records."),
+    Family("streamdrift_expected_pause_seconds", "The longest pause between records in the reference."),
+    Family("streamdrift_hop_seconds", "Event time from one test to the next."),
+    Family("streamdrift_source_up", "1 while the source can be reached."),
+    Family("streamdrift_source_gaps_total", "Times that records were removed from the source before being read."),
+    Family("streamdrift_consumer_lag_records", "Records in the source that have not been read yet."),
+    Family("streamdrift_signal_drift", "1 while the signal is part of the open incident.", _SIGNAL),
+    Family("streamdrift_signal_pvalue", "The signal's latest p-value, adjusted for multiplicity.", _SIGNAL),
+    Family("streamdrift_signal_effect", "The signal's latest effect size, from 0 to 1.", _SIGNAL),
+)
+
+# The values of a family's labels, and a number, or None for a series that is left out.
+_Samples: TypeAlias = list[tuple[tuple[str, ...], float | None]]
+
+
+class Collector(BaseCollector):
+    """A prometheus-client collector. `statuses` is called once a scrape, on the scraping thread, and must not block.
+
+    Examples
+    --------
+    >>> registry = CollectorRegistry()
+    >>> registry.register(Collector(lambda: [Status(Snapshot("orders", rows=3))]))
+    >>> registry.get_sample_value("streamdrift_records_total", {"monitor": "orders"})
+    3.0
+    """
+
+    def __init__(self, statuses: Callable[[], Iterable[Status]], clock: Callable[[], float] = time.time) -> None:
+        self._statuses = statuses
+        self._clock = clock
+        self._last_records: dict[str, tuple[int, float]] = {}
+
+    @classmethod
+    def of(cls, *monitors: "Monitor") -> "Collector":
+        """The metrics of monitors that an application drives itself, to register with its own registry."""
+        names = [monitor.snapshot().monitor for monitor in monitors]
+        if repeated := sorted({name for name in names if names.count(name) > 1}):
+            raise SettingsError(f'Two monitors are named "{repeated[0]}". Give each its own: Monitor(..., name=...).')
+        paces = [Pace.of(monitor.reference) for monitor in monitors]
+        return cls(lambda: [Status(each.snapshot(), pace=pace) for each, pace in zip(monitors, paces, strict=True)])
+
+    def describe(self) -> Iterator[Metric]:
+        return (family.empty() for family in FAMILIES)
+
+    def collect(self) -> Iterator[Metric]:
+        samples = self._samples()
+        return (_filled(family, samples[family.name]) for family in FAMILIES)
+
+    def exposition(self) -> bytes:
+        """What `generate_latest` gives for this collector, several times faster when there are many columns."""
+        samples = self._samples()
+        registry = CollectorRegistry()
+        registry.register(_Fixed([_filled(each, samples[each.name]) for each in FAMILIES if each.labels != _SIGNAL]))
+        lines = []
+        for family in (each for each in FAMILIES if each.labels == _SIGNAL):
+            lines.append(f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n")
+            lines += [
+                f"{family.name}{_signal_labels(labels)} {float(value)!r}\n"
+                for labels, value in samples[family.name]
+                if value is not None
+            ]
+        return generate_latest(registry) + "".join(lines).encode(errors="replace")
+
+    def _samples(self) -> dict[str, _Samples]:
+        samples: dict[str, _Samples] = {family.name: [] for family in FAMILIES}
+        for status in self._statuses():
+            name = status.snapshot.monitor
+            for metric, value in self._single_values(status).items():
+                samples[metric].append(((name,), value))
+            for metric, series in _labelled_values(status.snapshot).items():
+                samples[metric] += series
+        return samples
+
+    def _single_values(self, status: Status) -> dict[str, float | None]:
+        snapshot, incident, window = status.snapshot, status.snapshot.incident, status.snapshot.last_window_time
+        return {
+            "streamdrift_drift": incident is not None,
+            "streamdrift_incidents_total": snapshot.incidents,
+            "streamdrift_incident_faults": incident.faults if incident else 0,
+            "streamdrift_learning": status.learning,
+            "streamdrift_monitor_failed": status.failed,
+            "streamdrift_records_total": snapshot.rows,
+            "streamdrift_windows_total": snapshot.windows,
+            "streamdrift_last_window_timestamp_seconds": window.timestamp() if window else None,
+            "streamdrift_last_record_timestamp_seconds": self._last_record(snapshot),
+            "streamdrift_expected_pause_seconds": status.pace.pause_seconds,
+            "streamdrift_hop_seconds": status.pace.hop_seconds,
+            "streamdrift_source_up": status.health.up,
+            "streamdrift_source_gaps_total": status.gaps,
+            "streamdrift_consumer_lag_records": status.lag,
+        }
+
+    def _last_record(self, snapshot: Snapshot) -> float:
+        # The engine has no clock, and event time says nothing of when a record arrived.
+        records = snapshot.rows + sum(snapshot.rejected.values())
+        last = self._last_records.get(snapshot.monitor)
+        if last is None or last[0] != records:
+            last = self._last_records[snapshot.monitor] = records, self._clock()
+        return last[1]
+
+
+def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
+    name, incident = snapshot.monitor, snapshot.incident
+    verdict = (snapshot.verdict or "unknown") if incident else None
+    rejected = dict.fromkeys(REASONS, 0) | dict(snapshot.rejected)
+    signals = {(name, each.column or "", each.kind, each.encoder or ""): each for each in snapshot.signals}
+    active = {(name, s.column or "", s.kind, s.encoder or ""): s for s in (incident.signals if incident else ())}
+    # An alert ranks an incident's columns by effect, so they keep their last evidence while they cannot be tested.
+    signals |= {key: each for key, each in active.items() if key not in signals or signals[key].effect is None}
+    return {
+        "streamdrift_harm": [((name, each), each == verdict) for each in VERDICTS],
+        "streamdrift_records_rejected_total": [((name, reason), count) for reason, count in rejected.items()],
+        "streamdrift_signal_drift": [(key, key in active) for key in signals],
+        "streamdrift_signal_pvalue": [(key, each.pvalue) for key, each in signals.items()],
+        "streamdrift_signal_effect": [(key, each.effect) for key, each in signals.items()],
+    }
+
+
+def _filled(family: Family, samples: _Samples) -> Metric:
+    metric = family.empty()
+    for labels, value in samples:
+        if value is not None:
+            metric.add_metric(labels, float(value))
+    return metric
+
+
+@functools.lru_cache(maxsize=100_000)
+def _signal_labels(values: tuple[str, ...]) -> str:
+    escaped = (value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"") for value in values)
+    pairs = sorted(zip(("monitor", *_SIGNAL), escaped, strict=True))
+    return "{" + ",".join(f'{label}="{value}"' for label, value in pairs) + "}"
+
+
+class _Fixed(BaseCollector):
+    def __init__(self, metrics: Sequence[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Sequence[Metric]:
+        return self._metrics

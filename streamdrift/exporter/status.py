@@ -1,0 +1,63 @@
+"""What the exporter is told about one monitor."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamdrift.ports import Health
+from streamdrift.results import Snapshot
+from streamdrift.spans import SECOND
+
+if TYPE_CHECKING:
+    from streamdrift.reference import Reference
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How long a healthy stream may go without records, and without a test. None where it has no event time."""
+
+    pause_seconds: float | None = None
+    hop_seconds: float | None = None
+
+    @classmethod
+    def of(cls, reference: "Reference") -> "Pace":
+        """The pause is the longest one in the reference's sample, so thinning errs towards patience."""
+        hop = reference.hop.size / SECOND if reference.hop.timed else None
+        if reference.sample.times is None:
+            return cls(None, hop)
+        pauses = np.sort(np.diff(np.sort(reference.sample.times)))
+        # Each stretch that was left out of the reference looks like a pause.
+        pauses = pauses[: max(0, len(pauses) - sum(stretch != "auto" for stretch in reference.settings.exclude))]
+        return cls(float(pauses[-1]) / SECOND if len(pauses) else None, hop)
+
+
+@dataclass(frozen=True)
+class Status:
+    """A monitor and its source at one moment. `gaps` counts the times that records were lost before being read."""
+
+    snapshot: Snapshot
+    health: Health = field(default_factory=Health)
+    learning: bool = False
+    failed: bool = False
+    ready: bool = True
+    gaps: int = 0
+    pace: Pace = Pace()
+
+    @property
+    def lag(self) -> int | None:
+        """Unread records over the partitions whose end is known, or None if there is no such partition."""
+        known = [lag for lag in self.health.lag.values() if lag is not None]
+        return sum(known) if known else None
+
+    @property
+    def troubles(self) -> tuple[str, ...]:
+        """Reasons, in plain words, why the snapshot may not describe the stream as it is now."""
+        reasons = {
+            "This monitor has failed and reads no more records. The process's log gives the cause.": self.failed,
+            "This monitor is still starting.": not self.ready and not self.failed,
+            "This monitor is collecting its reference and tests nothing yet.": self.learning and not self.failed,
+            "The source cannot be reached, so no new records are being read.": not self.health.up and not self.failed,
+            "Some records were removed from the source before they could be read.": self.gaps > 0,
+        }
+        return tuple(reason for reason, holds in reasons.items() if holds)

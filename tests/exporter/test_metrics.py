@@ -1,0 +1,109 @@
+import re
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from streamdrift.exporter import Collector, Pace, Status
+from streamdrift.exporter.metrics import FAMILIES
+from streamdrift.ports import Health
+from streamdrift.results import Incident, Signal, Snapshot
+from streamdrift.settings import FitSettings
+from streamdrift.spans import HOUR, Span
+from tests.support.needs import program
+
+AWKWARD = 'a "b"\\\n{é}'
+NOON = datetime(2024, 3, 11, 12, tzinfo=UTC)
+CHANGED = Signal(AWKWARD, "distribution", pvalue=3e-12, effect=0.31)
+SIGNALS = (CHANGED, Signal(None, "joint", "pca", pvalue=1.0, effect=0.01), Signal("rare", "missing", reason="few"))
+INCIDENT = Incident("i", 900, NOON, 800, NOON, 8, (CHANGED,), faults=2)
+FULL = Status(
+    Snapshot("orders", 1000, {"late": 4}, 1, 10, NOON, SIGNALS, INCIDENT, "harmful"),
+    Health(True, {0: 5, 1: None, 2: 7}),
+    gaps=1,
+    pace=Pace(60.0, 3600.0),
+)
+
+
+def registry_of(*statuses):
+    registry = CollectorRegistry()
+    registry.register(Collector(lambda: statuses))
+    return registry
+
+
+def value(status, name, **labels):
+    return registry_of(status).get_sample_value(f"streamdrift_{name}", {"monitor": "orders", **labels})
+
+
+def test_an_open_incident_shows_in_every_metric():
+    changed = {"column": AWKWARD, "kind": "distribution", "encoder": ""}
+    assert value(FULL, "drift") == 1
+    assert value(FULL, "incident_faults") == 2
+    assert [value(FULL, "harm", verdict=each) for each in ("harmful", "likely_benign", "unknown")] == [1, 0, 0]
+    assert [value(FULL, f"signal_{part}", **changed) for part in ("drift", "pvalue", "effect")] == [1, 3e-12, 0.31]
+    assert value(FULL, "signal_drift", column="", kind="joint", encoder="pca") == 0
+    assert value(FULL, "consumer_lag_records") == 12
+    assert [value(FULL, "records_rejected_total", reason=each) for each in ("late", "malformed")] == [4, 0]
+    assert value(FULL, "last_window_timestamp_seconds") == NOON.timestamp()
+
+
+def test_what_is_unknown_is_left_out_rather_than_zero():
+    fresh = Status(Snapshot("orders", signals=SIGNALS[2:]))
+    rare = {"column": "rare", "kind": "missing", "encoder": ""}
+    assert [value(fresh, f"signal_{part}", **rare) for part in ("drift", "pvalue", "effect")] == [0, None, None]
+    assert value(fresh, "last_window_timestamp_seconds") is None
+    assert value(fresh, "consumer_lag_records") is None
+    assert value(fresh, "harm", verdict="unknown") == 0
+
+
+def test_an_incident_without_a_verdict_is_unknown_and_its_signals_are_listed():
+    status = Status(Snapshot("orders", incident=INCIDENT))
+    assert value(status, "harm", verdict="unknown") == 1
+    assert value(status, "signal_effect", column=AWKWARD, kind="distribution", encoder="") == 0.31
+
+
+def test_the_last_record_time_moves_only_when_records_arrive():
+    now, snapshot = 100.0, Snapshot("orders", rows=1)
+    registry = CollectorRegistry()
+    registry.register(Collector(lambda: [Status(snapshot)], clock=lambda: now))
+    seen = []
+    for rejected in ({}, {}, {"late": 1}):
+        now, snapshot = now + 10, Snapshot("orders", rows=1, rejected=rejected)
+        seen.append(registry.get_sample_value("streamdrift_last_record_timestamp_seconds", {"monitor": "orders"}))
+    assert seen == [110, 110, 130]
+
+
+def test_the_quick_exposition_equals_that_of_prometheus_client():
+    collector = Collector(lambda: [FULL, Status(Snapshot(AWKWARD, signals=SIGNALS))])
+    registry = CollectorRegistry()
+    registry.register(collector)
+    quick, plain = collector.exposition().decode(), generate_latest(registry).decode()
+    assert list(text_string_to_metric_families(quick)) == list(text_string_to_metric_families(plain))
+
+
+def test_promtool_accepts_the_metrics():
+    promtool = program("promtool", remedy="promtool (apt-get install prometheus)")
+    done = subprocess.run(
+        [promtool, "check", "metrics"], input=Collector(lambda: [FULL]).exposition(), capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize(("exclude", "hours"), [((), 48), (("2024-01-02..2024-01-04",), 6)])
+def test_the_expected_pause_is_the_longest_that_was_not_left_out(exclude, hours):
+    sample = SimpleNamespace(times=np.array([0, 1, 7, 8, 56, 57]) * HOUR)
+    reference = SimpleNamespace(sample=sample, hop=Span.parse("1h"), settings=FitSettings(exclude=exclude))
+    assert Pace.of(reference) == Pace(hours * 3600, 3600)
+
+
+def test_the_reference_page_lists_exactly_the_exported_metrics():
+    page = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
+    rows = re.findall(r"^\| `(streamdrift_\w+)` \| (\w+) \|([^|]*)\|", page, re.MULTILINE)
+    documented = {name: (kind, tuple(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows}
+    assert documented == {family.name: (family.type, family.labels) for family in FAMILIES}
+    assert {sample.name for metric in registry_of(FULL).collect() for sample in metric.samples} == set(documented)

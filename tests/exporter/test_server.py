@@ -1,0 +1,95 @@
+import gzip
+import socket
+from http.client import HTTPConnection
+
+import pytest
+
+from streamdrift.errors import ServiceError, SettingsError
+from streamdrift.exporter import Server, Status, parse_listen
+from streamdrift.ports import Health
+from streamdrift.results import Snapshot
+
+
+@pytest.fixture
+def statuses():
+    return [Status(Snapshot("orders", rows=7))]
+
+
+@pytest.fixture
+def server(statuses):
+    def page(name):
+        if name == "broken":
+            raise RuntimeError("a secret")
+        return "<p>the report</p>" if name == "orders" else None
+
+    server = Server("127.0.0.1:0", lambda: statuses, page)
+    server.start()
+    yield server
+    server.close()
+
+
+def request(server, path, method="GET", **headers):
+    connection = HTTPConnection("127.0.0.1", server.port, timeout=20)
+    connection.request(method, path, headers=headers)
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+def test_metrics_are_served_plain_and_compressed(server):
+    status, body = request(server, "/metrics")
+    assert status == 200
+    assert b'streamdrift_records_total{monitor="orders"} 7.0' in body
+    assert gzip.decompress(request(server, "/metrics", **{"Accept-Encoding": "gzip"})[1]) == body
+
+
+@pytest.mark.parametrize(
+    ("monitors", "healthy", "ready"),
+    [
+        ([], 200, 503),
+        ([{"health": Health(up=False)}], 200, 200),
+        ([{"learning": True}], 200, 200),
+        ([{}, {"ready": False}], 200, 503),
+        ([{}, {"failed": True, "ready": False}], 200, 200),
+        ([{"failed": True}], 503, 503),
+    ],
+)
+def test_probes_follow_the_monitors_and_not_the_broker(server, statuses, monitors, healthy, ready):
+    statuses[:] = [Status(Snapshot(f"m{index}"), **fields) for index, fields in enumerate(monitors)]
+    assert (request(server, "/healthz")[0], request(server, "/readyz")[0]) == (healthy, ready)
+
+
+def test_one_monitor_is_shown_and_several_are_listed(server, statuses):
+    assert request(server, "/") == (200, b"<p>the report</p>")
+    statuses.append(Status(Snapshot("<b>&"), learning=True))
+    assert b'<a href="?monitor=%3Cb%3E%26">&lt;b&gt;&amp;</a>' in request(server, "/")[1]
+    assert request(server, "/?monitor=orders") == (200, b"<p>the report</p>")
+    assert b"collecting its reference" in request(server, "/?monitor=%3Cb%3E%26")[1]
+    assert request(server, "/?monitor=other")[0] == 404
+
+
+def test_a_failing_page_costs_only_that_page(server, statuses):
+    statuses[:] = [Status(Snapshot("broken"))]
+    status, body = request(server, "/")
+    assert (status, b"secret" in body) == (500, False)
+    assert request(server, "/metrics")[0] == 200
+
+
+def test_nothing_else_is_served(server):
+    assert request(server, "/state.sqlite")[0] == 404
+    assert request(server, "/", method="POST")[0] == 501
+
+
+def test_a_silent_client_does_not_hold_up_a_scrape(server):
+    with socket.create_connection(("127.0.0.1", server.port)):
+        assert request(server, "/metrics")[0] == 200
+
+
+def test_a_port_in_use_is_a_clear_error(server):
+    with pytest.raises(ServiceError, match=rf"127.0.0.1:{server.port}: another process uses that port.*--listen"):
+        Server(f"127.0.0.1:{server.port}", list, str).start()
+
+
+@pytest.mark.parametrize("listen", ["9464", "localhost", "localhost:70000", "http://localhost:1", "::1:9464", ""])
+def test_a_wrong_address_names_the_flag(listen):
+    with pytest.raises(SettingsError, match="--listen"):
+        parse_listen(listen)
