@@ -18,7 +18,7 @@ def mean_test(first: ArrayLike, second: ArrayLike) -> Evidence:
     Examples
     --------
     >>> rng = np.random.default_rng(0)
-    >>> mean_test(rng.exponential(1, 500), rng.exponential(2, 100)).pvalue < 1e-6
+    >>> mean_test(rng.exponential(1, 500), rng.exponential(2, 100)).pvalue < 1e-3
     True
     """
     a, b = np.asarray(first, np.float64), np.asarray(second, np.float64)

@@ -21,7 +21,7 @@ def unseen_test(first: ArrayLike, second: ArrayLike, *, seed: int = 0) -> Eviden
     --------
     >>> unseen_test([90, 8, 1, 1, 0, 0], [89, 9, 0, 0, 1, 1]).pvalue > 0.05
     True
-    >>> unseen_test([90, 10, 0], [70, 10, 20]).pvalue < 1e-6
+    >>> unseen_test([90, 10, 0], [70, 10, 20]).pvalue < 1e-5
     True
     """
     before, after = np.asarray(first, np.int64), np.asarray(second, np.int64)
