@@ -45,6 +45,9 @@ class Encoder(Protocol):
     def columns(self) -> tuple[str, ...]:
         """The fields it reads."""
 
+    def prepare(self) -> None:
+        """Load its model now, and not at the first record. Raises SettingsError if that is missing or another one."""
+
     def encode(self, frame: Frame) -> Encoded:
         """Blocks while the device works. Raises InputError if the model's output has the wrong shape."""
 

@@ -1,0 +1,68 @@
+"""Black-box shift detection (Lipton, Wang and Smola, 2018): a classifier's outputs as the representation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamdrift.encoders.base import Encoded
+from streamdrift.encoders.fourier import Fourier
+from streamdrift.encoders.stages import Array, Head
+
+
+def are_logits(outputs: Array) -> bool:
+    """Whether outputs are other than probabilities. A few broken records do not change the answer."""
+    return bool(np.mean(((outputs < -1e-3) | (outputs > 1 + 1e-3)).any(axis=1)) > 0.05)
+
+
+@dataclass(eq=False)
+class Soft(Head):
+    """The probability of each class. With several, the scores are how low the top output and its lead are."""
+
+    tag = "bbsds"
+    logits: bool
+    fourier: Fourier | None = None
+
+    def __call__(self, vectors: Array) -> Encoded:
+        outputs = vectors.astype(np.float64).clip(-1e37, 1e37)
+        scores = None
+        # A lone logit stays as it is: its order is that of its probability, and it may be a regression's output.
+        if outputs.shape[1] > 1:
+            second, first = np.partition(outputs, -2, axis=1)[:, -2:].T
+            scores = np.column_stack([-first, second - first]).astype(np.float32)
+            if self.logits:
+                outputs = np.exp(outputs - first[:, None])
+                outputs /= outputs.sum(axis=1, keepdims=True)
+        values = outputs.astype(np.float32)
+        return Encoded(values, scores, features=None if self.fourier is None else self.fourier(values))
+
+    def describe(self) -> str:
+        return "the probability of each class" + (", random kernel features" if self.fourier else "")
+
+
+@dataclass(eq=False)
+class Hard(Head):
+    """The predicted class."""
+
+    tag = "bbsdh"
+
+    def __call__(self, vectors: Array) -> Encoded:
+        return Encoded(classes=vectors.argmax(axis=1).astype(np.int32), class_count=vectors.shape[1])
+
+    def describe(self) -> str:
+        return "the predicted class"
+
+
+@dataclass(eq=False)
+class Rate(Head):
+    """Whether the last output reaches a threshold."""
+
+    tag = "rate"
+    threshold: float
+
+    def __call__(self, vectors: Array) -> Encoded:
+        # In single precision, or a logged 0.7 could fall below a threshold of 0.7.
+        positive = vectors[:, -1].clip(-1e38, 1e38).astype(np.float32) >= np.float32(self.threshold)
+        return Encoded(classes=positive.astype(np.int32), class_count=2)
+
+    def describe(self) -> str:
+        return f"the rate of outputs from {self.threshold:g} up"

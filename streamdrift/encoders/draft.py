@@ -1,0 +1,79 @@
+"""An encoder while it is being fitted: the stages so far, and the training records as they come out of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from streamdrift.encoders.pipeline import Pipeline, mapped
+from streamdrift.encoders.stages import Array, Head, Step, View, some_rows
+from streamdrift.errors import InputError
+from streamdrift.ports import Progress
+from streamdrift.results import SignalName
+from streamdrift.schema.frame import Frame
+
+_NUMBERS_HELD = 2**24
+_ROWS_PER_REPORT = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """`train` holds only records that the view can read."""
+
+    view: View
+    train: Frame
+    progress: Progress
+    steps: tuple[Step, ...] = ()
+
+    @classmethod
+    def of(cls, view: View, train: Frame, progress: Progress) -> "Draft":
+        own = Frame({name: train.columns[name] for name in view.columns}, train.partitions, train.offsets)
+        absent = view.absent(own)
+        return cls(view, own if absent is None or not absent.any() else own.take(np.flatnonzero(~absent)), progress)
+
+    @property
+    def subject(self) -> str:
+        return f'"{self.view.columns[0]}"' if len(self.view.columns) == 1 else f"{len(self.view.columns)} columns"
+
+    def then(self, step: Step) -> "Draft":
+        return replace(self, steps=(*self.steps, step))
+
+    def then_on_vectors(self, step: Step) -> "Draft":
+        """As `then`, without running the earlier steps again."""
+        longer = self.then(step)
+        vectors = step(self.vectors)
+        vars(longer)["vectors"] = vectors[:, : vectors.shape[1] - step.scores]
+        return longer
+
+    def at_most(self, rows: int) -> "Draft":
+        return replace(self, train=self.train.take(some_rows(len(self.train), rows, np.random.default_rng(0))))
+
+    @cached_property
+    def vectors(self) -> Array:
+        """The training records after the steps: fewer of them if they are wide, and none that got no finite output."""
+        order = np.random.default_rng(0).permutation(len(self.train))
+        parts: list[Array] = []
+        held = failed = 0
+        for start in range(0, len(order), _ROWS_PER_REPORT):
+            rows = np.sort(order[start : start + _ROWS_PER_REPORT])
+            for piece in mapped(self.view, self.steps, self.train.take(rows)):
+                failed += len(piece.failed)
+                if len(piece.vectors):
+                    parts.append(piece.vectors.clip(-1e18, 1e18).astype(np.float32, copy=False))
+                    held += piece.vectors.size
+            full = held >= _NUMBERS_HELD
+            if any(step.is_model for step in self.steps):
+                self.progress(f"Encoding {self.subject}", len(order) if full else start + len(rows), len(order))
+            if full:
+                break
+        usable = sum(map(len, parts))
+        if failed > usable:
+            raise InputError(
+                f"Encoding {self.subject} gave NaN or infinity for {failed:,} of {failed + usable:,} records. "
+                "Check the model on these records, and that they are on the scale it expects."
+            )
+        return np.concatenate(parts)
+
+    def finish(self, kind: str, name: str, head: Head) -> Pipeline:
+        column = self.view.columns[0] if len(self.view.columns) == 1 else None
+        return Pipeline(SignalName(column, kind, name), self.view, self.steps, head, self.vectors.shape[1])

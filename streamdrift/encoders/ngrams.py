@@ -1,0 +1,73 @@
+"""Text without a model: hashed character n-grams (Weinberger et al., 2009)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamdrift.encoders.stages import Array, Step, squared_norms
+
+_CHARACTERS = 1000
+_LENGTHS = (3, 5)
+_WIDTH = 512
+_BUCKET_BITS = 18
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(eq=False)
+class Ngrams(Step):
+    """A unit vector of the 3- and 5-grams in a text's first 1,000 characters, in which rare ones weigh more.
+
+    Its score is how rare they are on average. `counts` holds how often training met each hash bucket.
+    """
+
+    tag = "ngrams"
+    scores = 1
+    counts: Array
+
+    def __post_init__(self) -> None:
+        self._rarity = np.log((self.counts.max() + 2.0) / (self.counts + 1.0))
+
+    @classmethod
+    def fit(cls, texts: pa.Array) -> "Ngrams":
+        counts = np.zeros(2**_BUCKET_BITS, np.int64)
+        for start in range(0, len(texts), 2048):
+            for _, buckets in _hashed(texts[start : start + 2048]):
+                counts += np.bincount(buckets, minlength=len(counts))
+        return cls(counts.clip(max=2**16 - 1).astype(np.uint16))
+
+    def __call__(self, rows: pa.Array) -> Array:
+        count = len(rows)
+        owners, buckets = map(np.concatenate, zip(*_hashed(rows), strict=True))
+        rarity = self._rarity[buckets]
+        signed = np.where(buckets & _WIDTH, rarity, -rarity)
+        # Without any n-gram, bincount gives integers.
+        sums = np.bincount(owners * _WIDTH + buckets % _WIDTH, signed, count * _WIDTH).astype(np.float64, copy=False)
+        vectors = sums.reshape(count, _WIDTH)
+        vectors /= np.sqrt(squared_norms(vectors)).clip(1e-9)[:, None]
+        mean_rarity = np.bincount(owners, rarity, count) / np.bincount(owners, minlength=count).clip(1)
+        return np.hstack([vectors, mean_rarity[:, None]], dtype=np.float32)
+
+    def describe(self) -> str:
+        return "hashed character n-grams and their rarity"
+
+
+def _hashed(texts: pa.Array) -> Iterator[tuple[Array, Array]]:
+    """For each length of n-gram, the row and the bucket of every one."""
+    import pyarrow.compute as pc
+
+    lowered = pc.utf8_lower(pc.utf8_slice_codeunits(texts.cast(pa.large_string()).fill_null(""), 0, _CHARACTERS))
+    space, nothing = pa.scalar(" ", pa.large_string()), pa.scalar("", pa.large_string())
+    padded = pc.binary_join_element_wise(space, lowered, space, nothing)
+    offsets = np.frombuffer(padded.buffers()[1], np.int64, len(padded) + 1, 8 * padded.offset)
+    content = padded.buffers()[2][offsets[0] : offsets[-1]].to_pybytes().decode()
+    characters = np.frombuffer(content.encode("utf-32-le"), np.uint32)
+    owners = np.repeat(np.arange(len(padded)), pc.utf8_length(padded).to_numpy())
+    hashes = np.zeros(len(characters), np.uint64)
+    for length in range(1, max(_LENGTHS) + 1):
+        last = characters[length - 1 :]
+        hashes = (hashes[: len(last)] + last + np.uint64(1)) * _MULTIPLIER
+        if length in _LENGTHS:
+            within = owners[: len(last)] == owners[length - 1 :]
+            yield owners[: len(last)][within], (hashes[within] >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)

@@ -1,0 +1,100 @@
+"""Principal components, with the distances that say how far a record lies from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamdrift.encoders.base import Encoded
+from streamdrift.encoders.fourier import Fourier
+from streamdrift.encoders.neighbours import Neighbours
+from streamdrift.encoders.stages import Array, Head, snap, squared_norms
+
+_NEIGHBOUR_DIMENSIONS = 128
+_EXACT_WIDTH = 1024
+
+
+@dataclass(eq=False)
+class Principal(Head):
+    """The first `tested` components as values, centred and not whitened.
+
+    The scores are the Mahalanobis distance within them, the distance from their span if they leave anything out, and
+    with `neighbours` the distance to the nearest training record, for which `axes` holds further components.
+    """
+
+    tag = "pca"
+    mean: Array
+    axes: Array
+    deviations: Array
+    tested: int
+    neighbours: Neighbours | None = None
+    fourier: Fourier | None = None
+
+    @classmethod
+    def fit(
+        cls, vectors: Array, most: int, rng: np.random.Generator, *, neighbours: bool = False, features: bool = False
+    ) -> "Principal":
+        mean = vectors.mean(axis=0, dtype=np.float64)
+        centred = vectors - mean.astype(vectors.dtype)
+        axes, deviations = _axes(centred, _NEIGHBOUR_DIMENSIONS if neighbours else most, rng)
+        tested = min(most, len(deviations))
+        points = centred @ axes.T.astype(vectors.dtype) if neighbours or features else centred
+        return cls(
+            mean,
+            axes,
+            deviations,
+            tested,
+            Neighbours.fit(points, rng) if neighbours else None,
+            Fourier.fit(points[:, :tested], rng) if features else None,
+        )
+
+    def __call__(self, vectors: Array) -> Encoded:
+        centred = (vectors - self.mean).T
+        points = self.axes @ centred
+        tested = points[: self.tested]
+        squares = tested * tested
+        distances = [self.deviations[: self.tested] ** -2 @ squares]
+        total, unit = squared_norms(centred.T), float(self.deviations[0])
+        if self.tested < len(self.mean):
+            distances.append(_outside(total, squares.sum(axis=0)) / unit**2)
+        if self.neighbours is not None:
+            beyond = _outside(total, squared_norms(points.T))
+            distances.append((self.neighbours.squared_distances(points.T) + beyond) / unit**2)
+        values = snap(tested, float(self.deviations[self.tested - 1])).T
+        features = None if self.fourier is None else self.fourier(values)
+        return Encoded(values, snap(np.sqrt(distances), 1.0).T, features=features)
+
+    def describe(self) -> str:
+        parts = [f"{self.tested} principal components", "Mahalanobis distance"]
+        parts += ["residual"] * (self.tested < len(self.mean))
+        parts += [f"distance to the nearest of {len(self.neighbours.anchors):,} records"] if self.neighbours else []
+        return ", ".join(parts + ["random kernel features"] * (self.fourier is not None))
+
+
+def _outside(total: Array, inside: Array) -> Array:
+    """The squared length outside a subspace. What is left of it by rounding alone counts as zero."""
+    outside: Array = np.maximum(total * (1 - 1e-6) - inside, 0)
+    return outside
+
+
+def _axes(centred: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Up to `most` orthonormal rows along which the data varies, and its deviation along each."""
+    rows, width = centred.shape
+    if width <= _EXACT_WIDTH:
+        # NumPy alone does this case, since importing scikit-learn takes longer than a small comparison.
+        covariance = np.zeros((width, width))
+        for start in range(0, rows, 2048):
+            block = centred[start : start + 2048].astype(np.float64)
+            covariance += block.T @ block
+        squares, columns = np.linalg.eigh(covariance)
+        squares, axes = squares[::-1][:most], columns.T[::-1][:most]
+    else:
+        from sklearn.utils.extmath import randomized_svd
+
+        _, singular, axes = randomized_svd(centred, min(most, rows), n_iter=3, random_state=rng.integers(2**31))
+        squares, axes = singular.astype(np.float64) ** 2, np.linalg.qr(axes.T.astype(np.float64))[0].T
+    if not squares[0] > 0:
+        return np.eye(1, width), np.ones(1)
+    varying = squares > 1e-9 * squares[0]
+    axes = axes[varying]
+    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    return np.ascontiguousarray(axes * signs[:, None]), np.sqrt(squares[varying] / rows)

@@ -1,0 +1,123 @@
+"""The one kind of encoder there is: a view, then steps, then a head."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.encoders.base import Encoded
+from streamdrift.encoders.stages import Array, Head, Step, View
+from streamdrift.ports import State
+from streamdrift.results import SignalName
+from streamdrift.schema.frame import Frame
+
+# Numbers worked on at once: few enough to stay in the processor's cache, or enough to keep a GPU busy.
+_CACHED = 2**16
+_MODEL_INPUT = 2**25
+_LEAST_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped:
+    """The vectors and step scores of the records at `rows` of a frame, and the records that got none from a step."""
+
+    rows: NDArray[np.intp] | slice
+    vectors: Array
+    scores: list[Array]
+    failed: NDArray[np.intp]
+
+
+def mapped(view: View, steps: Sequence[Step], frame: Frame) -> Iterator[Mapped]:
+    """The frame through a view and its steps, piece by piece, so that memory does not grow with the frame."""
+    if any(step.is_model for step in steps):
+        size = min(32_768, max(16, _MODEL_INPUT // view.width))
+    else:
+        size = min(max(_LEAST_ROWS, _CACHED // view.width), max(16, _MODEL_INPUT // view.width))
+    for start in range(0, len(frame), size):
+        span = slice(start, min(start + size, len(frame)))
+        piece = frame if size >= len(frame) else _take(frame, view.columns, span)
+        rows, whole = np.arange(span.start, span.stop), len(piece)
+        if (absent := view.absent(piece)) is not None and absent.any():
+            rows, piece = rows[~absent], _take(piece, view.columns, np.flatnonzero(~absent))
+        if not len(rows):
+            continue
+        vectors, failed = view.read(piece), rows[:0]
+        scores: list[Array] = []
+        for step in steps:
+            vectors = step(vectors)
+            if not (finite := np.isfinite(vectors).reshape(len(vectors), -1).all(axis=1)).all():
+                failed, rows = np.append(failed, rows[~finite]), rows[finite]
+                vectors, scores = vectors[finite], [part[finite] for part in scores]
+            if not len(rows):
+                break
+            if step.scores:
+                scores.append(vectors[:, -step.scores :])
+                vectors = vectors[:, : -step.scores]
+        yield Mapped(span if len(rows) == whole else rows, vectors, scores, failed)
+
+
+def _take(frame: Frame, columns: Sequence[str], rows: NDArray[np.intp] | slice) -> Frame:
+    return Frame(
+        {name: frame.columns[name].take(rows) for name in columns}, frame.partitions[rows], frame.offsets[rows]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """An `Encoder` made of stages. `inputs` is the length of the vectors that reach its head."""
+
+    signal: SignalName
+    view: View
+    steps: Sequence[Step]
+    head: Head
+    inputs: int
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.view.columns)
+
+    def prepare(self) -> None:
+        for step in self.steps:
+            step.prepare()
+
+    def encode(self, frame: Frame) -> Encoded:
+        no_rows = self._finish(np.empty((0, self.inputs)), [np.empty((0, s.scores)) for s in self.steps if s.scores])
+        whole: dict[str, Any] = {
+            # Tests read one dimension at a time, so each is kept contiguous.
+            name: np.empty((len(frame), *part.shape[1:]), part.dtype, order="C" if name == "features" else "F")
+            for name, part in vars(no_rows).items()
+            if isinstance(part, np.ndarray)
+        }
+        blank, failed = np.ones(len(frame), bool), np.zeros(len(frame), bool)
+        for piece in mapped(self.view, self.steps, frame):
+            failed[piece.failed] = True
+            if len(piece.vectors):
+                encoded = self._finish(piece.vectors, piece.scores)
+                blank[piece.rows] = False
+                for name, part in whole.items():
+                    part[piece.rows] = getattr(encoded, name)
+        if blank.any():
+            for name, part in whole.items():
+                part[blank] = -1 if name == "classes" else np.nan
+        return Encoded(**whole, class_count=no_rows.class_count, failed=failed if failed.any() else None)
+
+    def _finish(self, vectors: Array, scores: list[Array]) -> Encoded:
+        encoded = self.head(vectors)
+        if not scores:
+            return encoded
+        joined = np.hstack(scores if encoded.scores is None else [encoded.scores, *scores], dtype=np.float32)
+        return Encoded(**vars(encoded) | {"scores": joined})
+
+    def describe(self) -> str:
+        return ", then ".join(filter(None, (stage.describe() for stage in (self.view, *self.steps, self.head))))
+
+    def state(self) -> State:
+        return {
+            "signal": list(self.signal),
+            "view": self.view.state(),
+            "steps": [step.state() for step in self.steps],
+            "head": self.head.state(),
+            "inputs": self.inputs,
+        }

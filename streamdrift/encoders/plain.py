@@ -1,0 +1,22 @@
+"""Vectors tested as they are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamdrift.encoders.base import Encoded
+from streamdrift.encoders.fourier import Fourier
+from streamdrift.encoders.stages import Array, Head
+
+
+@dataclass(eq=False)
+class Plain(Head):
+    tag = "plain"
+    fourier: Fourier | None = None
+
+    def __call__(self, vectors: Array) -> Encoded:
+        values = vectors.clip(-1e38, 1e38).astype(np.float32, copy=False)
+        return Encoded(values, features=None if self.fourier is None else self.fourier(values))
+
+    def describe(self) -> str:
+        return "every dimension" + (", random kernel features" if self.fourier else "")

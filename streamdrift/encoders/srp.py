@@ -1,0 +1,34 @@
+"""Sparse random projection (Li, Hastie and Church, 2006)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamdrift.encoders.stages import DIMENSIONS, Array, Step, snap
+
+
+@dataclass(eq=False)
+class SparseProjection(Step):
+    """Of D inputs, each output adds or subtracts about sqrt(D). `signs` holds -1, 0 and 1."""
+
+    tag = "srp"
+    signs: Array
+    size: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        self._matrix = self.signs.T * self.size
+
+    @classmethod
+    def fit(cls, vectors: Array, rng: np.random.Generator) -> "SparseProjection":
+        from sklearn.random_projection import SparseRandomProjection
+
+        projection = SparseRandomProjection(min(DIMENSIONS, vectors.shape[1]), random_state=rng.integers(2**31))
+        matrix = projection.fit(vectors[:1]).components_.toarray()
+        return cls(np.sign(matrix).astype(np.int8), float(np.abs(matrix).max()), float(vectors[:1000].std()) or 1.0)
+
+    def __call__(self, rows: Array) -> Array:
+        return snap(rows @ self._matrix, self.scale)
+
+    def describe(self) -> str:
+        return f"a sparse random projection to {len(self.signs)} dimensions"

@@ -1,0 +1,100 @@
+"""The three kinds of stage in an encoder: a view reads fields, steps map its rows, and a head makes them testable."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.encoders.base import Encoded
+from streamdrift.ports import State
+from streamdrift.schema.frame import Frame
+
+Array: TypeAlias = NDArray[Any]
+
+# What a view hands to the first step: an array with one entry a record, or Arrow text.
+Rows: TypeAlias = Any
+
+# The K of Failing Loudly.
+DIMENSIONS = 32
+
+
+class Stage:
+    """A dataclass whose constructor arguments are its state. `tag` names it in reference files and never changes."""
+
+    tag: ClassVar[str]
+
+    def state(self) -> State:
+        assert is_dataclass(self)
+        kept = {part.name: getattr(self, part.name) for part in fields(self) if part.init}
+        return {"stage": self.tag} | {
+            name: value.state() if isinstance(value, Stage) else value for name, value in kept.items()
+        }
+
+    def describe(self) -> str:
+        """A few words for `inspect`, or none for a stage that goes without saying."""
+        return ""
+
+
+class View(Stage):
+    """Reads the fields named in `columns`."""
+
+    columns: tuple[str, ...]
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a record takes, which bounds how many records are worked on at once."""
+        raise NotImplementedError
+
+    def absent(self, frame: Frame) -> NDArray[np.bool_] | None:
+        """The records that have nothing to read."""
+        masks = [mask for name in self.columns if (mask := frame.columns[name].absent) is not None]
+        return np.any(masks, axis=0) if masks else None
+
+    def read(self, frame: Frame) -> Rows:
+        raise NotImplementedError
+
+
+class Step(Stage):
+    """Maps records to vectors. The last `scores` columns of its output are scores, which skip the later stages."""
+
+    scores: ClassVar[int] = 0
+
+    # Whether it runs a model, which wants large batches and may give NaN.
+    is_model: ClassVar[bool] = False
+
+    def __call__(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Load whatever was put off until the first record."""
+
+
+class Head(Stage):
+    """Turns finite vectors, possibly none, into what the tests read."""
+
+    def __call__(self, vectors: Array) -> Encoded:
+        raise NotImplementedError
+
+
+def snap(values: Array, scale: float) -> NDArray[np.float32]:
+    """Double-precision results on a lattice of about a millionth of `scale`. Overwrites `values`.
+
+    Matrix products round differently for different numbers of rows. A record that repeats often would then fall on
+    either side of a grid point depending on its batch, and look like drift.
+    """
+    shift = 2.0 ** (np.ceil(np.log2(scale)) + 33) * 1.5
+    values += shift
+    values -= shift
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
+
+
+def squared_norms(vectors: Array) -> Array:
+    norms: Array = np.einsum("ij,ij->i", vectors, vectors)
+    return norms
+
+
+def some_rows(count: int, most: int, rng: np.random.Generator) -> NDArray[np.intp] | slice:
+    """At most `most` of `count` rows, drawn evenly and left in order."""
+    return slice(None) if count <= most else np.sort(rng.choice(count, most, replace=False))
