@@ -1,0 +1,165 @@
+"""The records of a window, from most to least anomalous."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.encoders.base import Encoder
+from streamdrift.explain.domain_classifier import Scored, score_out_of_fold
+from streamdrift.explain.features import Features, clock_columns, column_features, joint_features
+from streamdrift.explain.records import show_record
+from streamdrift.explain.season import Match, Season
+from streamdrift.explain.significance import Stretches, classifier_pvalue
+from streamdrift.schema import Schema
+from streamdrift.schema.fields import Field
+from streamdrift.schema.frame import Frame
+
+FEWEST_ROWS = 20
+MOST_ROWS = 5000
+_LEVEL = 0.05
+_TYPICAL = 5
+_PICTURES = 20
+_SHOWN_COLUMNS = 60
+_DRIVERS = 5
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What a domain classifier found.
+
+    `scores` has, for each row of `current`, the held-out probability that it is current rather than from the reference:
+    about 0.5 for an ordinary record and near 1 for a foreign one. `reference_scores` has the same for the reference
+    rows in `match`. `accuracy` is balanced. `columns` are those that drive the top scores, with shares; None stands for
+    several columns together. `blamed` has that column for each top row.
+    """
+
+    fields: tuple[Field, ...]
+    current: Frame
+    scores: NDArray[np.float64]
+    match: Match
+    reference_scores: NDArray[np.float64]
+    accuracy: float
+    pvalue: float
+    columns: tuple[tuple[str | None, float], ...]
+    blamed: dict[int, str | None]
+
+    @property
+    def significant(self) -> bool:
+        return self.pvalue < _LEVEL
+
+    @property
+    def order(self) -> NDArray[np.intp]:
+        """Rows of `current`, most anomalous first."""
+        return np.argsort(-self.scores, kind="stable")
+
+    @property
+    def note(self) -> str:
+        figures = (
+            f"accuracy {self.accuracy:.0%}, p = {self.pvalue:.2g}" if self.pvalue else f"accuracy {self.accuracy:.0%}"
+        )
+        if self.significant:
+            return f"A classifier tells these records from the reference ({figures})."
+        return (
+            f"A classifier tells these records from the reference no better than chance allows ({figures}), "
+            "so this ranking means little."
+        )
+
+    def to_dict(self, records: int = 20) -> dict[str, Any]:
+        """Plain JSON, with the top `records` and a few of the most typical ones."""
+        drivers = [name for name, _ in self.columns]
+        fields = sorted(self.fields, key=lambda each: (each.name not in drivers, each.role == "input"))
+        shown = {field.name for field in fields[:_SHOWN_COLUMNS]}
+        fields = [field for field in self.fields if field.name in shown]
+
+        def show(rows: NDArray[np.intp]) -> list[dict[str, Any]]:
+            return [
+                {"score": round(float(self.scores[row]), 4), "column": self.blamed.get(row)}
+                | show_record(fields, self.current, row, picture=place < _PICTURES)
+                for place, row in enumerate(rows.tolist())
+            ]
+
+        order = self.order
+        return {
+            "accuracy": round(self.accuracy, 4),
+            "pvalue": self.pvalue,
+            "significant": self.significant,
+            "note": self.note,
+            "rows": [len(self.match.rows), len(self.current)],
+            "columns": [{"column": name, "share": round(share, 3)} for name, share in self.columns],
+            "records": show(order[:records]),
+            "typical": show(order[records:][::-1][:_TYPICAL]),
+        }
+
+
+def rank_records(
+    schema: Schema,
+    reference: Frame,
+    current: Frame,
+    encoders: Sequence[Encoder] = (),
+    seed: int = 0,
+    *,
+    season: Season | None = None,
+    suspects: Collection[str | None] = (),
+) -> Ranking | None:
+    """Train a domain classifier on at most 5,000 records a side. None if a side has fewer than 20.
+
+    With a `season`, the frames are stretches of one stream, in order: the reference is matched to the hours of
+    `current`, columns that only tell the time are left out unless they are `suspects`, and the test allows for
+    dependent neighbours. Without one, they are samples of independent records.
+    """
+    if min(len(reference), len(current)) < FEWEST_ROWS:
+        return None
+    rng = np.random.default_rng(seed)
+    if len(current) > MOST_ROWS:
+        current = current.take(np.sort(rng.permutation(len(current))[:MOST_ROWS]))
+    match = (season or Season()).match(reference, current, min(MOST_ROWS, max(1000, 2 * len(current))), rng)
+    if len(match.rows) < FEWEST_ROWS:
+        match = Season().match(reference, current, MOST_ROWS, rng)
+    frames, references = (reference.take(match.rows), current), len(match.rows)
+    weights = np.concatenate([match.weights * len(current) / references, np.ones(len(current))])
+    stretches = Stretches.like(current, frames[0], match.hours) if season else None
+    clocks = clock_columns(schema.fields, reference) - set(suspects) if season else set()
+
+    def attempt(features: Features) -> tuple[Scored, float]:
+        scored = score_out_of_fold(features, weights, references, rng, ordered=season is not None)
+        return scored, classifier_pvalue(scored.logits, weights, references, features.bins, stretches)
+
+    features = column_features(schema.fields, encoders, frames, clocks)
+    scored, pvalue = attempt(features)
+    # Joint scores come second because they would take the blame from the column that broke.
+    joint = joint_features(schema.fields, encoders, frames, clocks) if not any(suspects) else None
+    if joint is not None and joint.columns:
+        if pvalue * 2 >= _LEVEL:
+            scored, pvalue = min((scored, pvalue), attempt(features.beside(joint)), key=lambda each: each[1])
+        pvalue = min(1.0, pvalue * 2)
+
+    scores = 1 / (1 + np.exp(-scored.logits))
+    right = (scored.logits > 0) == (np.arange(len(weights)) >= references)
+    columns, blamed = _drivers(scored, references)
+    return Ranking(
+        tuple(schema.fields),
+        current,
+        scores[references:],
+        match,
+        scores[:references],
+        float(np.average(right, weights=weights)),
+        pvalue,
+        columns,
+        blamed,
+    )
+
+
+def _drivers(scored: Scored, references: int) -> tuple[tuple[tuple[str | None, float], ...], dict[int, str | None]]:
+    totals = np.maximum(scored.blame.sum(axis=0), 0)
+    if not totals.any():
+        return (), {}
+    shares = totals / totals.sum()
+    best = [index for index in np.argsort(-shares, kind="stable")[:_DRIVERS] if shares[index] >= 0.05]
+    blamed = zip(scored.explained.tolist(), scored.blame.argmax(axis=1).tolist(), strict=True)
+    return (
+        tuple((scored.columns[index], float(shares[index])) for index in best),
+        {row - references: scored.columns[index] for row, index in blamed},
+    )
