@@ -3,5 +3,6 @@
 from streamdrift.encoders.base import Encoded, Encoder
 from streamdrift.encoders.choice import NAMES, fit_encoders
 from streamdrift.encoders.loading import load_encoder
+from streamdrift.encoders.own import CustomEncoder, encoder_names
 
-__all__ = ["NAMES", "Encoded", "Encoder", "fit_encoders", "load_encoder"]
+__all__ = ["NAMES", "CustomEncoder", "Encoded", "Encoder", "encoder_names", "fit_encoders", "load_encoder"]

@@ -22,17 +22,19 @@ class Soft(Head):
     logits: bool
     fourier: Fourier | None = None
 
-    def __call__(self, vectors: Array) -> Encoded:
+    def values(self, vectors: Array) -> Array:
         outputs = vectors.astype(np.float64).clip(-1e37, 1e37)
-        scores = None
         # A lone logit stays as it is: its order is that of its probability, and it may be a regression's output.
-        if outputs.shape[1] > 1:
-            second, first = np.partition(outputs, -2, axis=1)[:, -2:].T
+        if self.logits and outputs.shape[1] > 1:
+            outputs = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+            outputs /= outputs.sum(axis=1, keepdims=True)
+        return outputs.astype(np.float32)
+
+    def __call__(self, vectors: Array) -> Encoded:
+        values, scores = self.values(vectors), None
+        if values.shape[1] > 1:
+            second, first = np.partition(vectors, -2, axis=1)[:, -2:].clip(-1e37, 1e37).T
             scores = np.column_stack([-first, second - first]).astype(np.float32)
-            if self.logits:
-                outputs = np.exp(outputs - first[:, None])
-                outputs /= outputs.sum(axis=1, keepdims=True)
-        values = outputs.astype(np.float32)
         return Encoded(values, scores, features=None if self.fourier is None else self.fourier(values))
 
     def describe(self) -> str:

@@ -1,27 +1,21 @@
 """Which encoders a reference gets, by default and by name."""
 
 import difflib
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from streamdrift.encoders.base import Encoder
-from streamdrift.encoders.bbsd import Hard, Rate, Soft, are_logits
-from streamdrift.encoders.draft import Draft
-from streamdrift.encoders.fourier import Fourier
-from streamdrift.encoders.ngrams import Ngrams
-from streamdrift.encoders.pca import Principal
+from streamdrift.encoders.bbsd import Rate
+from streamdrift.encoders.draft import LEAST_ROWS, Draft
+from streamdrift.encoders.foreign import imported, is_import_path
+from streamdrift.encoders.modelled import modelled
+from streamdrift.encoders.own import Custom, Records
 from streamdrift.encoders.pipeline import Pipeline
-from streamdrift.encoders.pixels import Pixels, Quality, Standardised, white_of
-from streamdrift.encoders.plain import Plain
-from streamdrift.encoders.srp import SparseProjection
-from streamdrift.encoders.stages import DIMENSIONS, View
-from streamdrift.encoders.views import Images, Numbers, Scalars, Texts, view_of
-from streamdrift.errors import SettingsError
+from streamdrift.encoders.recipes import Recipes, vectorised
+from streamdrift.encoders.stages import View
+from streamdrift.encoders.views import Numbers, Scalars, view_of
+from streamdrift.errors import InputError, SettingsError
 from streamdrift.ports import Progress, no_progress
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
@@ -30,10 +24,9 @@ from streamdrift.settings import FitSettings, Runtime
 if TYPE_CHECKING:
     from streamdrift.schema import Schema
 
-NAMES = ("default", "none", "pca", "srp", "uae", "tae", "bbsds", "bbsdh", "embedding")
-
-_SCALAR_COMPONENTS = 16
-_LEAST_ROWS = 2
+_JOINT = ("default", "none", "pca", "srp", "uae", "tae")
+_BBSD = ("bbsds", "bbsdh")
+NAMES = (*_JOINT, *_BBSD, "embedding")
 
 
 def fit_encoders(
@@ -47,105 +40,102 @@ def fit_encoders(
 
     A field that fewer than two training records hold gets no encoder.
     """
-    names = list(dict.fromkeys(settings.encoder)) or ["default"]
+    asked = [imported(one) if is_import_path(one) else one for one in settings.encoder] or ["default"]
+    names = list(dict.fromkeys(one for one in asked if isinstance(one, str)))
     for name in names:
         if name not in NAMES:
             close = difflib.get_close_matches(name.lower(), NAMES, 1)
             hint = f' (did you mean "{close[0]}"?)' if close else ""
-            raise SettingsError(f'There is no encoder "{name}"{hint}. Choose from {", ".join(NAMES)}.')
-    fitting = _Fitting(schema.fields, train, settings, runtime or Runtime(), progress, names)
-    return list({encoder.signal: encoder for encoder in (*fitting.joint(), *fitting.outputs())}.values())
+            raise SettingsError(
+                f'There is no encoder "{name}"{hint}. Choose from {", ".join(NAMES)}, or give package.module:name.'
+            )
+    choice = _Choice(schema.fields, train, names, Recipes(settings, runtime or Runtime()), progress)
+    customs = [one for one in asked if not isinstance(one, str)]
+    encoders: list[Encoder] = []
+    for encoder in (*choice.built_in(), *map(choice.custom, customs)):
+        if any(other.signal == encoder.signal for other in encoders):
+            raise SettingsError(f'Two encoders are named "{encoder.signal.encoder}". Give yours another name.')
+        encoders.append(encoder)
+    return encoders
 
 
 @dataclass(frozen=True)
-class _Fitting:
+class _Choice:
     fields: tuple[Field, ...]
     train: Frame
-    settings: FitSettings
-    runtime: Runtime
-    progress: Progress
     names: list[str]
-
-    @cached_property
-    def inputs(self) -> list[Field]:
-        return [field for field in self.fields if field.role == "input"]
-
-    @property
-    def features(self) -> bool:
-        return "mmd" in self.settings.test
+    recipes: Recipes
+    progress: Progress
 
     def draft(self, view: View) -> Draft:
-        return Draft.of(view, self.train, self.progress)
+        return Draft.of(view, self.train, self.fields, self.progress)
 
-    def rng(self, name: str) -> np.random.Generator:
-        """One for each name, so that an encoder is the same whichever others are asked for."""
-        return np.random.default_rng([self.settings.seed, zlib.crc32(name.encode())])
+    def built_in(self) -> Iterator[Pipeline]:
+        classifiers, embeddings = modelled(self.fields, self.draft, self.train, self.names, self.recipes)
+        yield from self.scalars()
+        yield from self.rich_fields(embeddings)
+        yield from self.outputs(classifiers)
+        yield from self.threshold()
 
-    def joint(self) -> Iterator[Pipeline]:
-        names = [name for name in self.names if name not in ("bbsds", "bbsdh", "embedding")]
-        scalars = Scalars.fit([f for f in self.inputs if f.type in ("number", "category", "boolean")], self.train)
-        if scalars.columns:
-            draft = self.draft(scalars)
-            for name in names:
-                # Every column is tested alone in any case, which is all that these two would do.
-                if not ((name == "default" and len(scalars.columns) == 1) or (name == "none" and not self.features)):
-                    yield self.represent("pca" if name == "default" else name, draft)
-        for field in self.inputs:
-            if names and field.type in ("vector", "image", "text"):
-                raw = self.draft(view_of(field))
-                if len(raw.train) >= _LEAST_ROWS:
-                    draft = self.vectorised(raw)
-                    yield from (self.represent(name, draft, private=field.private) for name in names)
-                    if field.type == "image" and "default" in names:
-                        quality = raw.at_most(2000).then(Quality(white_of(raw.view.read(raw.train))))
-                        yield quality.finish("joint", "quality", Standardised.fit(quality.vectors))
+    def scalars(self) -> Iterator[Pipeline]:
+        fields = [f for f in self.fields if f.role == "input" and f.type in ("number", "category", "boolean")]
+        view = Scalars.fit(fields, self.train)
+        names = [name for name in self.names if name in _JOINT] if view.columns else []
+        # Every column is tested alone in any case, which is all that these two would do.
+        idle = {"default"} if len(view.columns) == 1 else set()
+        idle |= set() if self.recipes.features else {"none"}
+        draft = self.draft(view)
+        for name in dict.fromkeys("pca" if name == "default" else name for name in names if name not in idle):
+            yield self.recipes.joint(name, draft)
 
-    def vectorised(self, raw: Draft) -> Draft:
-        if isinstance(raw.view, Texts):
-            return raw.then(Ngrams.fit(raw.view.read(raw.train)))
-        return raw.then(Pixels(white_of(raw.view.read(raw.train)))) if isinstance(raw.view, Images) else raw
+    def rich_fields(self, embeddings: list[Draft]) -> Iterator[Pipeline]:
+        names = [name for name in self.names if name in _JOINT]
+        if {"default", "embedding"} & set(self.names):
+            yield from (self.recipes.combined(draft, "embedding") for draft in embeddings)
+        for field in self.fields:
+            if not names or field.role != "input" or field.type not in ("vector", "image", "text"):
+                continue
+            if len((raw := self.draft(view_of(field))).train) < LEAST_ROWS:
+                continue
+            embedded = next((draft for draft in embeddings if draft.view.columns == (field.name,)), None)
+            draft = embedded or vectorised(raw)
+            yield from (self.recipes.joint(name, draft) for name in names if not (embedded and name == "default"))
+            if field.type == "image" and "default" in names:
+                yield self.recipes.quality(raw)
 
-    def represent(self, name: str, draft: Draft, *, private: bool = False) -> Pipeline:
-        rng = self.rng(name)
-        if name == "default":
-            # Neighbours are training records in all but their coordinates, which a private field must not leave behind.
-            head = Principal.fit(draft.vectors, DIMENSIONS, rng, neighbours=not private, features=True)
-            return draft.finish("joint", "combined", head)
-        if name == "pca":
-            most = _SCALAR_COMPONENTS if isinstance(draft.view, Scalars) else DIMENSIONS
-            return draft.finish("joint", name, Principal.fit(draft.vectors, most, rng, features=self.features))
-        if name == "srp":
-            draft = draft.then_on_vectors(SparseProjection.fit(draft.vectors, rng))
-        elif name != "none":
-            raise SettingsError(f'The encoder "{name}" is not available.')
-        return draft.finish("joint", name, Plain(Fourier.fit(draft.vectors, rng) if self.features else None))
-
-    def outputs(self) -> Iterator[Pipeline]:
-        logged = [field for field in self.fields if field.role == "probability"]
-        asked = [name for name in self.names if name in ("bbsds", "bbsdh")]
-        if asked and not logged:
+    def outputs(self, classifiers: list[Draft]) -> Iterator[Pipeline]:
+        names = [name for name in self.names if name in _BBSD]
+        fields = [field for field in self.fields if field.role == "probability"]
+        if names and not fields and not classifiers:
             raise SettingsError(
-                f"--encoder {asked[0]} needs a classifier's outputs. Name the logged ones with --probabilities, or "
+                f"--encoder {names[0]} needs a classifier's outputs. Name the logged ones with --probabilities, or "
                 "give the classifier with --model."
             )
-        if logged and len((draft := self.draft(Numbers.of(logged))).train) >= _LEAST_ROWS:
-            yield from (self.bbsd(name, draft) for name in asked or ["bbsds"])
-        if self.settings.threshold is not None:
-            scored = logged or [f for f in self.fields if f.role == "prediction" and f.type == "number"]
-            if not 1 <= (view := Numbers.of(scored)).length <= 2:
-                raise SettingsError(
-                    "--threshold needs the probability of the positive class. Name one column with --probabilities, or "
-                    "two with the positive class last."
-                )
-            if len((draft := self.draft(view)).train) >= _LEAST_ROWS:
-                yield draft.finish("model", "threshold", Rate(self.settings.threshold))
+        logged = self.draft(Numbers.of(fields)) if fields else None
+        for name in names or ["bbsds"]:
+            computed = [self.recipes.bbsd(name, draft) for draft in classifiers]
+            yield from computed
+            if logged is not None and len(logged.train) >= LEAST_ROWS:
+                encoder = self.recipes.bbsd(name, logged)
+                if any(other.signal == encoder.signal for other in computed):
+                    encoder = replace(encoder, signal=encoder.signal._replace(encoder=f"{name}-logged"))
+                yield encoder
 
-    def bbsd(self, name: str, draft: Draft) -> Pipeline:
-        logits = are_logits(draft.vectors)
-        if name == "bbsdh":
-            alone = Rate(0.0 if logits else self.settings.threshold or 0.5)
-            return draft.finish("model", name, Hard() if draft.vectors.shape[1] > 1 else alone)
-        head = Soft(logits)
-        if self.features and (values := head(draft.vectors).values) is not None:
-            head = replace(head, fourier=Fourier.fit(values, self.rng(name)))
-        return draft.finish("model", name, head)
+    def threshold(self) -> Iterator[Pipeline]:
+        if (threshold := self.recipes.settings.threshold) is None:
+            return
+        fields = [field for field in self.fields if field.role == "probability"]
+        view = Numbers.of(fields or [f for f in self.fields if f.role == "prediction" and f.type == "number"])
+        if not 1 <= view.length <= 2:
+            raise SettingsError(
+                "--threshold needs the probability of the positive class. Name one column with --probabilities, or "
+                "two with the positive class last."
+            )
+        if len((draft := self.draft(view)).train) >= LEAST_ROWS:
+            yield draft.finish("model", "threshold", Rate(threshold))
+
+    def custom(self, encoder: Any) -> Pipeline:
+        draft = self.draft(Records.of(encoder, self.fields))
+        if len(draft.train) < LEAST_ROWS:
+            raise InputError(f'Encoder "{encoder.name}" has no records that hold all its columns. Give it fewer.')
+        return self.recipes.custom(encoder.name, draft.then(Custom.fit(encoder, draft.view.read(draft.train))))

@@ -1,35 +1,43 @@
 """An encoder while it is being fitted: the stages so far, and the training records as they come out of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from streamdrift.encoders.pipeline import Pipeline, mapped
-from streamdrift.encoders.stages import Array, Head, Step, View, some_rows
+from streamdrift.encoders.repeats import Repeats
+from streamdrift.encoders.stages import Array, Head, ModelStep, Rows, Step, View, some_rows
 from streamdrift.errors import InputError
 from streamdrift.ports import Progress
 from streamdrift.results import SignalName
+from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
+
+LEAST_ROWS = 2
 
 _NUMBERS_HELD = 2**24
 _ROWS_PER_REPORT = 1024
+_REPEATS_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """`train` holds only records that the view can read."""
+    """`train` holds only records that the view can read. It is `private` if one of the view's fields is."""
 
     view: View
     train: Frame
+    private: bool
     progress: Progress
     steps: tuple[Step, ...] = ()
 
     @classmethod
-    def of(cls, view: View, train: Frame, progress: Progress) -> "Draft":
+    def of(cls, view: View, train: Frame, fields: Sequence[Field], progress: Progress) -> "Draft":
         own = Frame({name: train.columns[name] for name in view.columns}, train.partitions, train.offsets)
         absent = view.absent(own)
-        return cls(view, own if absent is None or not absent.any() else own.take(np.flatnonzero(~absent)), progress)
+        readable = own if absent is None or not absent.any() else own.take(np.flatnonzero(~absent))
+        return cls(view, readable, any(field.private and field.name in own.columns for field in fields), progress)
 
     @property
     def subject(self) -> str:
@@ -44,6 +52,17 @@ class Draft:
         vectors = step(self.vectors)
         vars(longer)["vectors"] = vectors[:, : vectors.shape[1] - step.scores]
         return longer
+
+    def steadied(self, step: ModelStep) -> ModelStep:
+        """The step with fixed outputs for the records that repeat, unless they must leave no trace."""
+        return step if self.private else Repeats.fit(step, self.inputs(_REPEATS_ROWS))
+
+    def inputs(self, most: int) -> Rows:
+        """Some training records exactly as the next step will get them."""
+        most = min(most, max(16, _NUMBERS_HELD // self.view.width))
+        if not self.steps:
+            return self.view.read(self.at_most(most).train)
+        return self.vectors[:most]
 
     def at_most(self, rows: int) -> "Draft":
         return replace(self, train=self.train.take(some_rows(len(self.train), rows, np.random.default_rng(0))))
@@ -62,7 +81,7 @@ class Draft:
                     parts.append(piece.vectors.clip(-1e18, 1e18).astype(np.float32, copy=False))
                     held += piece.vectors.size
             full = held >= _NUMBERS_HELD
-            if any(step.is_model for step in self.steps):
+            if any(isinstance(step, ModelStep) for step in self.steps):
                 self.progress(f"Encoding {self.subject}", len(order) if full else start + len(rows), len(order))
             if full:
                 break

@@ -5,13 +5,18 @@ from typing import TYPE_CHECKING, Any
 from streamdrift.encoders.base import Encoder
 from streamdrift.encoders.bbsd import Hard, Rate, Soft
 from streamdrift.encoders.fourier import Fourier
+from streamdrift.encoders.model import Model
 from streamdrift.encoders.neighbours import Neighbours
+from streamdrift.encoders.networks import Network
 from streamdrift.encoders.ngrams import Ngrams
+from streamdrift.encoders.own import Custom, Records
 from streamdrift.encoders.pca import Principal
 from streamdrift.encoders.pipeline import Pipeline
 from streamdrift.encoders.pixels import Pixels, Quality, Standardised
 from streamdrift.encoders.plain import Plain
+from streamdrift.encoders.repeats import Repeats
 from streamdrift.encoders.srp import SparseProjection
+from streamdrift.encoders.stages import ModelStep
 from streamdrift.encoders.views import Images, Numbers, Scalars, Texts
 from streamdrift.errors import InputError
 from streamdrift.ports import State
@@ -21,8 +26,8 @@ from streamdrift.settings import Runtime
 if TYPE_CHECKING:
     from streamdrift.schema import Schema
 
-_VIEWS = (Scalars, Numbers, Images, Texts)
-_STEPS = (Pixels, Quality, Ngrams, SparseProjection)
+_VIEWS = (Scalars, Numbers, Images, Texts, Records)
+_STEPS = (Pixels, Quality, Ngrams, SparseProjection, Network, Model, Custom, Repeats)
 _HEADS = (Plain, Principal, Standardised, Soft, Hard, Rate)
 _STAGES: dict[str, Any] = {stage.tag: stage for stage in (*_VIEWS, *_STEPS, *_HEADS, Fourier, Neighbours)}
 
@@ -31,6 +36,9 @@ def load_encoder(state: State, schema: "Schema", runtime: Runtime | None = None)
     """The encoder that gave `state`. Needs neither torch nor the user's model until `prepare` or `encode` is called."""
     try:
         steps = [_stage(step) for step in state["steps"]]
+        for step in steps:
+            if isinstance(step, ModelStep):
+                step.bind(runtime or Runtime())
         encoder = Pipeline(
             SignalName(*state["signal"]), _stage(state["view"]), steps, _stage(state["head"]), int(state["inputs"])
         )

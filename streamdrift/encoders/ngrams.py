@@ -23,7 +23,6 @@ class Ngrams(Step):
     """
 
     tag = "ngrams"
-    scores = 1
     counts: Array
 
     def __post_init__(self) -> None:
@@ -36,6 +35,10 @@ class Ngrams(Step):
             for _, buckets in _hashed(texts[start : start + 2048]):
                 counts += np.bincount(buckets, minlength=len(counts))
         return cls(counts.clip(max=2**16 - 1).astype(np.uint16))
+
+    @property
+    def scores(self) -> int:
+        return 1
 
     def __call__(self, rows: pa.Array) -> Array:
         count = len(rows)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.encoders.base import Encoded
-from streamdrift.encoders.stages import Array, Head, Step, View
+from streamdrift.encoders.stages import Array, Head, ModelStep, Step, View
 from streamdrift.ports import State
 from streamdrift.results import SignalName
 from streamdrift.schema.frame import Frame
@@ -31,7 +31,7 @@ class Mapped:
 
 def mapped(view: View, steps: Sequence[Step], frame: Frame) -> Iterator[Mapped]:
     """The frame through a view and its steps, piece by piece, so that memory does not grow with the frame."""
-    if any(step.is_model for step in steps):
+    if any(isinstance(step, ModelStep) for step in steps):
         size = min(32_768, max(16, _MODEL_INPUT // view.width))
     else:
         size = min(max(_LEAST_ROWS, _CACHED // view.width), max(16, _MODEL_INPUT // view.width))
@@ -80,7 +80,8 @@ class Pipeline:
 
     def prepare(self) -> None:
         for step in self.steps:
-            step.prepare()
+            if isinstance(step, ModelStep):
+                step.prepare()
 
     def encode(self, frame: Frame) -> Encoded:
         no_rows = self._finish(np.empty((0, self.inputs)), [np.empty((0, s.scores)) for s in self.steps if s.scores])

@@ -1,7 +1,7 @@
 """The three kinds of stage in an encoder: a view reads fields, steps map its rows, and a head makes them testable."""
 
 from dataclasses import fields, is_dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamdrift.encoders.base import Encoded
 from streamdrift.ports import State
 from streamdrift.schema.frame import Frame
+from streamdrift.settings import Runtime
 
 Array: TypeAlias = NDArray[Any]
 
@@ -58,16 +59,25 @@ class View(Stage):
 class Step(Stage):
     """Maps records to vectors. The last `scores` columns of its output are scores, which skip the later stages."""
 
-    scores: ClassVar[int] = 0
-
-    # Whether it runs a model, which wants large batches and may give NaN.
-    is_model: ClassVar[bool] = False
+    @property
+    def scores(self) -> int:
+        return 0
 
     def __call__(self, rows: Rows) -> Array:
         raise NotImplementedError
 
+
+class ModelStep(Step):
+    """A step that runs a network or a user's code. It wants large batches, and loads nothing until it is needed."""
+
+    runtime = Runtime()
+
+    def bind(self, runtime: Runtime) -> Self:
+        self.runtime = runtime
+        return self
+
     def prepare(self) -> None:
-        """Load whatever was put off until the first record."""
+        raise NotImplementedError
 
 
 class Head(Stage):

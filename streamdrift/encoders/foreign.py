@@ -1,0 +1,86 @@
+"""Calling code that a user supplies: finding it, checking its output, and surviving a record it cannot take."""
+
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streamdrift.encoders.stages import Array
+from streamdrift.errors import InputError, SettingsError, StreamdriftError
+
+_MOST_FAILURES = 8
+
+
+def is_import_path(spec: object) -> bool:
+    return isinstance(spec, str) and re.fullmatch(r"[^\W\d][\w.]*:[^\W\d][\w.]*", spec) is not None
+
+
+def imported(path: str) -> Any:
+    """What `package.module:name` names. A class, or a function without required arguments, is called to make it."""
+    module, _, name = path.partition(":")
+    if os.getcwd() not in sys.path:
+        # A console script does not see the folder it was started in. Last, so that nothing there hides a library.
+        sys.path.append(os.getcwd())
+    try:
+        found: Any = importlib.import_module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+        return found() if inspect.isclass(found) or (inspect.isfunction(found) and _takes_nothing(found)) else found
+    except Exception as error:
+        raise SettingsError(
+            f"Could not load {path}: {reason(error)}. It must be importable from this folder or PYTHONPATH, and name a "
+            "model or encoder, or a function that returns one."
+        ) from error
+
+
+def _takes_nothing(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return all(parameter.default is not parameter.empty for parameter in parameters)
+
+
+def reason(error: BaseException) -> str:
+    return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')[:300].rstrip('.')}"
+
+
+def check_rows(who: str, shape: tuple[int, ...], rows: int) -> None:
+    if not shape or shape[0] != rows or 0 in shape:
+        raise InputError(f"{who} returned shape {shape} for {rows} records. It must return one row for each record.")
+
+
+def guarded(who: str, call: Callable[[slice], Array], rows: int, width: int | None) -> Array:
+    """What `call` gives for `rows` records, as a matrix of `width` columns if that is known.
+
+    Records on which it raises are found by halving, and get NaN, so that one of them cannot stop a stream. If there are
+    more than a few, or no `width` yet, the fault is taken to be the code's and raised as an InputError.
+    """
+    failures = 0
+
+    def attempt(start: int, stop: int) -> Array:
+        nonlocal failures
+        try:
+            outputs = call(slice(start, stop))
+        except StreamdriftError:
+            raise
+        except Exception as error:
+            failures += stop - start == 1
+            if width is None or failures > _MOST_FAILURES:
+                raise InputError(f"{who} failed: {reason(error)}. Check that it takes these records.") from error
+            if stop - start == 1:
+                return np.full((1, width), np.nan, np.float32)
+            middle = (start + stop) // 2
+            return np.concatenate([attempt(start, middle), attempt(middle, stop)])
+        check_rows(who, outputs.shape, stop - start)
+        outputs = outputs.reshape(len(outputs), -1)
+        if width is not None and outputs.shape[1] != width:
+            raise InputError(
+                f"{who} returned {outputs.shape[1]} dimensions but the reference has {width}. Give the one that the "
+                "reference was fitted with, or fit again."
+            )
+        return outputs
+
+    return attempt(0, rows)

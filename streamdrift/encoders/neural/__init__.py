@@ -1,0 +1,5 @@
+"""All that needs torch. Nothing imports this package until a network has to run."""
+
+from streamdrift.errors import require
+
+require("torch", "torch")

@@ -1,0 +1,137 @@
+"""A user's model, from any of the forms it may come in, ready to run."""
+
+import copy
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from streamdrift.encoders.foreign import check_rows, reason
+from streamdrift.encoders.neural.device import Batcher, choose_device
+from streamdrift.encoders.stages import Array, Rows
+from streamdrift.errors import SettingsError
+from streamdrift.settings import Runtime
+
+_CHECKPOINTS = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".onnx", ".safetensors")
+
+
+class Opened:
+    """A model on its device. `classifies` is None where only its output can tell."""
+
+    origin: str
+    network: Any
+    classifies: bool | None = None
+
+    def accepts(self, kind: str) -> bool:
+        """Whether it could take an image, text or numbers."""
+        return True
+
+    def run(self, rows: Rows, white: float, *, precise: bool = False) -> Array:
+        """Its outputs for Arrow text, a matrix, or (rows, height, width, channels) with white at `white`."""
+        raise NotImplementedError
+
+    def digest(self) -> str:
+        """Of its parameters, whatever their names and order, so that a module and its export agree."""
+        if not isinstance(self.network, nn.Module):
+            return ""
+        hashes = {
+            hashlib.sha256(parameter.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data).digest()
+            for parameter in self.network.parameters()
+        }
+        return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()
+
+
+def open_model(spec: Any, runtime: Runtime, *, embedding: bool = False) -> Opened:
+    """`spec` is a module, an exported program or its file, a function, or a Hugging Face name or folder."""
+    if not isinstance(spec, str | os.PathLike):
+        if not callable(spec) and not isinstance(spec, torch.export.ExportedProgram):
+            raise SettingsError(f"The model is a {type(spec).__name__}. Give a torch module, or a function of a batch.")
+        return Program(spec, getattr(spec, "__name__", type(spec).__name__), runtime)
+    path = Path(spec)
+    if path.is_file():
+        advice = "Save the model with torch.export.save, or name a function that builds it as package.module:name."
+        if path.suffix != ".pt2":
+            raise SettingsError(f"{path} is not an exported program (.pt2). {advice}")
+        try:
+            program = torch.export.load(path)
+        except Exception as error:
+            raise SettingsError(f"Could not load {path}: {reason(error)}. {advice}") from error
+        return Program(program, path.name, runtime)
+    if not path.is_dir() and (path.suffix in _CHECKPOINTS or path.is_absolute() or str(spec).startswith(".")):
+        raise SettingsError(f"There is no model at {spec}. Check the path given to --model.")
+    from streamdrift.encoders.neural.hub import Pretrained
+
+    return Pretrained(os.fspath(spec), runtime, embedding=embedding)
+
+
+class Program(Opened):
+    """A module, exported program or function. Images reach it as floats of (rows, channels, height, width)."""
+
+    def __init__(self, model: Any, origin: str, runtime: Runtime) -> None:
+        self.origin, self._half, self._device = origin, runtime.half, choose_device(runtime.device)
+        self._least_rows, self._most_rows = 1, None
+        self._batchers: dict[tuple[Any, ...], Batcher] = {}
+        if isinstance(model, torch.export.ExportedProgram):
+            from torch.export.passes import move_to_device_pass
+
+            self._least_rows, self._most_rows = _batch_range(model)
+            self.network = move_to_device_pass(copy.deepcopy(model), self._device).module()
+        elif isinstance(model, nn.Module):
+            # A copy, so that the caller's module keeps its mode and device, and may go on training.
+            self.network = copy.deepcopy(model).to(self._device)
+            if not type(model).__module__.startswith(("torch.export", "torch.fx")):
+                self.network.eval()
+        else:
+            # A function cannot be moved, so it gets its input on the CPU and places it itself.
+            self.network, self._device = model, torch.device("cpu")
+        parameters = self.network.parameters() if isinstance(self.network, nn.Module) else ()
+        self._dtype = next((p.dtype for p in parameters if p.is_floating_point()), torch.float32)
+
+    def run(self, rows: Rows, white: float, *, precise: bool = False) -> Array:
+        if not isinstance(rows, np.ndarray):
+            with torch.inference_mode():
+                batches = (rows[start : start + 256].to_pylist() for start in range(0, len(rows), 256))
+                return np.concatenate([_matrix(self.network(b), len(b)).float().cpu().numpy() for b in batches])
+        if (batcher := self._batchers.get(key := (white, rows.shape[1:]))) is None:
+            batcher = Batcher(lambda x: self._forward(x, white), self._device, half=self._half, width=rows[0].size)
+            batcher.rows = min(max(batcher.rows, self._least_rows), self._most_rows or batcher.rows)
+            self._batchers[key] = batcher
+        return batcher.on_array(rows, precise=precise)
+
+    def _forward(self, batch: torch.Tensor, white: float) -> torch.Tensor:
+        count = len(batch)
+        if batch.ndim == 4:
+            batch = batch.permute(0, 3, 1, 2).to(self._dtype, memory_format=torch.contiguous_format, copy=True)
+            batch /= white
+        batch = batch.to(self._dtype)
+        if count < self._least_rows:
+            batch = torch.cat([batch, batch[-1:].expand(self._least_rows - count, *batch.shape[1:])])
+        return _matrix(self.network(batch), len(batch))[:count]
+
+
+def _batch_range(program: torch.export.ExportedProgram) -> tuple[int, int | None]:
+    """The fewest and most rows that a program takes. One exported without a dynamic batch takes exactly one number."""
+    name = program.graph_signature.user_inputs[0]
+    size = next(node for node in program.graph.nodes if node.name == name).meta["val"].shape[0]
+    if isinstance(size, int):
+        return size, size
+    bounds = program.range_constraints[size.node.expr]
+    return max(1, int(bounds.lower)), int(bounds.upper) if bounds.upper < 2**31 else None
+
+
+def _matrix(output: Any, rows: int) -> torch.Tensor:
+    if isinstance(output, Mapping):
+        output = output["logits"] if "logits" in output else next(iter(output.values()))
+    elif isinstance(output, tuple):
+        output = output[0]
+    tensor = torch.as_tensor(output)
+    # A model that ends in squeeze() gives a lone record no first axis.
+    if rows == 1 and tensor.ndim < 2:
+        tensor = tensor.reshape(1, -1)
+    check_rows("The model", tuple(tensor.shape), rows)
+    return tensor.reshape(rows, -1)
