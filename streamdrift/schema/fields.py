@@ -8,6 +8,10 @@ FieldType: TypeAlias = Literal["number", "category", "boolean", "vector", "image
 # Inputs are monitored alone and jointly, and model outputs through BBSD. A label is never monitored.
 Role: TypeAlias = Literal["input", "probability", "prediction", "label"]
 
+# How the reference held a field's numbers. "repeated" is float64 with ties, where the last bit decides on which side
+# of a grid point a whole share of the records falls.
+Precision: TypeAlias = Literal["double", "repeated", "single", "byte"]
+
 
 @dataclass(frozen=True)
 class Field:
@@ -15,7 +19,8 @@ class Field:
 
     `levels` are a category's known values in canonical spelling, most frequent first; a boolean has "false" and
     "true". `shape` is (length,) for a vector and (height, width, channels) for an image. The values of a `private`
-    field never reach a report, an event or a stored sample.
+    field never reach a report, an event or a stored sample, and its levels are digests. `words` are spellings that
+    elsewhere mean missing and here are levels, such as the country NA.
     """
 
     name: str
@@ -24,3 +29,5 @@ class Field:
     levels: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()
     private: bool = False
+    precision: Precision = "double"
+    words: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Records after the schema has given them meaning."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,3 +72,45 @@ def _take(array: pa.Array | None, rows: NDArray[np.intp] | slice) -> pa.Array | 
     if array is None:
         return None
     return array[rows] if isinstance(rows, slice) else array.take(rows)
+
+
+def concat(frames: Iterable[Frame]) -> Frame:
+    """Frames of one schema, end to end. There must be at least one."""
+    given = list(frames)
+    parts = [frame for frame in given if len(frame)] or given[:1]
+    if len(parts) == 1:
+        return parts[0]
+    lengths = [len(frame) for frame in parts]
+
+    def masks(found: list[NDArray[np.bool_] | None]) -> NDArray[np.bool_] | None:
+        if all(mask is None for mask in found):
+            return None
+        return np.concatenate([np.zeros(n, bool) if m is None else m for m, n in zip(found, lengths, strict=True)])
+
+    def texts(found: list[pa.Array | None]) -> pa.Array | None:
+        if all(text is None for text in found):
+            return None
+        filled = [pa.nulls(n, pa.string()) if t is None else t for t, n in zip(found, lengths, strict=True)]
+        return pa.concat_arrays(filled)
+
+    def column(name: str) -> Column:
+        found = [frame.columns[name] for frame in parts]
+        return Column(
+            np.concatenate([part.values for part in found]),
+            masks([part.missing for part in found]),
+            masks([part.invalid for part in found]),
+            texts([part.text for part in found]),
+        )
+
+    times = [frame.times for frame in parts if frame.times is not None]
+    return Frame(
+        {name: column(name) for name in parts[0].columns},
+        np.concatenate([frame.partitions for frame in parts]),
+        np.concatenate([frame.offsets for frame in parts]),
+        np.concatenate(times) if len(times) == len(parts) else None,
+        texts([frame.ids for frame in parts]),
+    )
+
+
+def if_any(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+    return mask if mask.any() else None

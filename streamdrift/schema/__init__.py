@@ -1,0 +1,23 @@
+"""What the columns mean: inferred once from the reference, then applied to every batch."""
+
+from streamdrift.schema.fields import Field
+from streamdrift.schema.frame import ABSENT, UNSEEN, Column, Frame, concat
+from streamdrift.schema.numbers import parse_numbers
+from streamdrift.schema.schema import Applied, Schema
+from streamdrift.schema.survey import Survey, infer_schema
+from streamdrift.schema.times import parse_instant
+
+__all__ = [
+    "ABSENT",
+    "UNSEEN",
+    "Applied",
+    "Column",
+    "Field",
+    "Frame",
+    "Schema",
+    "Survey",
+    "concat",
+    "infer_schema",
+    "parse_instant",
+    "parse_numbers",
+]

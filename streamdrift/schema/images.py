@@ -1,0 +1,120 @@
+"""Images, as arrays or as the bytes of a file."""
+
+import base64
+import binascii
+import io
+import json
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamdrift.errors import require
+from streamdrift.schema.fields import Field
+from streamdrift.schema.frame import Column, if_any
+from streamdrift.schema.spelling import matches, without_missing
+from streamdrift.schema.vectors import BRACKETED, read_rows
+from streamdrift.settings import Limits
+from streamdrift.values.arrays import is_bytes, is_list, is_tensor, is_text, plain
+
+# PNG, JPEG, GIF and WebP in base64, bare or as a data URL.
+BASE64_IMAGE = r"(?s)(?:data:image/[a-z+]+;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR).{20,}"
+
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*", b"BM")
+# Pillow reads many more, some of them by running other programs.
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP")
+_CHANNELS = (1, 3, 4)
+
+
+def is_image_file(content: bytes) -> bool:
+    return content.startswith(_SIGNATURES)
+
+
+def array_shape(array: pa.Array) -> tuple[int, ...]:
+    """The shape of the first value of an array of tensors, nested lists or their text."""
+    if is_tensor(array.type):
+        return tuple(array.type.shape)
+    present = array.drop_null()
+    if not len(present):
+        return ()
+    value = present[0].as_py()
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return ()
+    shape = []
+    while isinstance(value, list) and value:
+        shape.append(len(value))
+        value = value[0]
+    return tuple(shape)
+
+
+def channels_last(shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """(height, width, channels) for an array of this shape, or None if it cannot be an image."""
+    if len(shape) == 2:
+        return (*shape, 1)
+    if len(shape) == 3:
+        return (*shape[1:], shape[0]) if shape[0] in _CHANNELS and shape[2] not in _CHANNELS else shape
+    return None
+
+
+def read_image(field: Field, column: pa.Array, limits: Limits) -> Column:
+    """Files are scaled to the field's shape. An array of another shape, or a file that cannot be read, is invalid."""
+    array = plain(column)
+    if is_text(array.type):
+        array = without_missing(array)
+    if is_bytes(array.type) or (is_text(array.type) and not matches(array, BRACKETED).any()):
+        return _read_files(field, array, limits)
+    found = read_rows(array, math.prod(field.shape), keep_bytes=field.precision == "byte")
+    good = array if found.absent is None else array.filter(pa.array(~found.absent))
+    shape = array_shape(good) if is_tensor(array.type) or is_list(array.type) or is_text(array.type) else ()
+    if len(shape) > 1 and channels_last(shape) != field.shape and shape != field.shape:
+        present = np.ones(len(array), bool) if found.missing is None else ~found.missing
+        return Column(np.zeros((len(array), *field.shape), found.values.dtype), found.missing, if_any(present))
+    if len(shape) == 3 and shape != field.shape:
+        values = np.ascontiguousarray(found.values.reshape(-1, *shape).transpose(0, 2, 3, 1))
+    else:
+        values = found.values.reshape(-1, *field.shape)
+    return Column(values, found.missing, found.invalid)
+
+
+def _read_files(field: Field, array: pa.Array, limits: Limits) -> Column:
+    values = np.zeros((len(array), *field.shape), np.uint8 if field.precision == "byte" else np.float32)
+    missing, invalid = np.zeros(len(array), bool), np.zeros(len(array), bool)
+    for row, content in enumerate(array):
+        if not (encoded := content.as_py()):
+            missing[row] = True
+        elif (pixels := decode(encoded, limits, field.shape)) is None:
+            invalid[row] = True
+        else:
+            values[row] = pixels
+    return Column(values, if_any(missing), if_any(invalid))
+
+
+def decode(content: bytes | str, limits: Limits, shape: tuple[int, ...] | None = None) -> NDArray[Any] | None:
+    """(height, width, channels) bytes, or None for a file that is damaged or past the limit on pixels."""
+    pillow, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
+    try:
+        if isinstance(content, str):
+            content = base64.b64decode(content.rpartition(",")[2])
+        with warnings.catch_warnings(action="ignore"):
+            image = pillow.open(io.BytesIO(content), formats=_FORMATS)
+            if limits.image_pixels is not None and image.width * image.height > limits.image_pixels:
+                return None
+            if shape:
+                image.draft(None, (2 * max(shape), 2 * max(shape)))
+            image = operations.exif_transpose(image)
+            if image.mode.startswith("I"):
+                # Pillow would clip 16-bit grey at 255.
+                image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            channels = shape[2] if shape else 1 if image.mode in ("1", "L", "LA", "F") else 3
+            image = image.convert({1: "L", 2: "LA", 4: "RGBA"}.get(channels, "RGB"))
+            if shape and image.size != (shape[1], shape[0]):
+                image = image.resize((shape[1], shape[0]), pillow.Resampling.BILINEAR)
+            return np.asarray(image).reshape(image.height, image.width, channels)
+    except (OSError, ValueError, SyntaxError, TypeError, binascii.Error, pillow.DecompressionBombError):
+        return None

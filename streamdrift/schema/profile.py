@@ -1,0 +1,118 @@
+"""What one column of the reference holds, gathered in bounded memory."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamdrift.schema.categories import distinct
+from streamdrift.schema.images import BASE64_IMAGE, is_image_file
+from streamdrift.schema.numbers import parse_numbers
+from streamdrift.schema.spelling import canonical, matches, without_missing
+from streamdrift.schema.vectors import BRACKETED, as_lists, lengths
+from streamdrift.values.arrays import is_bytes, is_list, is_tensor, is_text, join, plain
+
+# Values are looked at in chunks of one size, so that the result does not depend on how they were cut into batches.
+_CHUNK = 8192
+_MAX_DISTINCT = 100_000
+_EXAMPLES = 100
+_EXAMPLE_BYTES = 32 * 2**20
+
+
+class Profile:
+    """Counts of a column's values in canonical spelling, and its first values in their order.
+
+    Past _MAX_DISTINCT values the rarest are forgotten. Counting stops once a column is plainly a measurement, unless
+    `count_all` is set. Lists and images are not counted: `examples` has the first of them.
+    """
+
+    def __init__(self, count_all: bool) -> None:
+        self.types: set[pa.DataType] = set()
+        self.values: pa.Array = pa.array([], pa.string())
+        self.counts: NDArray[np.int64] = np.zeros(0, np.int64)
+        self.head: pa.Array = pa.nulls(0)
+        self.measurement = False
+        self.examples: list[pa.Array] = []
+        self.sizes: Counter[int] = Counter()
+        self.compound = self.scalars = 0
+        # Distinct values for each value, before any was forgotten.
+        self.variety: float | None = None
+        self._count_all = count_all
+        self._waiting: list[pa.Array] = []
+        self._waiting_rows = 0
+        self._counted: list[tuple[pa.Array, NDArray[np.int64]]] = []
+
+    def add(self, column: pa.Array) -> None:
+        if column.null_count == len(column):
+            return
+        array = plain(column).drop_null()
+        self.types.add(array.type)
+        if self.measurement or not len(array):
+            return
+        if _is_compound(array):
+            self._add_compound(array)
+            return
+        self.scalars += len(array)
+        if pa.types.is_temporal(array.type) and not self._count_all:
+            return
+        self._waiting.append(array)
+        self._waiting_rows += len(array)
+        if self._waiting_rows >= _CHUNK:
+            waiting = join(self._waiting)
+            while len(waiting) >= _CHUNK and not self.measurement:
+                self._count(waiting.slice(0, _CHUNK))
+                waiting = waiting.slice(_CHUNK)
+            self._waiting, self._waiting_rows = ([], 0) if self.measurement else ([waiting], len(waiting))
+
+    def finish(self) -> None:
+        if self._waiting_rows:
+            self._count(join(self._waiting))
+        self._waiting, self._waiting_rows = [], 0
+        self._merge()
+
+    def _add_compound(self, array: pa.Array) -> None:
+        array = without_missing(array).drop_null() if is_text(array.type) else array
+        self.compound += len(array)
+        room = _EXAMPLES - sum(map(len, self.examples))
+        if room > 0 and sum(example.nbytes for example in self.examples) < _EXAMPLE_BYTES:
+            # `take` copies, where a slice would keep the whole batch alive.
+            self.examples.append(array.take(np.arange(min(room, len(array)))))
+        if not is_bytes(array.type) and (room := _CHUNK - self.sizes.total()) > 0:
+            self.sizes.update(lengths(as_lists(array.slice(0, room))[0]).tolist())
+
+    def _count(self, chunk: pa.Array) -> None:
+        values, places = distinct(chunk)
+        if not len(self.head):
+            self.head = chunk.take(np.arange(len(chunk)))
+            if not self._count_all and len(values) > 1000 and _has_fractions(values):
+                self.measurement = True
+                return
+        self._counted.append((canonical(values), np.bincount(places, minlength=len(values))))
+        if sum(len(counts) for _, counts in self._counted) > _MAX_DISTINCT or len(self._counted) > 100:
+            self._merge()
+
+    def _merge(self) -> None:
+        parts, self._counted = [(self.values, self.counts), *self._counted], []
+        values, places = distinct(pa.concat_arrays([values for values, _ in parts]))
+        counts = np.bincount(places, np.concatenate([counts for _, counts in parts]), len(values)).astype(np.int64)
+        if len(values) > _MAX_DISTINCT:
+            self.variety = self.variety or len(values) / int(counts.sum())
+            kept = np.argsort(-counts, kind="stable")[: _MAX_DISTINCT // 2]
+            values, counts = values.take(kept), counts[kept]
+        self.values, self.counts = values, counts
+
+
+def _has_fractions(values: pa.Array) -> bool:
+    numbers = parse_numbers(values).values
+    return bool((np.floor(numbers) < numbers).mean() > 0.5)
+
+
+def _is_compound(array: pa.Array) -> bool:
+    if is_bytes(array.type):
+        return any(is_image_file(value.as_py()) for value in array.slice(0, 20))
+    if is_text(array.type):
+        first = without_missing(array.slice(0, 50)).drop_null()
+        lists = matches(first, BRACKETED) & matches(first, r"[\[({\s]+[-+\d.eE]+[,;\s][-+\d.eE,;\s\[\](){}naNif]*")
+        return bool(len(first) and (lists | matches(first, BASE64_IMAGE)).mean() > 0.5)
+    return is_list(array.type) or is_tensor(array.type)

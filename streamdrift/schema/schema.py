@@ -1,0 +1,182 @@
+"""The fitted meaning of every column."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamdrift.ports import RECORD_TIME, Batch, Notice, Rejection, State
+from streamdrift.schema import tables
+from streamdrift.schema.categories import Levels, digests, read_boolean, read_text
+from streamdrift.schema.dates import NO_TIME
+from streamdrift.schema.fields import Field
+from streamdrift.schema.frame import Column, Frame
+from streamdrift.schema.images import array_shape, read_image
+from streamdrift.schema.names import Columns
+from streamdrift.schema.numbers import read_number
+from streamdrift.schema.spelling import canonical, without_missing_words
+from streamdrift.schema.times import Clock
+from streamdrift.schema.vectors import read_vector
+from streamdrift.settings import Limits
+from streamdrift.values.arrays import is_list, is_tensor, is_text, spell, to_text
+
+_READERS = {"number": read_number, "boolean": read_boolean, "text": read_text, "vector": read_vector}
+
+# In fewer rows, an optional key may be absent by chance.
+_ROWS_TO_MISS_A_COLUMN = 200
+_MAX_NEW_COLUMNS = 20
+
+
+class Applied(NamedTuple):
+    """`rejected` and `notices` are the schema's own, and do not repeat those of the batch."""
+
+    frame: Frame
+    rejected: list[Rejection]
+    notices: list[Notice]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The fields that are monitored, the columns that are not and why, and where time and identity come from.
+
+    A schema never changes, so any thread may use it, and what it makes of a record does not depend on the batch.
+    """
+
+    fields: tuple[Field, ...]
+    clock: Clock | None = None
+    id: str | None = None
+    left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    private_id: bool = False
+    limits: Limits = dataclasses.field(default=Limits(), compare=False)
+
+    @property
+    def time(self) -> str | None:
+        """The time column, or the columns that make up the time between commas."""
+        return ",".join(self.clock.columns) if self.clock else None
+
+    def field(self, name: str) -> Field:
+        return next(field for field in self.fields if field.name == name)
+
+    def apply(self, batch: Batch) -> Applied:
+        """Give a batch its meaning. Only a record without a readable time is rejected."""
+        rows = len(batch)
+        found = Columns(batch.table, self._known)
+        notices = self._changes(found, batch)
+        columns = {}
+        for field, read in zip(self.fields, self._readers, strict=True):
+            array = found.get(field.name, rows)
+            column = columns[field.name] = read(array) if array.null_count < rows else tables.gaps(field, rows)
+            if column.invalid is not None and (field.shape or column.invalid.sum() * 2 > max(rows, 20)):
+                notices.append(_changed_type(field, array, column.invalid))
+        times = self.clock.read([found.get(name, rows) for name in self.clock.columns]) if self.clock else None
+        ids = self.read_ids(found.get(self.id, rows)) if self.id else None
+        frame = Frame(columns, batch.partitions, batch.offsets, times, ids)
+        if times is None or not (untimed := times == NO_TIME).any():
+            return Applied(frame, [], notices)
+        detail = f'"{self.time}" is missing or is not a time that the reference can read'
+        return Applied(frame.take(np.flatnonzero(~untimed)), reject(batch, untimed, "time", detail), notices)
+
+    def read_ids(self, array: pa.Array) -> pa.Array:
+        """Ids as text, the same in every format. Those of a private column are digests, which still join."""
+        ids = without_missing_words(canonical(array))
+        return digests(ids) if self.private_id else ids
+
+    def empty(self) -> Frame:
+        return self.apply(Batch.of(pa.table({}))).frame
+
+    def redact(self, frame: Frame) -> Frame:
+        """The frame with every private column missing."""
+        hidden = {field.name: tables.gaps(field, len(frame)) for field in self.fields if field.private}
+        return dataclasses.replace(frame, columns={**frame.columns, **hidden}) if hidden else frame
+
+    def to_table(self, frame: Frame) -> pa.Table:
+        """A column for each field, and others whose names start with @ for all that `from_table` needs besides."""
+        return tables.to_table(self.fields, frame)
+
+    def from_table(self, table: pa.Table) -> Frame:
+        return tables.from_table(self.fields, table)
+
+    def records(self, frame: Frame) -> list[dict[str, Any]]:
+        """Each row's values as strict JSON, for people to read. Private fields are left out."""
+        return tables.records(self.fields, frame)
+
+    def state(self) -> State:
+        return {
+            "fields": [dataclasses.asdict(field) for field in self.fields],
+            "clock": self.clock and dataclasses.asdict(self.clock),
+            "id": self.id,
+            "left_out": dict(self.left_out),
+            "notes": list(self.notes),
+            "private_id": self.private_id,
+        }
+
+    @classmethod
+    def from_state(cls, state: State, limits: Limits = Limits()) -> "Schema":
+        def frozen(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+
+        fields = tuple(Field(**frozen(field)) for field in state["fields"])
+        clock = state["clock"] and Clock(**frozen(state["clock"]))
+        return cls(fields, clock, state["id"], state["left_out"], tuple(state["notes"]), state["private_id"], limits)
+
+    @cached_property
+    def _known(self) -> dict[str, None]:
+        special = (*(self.clock.columns if self.clock else ()), *filter(None, [self.id]))
+        return dict.fromkeys([*self.left_out, *special, *(field.name for field in self.fields)])
+
+    @cached_property
+    def _readers(self) -> list[Callable[[pa.Array], Column]]:
+        def reader(field: Field) -> Callable[[pa.Array], Column]:
+            if field.type == "image":
+                return partial(read_image, field, limits=self.limits)
+            return Levels(field) if field.type == "category" else partial(_READERS[field.type], field)
+
+        return [reader(field) for field in self.fields]
+
+    def _changes(self, found: Columns, batch: Batch) -> list[Notice]:
+        new = [name for name in found.unknown if name != RECORD_TIME][: _MAX_NEW_COLUMNS if len(batch) else 0]
+        notices = [
+            Notice("new_column", f'Column "{name[:200]}" is not in the reference. Fit again to monitor it.')
+            for name in new
+        ]
+        if len(batch) >= _ROWS_TO_MISS_A_COLUMN:
+            gone = [field.name for field in self.fields if field.role != "label" and field.name not in found]
+            notices += [Notice("missing_column", f'Column "{name}" is absent and counts as missing.') for name in gone]
+        if len(batch) and self.clock and not all(name in found for name in self.clock.columns):
+            notices.append(Notice("missing_column", f'Records without the time column "{self.time}" are rejected.'))
+        return notices
+
+
+def _changed_type(field: Field, array: pa.Array, invalid: NDArray[np.bool_]) -> Notice:
+    expected = {"number": "numbers", "boolean": "true or false"}.get(field.type)
+    if expected is None:
+        expected = f"{field.type}s of shape {field.shape}"
+        if is_tensor(array.type) or is_list(array.type) or is_text(array.type):
+            shape = array_shape(array.slice(int(invalid.argmax()), 1))
+            expected += f" but of shape {shape}" if shape and shape != field.shape and invalid.all() else ""
+    return Notice("changed_type", f'Column "{field.name}" has values that are not {expected}. They count as invalid.')
+
+
+def reject(batch: Batch, where: NDArray[np.bool_], reason: str, detail: str) -> list[Rejection]:
+    """Set these records aside, each with its values as JSON for the dead-letter sink."""
+    rows = np.flatnonzero(where)
+    columns: dict[str, Sequence[Any]] = {}
+    for name, column in zip(batch.table.column_names, batch.table.take(rows).columns, strict=True):
+        columns[name] = (to_text(column) if pa.types.is_temporal(column.type) else column).to_pylist()
+    return [
+        Rejection(
+            reason,
+            int(batch.partitions[row]),
+            int(batch.offsets[row]),
+            detail,
+            json.dumps({name: values[place] for name, values in columns.items()}, default=spell).encode(),
+        )
+        for place, row in enumerate(rows)
+    ]

@@ -1,0 +1,58 @@
+"""One spelling for each value, so that it means the same in every format."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamdrift.values.arrays import blank, flags, to_text
+
+# In lower case. None of these can be a number, a time or a truth value.
+MISSING = (
+    *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "<null>", "\\n"),
+    *("none", "nil", "undefined", "missing", "(blank)", "?", "-", "--", "---", ".", "\N{EN DASH}", "\N{EM DASH}"),
+)
+
+# Among words, fewer spellings are safe: "none" and "missing" are answers, "Na" is sodium and "Nat" is a name.
+MISSING_WORDS = (
+    *("", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "Null"),
+    *("(null)", "<null>", "\\N", "None", "(blank)", "?", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"),
+)
+
+TRUE = ("true", "t", "yes", "y", "on", "1", "wahr", "vrai")
+FALSE = ("false", "f", "no", "n", "off", "0", "falsch", "faux")
+
+_TRUTHS = ("True", "TRUE", "False", "FALSE")
+
+
+def canonical(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Text without padding, in which 3, 3.0 and "3" agree, as do True and "TRUE". Leading zeros stay.
+
+    Examples
+    --------
+    >>> canonical(pa.array([" 3.0", "007", "TRUE", "3.10"])).to_pylist()
+    ['3', '007', 'true', '3.10']
+    """
+    text = pc.utf8_trim_whitespace(to_text(column))
+    if not flags(pc.string_is_ascii(text)).all():
+        text = pc.utf8_normalize(text, "NFC")
+    if flags(pc.ends_with(text, "0")).any():
+        text = pc.replace_substring_regex(text, r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")
+    truths = pc.is_in(text, pa.array(_TRUTHS))
+    return pc.if_else(truths, pc.ascii_lower(text), text) if truths.true_count else text
+
+
+def without_missing(text: pa.Array) -> pa.Array:
+    """Trimmed text of numbers, times or truth values, null where it spells a gap."""
+    text = pc.utf8_trim_whitespace(text)
+    return blank(text, flags(pc.is_in(pc.ascii_lower(text), pa.array(MISSING))))
+
+
+def without_missing_words(text: pa.Array, words: tuple[str, ...] = ()) -> pa.Array:
+    """Canonical text, null where it spells a gap other than one of `words`."""
+    return blank(text, flags(pc.is_in(text, pa.array([word for word in MISSING_WORDS if word not in words]))))
+
+
+def matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Which values match the whole of an RE2 pattern."""
+    return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))

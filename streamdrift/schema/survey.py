@@ -1,0 +1,193 @@
+"""Inferring a schema from the reference, one batch at a time."""
+
+import numpy as np
+import pyarrow as pa
+
+from streamdrift.errors import InputError, SettingsError
+from streamdrift.ports import RECORD_TIME, Batch
+from streamdrift.schema import inference, names
+from streamdrift.schema.categories import MAX_LEVELS
+from streamdrift.schema.fields import Field, Role
+from streamdrift.schema.profile import Profile
+from streamdrift.schema.schema import Schema
+from streamdrift.schema.times import Clock, ClockSurvey
+from streamdrift.settings import FitSettings, Limits
+from streamdrift.values.flat import check_columns
+
+_CALENDAR = {"year": (1900, 2200), "month": (1, 12), "day": (1, 31)}
+
+
+class Survey:
+    """Looks at every batch of a reference, in memory that does not grow with its length, and then gives its schema."""
+
+    def __init__(self, settings: FitSettings, limits: Limits = Limits()) -> None:
+        for column, written in settings.type.items():
+            inference.parse_type(written, column)
+        Clock((), settings.time_format)
+        self._settings, self._limits = settings, limits
+        self._profiles: dict[str, Profile] = {}
+        self._skipped: set[str] = set()
+        self._time: tuple[str, ...] = ()
+        self._clock: ClockSurvey | None = None
+        self._rows = self._rejected = 0
+        self._first_rejection = ""
+
+    def add(self, batch: Batch) -> None:
+        self._rejected += len(batch.rejected)
+        if batch.rejected and not self._first_rejection:
+            self._first_rejection = batch.rejected[0].detail or batch.rejected[0].reason
+        if not (rows := len(batch)):
+            return
+        self._rows += rows
+        self._meet(batch.table)
+        found = names.Columns(batch.table, self._profiles)
+        for name, profile in self._profiles.items():
+            if name in found and name not in self._skipped:
+                profile.add(found.get(name, rows))
+        if self._clock:
+            self._clock.add([found.get(name, rows) for name in self._time])
+
+    def _meet(self, table: pa.Table) -> None:
+        settings, present = self._settings, set(table.column_names)
+        # A second spelling of a known name is the same column, unless one table has both.
+        absent = [name for name in self._profiles if name not in present]
+        new = [name for name in table.column_names if name not in self._profiles and not names.find(name, absent)]
+        if not new:
+            return
+        check_columns(len(self._profiles) + len(new), self._limits)
+        declared = {name for pattern in settings.type for name in names.matching(pattern, new)}
+        self._profiles |= {name: Profile(count_all=name in declared) for name in new}
+        self._skipped |= {name for pattern in settings.ignore for name in names.matching(pattern, new)}
+        self._skipped -= {name for wanted in self._outputs() for name in names.matching(wanted, new)}
+        stamped = RECORD_TIME in new and pa.types.is_timestamp(table.schema.field(RECORD_TIME).type)
+        if self._clock is None and (wanted := settings.time or (RECORD_TIME if stamped else None)):
+            columns = [names.find(name, self._profiles) for name in names.time_columns(wanted, self._profiles)]
+            if all(columns):
+                self._time = tuple(filter(None, columns))
+                self._clock = ClockSurvey(Clock(self._time, settings.time_format, settings.timezone))
+                self._skipped.update(set(self._time) - declared)
+
+    def _outputs(self) -> list[str]:
+        settings = self._settings
+        return [*settings.probabilities, *filter(None, (settings.prediction, settings.label))]
+
+    def schema(self) -> Schema:
+        """Raises SettingsError for a column that the data lacks, and InputError if nothing can be monitored."""
+        if not self._rows:
+            cause = f" All {self._rejected:,} were rejected; the first: {self._first_rejection}." * bool(self._rejected)
+            raise InputError(f"The data has no records.{cause} Check the input, and any --since, --until or --where.")
+        settings, known = self._settings, self._profiles
+        for name in names.time_columns(settings.time, known) if settings.time else ():
+            names.one(name, known, "--time")
+        if len(self._time) > 6:
+            raise SettingsError("--time takes at most six columns: year, month, day, hour, minute and second.")
+        clock = self._clock.clock() if self._clock else None
+        identity = names.one(settings.id, known, "--id") if settings.id else None
+        private = set(names.several(settings.private, known, "--private"))
+        declared = {
+            name: written
+            for pattern, written in settings.type.items()
+            for name in names.several([pattern], known, "--type")
+        }
+        roles = self._roles()
+        for profile in known.values():
+            profile.finish()
+
+        reasons = dict.fromkeys(self._calendar() - set(declared), "is part of a date")
+        reasons |= {RECORD_TIME: inference.TIME}
+        reasons |= dict.fromkeys(names.several(settings.ignore, known, "--ignore"), "is ignored")
+        reasons |= dict.fromkeys(set(self._time) - set(declared), "is the event time")
+        reasons |= {identity: "is the id"} if identity else {}
+        fields: dict[str, Field] = {}
+        left_out: dict[str, str] = {}
+        # Probabilities keep the order in which they were named, since that is the order of the classes.
+        for name in [*(name for name in known if name not in roles), *roles]:
+            field = Field(name, "number", roles.get(name, "input"), private=name in private)
+            found = reasons[name] if name in reasons and name not in roles else self._complete(field, declared, fields)
+            if isinstance(found, Field):
+                fields[name] = found
+            else:
+                left_out[name] = found
+        if not any(field.role != "label" for field in fields.values()):
+            listed = "; ".join(f'"{name}" {reason}' for name, reason in list(left_out.items())[:10])
+            raise InputError(
+                f"No column can be monitored: {listed or 'there is none'}. Declare one with --type COLUMN=TYPE."
+            )
+        if identity is None and left_out.get("path") and any(field.type == "image" for field in fields.values()):
+            identity, left_out["path"] = "path", "is the id"
+        notes = tuple(note for field in fields.values() for note in self._notes(field, field.name in declared))
+        return Schema(tuple(fields.values()), clock, identity, left_out, notes, identity in private, self._limits)
+
+    def _roles(self) -> dict[str, Role]:
+        settings, known = self._settings, self._profiles
+        roles: dict[str, Role] = {}
+        roles |= dict.fromkeys(names.several(settings.probabilities, known, "--probabilities"), "probability")
+        singles: tuple[tuple[Role, str | None], ...] = (("prediction", settings.prediction), ("label", settings.label))
+        for role, wanted in singles:
+            if wanted is not None:
+                if (name := names.one(wanted, known, f"--{role}")) in roles:
+                    raise SettingsError(f'Column "{name}" is given as both {roles[name]} and {role}. Give it one role.')
+                roles[name] = role
+        return roles
+
+    def _complete(self, field: Field, declared: dict[str, str], earlier: dict[str, Field]) -> Field | str:
+        profile = self._profiles[field.name]
+        if field.name in declared:
+            return inference.declare(field, declared[field.name], profile, self._limits)
+        classes = field.role != "probability" and len(profile.values) <= max(20, profile.counts.sum() // 20)
+        if field.role == "label":
+            outputs = {other.role: other.type for other in earlier.values()}
+            scored = outputs.get("prediction") == "number" and len(profile.values) > 2
+            classes = "probability" in outputs or outputs.get("prediction") == "category" or (classes and not scored)
+        found = inference.infer(field, profile, self._limits, classes=classes)
+        if field.role == "probability":
+            self._check_probabilities(found, field.name)
+        if isinstance(found, str) and field.role == "label":
+            # Labels often come later, so the reference may have none.
+            predicted = next((other for other in earlier.values() if other.role == "prediction"), None)
+            kind = predicted.type if predicted else "category"
+            return Field(field.name, kind, "label", predicted.levels if predicted else (), private=field.private)
+        if isinstance(found, str) and field.role != "input":
+            raise InputError(f'--{field.role}: column "{field.name}" {found}. Name another column.')
+        return found
+
+    def _check_probabilities(self, found: Field | str, name: str) -> None:
+        if isinstance(found, str) or found.type not in ("number", "vector"):
+            cause = found if isinstance(found, str) else "does not hold numbers"
+            raise InputError(f'--probabilities: column "{name}" {cause}. For a predicted class, use --prediction.')
+
+    def _calendar(self) -> set[str]:
+        """Year, month and day, where a table spells out its date. A lone month or year may well be a feature."""
+        parts = {}
+        for part, (least, most) in _CALENDAR.items():
+            if name := names.find(part, self._profiles):
+                values = inference.Evidence(name, self._profiles[name]).head
+                if len(values) and np.all((values >= least) & (values <= most)):
+                    parts[part] = name
+        return set(parts.values()) if "year" in parts and "month" in parts else set()
+
+    def _notes(self, field: Field, declared: bool) -> list[str]:
+        seen, name = inference.Evidence(field.name, self._profiles[field.name]), f'"{field.name}"'
+        notes = []
+        if field.type == "category" and len(seen.values) > MAX_LEVELS:
+            notes.append(f"{name} has more than {MAX_LEVELS:,} levels. The rarer ones count together, as unseen.")
+        guessed = field.type == "category" and field.role == "input" and not declared
+        if guessed and len(seen.values) > 2 and not np.isnan(seen.numbers).any():
+            notes.append(f"{name} is read as codes. If it is a quantity, use --type {field.name}=number.")
+        if field.type == "number" and (share := seen.share(seen.filled & np.isnan(seen.numbers))) > 0.001:
+            notes.append(f"{share:.1%} of the values of {name} are not numbers. They count as invalid.")
+        return notes
+
+
+def infer_schema(table: pa.Table, settings: FitSettings = FitSettings(), limits: Limits = Limits()) -> Schema:
+    """The schema of one table.
+
+    Examples
+    --------
+    >>> schema = infer_schema(pa.table({"amount": ["9.50", "N/A", "3"], "country": ["NA", "DE", "DE"]}))
+    >>> [(field.name, field.type, field.levels) for field in schema.fields]
+    [('amount', 'number', ()), ('country', 'category', ('DE', 'NA'))]
+    """
+    survey = Survey(settings, limits)
+    survey.add(Batch.of(table))
+    return survey.schema()
