@@ -8,6 +8,7 @@ from streamdrift.twosample.binomial import binomial_test
 from streamdrift.twosample.bonferroni import bonferroni
 from streamdrift.twosample.chi2 import chi2_test
 from streamdrift.twosample.evidence import Evidence
+from streamdrift.twosample.features import feature_test
 from streamdrift.twosample.fisher import rate_test
 from streamdrift.twosample.ks import ks_distances, ks_pvalue, ks_test
 from streamdrift.twosample.mean import mean_test
@@ -21,6 +22,7 @@ __all__ = [
     "binomial_test",
     "bonferroni",
     "chi2_test",
+    "feature_test",
     "ks_distances",
     "ks_pvalue",
     "ks_test",

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from streamdrift.twosample import mmd_test
+from streamdrift.twosample import feature_test, mmd_test
 from tests.support.trials import assert_level, assert_power
 
 
@@ -92,3 +92,19 @@ def test_a_torch_device_gives_the_same_answer(device):
     )
     assert found.statistic == pytest.approx(expected.statistic, abs=1e-7)
     assert found.pvalue == pytest.approx(expected.pvalue, abs=0.006)
+
+
+def test_the_feature_test_agrees_with_enumeration_whichever_sample_is_smaller():
+    pooled = np.random.default_rng(6).normal(size=(10, 3))
+    pooled[6:] += 0.7
+
+    def distance(rows):
+        return np.square(pooled[list(rows)].mean(axis=0) - np.delete(pooled, rows, 0).mean(axis=0)).sum()
+
+    exact = np.mean([distance(rows) >= distance(range(6, 10)) - 1e-12 for rows in combinations(range(10), 4)])
+    for pair in ((pooled[:6], pooled[6:]), (pooled[6:], pooled[:6])):
+        found = [feature_test(*pair, seed=seed) for seed in range(30)]
+        assert found[0].statistic == pytest.approx(distance(range(6, 10)))
+        # A simulation that stops at 20 hits has a relative error of one over the root of 20.
+        assert np.mean([each.pvalue for each in found]) == pytest.approx(exact, rel=4 / np.sqrt(20 * 30))
+    assert feature_test(np.ones((9, 2)), np.ones((4, 2))).pvalue == 1

@@ -1,0 +1,86 @@
+"""The questions asked of each column alone."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamdrift.comparison.findings import Finding, either
+from streamdrift.results import SignalName
+from streamdrift.schema.fields import Field
+from streamdrift.schema.frame import UNSEEN, Column
+from streamdrift.twosample import chi2_test, ks_test, rate_test, tail_test, unseen_test
+
+
+def column_findings(field: Field, first: Column, second: Column, tests: Collection[str], seed: int) -> list[Finding]:
+    """Gaps and invalid values are always tested, since every other test leaves those rows out."""
+    findings = [_rate(SignalName(field.name, "missing"), first, second, first.missing, second.missing)]
+    if field.type not in ("category", "text") or first.invalid is not None or second.invalid is not None:
+        findings.append(_rate(SignalName(field.name, "invalid"), first, second, first.invalid, second.invalid))
+    # These are tested through their encoders.
+    if field.type in ("vector", "image") or field.role == "probability":
+        return findings
+    name, levelled = SignalName(field.name, "distribution"), field.type in ("category", "boolean")
+    a, b = _present(first), _present(second)
+    if tests and "ks" not in tests and not (levelled and "chi2" in tests):
+        findings.append(Finding(name, reason="--test names no test for this column"))
+    elif not len(a.values) or not len(b.values):
+        findings.append(Finding(name, reason=f"no values in the {'second' if len(a.values) else 'first'} sample"))
+    elif levelled:
+        findings += _levels(field, a, b, seed)
+    else:
+        findings.append(_numbers(name, a.values, b.values, with_tails=not tests))
+    return findings
+
+
+def _present(column: Column) -> Column:
+    absent = column.absent
+    return column if absent is None else column.take(np.flatnonzero(~absent))
+
+
+def _rate(name: SignalName, first: Column, second: Column, *marks: NDArray[np.bool_] | None) -> Finding:
+    a, b = (0 if each is None else int(each.sum()) for each in marks)
+    n, m = len(first.values), len(second.values)
+    evidence = rate_test(a, n, b, m)
+    return Finding(name, evidence.pvalue, abs(evidence.statistic), settled=a + b in (0, n + m))
+
+
+def _numbers(name: SignalName, a: NDArray[Any], b: NDArray[Any], with_tails: bool) -> Finding:
+    ks = ks_test(a, b)
+    parts = [(3.0, ks.pvalue)]
+    if with_tails:
+        parts.append((1.0, tail_test(np.column_stack([a, -a]), np.column_stack([b, -b])).pvalue))
+    return Finding(name, either(parts), ks.statistic, settled=bool(a.min() == a.max() == b.min() == b.max()))
+
+
+def _levels(field: Field, first: Column, second: Column, seed: int) -> Iterator[Finding]:
+    a, b = _counts(field, first, second)
+    settled = np.count_nonzero(a + b) < 2
+    variation = float(np.abs(a / a.sum() - b / b.sum()).sum() / 2)
+    yield Finding(SignalName(field.name, "distribution"), chi2_test(a, b, seed=seed).pvalue, variation, None, settled)
+    if field.type == "category":
+        unseen = unseen_test(a, b, seed=seed)
+        yield Finding(SignalName(field.name, "unseen"), unseen.pvalue, unseen.statistic, None, settled)
+
+
+def _counts(field: Field, *columns: Column) -> list[NDArray[np.int64]]:
+    """Rows at each level. Levels that the schema does not list are told apart by their spelling.
+
+    Pooling them would favour the first sample, from which the schema took its list.
+    """
+    unlisted = [np.flatnonzero(column.values == UNSEEN) for column in columns]
+    spellings = [
+        (pa.nulls(len(rows)) if column.text is None else column.text.take(rows)).cast(pa.large_string())
+        for column, rows in zip(columns, unlisted, strict=True)
+    ]
+    others = pa.concat_arrays(spellings).dictionary_encode(null_encoding="encode")
+    codes = np.split(others.indices.to_numpy(), [len(unlisted[0])])
+    return [
+        np.append(
+            np.bincount(column.values[column.values >= 0], minlength=len(field.levels)),
+            np.bincount(rest, minlength=len(others.dictionary)),
+        )
+        for column, rest in zip(columns, codes, strict=True)
+    ]

@@ -1,0 +1,48 @@
+"""Raw p-values, and how they share one error rate."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamdrift.results import Signal, SignalName
+from streamdrift.twosample import benjamini_hochberg, bonferroni
+
+# However many columns there are, the signals of whole records and of the model keep this share of the level.
+JOINT_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The evidence on one signal before any correction, or the `reason` why there is none.
+
+    A finding is `settled` if every split of the pooled rows gives a p-value of 1, as when no value is missing. It
+    cannot raise a false alarm, so it takes no part of the level (Tarone, 1990).
+    """
+
+    name: SignalName
+    pvalue: float | None = None
+    effect: float | None = None
+    reason: str | None = None
+    settled: bool = False
+
+
+def either(parts: Iterable[tuple[float, float]]) -> float:
+    """One p-value from pairs of a weight and a p-value, by weighted Bonferroni."""
+    weights, pvalues = zip(*parts, strict=True)
+    return float(bonferroni(pvalues, weights).min())
+
+
+def adjusted(findings: Sequence[Finding], correction: str = "bonferroni") -> tuple[Signal, ...]:
+    """Every finding as a signal, strongest first and untested last."""
+    open_ones = [each for each in findings if each.pvalue is not None and not each.settled]
+    raw = np.array([each.pvalue for each in open_ones], np.float64)
+    if correction == "bh":
+        corrected = benjamini_hochberg(raw)
+    else:
+        joint = np.array([each.name.encoder is not None for each in open_ones], np.bool_)
+        boost = max(1.0, JOINT_SHARE / (1 - JOINT_SHARE) * (~joint).sum() / max(1, joint.sum()))
+        corrected = bonferroni(raw, np.where(joint, boost, 1.0))
+    pvalues = dict(zip((each.name for each in open_ones), corrected.tolist(), strict=True))
+    signals = (Signal(*each.name, pvalues.get(each.name, each.pvalue), each.effect, each.reason) for each in findings)
+    return tuple(sorted(signals, key=lambda each: (each.pvalue or 2.0, -(each.effect or 0.0))))

@@ -1,0 +1,67 @@
+"""What a comparison found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from streamdrift.results import Signal
+
+if TYPE_CHECKING:
+    from streamdrift.explain import Ranking
+    from streamdrift.schema import Schema
+    from streamdrift.schema.frame import Frame
+
+_LISTED = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """`pvalue` is the smallest adjusted p-value of any signal, and `drift` says whether it is at most `alpha`.
+
+    `rows` and `rejected` count the records of the first and the second sample. `signals` lists every signal, strongest
+    first. `samples` holds a bounded draw from each side, without the values of private columns.
+    """
+
+    drift: bool
+    pvalue: float
+    alpha: float
+    correction: str
+    rows: tuple[int, int]
+    rejected: tuple[int, int]
+    signals: tuple[Signal, ...]
+    notes: tuple[str, ...]
+    schema: "Schema" = field(compare=False)
+    samples: "tuple[Frame, Frame]" = field(compare=False)
+    _explain: "Callable[[], Ranking | None]" = field(compare=False)
+
+    @property
+    def drifted(self) -> tuple[Signal, ...]:
+        return tuple(each for each in self.signals if each.pvalue is not None and each.pvalue <= self.alpha)
+
+    @property
+    def explanation(self) -> "Ranking | None":
+        """The most anomalous records of the second sample, or None if it is too small. The first use trains a model."""
+        return self._explain()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "drift": self.drift,
+            "pvalue": self.pvalue,
+            "alpha": self.alpha,
+            "correction": self.correction,
+            "rows": list(self.rows),
+            "rejected": list(self.rejected),
+            "signals": [signal.to_dict() for signal in self.signals],
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        verdict, drifted = "Drift" if self.drift else "No drift", self.drifted
+        lines = [
+            f"{verdict}: p = {self.pvalue:.2g} at alpha {self.alpha:g}, {self.rows[0]:,} and {self.rows[1]:,} rows"
+        ]
+        for each in drifted[:_LISTED]:
+            lines.append(f"  {each.name}: p = {each.pvalue:.2g}, effect {each.effect:.2f}. {each.description or ''}")
+        if len(drifted) > _LISTED:
+            lines.append(f"  and {len(drifted) - _LISTED} more")
+        return "\n".join(line.rstrip() for line in (*lines, *self.notes))

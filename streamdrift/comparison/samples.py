@@ -1,0 +1,80 @@
+"""Both samples, read whole and typed by the schema of the first."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from streamdrift.errors import InputError, LimitError
+from streamdrift.ports import Batch, Progress
+from streamdrift.schema import Applied, Schema, Survey, concat
+from streamdrift.schema.frame import Frame
+from streamdrift.settings import FitSettings, Limits
+
+Records: TypeAlias = pa.Table | Batch | Iterable[Batch]
+
+_LEAST_ROWS = 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    frame: Frame
+    rejected: int
+    notes: tuple[str, ...]
+
+
+def load_samples(
+    first: Records, second: Records, settings: FitSettings, limits: Limits, progress: Progress
+) -> tuple[Schema, Sample, Sample]:
+    batches = _held(first, "first", limits, progress)
+    survey = Survey(settings, limits)
+    for batch in batches:
+        survey.add(batch)
+    schema = survey.schema()
+    before = _typed(schema, batches, "first")
+    del batches
+    return schema, before, _typed(schema, _held(second, "second", limits, progress), "second")
+
+
+def check_rows(rows: int, rejected: Sequence[str], which: str) -> None:
+    """`rejected` says of each record that was set aside why it was."""
+    if rows < _LEAST_ROWS:
+        found = "only one usable record" if rows else "no usable records" if rejected else "no records"
+        aside = f" ({len(rejected):,} set aside, the first because: {rejected[0]})" if rejected else ""
+        raise InputError(f"The {which} sample has {found}{aside}. Give at least {_LEAST_ROWS} on each side.")
+
+
+def draw(frame: Frame, rows: int, seed: int) -> Frame:
+    """At most `rows` records, drawn at random and kept in order."""
+    if len(frame) <= rows:
+        return frame
+    return frame.take(np.sort(np.random.default_rng(seed).choice(len(frame), rows, replace=False)))
+
+
+def _held(records: Records, which: str, limits: Limits, progress: Progress) -> list[Batch]:
+    if isinstance(records, pa.Table):
+        records = Batch.of(records)
+    batches, size, rows = [], 0, 0
+    for batch in [records] if isinstance(records, Batch) else records:
+        batches.append(batch)
+        size, rows = size + batch.table.nbytes, rows + len(batch)
+        if limits.loaded_bytes is not None and size > limits.loaded_bytes:
+            raise LimitError(
+                f"The {which} sample takes more than {limits.loaded_bytes:,} bytes, and compare holds it whole. "
+                "Use fit and replay, which stream, or raise --limit loaded_bytes."
+            )
+        progress(f"Reading the {which} sample", rows, None)
+    check_rows(rows, [rejection.detail for batch in batches for rejection in batch.rejected], which)
+    return batches
+
+
+def _typed(schema: Schema, batches: Sequence[Batch], which: str) -> Sample:
+    applied = [schema.apply(batch) for batch in batches]
+    frame = concat([each.frame for each in applied])
+    steps: list[Batch | Applied] = [*batches, *applied]
+    rejected = [rejection.detail for each in steps for rejection in each.rejected]
+    check_rows(len(frame), rejected, which)
+    notes = dict.fromkeys(notice.message for each in steps for notice in each.notices)
+    return Sample(frame, len(rejected), tuple(notes))

@@ -1,0 +1,152 @@
+"""`compare_tables`: every signal of two samples, and one decision."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from streamdrift.comparison.columns import column_findings
+from streamdrift.comparison.encoded import MMD_ROWS, Plan, encoded_finding
+from streamdrift.comparison.findings import Finding, adjusted
+from streamdrift.comparison.pairs import pairs_finding
+from streamdrift.comparison.result import Comparison
+from streamdrift.comparison.samples import Records, draw, load_samples
+from streamdrift.comparison.views import Views, encode_samples
+from streamdrift.errors import InputError, SettingsError
+from streamdrift.ports import Progress, no_progress
+from streamdrift.results import Signal, SignalName
+from streamdrift.schema import Schema
+from streamdrift.schema.frame import Frame
+from streamdrift.schema.names import several
+from streamdrift.settings import Decision, FitSettings, Runtime
+
+if TYPE_CHECKING:
+    from streamdrift.explain import Ranking
+
+CLASSIFIER = SignalName(None, "joint", "classifier")
+
+_SAMPLE_ROWS = 20_000
+_FEW_ROWS = 30
+_DESCRIBED = 50
+
+
+def compare_tables(
+    first: Records,
+    second: Records,
+    settings: FitSettings,
+    *,
+    alpha: float = 0.05,
+    correction: str = "bonferroni",
+    mute: Sequence[str] = (),
+    runtime: Runtime | None = None,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """Whether `second` comes from the distribution of `first`. Each is a table, or the batches of a source.
+
+    If it does, and the records are independent, the chance of finding drift is at most `alpha`.
+    """
+    runtime = runtime or Runtime()
+    Decision(alpha=alpha)  # refuses a level that is not a probability
+    if correction not in ("bonferroni", "bh"):
+        raise SettingsError(f'--correction is "{correction}". Write bonferroni or bh.')
+    schema, before, after = load_samples(first, second, settings, runtime.limits, progress)
+    muted = frozenset(several(mute, [*(field.name for field in schema.fields), *schema.left_out], "--mute"))
+    views = encode_samples(schema, before.frame, after.frame, muted, settings, runtime, progress)
+    samples = _shown(schema, views.first, settings.seed), _shown(schema, views.second, settings.seed + 1)
+
+    @functools.cache
+    def explain() -> "Ranking | None":
+        from streamdrift.explain import rank_records
+
+        frames = _shown(schema, views.held_out, settings.seed), _shown(schema, views.current, settings.seed + 1)
+        return rank_records(views.schema, *frames, views.encoders, settings.seed)
+
+    findings = _column_findings(schema, views, muted, settings, progress)
+    findings += _encoder_findings(views, _plan(settings, alpha, len(views.encoders), runtime, progress))
+    if "classifier" in settings.test:
+        findings.append(_classifier_finding(explain()))
+    signals = adjusted(findings, correction)
+    pvalue = signals[0].pvalue if signals else None
+    if pvalue is None:
+        raise InputError("No column is left to compare. Check --ignore and --mute, or declare a column with --type.")
+    rows = len(views.first), len(views.second)
+    rejected = before.rejected + len(before.frame) - rows[0], after.rejected + len(after.frame) - rows[1]
+    notes = (*schema.notes, *before.notes, *after.notes, *views.notes, *_notes(rows, settings))
+    signals = _described(schema, signals, samples, alpha)
+    return Comparison(
+        pvalue <= alpha,
+        pvalue,
+        alpha,
+        correction,
+        rows,
+        rejected,
+        signals,
+        tuple(dict.fromkeys(notes)),
+        schema,
+        samples,
+        explain,
+    )
+
+
+def _shown(schema: Schema, frame: Frame, seed: int) -> Frame:
+    return schema.redact(draw(frame, _SAMPLE_ROWS, seed))
+
+
+def _column_findings(
+    schema: Schema, views: Views, muted: frozenset[str], settings: FitSettings, progress: Progress
+) -> list[Finding]:
+    fields, findings = [field for field in schema.fields if field.role != "label"], []
+    for done, field in enumerate(fields, 1):
+        a, b = views.first.columns[field.name], views.second.columns[field.name]
+        found = column_findings(field, a, b, settings.test, settings.seed)
+        findings += [Finding(each.name, reason="muted") for each in found] if field.name in muted else found
+        progress("Testing columns", done, len(fields))
+    scalars = [each for each in fields if each.role == "input" and each.type in ("number", "category", "boolean")]
+    scalars = [each for each in scalars if each.name not in muted]
+    if len(scalars) > 1 and not settings.test and not settings.encoder:
+        frames = draw(views.first, _SAMPLE_ROWS, settings.seed), draw(views.second, _SAMPLE_ROWS, settings.seed + 1)
+        findings.append(pairs_finding(scalars, *frames))
+    return findings
+
+
+def _plan(settings: FitSettings, alpha: float, encoders: int, runtime: Runtime, progress: Progress) -> Plan:
+    # Enough permutations for the smallest p-value to be significant after the correction, within reason.
+    permutations = min(20_000, max(1000, math.ceil(20 * (encoders + 1) / alpha)))
+    device = None if runtime.device == "auto" else runtime.device
+    return Plan(settings.test, permutations, settings.seed, device, progress)
+
+
+def _encoder_findings(views: Views, plan: Plan) -> list[Finding]:
+    return [
+        encoded_finding(encoder.signal, *pair, plan)
+        for encoder, pair in zip(views.encoders, views.encoded, strict=True)
+    ]
+
+
+def _classifier_finding(ranking: "Ranking | None") -> Finding:
+    if ranking is None:
+        return Finding(CLASSIFIER, reason="too few rows to train a classifier")
+    return Finding(CLASSIFIER, ranking.pvalue, max(0.0, 2 * ranking.accuracy - 1))
+
+
+def _notes(rows: tuple[int, int], settings: FitSettings) -> list[str]:
+    notes = []
+    if min(rows) < _FEW_ROWS:
+        notes.append(f"One sample has only {min(rows)} records, so only a very large change can show.")
+    if "mmd" in settings.test and max(rows) > MMD_ROWS:
+        notes.append(f"MMD used at most {MMD_ROWS:,} records of each sample, drawn at random.")
+    return notes
+
+
+def _described(
+    schema: Schema, signals: tuple[Signal, ...], samples: tuple[Frame, Frame], alpha: float
+) -> tuple[Signal, ...]:
+    from streamdrift.explain import describe_signal
+
+    return tuple(
+        replace(signal, description=describe_signal(schema, signal, *samples))
+        if rank < _DESCRIBED and signal.pvalue is not None and signal.pvalue <= alpha
+        else signal
+        for rank, signal in enumerate(signals)
+    )

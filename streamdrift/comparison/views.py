@@ -1,0 +1,111 @@
+"""Encoders fitted on half of the first sample, and applied to the other half and to the second."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamdrift.comparison.samples import check_rows
+from streamdrift.encoders import Encoded, Encoder, fit_encoders
+from streamdrift.ports import Progress
+from streamdrift.schema import ABSENT, UNSEEN, Column, Field, Frame, Schema
+from streamdrift.schema.categories import MAX_LEVELS
+from streamdrift.settings import FitSettings, Runtime
+from streamdrift.values.arrays import blank
+
+_TRAIN_ROWS = 20_000
+_NO_OUTPUT = "an encoder gave NaN or infinity for it"
+
+
+@dataclass(frozen=True)
+class Views:
+    """`first` and `second` are the samples less the records on which an encoder failed.
+
+    `held_out` is the part of `first` that no encoder learnt from. It and `current`, which holds the records of
+    `second`, cannot be told apart by any model unless the data changed. Both follow `schema`, which the encoders were
+    fitted with. `encoded` has a pair for each encoder.
+    """
+
+    first: Frame
+    second: Frame
+    held_out: Frame
+    current: Frame
+    schema: Schema
+    encoders: list[Encoder]
+    encoded: list[tuple[Encoded, Encoded]]
+    notes: list[str]
+
+
+def encode_samples(
+    schema: Schema,
+    first: Frame,
+    second: Frame,
+    muted: frozenset[str],
+    settings: FitSettings,
+    runtime: Runtime,
+    progress: Progress,
+) -> Views:
+    trained = np.random.default_rng(settings.seed).permutation(len(first)) < min(len(first) // 2, _TRAIN_ROWS)
+    schema, before, after = _as_trained(schema, trained, first, second)
+    # A muted input must not come back through a joint signal.
+    heard = replace(schema, fields=tuple(f for f in schema.fields if f.name not in muted or f.role != "input"))
+    encoders = fit_encoders(heard, before.take(np.flatnonzero(trained)), settings, runtime, progress)
+    pairs = []
+    for done, encoder in enumerate(encoders, 1):
+        pairs.append((encoder.encode(before), encoder.encode(after)))
+        progress("Encoding both samples", done, len(encoders))
+    kept = _usable([a for a, _ in pairs], len(first)), _usable([b for _, b in pairs], len(second))
+    notes = []
+    for which, usable in zip(("first", "second"), kept, strict=True):
+        if failed := int((~usable).sum()):
+            check_rows(len(usable) - failed, [_NO_OUTPUT] * failed, which)
+            notes.append(f"{failed:,} records of the {which} sample were set aside: an encoder gave NaN or infinity.")
+    whole, fresh, current = _rows(kept[0]), _rows(kept[0] & ~trained), _rows(kept[1])
+    outputs = {field.name for field in schema.fields if field.role != "input"}
+    # Logged outputs, and those of the user's own classifier, owe nothing to the training rows.
+    given = [e.signal.kind == "model" and (runtime.model is not None or outputs >= set(e.columns)) for e in encoders]
+    encoded = [(a.take(whole if each else fresh), b.take(current)) for (a, b), each in zip(pairs, given, strict=True)]
+    frames = first.take(whole), second.take(current), before.take(fresh), after.take(current)
+    return Views(*frames, heard, encoders, encoded, notes)
+
+
+def _usable(encoded: list[Encoded], rows: int) -> NDArray[np.bool_]:
+    usable = np.ones(rows, np.bool_)
+    for each in encoded:
+        if each.failed is not None:
+            usable &= ~each.failed
+    return usable
+
+
+def _rows(kept: NDArray[np.bool_]) -> NDArray[np.intp] | slice:
+    return slice(None) if kept.all() else np.flatnonzero(kept)
+
+
+def _as_trained(schema: Schema, trained: NDArray[np.bool_], first: Frame, second: Frame) -> tuple[Schema, Frame, Frame]:
+    """The schema and both samples, with the levels of each category taken from the training rows alone.
+
+    A list that was made from the whole first sample would let a model tell the samples apart by a level's place in it.
+    """
+    fields, columns = [], (dict(first.columns), dict(second.columns))
+    for field in schema.fields:
+        if field.type == "category" and field.role == "input":
+            spellings = [_spellings(field, each[field.name]) for each in columns]
+            counts = spellings[0].filter(trained).drop_null().value_counts()
+            order = np.argsort(-counts.field("counts").to_numpy(), kind="stable")[:MAX_LEVELS]
+            levels = counts.field("values").take(order)
+            for each, text in zip(columns, spellings, strict=True):
+                codes = pc.index_in(text, levels).fill_null(UNSEEN).to_numpy()
+                codes = np.where(each[field.name].values == ABSENT, np.int32(ABSENT), codes)
+                unseen = blank(text, codes != UNSEEN) if (codes == UNSEEN).any() else None
+                each[field.name] = replace(each[field.name], values=codes, text=unseen)
+            field = replace(field, levels=tuple(levels.to_pylist()))
+        fields.append(field)
+    before, after = replace(first, columns=columns[0]), replace(second, columns=columns[1])
+    return replace(schema, fields=tuple(fields)), before, after
+
+
+def _spellings(field: Field, column: Column) -> pa.Array:
+    listed = pa.array(field.levels, pa.string()).take(pa.array(column.values, mask=column.values < 0))
+    return listed if column.text is None else pc.coalesce(listed, column.text.cast(pa.string()))

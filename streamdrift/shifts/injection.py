@@ -1,0 +1,76 @@
+"""A shift applied to a stretch of a stream."""
+
+import re
+import zlib
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.errors import SettingsError
+from streamdrift.ports import Batch
+from streamdrift.schema import Field, Schema, parse_instant
+from streamdrift.schema.names import Columns, several
+from streamdrift.shifts.columns import field_like
+from streamdrift.shifts.shift import Shift, parse_with
+from streamdrift.spans import Span
+from streamdrift.values.arrays import plain
+
+
+class Injection:
+    """Called with each batch of a stream in turn. It counts the records, so it serves one stream only.
+
+    `start` and `end` are record numbers from 0, or instants. Which records are affected does not depend on how they are
+    cut into batches. Random amounts do, and `shuffle` mixes the records of one batch.
+    """
+
+    def __init__(self, shift: Shift, start: Span | None, end: Span | None, seed: int, schema: Schema | None) -> None:
+        self._shift, self._start, self._end = shift, start, end
+        self._clock = schema.clock if schema else None
+        self._fields = shift.fields_in(schema) if schema else None
+        # Two injections with one seed must not pick the same records.
+        seeds = np.random.SeedSequence([seed, zlib.crc32(repr(shift).encode())])
+        self._picks, self._amounts = map(np.random.default_rng, seeds.spawn(2))
+        self._rows = 0
+
+    @classmethod
+    def parse(cls, text: str, seed: int = 0, schema: Schema | None = None) -> "Injection":
+        """As `parse_shift`, with the further keys `from` and `until`. A time needs the `schema` of a timed stream."""
+        shift, points = parse_with(text, ("from", "until"))
+        start, end = (_point(key, points[key], schema) if key in points else None for key in ("from", "until"))
+        if start and end and start.timed == end.timed and end.size <= start.size:
+            raise SettingsError(f'--inject "{text}" ends before it begins. Make until later than from.')
+        return cls(shift, start, end, seed, schema)
+
+    def __call__(self, batch: Batch) -> Batch:
+        marks = self._picks.random(len(batch)) < self._shift.share
+        if self._start is not None:
+            marks &= self._places(batch, self._start) >= self._start.size
+        if self._end is not None:
+            marks &= self._places(batch, self._end) < self._end.size
+        self._rows += len(batch)
+        if not marks.any():
+            return batch
+        table, kept = self._shift.on_rows(batch.table, self._fields or self._guessed(batch), marks, self._amounts)
+        if kept.all():
+            return replace(batch, table=table)
+        return replace(batch, table=table.filter(kept), partitions=batch.partitions[kept], offsets=batch.offsets[kept])
+
+    def _places(self, batch: Batch, point: Span) -> NDArray[np.int64]:
+        if self._clock is None or not point.timed or not len(batch):
+            return np.arange(self._rows, self._rows + len(batch))
+        found = Columns(batch.table, self._clock.columns)
+        return self._clock.read([found.get(name, len(batch)) for name in self._clock.columns])
+
+    def _guessed(self, batch: Batch) -> list[Field]:
+        names = several([self._shift.column], batch.table.column_names, "--inject")
+        return [field_like(name, plain(batch.table[name])) for name in names]
+
+
+def _point(key: str, text: str, schema: Schema | None) -> Span:
+    """The length of the stream, or of time since the epoch, up to that point."""
+    if number := re.fullmatch(r"(\d[\d_]*)\s*(?:rows?)?", text):
+        return Span(int(number[1].replace("_", "")), timed=False)
+    if schema is None or schema.clock is None:
+        raise SettingsError(f'--inject: {key} is "{text}", but the reference has no time. Give a record number.')
+    return Span(parse_instant(text, schema.clock.timezone, schema.clock.format, option=f"--inject {key}"), timed=True)
