@@ -49,7 +49,7 @@ class Stretches:
         rest = values - (np.bincount(self.hours, values) / np.maximum(np.bincount(self.hours), 1))[self.hours]
         pairs = np.bincount(self.index, self.odd) @ np.bincount(self.index, ~self.odd)
         products = np.bincount(self.index, rest * self.odd) @ np.bincount(self.index, rest * ~self.odd)
-        return float(products / pairs / rest.var()) if pairs and rest.var() > 1e-12 else 0.0
+        return float(products / pairs / values.var()) if pairs and values.var() else 0.0
 
 
 def classifier_pvalue(

@@ -1,0 +1,234 @@
+"""What a monitor has seen and said, kept in bounded memory for its report."""
+
+from collections import deque
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamdrift.explain import Season
+from streamdrift.explain.records import shorten
+from streamdrift.looks import Look
+from streamdrift.ports import State
+from streamdrift.report import track
+from streamdrift.report.overlays import Overlay, overlays
+from streamdrift.report.track import Step
+from streamdrift.results import Event, Signal, SignalName
+from streamdrift.schema import Frame
+from streamdrift.spans import iso, to_micros
+
+if TYPE_CHECKING:
+    from streamdrift.reference import Reference
+
+OVERLAYS = 100
+_INCIDENTS = 100
+_DETAILED = 16
+_OLDER_OVERLAYS = 6
+_SIGNALS = 30
+_LATEST_LOOKS = 96
+_SAMPLE_ROWS = 2000
+_RECORDS = 20
+_RECORD_COLUMNS = 12
+_NOTICES = 10
+
+
+@dataclass(frozen=True)
+class Window:
+    """A draw of current records, with the signals that were active then."""
+
+    frame: Frame
+    signals: tuple[Signal, ...] = ()
+
+
+@dataclass(frozen=True)
+class Record:
+    """A history at one moment, safe to hand to another thread.
+
+    `steps` cover the whole stream and `latest` the last looks one by one, for each of `columns`. `incidents` are plain
+    JSON, oldest first. `window` is of the newest incident while `window_incident` names it, and else of recent records.
+    """
+
+    columns: tuple[str, ...]
+    steps: tuple[Step, ...]
+    latest: tuple[Step, ...]
+    incidents: tuple[Mapping[str, Any], ...]
+    window: Window | None
+    window_incident: str | None
+    explanation: Mapping[str, Any] | None
+    notices: tuple[str, ...]
+
+
+class History:
+    """Give it every look and every event of one monitor. One thread calls it."""
+
+    def __init__(self, reference: "Reference") -> None:
+        self._reference = reference
+        self._names: tuple[SignalName, ...] = ()
+        self._columns: list[str] = []
+        self._order = self._starts = np.empty(0, np.intp)
+        self._steps: list[Step] = []
+        self._latest: deque[Step] = deque(maxlen=_LATEST_LOOKS)
+        # Entries are replaced, never changed, so that `frozen` need not copy them.
+        self._incidents: dict[str, Mapping[str, Any]] = {}
+        self._explanation: Mapping[str, Any] | None = None
+        self._notices: deque[str] = deque(maxlen=_NOTICES)
+        self._window: Window | None = None
+        self._window_incident: str | None = None
+        self._window_row = 0
+        self._looks_since_window = 0
+
+    def look(self, look: Look) -> None:
+        if look.names is not self._names:
+            self._arrange(look.names)
+        strength = look.strength[self._order].clip(0, 1000).astype(np.float32)
+        strength = np.fmax.reduceat(strength, self._starts) if len(strength) else strength
+        step = Step(look.row, look.time and to_micros(look.time), look.rows, 1, look.incident is not None, strength)
+        track.extend(self._steps, step)
+        self._latest.append(step)
+
+        incident = look.incident
+        changed = (incident and incident.id) != self._window_incident
+        if changed:
+            self._keep_overlays()
+        if incident is not None:
+            since = incident.since_time and iso(incident.since_time)
+            if changed or look.events:
+                self._change(incident.id, since_row=incident.since_row, since_time=since)
+            # Ever more rarely, and never once it has begun to recover, which would blur what it was.
+            grown = look.row - incident.since_row >= 2 * (self._window_row - incident.since_row)
+            if changed or look.events or (grown and np.any(strength >= 1)):
+                self._draw(look, incident.since_pane, incident.id, incident.signals)
+        else:
+            self._looks_since_window += 1
+            if changed or self._window is None or self._looks_since_window >= 2 * min(self._steps[0].looks, 24):
+                self._draw(look, look.recent.pane_for(_SAMPLE_ROWS), None, ())
+
+    def _draw(self, look: Look, since_pane: int, incident: str | None, signals: tuple[Signal, ...]) -> None:
+        self._window = Window(look.recent.sample(since_pane, _SAMPLE_ROWS), signals)
+        self._window_incident, self._window_row, self._looks_since_window = incident, look.row, 0
+
+    def _keep_overlays(self) -> None:
+        if self._window is not None and self._window_incident is not None:
+            self._change(self._window_incident, overlays=overlays_of(self._reference, self._window))
+
+    def _arrange(self, names: tuple[SignalName, ...]) -> None:
+        if names != self._names:
+            labels = [column_label(name) for name in names]
+            columns = list(dict.fromkeys(labels))
+            self._steps = track.from_state(track.to_state(self._steps), self._columns, columns)
+            latest = track.from_state(track.to_state(list(self._latest)), self._columns, columns)
+            self._latest, self._columns = deque(latest, _LATEST_LOOKS), columns
+            places = {label: place for place, label in enumerate(columns)}
+            groups = np.array([places[label] for label in labels], np.intp)
+            self._order = np.argsort(groups, kind="stable")
+            self._starts = np.searchsorted(groups[self._order], np.arange(len(columns)))
+        self._names = names
+
+    def event(self, event: Event) -> None:
+        place = {"row": event.row, "time": event.time and iso(event.time)}
+        if event.event == "notice":
+            self._notices.append(shorten(str(event.details.get("message", "")), 400))
+        elif event.incident is None:
+            if event.event == "explanation":
+                self._explanation = trimmed(event.details) | place
+        elif event.event in ("incident_opened", "incident_updated"):
+            told = self._incidents.get(event.incident, {}).get("signals", ())
+            active = {signal.name for signal in event.signals}
+            signals = [
+                *(each.to_dict() for each in event.signals),
+                *(s for s in told if Signal(**s).name not in active),
+            ]
+            opened = {"opened": place} if event.event == "incident_opened" else {}
+            self._change(event.incident, signals=signals[:_SIGNALS], signal_count=len(signals), **opened)
+        elif event.event == "incident_closed":
+            self._change(event.incident, closed=place | {"reason": event.details.get("reason")})
+        elif event.event == "explanation":
+            self._change(event.incident, explanation=trimmed(event.details))
+        elif event.event == "harm":
+            self._change(event.incident, harm=dict(event.details))
+
+    def _change(self, incident: str, **parts: Any) -> None:
+        self._incidents[incident] = {"id": incident, **self._incidents.get(incident, {}), **parts}
+        for age, key in enumerate(reversed(list(self._incidents))):
+            entry = self._incidents[key]
+            if age >= _INCIDENTS:
+                del self._incidents[key]
+            elif age >= _DETAILED and ("overlays" in entry or "explanation" in entry):
+                kept = {name: part for name, part in entry.items() if name not in ("overlays", "explanation")}
+                self._incidents[key] = kept | {"signals": entry.get("signals", [])[:3]}
+            elif age and len(entry.get("overlays", ())) > _OLDER_OVERLAYS:
+                self._incidents[key] = {**entry, "overlays": entry["overlays"][:_OLDER_OVERLAYS]}
+
+    def frozen(self) -> Record:
+        return Record(
+            tuple(self._columns),
+            tuple(self._steps),
+            tuple(self._latest),
+            tuple(self._incidents.values()),
+            self._window,
+            self._window_incident,
+            self._explanation,
+            tuple(self._notices),
+        )
+
+    def state(self) -> State:
+        """The draw of current records is not kept: the next look makes another."""
+        return {
+            "columns": self._columns,
+            "steps": track.to_state(self._steps),
+            "latest": track.to_state(list(self._latest)),
+            "incidents": list(self._incidents.values()),
+            "explanation": self._explanation,
+            "notices": list(self._notices),
+        }
+
+    def restore(self, state: State) -> None:
+        """The state may have been made with another reference."""
+        self._names, self._columns, self._window, self._window_incident = (), list(state["columns"]), None, None
+        self._steps = track.from_state(state["steps"], self._columns, self._columns)
+        self._latest = deque(track.from_state(state["latest"], self._columns, self._columns), _LATEST_LOOKS)
+        self._notices = deque(state["notices"], _NOTICES)
+        private = {field.name for field in self._reference.schema.fields if field.private}
+        self._incidents = {each["id"]: _without(private, each) for each in state["incidents"]}
+        self._explanation = state["explanation"] and trimmed(state["explanation"], private)
+
+
+def column_label(name: SignalName) -> str:
+    return name.column or {"model": "(model outputs)", "performance": "(labels)"}.get(name.kind, "(columns together)")
+
+
+def overlays_of(reference: "Reference", window: Window) -> list[Overlay]:
+    season = Season(reference.season, reference.settings.timezone)
+    match = season.match(reference.sample, window.frame, 2 * _SAMPLE_ROWS, np.random.default_rng(0))
+    matched = reference.sample.take(match.rows)
+    return overlays(reference.schema.fields, matched, match.weights, window.frame, window.signals, OVERLAYS)
+
+
+def trimmed(explanation: Mapping[str, Any], private: Collection[str] = ()) -> dict[str, Any]:
+    """As much of an explanation as a page shows: the driving columns first, and long values cut."""
+    records = explanation["records"][:_RECORDS]
+    present = [name for name in (records[0]["values"] if records else ()) if name not in private]
+    drivers = [each["column"] for each in explanation["columns"] if each["column"] in present]
+    names = list(dict.fromkeys([*drivers, *present]))[:_RECORD_COLUMNS]
+    longest = 300 if len(names) <= 3 else 60
+
+    def cut(record: Mapping[str, Any]) -> dict[str, Any]:
+        values = {name: record["values"].get(name) for name in names}
+        values = {name: shorten(each, longest) if isinstance(each, str) else each for name, each in values.items()}
+        return {**record, "id": record["id"] and shorten(record["id"], 60), "values": values}
+
+    return {**explanation, "records": list(map(cut, records)), "typical": list(map(cut, explanation["typical"]))}
+
+
+def _without(private: set[str], incident: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A column may have become private since the incident."""
+    if not private:
+        return incident
+    signals = [Signal(**each) for each in incident.get("signals", ())]
+    parts = {
+        "signals": [(replace(s, description=None) if s.column in private else s).to_dict() for s in signals],
+        "overlays": [each for each in incident.get("overlays", ()) if each["column"] not in private],
+        "explanation": incident.get("explanation") and trimmed(incident["explanation"], private),
+    }
+    return {**incident, **{name: part for name, part in parts.items() if name in incident}}
