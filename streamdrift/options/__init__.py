@@ -1,5 +1,6 @@
 """Options by name, as flags, configuration keys or Python keywords, become the settings that the engine takes."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -18,9 +19,14 @@ __all__ = [
     "WINDOWING",
     "RunSettings",
     "Settings",
+    "expand_variables",
+    "merge",
     "names",
     "to_settings",
 ]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_RULES = {"alpha", "false_alarm_every"}
 
 _Group = TypeVar("_Group", ReadSettings, FitSettings, Decision, Runtime, "RunSettings")
 
@@ -106,3 +112,31 @@ def to_settings(options: Mapping[str, Any], allowed: Collection[str] = tuple(OPT
     if problems:
         raise SettingsError("\n".join(problems))
     return Settings.of(parsed)
+
+
+def merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """Parsed options, of which `upper` win. Mappings merge key by key, and either decision rule replaces the other.
+
+    Examples
+    --------
+    >>> merge({"alpha": 0.01, "type": {"zip": "category"}}, {"false_alarm_every": "30d", "type": {"age": "number"}})
+    {'type': {'zip': 'category', 'age': 'number'}, 'false_alarm_every': '30d'}
+    """
+    merged = {name: value for name, value in lower.items() if name not in _RULES or _RULES.isdisjoint(upper)}
+    for name, value in upper.items():
+        merged[name] = merged.get(name, {}) | value if isinstance(value, dict) else value
+    return merged
+
+
+def expand_variables(text: str, environment: Mapping[str, str]) -> str:
+    """Fill in `${NAME}` and `${NAME:-default}`. `$${NAME}` stands for itself, less one dollar sign."""
+
+    def value(match: re.Match[str]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        if name not in environment and default is None:
+            raise SettingsError(f"the environment variable {name} is not set. Set it, or write ${{{name}:-default}}.")
+        return environment.get(name) or default or ""
+
+    return _VARIABLE.sub(value, text)

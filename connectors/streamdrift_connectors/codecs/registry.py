@@ -1,0 +1,81 @@
+"""Reading schemas from a registry that speaks Confluent's REST API."""
+
+import base64
+import http.client
+import json
+import time
+import urllib.error
+import urllib.request
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from streamdrift.errors import InputError, ServiceError, SettingsError
+
+_TIMEOUT_SECONDS = 3
+_RETRY_SECONDS = 2
+_MOST_BYTES = 16 * 2**20
+_NOT_FOUND = range(40400, 40500)
+
+
+class Registry:
+    """`url` may hold a user and a password, which go out as basic authentication and appear in no message."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.path
+        except ValueError:
+            valid = False
+        if not valid:
+            raise SettingsError(
+                "--schema-registry is not a valid address. Write https://[USER:PASSWORD@]HOST[:PORT], "
+                "with any / or # in the password percent-encoded."
+            )
+        self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
+        self._authorization = login and f"Basic {base64.b64encode(login.encode()).decode()}"
+        self._failure: tuple[float, str] = (0.0, "")
+
+    def schema(self, number: int) -> dict[str, Any] | None:
+        """The entry with this id, or None if there is none. Raises ServiceError if the registry cannot say."""
+        return self._get(f"/schemas/ids/{number}")
+
+    def version(self, subject: str, version: int) -> dict[str, Any] | None:
+        return self._get(f"/subjects/{quote(subject, safe='')}/versions/{int(version)}")
+
+    def _get(self, path: str) -> dict[str, Any] | None:
+        if time.monotonic() < self._failure[0]:
+            raise ServiceError(self._failure[1])
+        request = urllib.request.Request(self.address + path, headers={"Accept": "application/json"})
+        if self._authorization:
+            # A redirect to another host does not get the password.
+            request.add_unredirected_header("Authorization", self._authorization)
+        try:
+            with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as answer:
+                entry = json.loads(answer.read(_MOST_BYTES))
+            if isinstance(entry, dict) and isinstance(entry.get("schema"), str):
+                return entry
+            cause = "its answer holds no schema"
+        except urllib.error.HTTPError as error:
+            with error:
+                if error.code == 404 and _error_code(error) in _NOT_FOUND:
+                    return None
+            if error.code in (401, 403):
+                raise InputError(
+                    f"The schema registry at {self.address} refused access (HTTP {error.code}). "
+                    "Give a user and password in its address, as in https://USER:PASSWORD@HOST."
+                ) from None
+            cause = f"HTTP {error.code}"
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            cause = "its answer is not JSON" if isinstance(error, ValueError) else str(getattr(error, "reason", error))
+        message = f"Cannot read the schema registry at {self.address} ({cause}). Check --schema-registry."
+        self._failure = time.monotonic() + _RETRY_SECONDS, message
+        raise ServiceError(message)
+
+
+def _error_code(error: urllib.error.HTTPError) -> object:
+    """A registry gives one. Any other server's 404 means a wrong address, not an unknown schema."""
+    try:
+        return json.loads(error.read(_MOST_BYTES))["error_code"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None

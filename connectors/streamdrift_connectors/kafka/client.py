@@ -1,0 +1,91 @@
+"""The little that streamdrift asks of a Kafka client library, so that two libraries can stand behind one source.
+
+Every call may block up to its timeout. Each raises ServiceError where trying again may help, and InputError where it
+will not. One thread uses a client at a time.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+EARLIEST = -2
+LATEST = -1
+
+# A short long-poll: requests on one connection are answered in order, and a resumed partition waits behind it.
+FETCH_WAIT_MS = 100
+
+
+class OffsetOutOfRange(Exception):
+    """The broker does not have the offset that a partition was to be read from."""
+
+
+@dataclass(frozen=True)
+class Messages:
+    """In order within each partition. A tombstone's value is None, and a missing timestamp is negative."""
+
+    partitions: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    timestamps_ms: NDArray[np.int64]
+    values: list[bytes | None]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Messages"]) -> "Messages":
+        if len(parts) == 1:
+            return parts[0]
+        values: list[bytes | None] = []
+        for part in parts:
+            values += part.values
+        return cls(
+            np.concatenate([np.empty(0, np.int32), *(part.partitions for part in parts)]),
+            np.concatenate([np.empty(0, np.int64), *(part.offsets for part in parts)]),
+            np.concatenate([np.empty(0, np.int64), *(part.timestamps_ms for part in parts)]),
+            values,
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def where(self, keep: NDArray[np.bool_]) -> "Messages":
+        if keep.all():
+            return self
+        values = list(map(self.values.__getitem__, np.flatnonzero(keep).tolist()))
+        return Messages(self.partitions[keep], self.offsets[keep], self.timestamps_ms[keep], values)
+
+
+class Consumer(Protocol):
+    """Reads committed records of one topic from given offsets. It never joins a group. Making one connects."""
+
+    def partitions(self, timeout_seconds: float) -> list[int]:
+        """As the broker has them now."""
+
+    def offsets(self, partitions: Collection[int], at_ms: int, timeout_seconds: float) -> dict[int, int]:
+        """EARLIEST, LATEST, or the first offset from a timestamp on, leaving out partitions that have none."""
+
+    def assign(self, offsets: Mapping[int, int]) -> None:
+        """Read these partitions from these offsets, and none paused."""
+
+    def pause(self, partitions: Collection[int]) -> None: ...
+
+    def resume(self, partitions: Collection[int]) -> None: ...
+
+    def poll(self, most: int, timeout_seconds: float) -> Messages:
+        """Also raises OffsetOutOfRange, after which the caller assigns anew."""
+
+    def positions(self) -> dict[int, int]:
+        """How far `poll` has come where that is known, counting transaction markers and aborted records."""
+
+    def commit(self, offsets: Mapping[int, int], timeout_seconds: float) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Producer(Protocol):
+    """Writes to one topic. Making one connects."""
+
+    def deliver(self, messages: Sequence[tuple[bytes, bytes]], timeout_seconds: float) -> None:
+        """Send keys and values in order, and return once all are acknowledged."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,174 @@
+"""Where a topic is and how to reach it, with secrets kept out of every message."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from streamdrift.errors import InputError, ServiceError, SettingsError, StreamdriftError, require
+from streamdrift.options.parsers import suggestion
+from streamdrift.settings import ReadSettings
+from streamdrift_connectors.kafka.client import Consumer, Producer
+
+_SERVER = r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+)(?::[0-9]{1,5})?"
+_URL = re.compile(rf"(?i:kafka)://(?P<servers>{_SERVER}(?:,{_SERVER})*)/(?P<topic>[A-Za-z0-9._-]{{1,249}})/?")
+_SECRET = re.compile(r"password|secret|token|jaas|key_pem|proxy|oauthbearer_config")
+_CONNECT_MS = 8000
+
+# librdkafka's names for what kafka-python spells otherwise. Either spelling serves either client.
+LIBRDKAFKA_NAMES = {
+    "sasl_plain_username": "sasl.username",
+    "sasl_plain_password": "sasl.password",
+    "ssl_cafile": "ssl.ca.location",
+    "ssl_certfile": "ssl.certificate.location",
+    "ssl_keyfile": "ssl.key.location",
+    "ssl_crlfile": "ssl.crl.location",
+    "ssl_password": "ssl.key.password",
+    "fetch_max_wait_ms": "fetch.wait.max.ms",
+    "max_request_size": "message.max.bytes",
+}
+_ALIASES = {"sasl_mechanisms": "sasl_mechanism"} | {v.replace(".", "_"): k for k, v in LIBRDKAFKA_NAMES.items()}
+_OURS = {
+    "bootstrap_servers": "Name the brokers in the kafka:// address.",
+    "auto_offset_reset": "Use --start.",
+    "enable_auto_commit": "Offsets are committed after each checkpoint.",
+    "transactional_id": "Events are recognised by their ids instead.",
+    **dict.fromkeys(("key_deserializer", "value_deserializer", "key_serializer", "value_serializer"), "Use --format."),
+}
+_CHOICES = {
+    "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM"),
+}
+_CLIENTS = ("kafka-python", "confluent")
+
+
+class _Library(Protocol):
+    def check_options(self, topic: "Topic") -> None: ...
+
+    def consumer(self, topic: "Topic", group: str | None, /) -> Consumer: ...
+
+    def producer(self, topic: "Topic", /) -> Producer: ...
+
+
+@dataclass(frozen=True)
+class Topic:
+    """`options` go to the client library, under kafka-python's names."""
+
+    servers: tuple[str, ...]
+    name: str
+    client: str = "kafka-python"
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    group: str | None = None
+    connect_seconds: float = _CONNECT_MS / 1000
+
+    @classmethod
+    def parse(cls, url: str, settings: ReadSettings) -> "Topic":
+        """Raises SettingsError for all that can be found wrong without connecting."""
+        if "@" in url:
+            raise SettingsError(
+                "A kafka:// address holds no user or password. Give them as the Kafka options sasl_plain_username "
+                "and sasl_plain_password."
+            )
+        match = _URL.fullmatch(url)
+        if not match or match["topic"] in (".", ".."):
+            shown = url.partition("?")[0]
+            raise SettingsError(f'"{shown}" is not a Kafka address. Write kafka://HOST:PORT[,HOST:PORT]/TOPIC.')
+        servers = tuple(each if re.search(r":\d+$", each) else f"{each}:9092" for each in match["servers"].split(","))
+        if any(not 0 < int(each.rpartition(":")[2]) < 65536 for each in servers):
+            raise SettingsError(f'"{url}" has a port outside 1 to 65535. Give the port that the broker listens on.')
+        client = settings.kafka_client.removesuffix("-kafka")
+        if client not in _CLIENTS:
+            raise SettingsError(f'There is no Kafka client "{client}". Choose from: {", ".join(_CLIENTS)}.')
+        options = _normalised(settings.kafka)
+        connect_ms = options.pop("bootstrap_timeout_ms", _CONNECT_MS)
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", str(connect_ms)):
+            raise SettingsError("The Kafka option bootstrap_timeout_ms takes a positive whole number.")
+        topic = cls(servers, match["topic"], client, options, options.pop("group_id", None), int(connect_ms) / 1000)
+        topic._library().check_options(topic)
+        return topic
+
+    def __str__(self) -> str:
+        return f"kafka://{','.join(self.servers)}/{self.name}"
+
+    def consumer(self, group: str | None = None) -> Consumer:
+        return self._library().consumer(self, group)
+
+    def producer(self) -> Producer:
+        return self._library().producer(self)
+
+    def scrubbed(self, cause: object) -> str:
+        text = " ".join(str(cause).split())
+        for name, value in self.options.items():
+            if _SECRET.search(name) and str(value).strip():
+                text = text.replace(" ".join(str(value).split()), "***")
+        return text
+
+    def failure(self, cause: object) -> StreamdriftError:
+        """The error for what a client library said, with the remedy that fits."""
+        text = self.scrubbed(cause).rstrip(".")
+        said = text.lower()
+        if "authoriz" in said:
+            return InputError(
+                f"Kafka denies access to {self} ({text}). Grant this user the topic in the broker's ACLs."
+            )
+        if re.search(r"saslauthenticationfailed|authentication (failed|error)|unsupported ?sasl", said):
+            return InputError(
+                f"Kafka refused the login for {self} ({text}). "
+                "Check sasl_mechanism, sasl_plain_username and sasl_plain_password."
+            )
+        if "certificate" in said:
+            return InputError(
+                f"TLS with {self} failed ({text}). Point ssl_cafile at the authority that signed the broker's "
+                "certificate, and give ssl_certfile and ssl_keyfile if the broker asks for one."
+            )
+        protocol = self.options.get("security_protocol", "PLAINTEXT")
+        return ServiceError(
+            f"Cannot reach {self} ({text}). Check that the broker is running there, that the addresses it advertises "
+            f"can be reached from here, and that it expects security_protocol {protocol}."
+        )
+
+    def missing(self) -> InputError:
+        return InputError(f'There is no topic "{self.name}" on {",".join(self.servers)}. Check its name, or create it.')
+
+    def _library(self) -> _Library:
+        if self.client == "confluent":
+            require("confluent_kafka", "confluent")
+            from streamdrift_connectors.kafka import confluent
+
+            return confluent
+        from streamdrift_connectors.kafka import kafka_python
+
+        return kafka_python
+
+
+def check_client(settings: ReadSettings) -> None:
+    """Raises SettingsError for a client or an option of it that no address could make right."""
+    Topic.parse("kafka://broker/topic", settings)
+
+
+def _normalised(given: Mapping[str, Any]) -> dict[str, Any]:
+    spelled = {re.sub(r"[.-]", "_", key.strip().lower()): value for key, value in given.items()}
+    options = {_ALIASES.get(name, name): value for name, value in spelled.items() if value is not None}
+    problems = [f"The Kafka option {name} is set by streamdrift. {_OURS[name]}" for name in options if name in _OURS]
+    for name, known in _CHOICES.items():
+        if name in options:
+            options[name] = word = str(options[name]).upper()
+            if word not in known:
+                problems.append(
+                    f"The Kafka option {name} is not valid{suggestion(word, known)}. Choose from: {', '.join(known)}."
+                )
+    if options.get("security_protocol", "").startswith("SASL"):
+        mechanism = options.setdefault("sasl_mechanism", "PLAIN")
+        login = ("sasl_plain_username", "sasl_plain_password") if mechanism.startswith(("PLAIN", "SCRAM")) else ()
+        problems += [f"SASL {mechanism} needs the Kafka option {name}." for name in login if not options.get(name)]
+    elif "sasl_plain_password" in options and "security_protocol" not in options:
+        problems.append("A Kafka password is used only with security_protocol SASL_SSL or SASL_PLAINTEXT. Set one.")
+    for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
+        if name in options and not os.access(options[name], os.R_OK):
+            # A key pasted in place of its path must not be repeated.
+            path = "its file" if "-----" in str(options[name]) else options[name]
+            problems.append(f"The Kafka option {name} takes the path of a PEM file, and {path} cannot be read.")
+    if problems:
+        raise SettingsError("\n".join(problems))
+    return options

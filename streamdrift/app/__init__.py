@@ -1,0 +1,1 @@
+"""Settings become objects: sources, references and monitors, wired together for the commands."""

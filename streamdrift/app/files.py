@@ -1,0 +1,47 @@
+"""Files that a command writes: checked before the work starts, and replaced whole or not at all."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from streamdrift.errors import ServiceError, SettingsError
+
+
+def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse outputs, given by their flags, that have no folder or would overwrite an input or each other."""
+    taken = {os.path.realpath(each): "an input" for each in inputs if each}
+    for flag, location in outputs.items():
+        if location is None or "://" in location or location == os.devnull:
+            continue
+        path = location if location == "-" else os.path.realpath(location)
+        if path in taken:
+            raise SettingsError(f"{flag} {location} would overwrite {taken[path]}. Choose another file.")
+        taken[path] = f"the output of {flag}"
+        if os.path.isdir(path):
+            raise SettingsError(f"{flag} {location} is a folder. Give the name of a file.")
+        if location != "-" and not os.path.isdir(os.path.dirname(path)):
+            raise SettingsError(f"{flag} {location} is in a folder that does not exist. Create the folder first.")
+
+
+def write_whole(location: str, text: str) -> None:
+    content = text.encode(errors="replace")
+    if location == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(content)
+        return
+    path = Path(os.path.realpath(location))
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        if os.path.exists(location) and not os.path.isfile(location):
+            Path(location).write_bytes(content)
+        else:
+            partial.write_bytes(content)
+            partial.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise ServiceError(
+            f"Cannot write {location}: {error.strerror}. Free some space, or choose another path."
+        ) from error

@@ -1,0 +1,93 @@
+"""A reference from a file, or fitted from raw data."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import stat
+from collections.abc import Iterable, Sequence
+
+from streamdrift_connectors import batches
+
+from streamdrift.app import sources
+from streamdrift.errors import SettingsError
+from streamdrift.options import FITTING, WINDOWING, Settings, names
+from streamdrift.options.table import OPTIONS
+from streamdrift.ports import Batch, Progress, no_progress
+from streamdrift.reference import Reference, is_reference, load_reference
+from streamdrift.runner.spool import Spool
+from streamdrift.settings import FitSettings
+
+logger = logging.getLogger(__name__)
+
+SUFFIX = ".sdref"
+
+
+def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_progress) -> Reference:
+    from streamdrift.fitting import fit_reference
+
+    chosen = sources.with_record_time(settings.fit, locations)
+    read = sources.pinned(settings.read, chosen)
+
+    def one_pass() -> Iterable[Batch]:
+        return batches(sources.records(locations, read, chosen))
+
+    if all(map(_repeatable, locations)):
+        return fit_reference(one_pass, chosen, settings.decision, settings.runtime, progress)
+    with contextlib.closing(Spool(one_pass())) as spool:
+        return fit_reference(lambda: spool, chosen, settings.decision, settings.runtime, progress)
+
+
+def is_fitted(location: str) -> bool:
+    """Whether this is, or is meant to be, a reference file. A damaged one must not be taken for data."""
+    return location.endswith(SUFFIX) or (os.path.isfile(location) and is_reference(location))
+
+
+def obtain(location: str, settings: Settings, progress: Progress = no_progress) -> Reference:
+    """What --reference names. For raw data, --since and --until are left out: they select from the monitored log."""
+    if is_fitted(location):
+        return load_reference(location, settings.runtime)
+    whole = dataclasses.replace(settings.read, since=None, until=None)
+    reference = fit([location], dataclasses.replace(settings, read=whole), progress)
+    for note in reference.notes:
+        logger.warning(note)
+    return reference
+
+
+def unheeded(reference: Reference, settings: Settings) -> str | None:
+    """A message naming the options that only a new fit can change, if any was given with another value."""
+    differing = [
+        OPTIONS[name].flag
+        for name in names(FITTING, WINDOWING)
+        if name in settings.given and name != "seed" and getattr(settings.fit, name) not in _as_fitted(reference, name)
+    ]
+    if not differing:
+        return None
+    return (
+        f"The reference was fitted with another value of {', '.join(differing)}, which only a new fit "
+        "can change. Run streamdrift fit again, or leave the option out."
+    )
+
+
+def check_label_join(fit: FitSettings, settings: Settings) -> None:
+    if settings.run.labels and (fit.id is None or fit.label is None):
+        raise SettingsError(
+            "--labels needs a reference that knows which column identifies a record and which holds its label. "
+            "Fit it with --id and --label, and with --probabilities or --prediction."
+        )
+
+
+def _as_fitted(reference: Reference, name: str) -> list[object]:
+    chosen = {"hop": [reference.hop], "window": [tuple(reference.windows)]}
+    return [getattr(reference.settings, name), *chosen.get(name, [])]
+
+
+def _repeatable(location: str) -> bool:
+    """A topic grows between two passes, and a pipe is empty after one."""
+    if location == "-" or sources.is_kafka(location):
+        return False
+    try:
+        mode = os.stat(location).st_mode
+    except OSError:
+        return True
+    return stat.S_ISREG(mode) or stat.S_ISDIR(mode)

@@ -1,0 +1,83 @@
+"""What `replay` does, apart from printing."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from streamdrift_connectors import batches, open_dead_letters, open_sink
+
+from streamdrift.app import references, sources
+from streamdrift.app.files import write_whole
+from streamdrift.app.labels import LabelLog
+from streamdrift.monitor import Monitor
+from streamdrift.options import Settings
+from streamdrift.ports import Progress, Source
+from streamdrift.reading import InOrder, Transformed
+from streamdrift.reference import Reference
+from streamdrift.results import Event, Snapshot
+from streamdrift.runner.replay import replay
+
+if TYPE_CHECKING:
+    from streamdrift.report import History
+
+logger = logging.getLogger(__name__)
+
+
+def replay_log(settings: Settings, reference: Reference, show: Callable[[Event], None], progress: Progress) -> Snapshot:
+    """Run the log of `settings.run.data` through a monitor, and write its events, dead letters and report."""
+    run = settings.run
+    references.check_label_join(reference.settings, settings)
+    source = _log(settings, reference)
+    labels = None
+    if run.labels:
+        labels = LabelLog(batches(sources.labels(run.labels, settings.read)), reference, settings.read.limits)
+    history: History | None = None
+    if run.report:
+        from streamdrift import report
+
+        history = report.History(reference)
+    with contextlib.ExitStack() as stack:
+        sink = dead_letters = None
+        if run.events:
+            sink = stack.enter_context(contextlib.closing(open_sink(run.events, settings.read)))
+        if run.dead_letters:
+            dead_letters = stack.enter_context(contextlib.closing(open_dead_letters(run.dead_letters, settings.read)))
+        # A topic that cannot be reached is found out now, and not after the whole log.
+        for output in filter(None, (sink, dead_letters)):
+            output.flush()
+        monitor = Monitor(
+            reference,
+            name=run.name,
+            **vars(settings.decision),
+            explain_every=run.explain_every,
+            on_look=history.look if history else None,
+            on_rejected=dead_letters.write if dead_letters else None,
+        )
+        ahead = not any(map(sources.is_kafka, run.data))
+        for event in replay(source, monitor, ahead=ahead, labels=labels, progress=progress):
+            if sink:
+                sink.write(event)
+            if history:
+                history.event(event)
+            show(event)
+        for output in filter(None, (sink, dead_letters)):
+            output.flush()
+    if labels and not labels.matched:
+        logger.warning(f'No label has the "{reference.schema.id}" of a record in the log, so none was used.')
+    if run.report and history:
+        write_whole(run.report, report.render_monitor(reference, monitor.snapshot(), history.frozen(), True))
+    return monitor.snapshot()
+
+
+def _log(settings: Settings, reference: Reference) -> Source:
+    run = settings.run
+    source = sources.records(run.data, settings.read, reference.settings)
+    # A topic is in order within each partition, which is all that the monitor asks.
+    if run.sort or not any(map(sources.is_kafka, run.data)):
+        source = InOrder(source, reference.schema, reference.lateness, run.sort)
+    for text in run.inject:
+        from streamdrift.shifts import Injection
+
+        source = Transformed(source, Injection.parse(text, settings.fit.seed, reference.schema))
+    return source

@@ -1,0 +1,85 @@
+"""The `streamdrift` command. Its modules import the engine only when a command runs, so `--help` is quick."""
+
+import contextlib
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from streamdrift.cli import check, compare, demo, explain, fit, inspect, replay, watch
+from streamdrift.cli.terminal import log_to_stderr, printable
+from streamdrift.errors import StreamdriftError
+
+_INTERRUPTED = 130
+_READER_LEFT = 141
+
+
+class _InGivenOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    "streamdrift",
+    cls=_InGivenOrder,
+    commands=[module.COMMAND for module in (fit, replay, watch, compare, explain, inspect, check, demo)],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="Exit status: 0 done; 1 drift, with --fail-on-drift; 2 wrong usage or settings; 3 input or service failed.",
+)
+@click.version_option(package_name="streamdrift", message="%(prog)s %(version)s")
+def group() -> None:
+    """Watch the records that reach a model, and say when their distribution changes.
+
+    Start with `streamdrift demo`. Then fit a reference, replay an old log against it, and watch the live stream.
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status. Status 1 means drift, so no failure may end with it."""
+    try:
+        with log_to_stderr(), group.make_context("streamdrift", list(arguments)) as context:
+            status = group.invoke(context)
+        sys.stdout.flush()
+        return int(status or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except StreamdriftError as error:
+        return _READER_LEFT if isinstance(error.__cause__, BrokenPipeError) else _fail(str(error), error.exit_status)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", _INTERRUPTED)
+    except BrokenPipeError:
+        return _READER_LEFT
+    except OSError as error:
+        return _fail(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", 3)
+    except MemoryError:
+        return _fail("Out of memory. Narrow the input with --since, --until, --where or --ignore.", 3)
+    except Exception:
+        traceback.print_exc()
+        return _fail("This is a fault in streamdrift. Please report it with the lines above.", 3)
+
+
+def main() -> NoReturn:
+    status = run(sys.argv[1:])
+    if status == _READER_LEFT:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if threading.active_count() > 1:
+        # All is saved by now. An orderly exit would wait for a classifier that still trains, or crash a blocked reader.
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError):
+                stream.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
+def _fail(message: str, status: int) -> int:
+    lines = [printable(line) for line in message.splitlines()]
+    click.echo("\n".join(lines) if len(lines) > 1 else f"Error: {''.join(lines)}", err=True)
+    return status

@@ -1,0 +1,24 @@
+"""`streamdrift check`."""
+
+import dataclasses
+
+from streamdrift.cli.command import Command, Request
+from streamdrift.cli.monitors import checked_monitors
+from streamdrift.cli.terminal import counted, say
+from streamdrift.errors import SettingsError
+
+
+def run(request: Request) -> int:
+    """List every problem in a configuration, without connecting.
+
+    It checks what watch needs: keys, values, environment variables, Kafka options, files and references.
+    """
+    paths = (*request.arguments, *filter(None, [request.config_path]))
+    if len(paths) != 1:
+        raise SettingsError("check takes one configuration file: streamdrift check CONFIG.yaml")
+    monitors = checked_monitors(dataclasses.replace(request, config_path=paths[0]), files_too=True)
+    say(f"{paths[0]} is valid, with {counted(len(monitors), 'monitor')}: {', '.join(monitors)}.")
+    return 0
+
+
+COMMAND = Command("check", run, "CONFIG.yaml", {"Options": ("name",)})

@@ -1,0 +1,83 @@
+"""`streamdrift inspect`."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from streamdrift.cli.command import Command, Request
+from streamdrift.cli.summaries import listed, outline
+from streamdrift.cli.terminal import counted, say, say_table
+from streamdrift.errors import SettingsError
+from streamdrift.spans import iso
+
+if TYPE_CHECKING:
+    from streamdrift.reference import Reference
+    from streamdrift.schema.fields import Field
+
+_LEVELS_SHOWN = 5
+
+
+def run(request: Request) -> int:
+    """Show what a reference monitors, and how small a change it sees."""
+    settings = request.settings()
+    paths = request.arguments or tuple(filter(None, [settings.run.reference]))
+    if len(paths) != 1:
+        raise SettingsError("inspect takes one reference: streamdrift inspect FILE.sdref")
+    from streamdrift.reference import load_reference
+
+    reference = load_reference(paths[0], settings.runtime)
+    if settings.run.json:
+        print(json.dumps(_facts(reference), allow_nan=False))
+        return 0
+    say(f"Reference {reference.id}", bold=True)
+    say_table([line for line in outline(reference) if line[0] not in ("Monitored", "Left out")], header=False)
+    sections = {
+        "Columns": [[field.name, field.type, _about(field)] for field in reference.schema.fields],
+        "Left out": [[name, reason] for name, reason in reference.schema.left_out.items()],
+        "Encoders": [[str(encoder.signal), encoder.describe()] for encoder in reference.encoders],
+        "Smallest change that is seen": [
+            [str(each.name), f"within {each.window}", each.change] for each in reference.sensitivity()
+        ],
+        "Notes": [[note] for note in reference.notes],
+    }
+    for title, rows in sections.items():
+        if rows:
+            say()
+            say(title, bold=True)
+            say_table(rows, header=False)
+    return 0
+
+
+def _about(field: "Field") -> str:
+    levels = counted(len(field.levels), "level") if field.type == "category" else ""
+    if levels and not field.private:
+        levels += f": {listed(field.levels, _LEVELS_SHOWN)}"
+    role = "" if field.role == "input" else field.role
+    return "; ".join(filter(None, [role, "private" * field.private, " x ".join(map(str, field.shape)), levels]))
+
+
+def _facts(reference: "Reference") -> dict[str, Any]:
+    decision, schema = reference.decision, reference.schema
+    return {
+        "id": reference.id,
+        "rows": reference.rows,
+        "period": reference.period and [iso(moment) for moment in reference.period],
+        "time": reference.settings.time,
+        "hop": str(reference.hop),
+        "windows": list(map(str, reference.windows)),
+        "season": reference.season,
+        "false_alarm_every": decision.false_alarm_every and str(decision.false_alarm_every),
+        "alpha": decision.alpha,
+        "min_effect": decision.min_effect,
+        "mute": decision.mute or (),
+        "columns": [{**vars(field), "levels": len(field.levels)} for field in schema.fields],
+        "left_out": dict(schema.left_out),
+        "encoders": [{**each.signal._asdict(), "description": each.describe()} for each in reference.encoders],
+        "sensitivity": [
+            {**each.name._asdict(), "window": str(each.window), "change": each.change}
+            for each in reference.sensitivity()
+        ],
+        "notes": list(reference.notes),
+    }
+
+
+COMMAND = Command("inspect", run, "FILE.sdref", {"Options": ("json", "name", "model", "limit")})

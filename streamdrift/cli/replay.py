@@ -1,0 +1,89 @@
+"""`streamdrift replay`."""
+
+import dataclasses
+import logging
+from typing import Any
+
+from streamdrift.app.files import check_outputs
+from streamdrift.cli.command import Command, Request
+from streamdrift.cli.summaries import Narrator
+from streamdrift.cli.terminal import show_progress
+from streamdrift.errors import SettingsError
+from streamdrift.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
+from streamdrift.results import Event, Snapshot
+
+logger = logging.getLogger(__name__)
+
+
+def run(request: Request) -> int:
+    """Read a log to its end, and say what a monitor would have said.
+
+    DATA is a file, a folder, a glob, - for standard input, or kafka://HOST:PORT/TOPIC. For example:
+
+    \b
+      streamdrift replay logs/ --reference orders.sdref --report report.html
+    """
+    settings = request.settings(_from_a_monitor)
+    chosen = dataclasses.replace(settings.run, data=request.arguments or settings.run.data)
+    settings = dataclasses.replace(settings, run=chosen)
+    if not chosen.data:
+        raise SettingsError("replay needs a log to read: streamdrift replay DATA... --reference FILE")
+    if chosen.reference is None:
+        raise SettingsError("replay needs --reference: a file from streamdrift fit, or raw data to fit on the spot.")
+    outputs = {"--events": chosen.events, "--dead-letters": chosen.dead_letters, "--report": chosen.report}
+    check_outputs(outputs, [*chosen.data, chosen.reference, chosen.labels, request.config_path])
+    from streamdrift.app import references
+    from streamdrift.app.replaying import replay_log
+
+    narrate = None if "-" in outputs.values() else Narrator()
+
+    def show(event: Event) -> None:
+        if event.event == "notice":
+            logger.warning(event.details["message"])
+        elif narrate:
+            narrate(event)
+
+    with show_progress() as progress:
+        reference = references.obtain(chosen.reference, settings, progress)
+        if problem := references.unheeded(reference, settings):
+            raise SettingsError(problem)
+        snapshot = replay_log(settings, reference, show, progress)
+    if rejected := {reason: count for reason, count in snapshot.rejected.items() if count}:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())
+        advice = "" if chosen.dead_letters else " Add --dead-letters FILE to see them."
+        logger.warning(f"Records were set aside: {reasons}.{advice}")
+    if doubt := _doubt(snapshot, str(reference.windows[0])):
+        logger.warning(doubt)
+    return int(chosen.fail_on_drift and snapshot.incidents > 0)
+
+
+def _doubt(snapshot: Snapshot, window: str) -> str | None:
+    """Why "no incidents" would not mean "no drift"."""
+    if not snapshot.rows:
+        return "The log has no usable records, so nothing was tested. Check its path, --since, --until and --where."
+    if not snapshot.windows:
+        return f"The log is too short to test: the shortest window is {window}. Use streamdrift compare on it."
+    return None
+
+
+def _from_a_monitor(options: dict[str, Any]) -> dict[str, Any]:
+    """A live monitor's configuration can be replayed, but its own outputs must not be written over."""
+    if "source" not in options:
+        return options
+    return {"data": (options["source"],)} | {k: v for k, v in options.items() if k not in ("events", "dead_letters")}
+
+
+COMMAND = Command(
+    "replay",
+    run,
+    "DATA... --reference FILE",
+    {
+        "Running": (
+            *("reference", "name", "events", "dead_letters", "report", "fail_on_drift"),
+            *("labels", "explain_every", "sort", "inject", *names(ENCODING)),
+        ),
+        "Deciding": names(DECIDING),
+        "Reading": names(READING),
+        "Fitting, when --reference is raw data": names(FITTING, WINDOWING),
+    },
+)

@@ -1,0 +1,124 @@
+"""Results on standard output; progress and logs on standard error."""
+
+import contextlib
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from streamdrift.ports import Progress
+
+logger = logging.getLogger(__name__)
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PROGRESS_LINE_SECONDS = 10
+_WIDEST_PADDED_CELL = 48
+
+
+def printable(text: str) -> str:
+    """Column names and values come from the data, and must not move the cursor or forge a line."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(text: str = "", **style: Any) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
+    click.echo(click.style(line, **style) if style else line, file=sys.stdout)
+
+
+def say_table(rows: Sequence[Sequence[str]], *, header: bool = True, indent: int = 2) -> None:
+    """Aligned columns that are never cut or wrapped, so that `grep` finds every name."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _WIDEST_PADDED_CELL) for column in zip(*cells, strict=True)]
+    for index, row in enumerate(cells):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        say(" " * indent + line.rstrip(), dim=header and index == 0)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class _Stderr(logging.Handler):
+    stamped = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ ", time.gmtime(record.created)) if self.stamped else ""
+        level = f"{record.levelname.title()}: " if record.levelno > logging.INFO else ""
+        lines = [stamp + level + printable(record.getMessage())]
+        if record.exc_info:
+            lines.append(logging.Formatter().formatException(record.exc_info))
+        # Looked up each time, because a progress bar stands in for it while it is shown.
+        with contextlib.suppress(OSError):
+            sys.stderr.write("\n".join(lines) + "\n")
+
+
+@contextlib.contextmanager
+def log_to_stderr() -> Iterator[None]:
+    handler, loggers = _Stderr(), [logging.getLogger(name) for name in ("streamdrift", "streamdrift_connectors")]
+    levels = [each.level for each in loggers]
+    for each in loggers:
+        each.addHandler(handler)
+        each.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        for each, level in zip(loggers, levels, strict=True):
+            each.removeHandler(handler)
+            each.setLevel(level)
+
+
+def stamp_logs() -> None:
+    """Start each line with its time, for a process that runs long."""
+    for handler in logging.getLogger("streamdrift").handlers:
+        if isinstance(handler, _Stderr):
+            handler.stamped = True
+
+
+@contextlib.contextmanager
+def show_progress() -> Iterator["Progress"]:
+    """A bar on a terminal. Elsewhere, a line now and then, so that quick work prints none."""
+    if not sys.stderr.isatty():
+        yield progress_lines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        tasks = {"": bar.add_task("Starting", total=None)}
+
+        def update(step: str, done: int, total: int | None) -> None:
+            if step not in tasks:
+                bar.remove_task(tasks.popitem()[1])
+                tasks[step] = bar.add_task(step, total=total)
+            bar.update(tasks[step], description=_step(step, done, total), completed=done, total=total)
+
+        yield update
+
+
+def progress_lines() -> "Progress":
+    last = time.monotonic()
+
+    def update(step: str, done: int, total: int | None) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _PROGRESS_LINE_SECONDS:
+            last = time.monotonic()
+            logger.info(_step(step, done, total))
+
+    return update
+
+
+def _step(step: str, done: int, total: int | None) -> str:
+    amount = f": {done:,} of {total:,}" if total else f": {done:,}" if done else ""
+    return printable(step[:1].upper() + step[1:]) + amount

@@ -1,0 +1,74 @@
+"""`streamdrift watch`."""
+
+import dataclasses
+import logging
+import queue
+import signal
+import threading
+from collections.abc import Callable
+
+from streamdrift.cli.command import Command, Request
+from streamdrift.cli.monitors import checked_monitors
+from streamdrift.cli.summaries import Narrator
+from streamdrift.cli.terminal import stamp_logs
+from streamdrift.errors import SettingsError
+from streamdrift.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
+from streamdrift.results import Event
+
+logger = logging.getLogger(__name__)
+
+
+def run(request: Request) -> int:
+    """Follow a topic or a growing file, and serve metrics.
+
+    SOURCE is a file, a folder, a glob, - for standard input, or kafka://HOST:PORT/TOPIC. SIGTERM saves and stops.
+    SIGHUP reads the reference and the configuration again. For example:
+
+    \b
+      streamdrift watch kafka://localhost:9092/orders --reference orders.sdref --state state/
+      streamdrift watch --config monitors.yaml
+    """
+    if len(request.arguments) > 1:
+        raise SettingsError("watch takes one source. Put a glob in quotes, or list several monitors in --config FILE.")
+    if request.arguments:
+        request = dataclasses.replace(request, flags={**request.flags, "source": request.arguments[0]})
+    # A simple queue is the one thing that a signal handler can safely use.
+    inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _: inbox.put(received))
+    stamp_logs()
+    monitors = checked_monitors(request)
+    from streamdrift.app.watching import Watch
+
+    narrated = all("-" not in (each.run.events, each.run.dead_letters) for each in monitors.values())
+    printing = threading.Lock()
+
+    def show(name: str) -> Callable[[Event], None]:
+        narrate = Narrator(f"{name}: ")
+
+        def one(event: Event) -> None:
+            if event.event == "notice":
+                logger.warning(f"{name}: {event.details['message']}")
+            elif narrated:
+                with printing:
+                    narrate(event)
+
+        return one
+
+    return Watch(monitors, lambda: checked_monitors(request), show, inbox).run()
+
+
+COMMAND = Command(
+    "watch",
+    run,
+    "SOURCE --reference FILE",
+    {
+        "Running": (
+            *("reference", "learn", "name", "listen", "state", "start", "events", "dead_letters", "labels"),
+            *("explain_every", "idle_after", "show_records", *names(ENCODING)),
+        ),
+        "Deciding": names(DECIDING),
+        "Reading": names(READING),
+        "Fitting, with --learn or when --reference is raw data": names(FITTING, WINDOWING),
+    },
+)

@@ -1,0 +1,178 @@
+"""What a live stream is fed to: a learner until there is a reference, and a monitor from then on."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+from streamdrift.errors import InputError, SettingsError
+from streamdrift.exporter import Pace
+from streamdrift.monitor import Monitor
+from streamdrift.ports import Batch, Health, Rejection, Source, State
+from streamdrift.reference import Reference
+from streamdrift.report import History, render_monitor
+from streamdrift.results import Event, Snapshot, opaque_id
+from streamdrift.runner.learning import Learner
+from streamdrift.runner.pacing import feed
+from streamdrift.settings import Decision
+from streamdrift.spans import Span
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a reload can change. `reference` is None while there is one to learn."""
+
+    reference: Reference | None
+    decision: Decision = Decision()  # noqa: RUF009 (a Decision is frozen)
+    explain_every: Span | None = None
+    show_records: bool = False
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """How to get by without a reference. `fit` also stores what it returns, and may take minutes."""
+
+    learner: Learner
+    fit: Callable[[Sequence[Batch]], Reference]
+
+
+class Engine:
+    """One thread drives it. Any other may call `page`."""
+
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        lesson: Lesson | None = None,
+        executor: Executor | None = None,
+        on_rejected: Callable[[Rejection], None] = lambda rejection: None,
+    ) -> None:
+        self.name = name
+        self.plan = plan
+        self.pace = Pace()
+        self._lesson = lesson
+        self._executor = executor
+        self._on_rejected = on_rejected
+        self._monitor: Monitor | None = None
+        self._history: History | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def learner(self) -> Learner | None:
+        """The learner, for as long as there is no monitor."""
+        return self._lesson.learner if self._lesson and self._monitor is None else None
+
+    def start(self, state: State | None, chunks: Sequence[bytes] = ()) -> list[Event]:
+        """Begin afresh, or from what `state` once gave and the chunks stored with it."""
+        state = state or {}
+        if self._lesson and state.get("learner"):
+            self._lesson.learner.restore(state["learner"], chunks)
+        if self.plan.reference is None:
+            if state.get("monitor"):
+                raise InputError(
+                    f'Monitor "{self.name}" has already run with a reference, which is now missing. '
+                    "Put it back, or use another --state to learn anew."
+                )
+            return []
+        return self._adopt(self.plan, self.plan.reference, state.get("monitor"), state.get("history"))
+
+    def reload(self, plan: Plan) -> list[Event]:
+        """Change nothing if the plan cannot be followed."""
+        reference = plan.reference or self.plan.reference
+        if reference is None:
+            self.plan = plan
+            return []
+        state = self.state()
+        return self._adopt(plan, reference, state.get("monitor"), state.get("history"))
+
+    def update(self, source: Source, batch: Batch, health: Health, idle: set[int]) -> list[Event]:
+        if self._monitor:
+            with self._lock:
+                return self._noted([*feed(self._monitor, source, batch, health, idle), *self._monitor.poll()])
+        assert self._lesson is not None, "there is neither a reference nor a way to learn one"
+        for rejection in batch.rejected:
+            self._on_rejected(rejection)
+        self._lesson.learner.add(batch, set(health.lag) - idle, time.time_ns() // 1000)
+        return [
+            Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=vars(each))
+            for each in batch.notices
+        ]
+
+    def add_labels(self, batch: Batch) -> list[Event]:
+        with self._lock:
+            return self._noted(list(self._monitor.add_labels(batch) or ()) if self._monitor else [])
+
+    def graduate(self) -> list[Event]:
+        """Fit what the learner has collected, and start to monitor. If it cannot be fitted, learning goes on."""
+        assert self._lesson is not None
+        learner = self._lesson.learner
+        thinned = f", of which one in {learner.stride} was kept" if learner.stride > 1 else ""
+        logger.info(f"{self.name}: fitting a reference on {learner.rows:,} records{thinned}.")
+        try:
+            reference = self._lesson.fit(learner.batches)
+        except InputError as error:
+            logger.warning(f"{self.name}: no reference yet, so learning goes on. {error}")
+            learner.extend()
+            return []
+        except SettingsError as error:
+            raise SettingsError(f"{error} What was collected is kept in the state, if there is one.") from error
+        return self._adopt(self.plan, reference, None, None)
+
+    def finish(self, *, ended: bool) -> list[Event]:
+        """The last events, up to the summary. Only the end of the input closes the last pane."""
+        if self.learner:
+            return [self.learner.summary(self.name)]
+        assert self._monitor is not None
+        with self._lock:
+            return self._noted(self._monitor.finish() if ended else [*self._monitor.poll(), self._monitor.summary()])
+
+    def snapshot(self) -> Snapshot:
+        if self._monitor:
+            return self._monitor.snapshot()
+        return self.learner.snapshot(self.name) if self.learner else Snapshot(self.name)
+
+    def state(self) -> State:
+        if self._monitor and self._history:
+            return {"monitor": self._monitor.state(), "history": self._history.state()}
+        return {"learner": self.learner and self.learner.state()}
+
+    def page(self) -> str | None:
+        with self._lock:
+            if self._monitor is None or self._history is None:
+                return None
+            parts = self._monitor.reference, self._monitor.snapshot(), self._history.frozen()
+        return render_monitor(*parts, self.plan.show_records)
+
+    def _adopt(self, plan: Plan, reference: Reference, state: State | None, past: State | None) -> list[Event]:
+        history = History(reference)
+        monitor = Monitor(
+            reference,
+            name=self.name,
+            **vars(plan.decision),
+            explain_every=plan.explain_every,
+            executor=self._executor,
+            on_look=history.look,
+            on_rejected=self._on_rejected,
+        )
+        if past:
+            history.restore(past)
+        events = monitor.restore(state) if state else []
+        learner = self.learner
+        with self._lock:
+            self._monitor, self._history, self._lesson = monitor, history, None
+            self.plan = Plan(reference, plan.decision, plan.explain_every, plan.show_records)
+            self.pace = Pace.of(reference)
+            if learner and learner.rest:
+                monitor.expect(learner.partitions)
+                events += monitor.update(learner.rest)
+            return self._noted(events)
+
+    def _noted(self, events: list[Event]) -> list[Event]:
+        if self._history:
+            for event in events:
+                self._history.event(event)
+        return events

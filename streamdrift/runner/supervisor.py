@@ -1,0 +1,85 @@
+"""Several monitors in one process, each on a thread of its own, so that one that fails leaves the others running."""
+
+import dataclasses
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from streamdrift.errors import StreamdriftError
+from streamdrift.exporter import Status
+from streamdrift.ports import Health
+from streamdrift.results import Snapshot
+from streamdrift.runner.watcher import Watcher
+
+logger = logging.getLogger(__name__)
+
+
+class Post:
+    """A thread that builds a watcher and runs it. `on_end` is called on that thread, after `failure` is set."""
+
+    def __init__(self, name: str, build: AbstractContextManager[Watcher], on_end: Callable[["Post"], None]) -> None:
+        self.name = name
+        self.watcher: Watcher | None = None
+        self.failure: Exception | None = None
+        self.ended = False
+        self.stop = threading.Event()
+        self.thread = threading.Thread(target=self._run, args=(build, on_end), name=f"monitor-{name}", daemon=True)
+
+    @property
+    def status(self) -> Status:
+        status = self.watcher.status if self.watcher else Status(Snapshot(self.name), Health(False, {}), ready=False)
+        return dataclasses.replace(status, failed=True) if self.failure else status
+
+    def _run(self, build: AbstractContextManager[Watcher], on_end: Callable[["Post"], None]) -> None:
+        try:
+            with build as self.watcher:
+                self.watcher.run(self.stop)
+        except Exception as error:
+            self.failure = error
+        self.ended = True
+        on_end(self)
+
+
+class Supervisor:
+    def __init__(self, on_end: Callable[[Post], None]) -> None:
+        # Replaced and never changed, because the server's threads read it.
+        self.posts: dict[str, Post] = {}
+        self._on_end = on_end
+
+    def start(self, name: str, build: AbstractContextManager[Watcher]) -> None:
+        post = Post(name, build, self._on_end)
+        self.posts = {**self.posts, name: post}
+        post.thread.start()
+
+    def retire(self, name: str) -> None:
+        """Stop a monitor, wait for it, and drop its metrics."""
+        post = self.posts[name]
+        post.stop.set()
+        post.thread.join()
+        self.posts = {key: each for key, each in self.posts.items() if key != name}
+
+    def statuses(self) -> list[Status]:
+        return [post.status for post in self.posts.values()]
+
+    def page(self, name: str) -> str | None:
+        post = self.posts.get(name)
+        # A report that says "no drift" would mislead while the plain list of troubles has something to say.
+        if post is None or post.watcher is None or post.failure:
+            return None
+        return post.watcher.engine.page()
+
+    def stop(self, timeout_seconds: float) -> list[Post]:
+        """Ask all to save and stop. Returns those that did not in time; their last checkpoints stand."""
+        deadline = time.monotonic() + timeout_seconds
+        for post in self.posts.values():
+            post.stop.set()
+        for post in self.posts.values():
+            post.thread.join(max(deadline - time.monotonic(), 0))
+        return [post for post in self.posts.values() if not post.ended]
+
+
+def log_failure(post: Post) -> None:
+    unexpected = None if isinstance(post.failure, StreamdriftError) else post.failure
+    logger.error(f"{post.name}: this monitor has stopped. {post.failure}", exc_info=unexpected)
