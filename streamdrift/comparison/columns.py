@@ -57,7 +57,7 @@ def _numbers(name: SignalName, a: NDArray[Any], b: NDArray[Any], with_tails: boo
 
 def _levels(field: Field, first: Column, second: Column, seed: int) -> Iterator[Finding]:
     a, b = _counts(field, first, second)
-    settled = np.count_nonzero(a + b) < 2
+    settled = bool(np.count_nonzero(a + b) < 2)
     variation = float(np.abs(a / a.sum() - b / b.sum()).sum() / 2)
     yield Finding(SignalName(field.name, "distribution"), chi2_test(a, b, seed=seed).pvalue, variation, None, settled)
     if field.type == "category":

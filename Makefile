@@ -1,0 +1,56 @@
+# Every target makes or updates its own environment in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+PYTEST_ARGS ?= -n auto --maxprocesses 4 --dist loadfile
+
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo demo-images test lint format wheel constraints clean
+
+demo: $(VENV)/.base
+	$(BIN)/streamdrift demo
+
+demo-images: $(VENV)/.torch
+	$(BIN)/streamdrift demo images
+
+test: $(VENV)/.dev
+	PATH="$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_ARGS) tests --doctest-modules streamdrift connectors
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+wheel: $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+
+# Pins what the environment holds now. Upgrade in it, and run the tests, first.
+constraints: $(VENV)/.dev
+	$(BIN)/python -m pip list --format freeze --exclude streamdrift --exclude pip --exclude setuptools > constraints.txt
+
+clean:
+	rm -rf $(VENV) build dist .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streamdrift needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/.torch: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing torch, which is several gigabytes on Linux."
+	$(INSTALL) -e ".[torch]"
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing the test tools and the extras. torch is several gigabytes on Linux."
+	$(INSTALL) -e ".[dev,transformers,confluent]"
+	touch $@
