@@ -1,0 +1,234 @@
+"""The reference, replayed through the monitor's windows in its own order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.calibration.choice import choose_probes
+from streamdrift.calibration.deviations import Deviations, damped, deviations, running_sums
+from streamdrift.calibration.probes import Probes
+from streamdrift.calibration.seasons import Seasons, fit_seasons
+from streamdrift.calibration.tails import Tails, fit_tails
+from streamdrift.ports import Progress, State, no_progress
+from streamdrift.results import SignalName
+from streamdrift.spans import Span
+from streamdrift.windows.layout import Layout
+from streamdrift.windows.panes import Panes
+
+# Signals share the budget by family, so that a noisy family cannot raise the thresholds of the others.
+_FAMILY = {"distribution": 0, "model": 0, "joint": 1}
+_QUALITY = 2
+_FAMILY_SHARES = np.array([0.6, 0.25, 0.15])
+# What overlap between probes may give back of a plain Bonferroni correction. Gaps and stuck values get nothing back:
+# most never occur in the reference, which therefore says nothing of their overlap.
+_LARGEST_REFUND = np.log([5.0, 5.0, 1.0])
+_STRETCHES, _CLUSTERS = 64, 8
+_CHUNK_VALUES = 100_000
+
+
+class Episode(NamedTuple):
+    """A stretch of the reference, as places among its panes, and how surprising the rest of the reference finds it."""
+
+    first: int
+    last: int
+    probe: int
+    surprise: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """All that a decision needs from the reference. `wander`, `usual_rows` and `tails` have an axis for `windows`.
+
+    A probe's surprise is minus the log of its rate of crossings, divided by its `weights`. The whole of a family
+    passes a surprise s at exp(-(s - offset) / slope) per look, and never less often than Bonferroni's bound, less the
+    largest refund, would have it.
+    """
+
+    windows: tuple[int, ...]
+    probes: Probes
+    untested: Mapping[SignalName, str]
+    seasons: Seasons
+    totals: NDArray[np.float64]
+    looks: int
+    fill: float
+    rows_per_look: float
+    wander: NDArray[np.float32]
+    usual_rows: NDArray[np.float32]
+    tails: Tails
+    offset: NDArray[np.float64]
+    slope: NDArray[np.float64]
+
+    def surprise_for(self, rate: float) -> NDArray[np.float64]:
+        """For each probe, the surprise that keeps the whole monitor to `rate` false incidents a look."""
+        family = families(self.probes)
+        wanted = -np.log(rate * _shares(family))
+        return np.maximum(self.offset + self.slope * wanted, self._bonferroni + wanted)[family]
+
+    def rate_for(self, surprise: NDArray[np.float64], chosen: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The inverse of `surprise_for`, for some probes."""
+        everyone = families(self.probes)
+        family = everyone[chosen]
+        logs = np.minimum((surprise - self.offset[family]) / self.slope[family], surprise - self._bonferroni[family])
+        rate: NDArray[np.float64] = np.exp(-np.clip(logs, -50, 690)) / _shares(everyone)[family]
+        return rate
+
+    @property
+    def _bonferroni(self) -> NDArray[np.float64]:
+        bound: NDArray[np.float64] = np.log(2 * len(self.windows)) - _LARGEST_REFUND
+        return bound
+
+    def state(self) -> State:
+        return dict(vars(self)) | {
+            "probes": self.probes.state(),
+            "untested": list(self.untested.items()),
+            "seasons": self.seasons.state(),
+            "tails": vars(self.tails),
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Calibration":
+        parts = {
+            "windows": tuple(state["windows"]),
+            "probes": Probes.from_state(state["probes"]),
+            "untested": {SignalName(*name): reason for name, reason in state["untested"]},
+            "seasons": Seasons.from_state(state["seasons"]),
+            "tails": Tails(**state["tails"]),
+        }
+        return cls(**{**state, **parts})
+
+
+def families(probes: Probes) -> NDArray[np.int64]:
+    return np.array([_FAMILY.get(name.kind, _QUALITY) for name in probes.names], np.int64)[probes.signal]
+
+
+def weights(probes: Probes) -> NDArray[np.float64]:
+    """Each probe's part of its family's share: signals have equal parts. A probe that is not tested has almost none."""
+    family = families(probes)
+    parts: NDArray[np.float64] = probes.weight / np.bincount(family, probes.weight)[family]
+    return np.maximum(parts, 1e-30)
+
+
+def _shares(family: NDArray[np.int64]) -> NDArray[np.float64]:
+    shares: NDArray[np.float64] = _FAMILY_SHARES / _FAMILY_SHARES[np.unique(family)].sum()
+    return shares
+
+
+def calibrate(
+    layout: Layout, panes: Panes, windows: Sequence[int], hop: Span, timezone: str, progress: Progress = no_progress
+) -> tuple[Calibration, list[Episode], NDArray[np.float64]]:
+    """Also returns the most surprising episodes, and the running sums of the probes' terms, for a review."""
+    probes, untested = choose_probes(layout, panes)
+    above, below = probes.ratios(layout, panes)
+    seasons, held_out = fit_seasons(probes, panes.index, above, below, hop, timezone)
+    held_out *= below
+    running = running_sums(np.stack([above, below, held_out], axis=1))
+    del above, below, held_out
+    # A long hole, such as a stretch that was left out, is closed up.
+    steps = np.diff(panes.index, prepend=panes.index[0] - 1)
+    index = np.cumsum(np.where(steps > max(len(panes) // 8, 64), 1, steps))
+    span, family, log_weights = int(index[-1]), families(probes), np.log(weights(probes))
+    fitted, episodes = [], []
+    for done, window in enumerate(windows):
+        progress("Calibrating", done, len(windows))
+        # A window too long for the reference takes the law of the longest that fits, which wanders at least as much.
+        window = min(window, max(span // 4, 1))
+        stride = max(1, window // 8)
+        ends = np.flatnonzero(index >= window)[::stride] + 1
+        starts = np.searchsorted(index, index[ends - 1] - window, "right")
+        plain, scores, wander, usual_rows = _scores(probes, running, starts, ends, window / span)
+        tails, peaks = fit_tails(plain, scores, window, stride)
+        fitted.append((wander, usual_rows, tails))
+        surprise = peaks.surprise + log_weights
+        # The first half of the peaks are downward.
+        surprise[: len(surprise) // 2, probes.upward] = -np.inf
+        for number in range(len(_FAMILY_SHARES)):
+            own = np.where(family == number, surprise, -np.inf).ravel()
+            for flat in np.argsort(-own)[:200].tolist():
+                if own[flat] > -20:
+                    place = peaks.place.flat[flat]
+                    episodes.append(Episode(int(starts[place]), int(ends[place]) - 1, flat % len(probes), own[flat]))
+    progress("Calibrating", len(windows), len(windows))
+    clusters = [
+        _separate([episode for episode in episodes if family[episode.probe] == number], len(panes))
+        for number in range(len(_FAMILY_SHARES))
+    ]
+    offset, slope = np.array([_extrapolate(found, len(panes)) for found in clusters]).T
+    wanders, usual, laws = zip(*fitted, strict=True)
+    stacked = {name: np.stack([vars(law)[name] for law in laws], axis=-2).astype(np.float32) for name in vars(laws[0])}
+    calibration = Calibration(
+        tuple(windows),
+        probes,
+        untested,
+        seasons,
+        panes.sums.sum(axis=0, dtype=np.float64),
+        len(panes),
+        len(panes) / span,
+        float(panes.rows.mean()),
+        np.stack(wanders),
+        np.stack(usual),
+        Tails(**stacked),
+        offset.copy(),
+        slope.copy(),
+    )
+    return calibration, [episode for found in clusters for episode in found], running
+
+
+def _scores(
+    probes: Probes, running: NDArray[np.float64], starts: NDArray[np.intp], ends: NDArray[np.intp], share: float
+) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
+    """The plain and damped scores of these windows as a later one would show them, the wander and the usual rows."""
+    size, plain, rows = np.empty((3, len(ends), len(probes)), np.float32)
+    step = max(1, _CHUNK_VALUES // len(probes))
+    for first in range(0, len(ends), step):
+        part = slice(first, first + step)
+        size[part], plain[part], rows[part], _ = deviations(
+            probes, running[ends[part]] - running[starts[part]], own_error=False
+        )
+    # A window that is `share` of the reference pulls the mean toward itself. A later one does not, and instead adds the
+    # mean's error to its own: for sampling noise `deviations` allows for that, and for wander it is done here.
+    size /= np.sqrt(1 - min(share, 0.5))
+    plain /= np.sqrt(1 - min(share, 0.5))
+    usual_rows = np.median(rows[:: max(1, len(rows) // 256)], axis=0).astype(np.float32)
+    thin = np.maximum(usual_rows / np.maximum(rows, 1), 1)
+    # Where the continuity correction leaves no score, the size is all sampling noise.
+    excess = size**2 * (1 - 1 / np.maximum(plain**2, 1e-12))
+    excess[np.abs(plain) < 1e-3] = 0
+    noise = np.median(size**2 / np.maximum(plain**2, 1e-12), axis=0)
+    excess = np.maximum(excess, -4 * noise)
+    wander = ((excess / thin).sum(axis=0) / np.maximum((rows > 0).sum(axis=0), 1)).clip(0).astype(np.float32)
+    scores = np.empty_like(plain)
+    for first in range(0, len(ends), step):
+        part = slice(first, first + step)
+        found = Deviations(size[part].astype(np.float64), plain[part].astype(np.float64), rows[part], rows[part])
+        scores[part] = damped(found, wander, usual_rows)
+    return plain, scores, (wander * (1 + share)).astype(np.float32), usual_rows
+
+
+def _separate(episodes: list[Episode], looks: int) -> list[Episode]:
+    """The strongest episodes that would have been separate incidents, strongest first."""
+    apart = max(1, looks // _STRETCHES)
+    kept: list[Episode] = []
+    for episode in sorted(episodes, key=lambda episode: -episode.surprise):
+        if all(episode.first > other.last + apart or episode.last < other.first - apart for other in kept):
+            kept.append(episode)
+            if len(kept) > _CLUSTERS:
+                break
+    return kept
+
+
+def _extrapolate(clusters: list[Episode], looks: int) -> tuple[float, float]:
+    """The offset and slope of an exponential tail through the strongest clusters.
+
+    The slope is 1 if the probes' own laws are right, and is drawn toward that. One wild episode counts for little.
+    """
+    if len(clusters) < 3:
+        return -np.inf, 1.0
+    surprise = np.array([cluster.surprise for cluster in clusters])
+    excess = np.minimum(surprise[:-1] - surprise[-1], 6)
+    slope = max(1.0, float(excess.sum() + _CLUSTERS) / (len(excess) + _CLUSTERS))
+    # The line goes through the middle of the clusters, where the j-th strongest is passed j times in the reference.
+    ranks = np.arange(1, len(surprise) + 1) - 0.4
+    return float(np.median(surprise + slope * np.log(ranks / looks))), slope

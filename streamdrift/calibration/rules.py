@@ -1,0 +1,109 @@
+"""From the sums over windows to the strength of each probe: 1 where it opens an incident."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.calibration.deviations import Deviations, damped, deviations
+from streamdrift.calibration.probes import Kind, Probes
+from streamdrift.calibration.replay import Calibration, weights
+from streamdrift.calibration.tails import Tails, looks_per_crossing
+from streamdrift.windows.layout import Layout
+from streamdrift.windows.panes import Panes
+
+DEFAULT_MIN_EFFECT = 0.03
+# Calibration aims below the budget, so that it holds for most references and not only on average.
+_AIM = 0.6
+
+
+class Rule(Protocol):
+    """A way to decide. It holds no state of the stream."""
+
+    def terms(self, panes: Panes) -> NDArray[np.float64]:
+        """What is added up over a window, (panes, terms). It begins with the three sums of every probe."""
+
+    def strength(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From sums (looks, windows, terms) to (looks, windows, probes), with the sign of the deviation."""
+
+    def pvalues(
+        self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]
+    ) -> NDArray[np.float64]:
+        """From the sums of one look, the adjusted p-value of each chosen probe in its window."""
+
+    def effects(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From the sums of one look, (windows, signals)."""
+
+
+def probe_sums(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    return sums[..., : 3 * len(probes)].reshape(*sums.shape[:-1], 3, len(probes))
+
+
+class BudgetRule:
+    """One false incident in `budget_looks` looks, over all signals and windows."""
+
+    def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
+        self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
+        self._min_effect = min_effect
+        self._looks = looks_per_crossing(np.array(calibration.windows))[:, None]
+        self._weights = weights(self._probes)
+        self.level = min(_AIM / budget_looks, 0.25)
+        rate = self._weights * np.exp(-calibration.surprise_for(self.level))
+        self._plain, (self._down, self._up) = calibration.tails.heights(rate, self._looks)
+
+    def terms(self, panes: Panes) -> NDArray[np.float64]:
+        above, below = self._probes.ratios(self._layout, panes)
+        return np.hstack([above, below, below * self._calibration.seasons.expected(self._probes, panes.index)])
+
+    def strength(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        found = beyond_tolerance(self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect)
+        z = damped(found, self._calibration.wander, self._calibration.usual_rows)
+        strength = np.minimum(np.abs(found.z) / self._plain, np.abs(z) / np.where(z > 0, self._up, self._down))
+        return signed(self._probes, found, strength, self._min_effect)
+
+    def pvalues(
+        self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]
+    ) -> NDArray[np.float64]:
+        calibration, at = self._calibration, (windows, chosen)
+        found = beyond_tolerance(self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect)
+        z = damped(found, calibration.wander, calibration.usual_rows)[at]
+        side = (z > 0).astype(np.intp)
+        laws = (law[at] if law.ndim == 2 else law[side, windows, chosen] for law in vars(calibration.tails).values())
+        surprise = Tails(*laws).surprise(np.abs(found.z[at]), np.abs(z), self._looks[windows, 0])
+        rates = calibration.rate_for(surprise + np.log(self._weights[chosen]), chosen)
+        return np.where(self._probes.upward[chosen] & (z <= 0), 1.0, np.minimum(rates, 1.0))
+
+    def effects(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        return signal_effects(self._probes, probe_sums(self._probes, sums))
+
+
+def beyond_tolerance(probes: Probes, found: Deviations, min_effect: float) -> Deviations:
+    """Test against a band of a third of the minimum effect, so that a trifling change does not use up the budget."""
+    tolerance = min_effect / 3 * np.where(probes.kind <= Kind.FLAT, 4.0, 2.5) * (probes.kind != Kind.POOL)
+    kept = np.maximum(1 - tolerance / (np.abs(found.size) + 1e-300), 0)
+    return Deviations(found.size * kept, found.z * kept, found.rows, found.effect)
+
+
+def signed(probes: Probes, found: Deviations, strength: NDArray[np.float64], min_effect: float) -> NDArray[np.float64]:
+    """Hold back a strength whose effect is too small, and give it the deviation's sign."""
+    if min_effect:
+        # However rare a share is, it matters if it has doubled, provided that the reference knows it well.
+        known = (probes.kind <= Kind.GAP) & (np.minimum(probes.mean, 1 - probes.mean) * probes.rows >= 20)
+        worth = np.maximum(found.effect / min_effect, np.abs(found.size) * (known / np.log(2)))
+        # A large effect leaves the strength whole, and one near the minimum cannot flap.
+        strength = np.minimum(strength, worth * np.maximum(worth, 1))
+    tested = probes.weight > 0
+    result: NDArray[np.float64] = np.where(found.z > 0, strength * tested, -strength * (tested & ~probes.upward))
+    return result
+
+
+def signal_effects(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The largest gap in a share, half the sum of the gaps for levels, and half the change for a correlation."""
+    gaps = np.abs(sums[..., 0, :] - sums[..., 2, :]) / np.maximum(sums[..., 1, :], 1)
+    starts, kind = probes.bounds[:-1], probes.kind
+    direct = np.isin(kind, (Kind.CUT, Kind.LEVEL, Kind.GAP, Kind.FLAT)) + 0.5 * (kind == Kind.PAIR)
+    levels = np.add.reduceat(gaps * (kind == Kind.LEVEL), starts, axis=-1) / 2
+    features = np.add.reduceat(gaps**2 / probes.variance * (kind == Kind.FEATURE), starts, axis=-1)
+    features = 0.4 * np.sqrt(features / np.maximum(np.add.reduceat(1 * (kind == Kind.FEATURE), starts), 1))
+    effects: NDArray[np.float64] = np.maximum.reduceat(gaps * direct, starts, axis=-1)
+    return np.minimum(np.maximum(effects, np.maximum(levels, features)), 1.0)

@@ -1,0 +1,143 @@
+"""How often a probe's score reaches a given height in one window length, when nothing has changed."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_ndtr, ndtri, stdtr, stdtrit
+
+_PEAKS = 12
+_STRETCHES = 128
+_FEWEST_FREEDOM = 3.0
+# The mean excess of z² over a high level, for a normal score.
+_NORMAL_EXCESS = 1.8
+_NORMAL_PEAKS = 12.0
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Three answers, of which the most cautious counts. Rates are crossings per look.
+
+    1. Records are independent, and the undamped score is normal.
+    2. The damped score is `scale` times Student's t, whose `freedom` counts the reference's independent windows.
+    3. Its square has the tail of the reference's own peaks: `rate` of them pass `level`, by excesses whose law is
+       Lomax with `shape` and `reach`. That is an exponential whose mean is as uncertain as the peaks leave it.
+
+    The arrays of 3 have a first axis for the side, down and then up. All end with the probes.
+    """
+
+    scale: NDArray[Any]
+    freedom: NDArray[Any]
+    rate: NDArray[Any]
+    level: NDArray[Any]
+    shape: NDArray[Any]
+    reach: NDArray[Any]
+
+    def heights(self, rate: NDArray[np.float64], looks: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The undamped score, and the damped ones by side, that are crossed at `rate`."""
+        chance = np.clip(rate * looks, 1e-100, 0.1)
+        squares = self.level + self.reach * ((self.rate / rate) ** (1 / self.shape) - 1)
+        student = -self.scale * stdtrit(self.freedom.astype(np.float64), chance)
+        return -ndtri(chance), np.maximum(student, np.sqrt(np.maximum(squares, 1e-12)))
+
+    def surprise(self, plain: NDArray[Any], damped: NDArray[Any], looks: NDArray[Any] | float) -> NDArray[np.float64]:
+        """Minus the log of the rate of crossing these scores, for tails that were narrowed to one side."""
+        student = np.log(stdtr(self.freedom.astype(np.float64), -damped / (self.scale + 1e-9)) + 1e-300)
+        excess = np.maximum(damped**2 - self.level, 0) / self.reach
+        peaks = np.log(self.rate + 1e-300) - self.shape * np.log1p(excess)
+        surprise: NDArray[np.float64] = -np.maximum(np.maximum(log_ndtr(-plain), student) - np.log(looks), peaks)
+        return surprise
+
+
+class Peaks(NamedTuple):
+    """The highest scores of each probe, as (peaks, probes): where they were, and how surprising had they been left out."""
+
+    place: NDArray[np.intp]
+    surprise: NDArray[np.float64]
+
+
+def looks_per_crossing(window: NDArray[Any] | int) -> Any:
+    """Overlapping windows cross together. The power is below 1 because a long window's false incident lasts longer."""
+    return np.asarray(window, np.float64) ** 0.75
+
+
+def fit_tails(
+    plain: NDArray[np.float32], damped: NDArray[np.float32], window: int, stride: int
+) -> tuple[Tails, Peaks]:
+    """From the reference's scores (windows, probes), taken every `stride` looks in windows of `window` panes."""
+    count, width = damped.shape
+    squares = np.zeros((count + 1, width))
+    np.cumsum(damped**2, axis=0, out=squares[1:])
+    variance = squares[-1] / count
+    freedom = _independent_windows(damped, window / stride) - 1
+    length = max(-(-window // (2 * stride)), -(-count // _STRETCHES))
+    used = min(_PEAKS, count // length // 10)
+    used = used if used >= 3 else 0
+    sides, places, surprises = [], [], []
+    for sign in (-1, 1):
+        height, place = _peaks(sign * damped, length, max(used + 2, 2))
+        sides.append(_lomax(height[: used + 1] ** 2, variance, count * stride))
+        for rank in range(2):
+            start = np.maximum(place[rank] - max(window // stride, length), 0)
+            end = np.minimum(place[rank] + max(window // stride, length) + 1, count)
+            rest = np.maximum(count - (end - start), 1)
+            columns = np.arange(width)
+            others = (squares[-1] - squares[end, columns] + squares[start, columns]).clip(0) / rest
+            lomax = _lomax(np.delete(height, rank, axis=0)[: used + 1] ** 2, others, count * stride)
+            without = Tails(np.sqrt(others), np.maximum(freedom * rest / count, _FEWEST_FREEDOM), *lomax)
+            surprise = without.surprise(sign * plain[place[rank], columns], height[rank], looks_per_crossing(window))
+            surprises.append(np.where((height[rank] > 0) & (2 * rest > count), surprise, -np.inf))
+            places.append(place[rank])
+    tails = Tails(np.sqrt(variance), np.maximum(freedom, _FEWEST_FREEDOM), *map(np.stack, zip(*sides, strict=True)))
+    return tails, Peaks(np.stack(places), np.stack(surprises))
+
+
+def _independent_windows(scores: NDArray[np.float32], overlap: float) -> NDArray[np.float64]:
+    """Satterthwaite's degrees of freedom for a mean square: the count over the sum of squared autocorrelations."""
+    count = len(scores)
+    total = np.einsum("ij,ij->j", scores, scores) + 1e-30
+    lags = np.unique(np.geomspace(1, max(count // 4, 1), 20).astype(int))
+    squared, going, previous, last = np.zeros(scores.shape[1]), np.ones(scores.shape[1], np.bool_), 0, 1.0
+    for lag in lags[lags < count].tolist():
+        correlation = np.einsum("ij,ij->j", scores[lag:], scores[:-lag]) / total * count / (count - lag)
+        going &= correlation > 0
+        now = np.where(going, correlation**2, 0)
+        squared += now + (lag - previous - 1) * (now + last) / 2
+        previous, last = lag, now
+    freedom: NDArray[np.float64] = count / np.maximum(1 + 2 * squared, 2 * overlap / 3)
+    return freedom
+
+
+def _peaks(scores: NDArray[np.float32], length: int, count: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """The `count` highest separate peaks of each column, highest first: their heights, from 0, and their places."""
+    rows, width = scores.shape
+    padded = np.zeros((-(-rows // length) * length, width), np.float32)
+    padded[:rows] = scores
+    stretches = padded.reshape(-1, length, width)
+    within = stretches.argmax(axis=1)
+    highest = np.take_along_axis(stretches, within[:, None], axis=1)[:, 0].clip(0)
+    heights, places, columns = np.zeros((count, width)), np.zeros((count, width), np.intp), np.arange(width)
+    for rank in range(count):
+        best = highest.argmax(axis=0)
+        heights[rank] = highest[best, columns]
+        places[rank] = np.minimum(best * length + within[best, columns], rows - 1)
+        for step in range(-2, 3):
+            highest[np.clip(best + step, 0, len(highest) - 1), columns] = 0
+    return heights, places
+
+
+def _lomax(
+    squares: NDArray[np.float64], variance: NDArray[np.float64], looks: int
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The rate, level, shape and reach for squared peaks in falling order. With fewer than two, the rate is zero."""
+    count, ones = len(squares) - 1, np.ones(len(variance))
+    if not count:
+        return 0 * ones, 0 * ones, ones, ones
+    excess = squares[:-1] - squares[-1]
+    mean, normal = excess.mean(axis=0) + 1e-9, _NORMAL_EXCESS * variance + 1e-9
+    # Excesses that are more uneven than an exponential's are worth fewer, which makes the tail heavier.
+    worth = np.maximum(count / np.maximum(excess.var(axis=0) / mean**2, 1), 3)
+    # Peaks that look like a normal score's borrow from its law, so that their own noise costs little power.
+    borrowed = _NORMAL_PEAKS * np.clip(2 - mean / normal, 0, 1) * (worth / count) ** 2
+    return count / looks * ones, squares[-1], worth + borrowed, worth * mean + borrowed * normal

@@ -1,0 +1,138 @@
+"""What a pane counts, and where each count stands in its vector of sums."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.encoders.base import Encoded
+from streamdrift.ports import State
+from streamdrift.results import SignalName
+from streamdrift.schema.frame import Frame
+from streamdrift.windows.grid import CUTS, count_below
+from streamdrift.windows.pairs import Pairs
+
+
+class Dimension(NamedTuple):
+    """A numeric column, or column `place` of the values or scores of encoder number `encoder`."""
+
+    signal: SignalName
+    part: Literal["column", "values", "scores"]
+    encoder: int = -1
+    place: int = 0
+
+
+class Cells(NamedTuple):
+    """The cell of each level of a column, or of each class of an encoder. Unseen levels have the last of `count`."""
+
+    signal: SignalName
+    of_level: NDArray[np.int64]
+    count: int
+    encoder: int = -1
+
+
+class Features(NamedTuple):
+    """An encoder's kernel features. `freedom` is the number of independent ones that they amount to."""
+
+    signal: SignalName
+    encoder: int
+    variance: NDArray[np.float64]
+    freedom: float
+
+
+@dataclass
+class Layout:
+    """The vector holds, in order: the grid of each dimension, each set of cells, the missing and invalid values of each
+    column, each set of features, and the pairs. A grid, a set of cells and a set of features end with their total.
+
+    Column dimensions come before those of encoders. `centres` are taken off a column before it is narrowed to float32.
+    """
+
+    columns: tuple[str, ...]
+    dimensions: tuple[Dimension, ...]
+    centres: NDArray[np.float64]
+    cuts: NDArray[np.float32]
+    cells: tuple[Cells, ...]
+    features: tuple[Features, ...]
+    pairs: Pairs
+
+    def __post_init__(self) -> None:
+        self.own_dimensions = sum(dimension.part == "column" for dimension in self.dimensions)
+        sizes = [len(self.dimensions) * (CUTS + 1), *(cells.count + 1 for cells in self.cells), 2 * len(self.columns)]
+        sizes += [*(len(features.variance) + 1 for features in self.features), 2 * len(self.pairs)]
+        starts: list[int] = np.cumsum(sizes).tolist()
+        self.cells_at = starts[: len(self.cells)]
+        self.gaps_at = starts[len(self.cells)]
+        self.features_at = starts[len(self.cells) + 1 : -2]
+        self.pairs_at, self.width = starts[-2:]
+
+    def count(
+        self, frame: Frame, encoded: Sequence[Encoded], bounds: NDArray[np.intp]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float32], NDArray[np.float32]]:
+        """For each stretch of rows between two `bounds`: its sums, and the extremes of each numeric column."""
+        stretches, starts = len(bounds) - 1, bounds[:-1]
+        sums = np.zeros((stretches, self.width))
+        values = matrix(self.dimensions, self.centres, frame, encoded)
+        sums[:, self.pairs_at :] = self.pairs.count(values, bounds)
+        grids, low, high = count_below(values, self.cuts, bounds)
+        sums[:, : len(self.dimensions) * (CUTS + 1)] = grids.reshape(stretches, -1)
+        stretch = np.repeat(np.arange(stretches), np.diff(bounds)) if self.cells else starts
+        for cells, at in zip(self.cells, self.cells_at, strict=True):
+            if cells.encoder < 0:
+                # The codes below zero, ABSENT and UNSEEN, index from the end.
+                cell = np.r_[cells.of_level, cells.count, cells.count - 1][frame.columns[str(cells.signal.column)].values]
+            else:
+                cell = np.r_[cells.of_level, cells.count][encoded[cells.encoder].classes]
+            counts = np.bincount(stretch * (cells.count + 1) + cell, None, stretches * (cells.count + 1))
+            sums[:, at : at + cells.count] = counts.reshape(stretches, -1)[:, :-1]
+            sums[:, at + cells.count] = sums[:, at : at + cells.count].sum(axis=1)
+        for place, name in enumerate(self.columns):
+            for kind, mask in enumerate((frame.columns[name].missing, frame.columns[name].invalid)):
+                if mask is not None:
+                    sums[:, self.gaps_at + 2 * place + kind] = np.add.reduceat(mask, starts, dtype=np.int64)
+        for features, at in zip(self.features, self.features_at, strict=True):
+            rows = encoded[features.encoder].features
+            assert rows is not None
+            present, end = ~np.isnan(rows[:, 0]), at + len(features.variance)
+            sums[:, at:end] = np.add.reduceat(rows if present.all() else np.nan_to_num(rows), starts, dtype=np.float64)
+            sums[:, end] = np.add.reduceat(present, starts, dtype=np.int64)
+        return sums, low[:, : self.own_dimensions], high[:, : self.own_dimensions]
+
+    def grids(self, sums: NDArray[Any]) -> NDArray[Any]:
+        """The part of `sums` (..., width) that holds the grids, as (..., dimensions, CUTS + 1)."""
+        return sums[..., : len(self.dimensions) * (CUTS + 1)].reshape(*sums.shape[:-1], len(self.dimensions), CUTS + 1)
+
+    def state(self) -> State:
+        names = ("columns", "dimensions", "centres", "cuts", "cells", "features")
+        pairs = {name: getattr(self.pairs, name) for name in Pairs.__dataclass_fields__}
+        return {name: getattr(self, name) for name in names} | {"pairs": pairs}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Layout":
+        return cls(
+            tuple(state["columns"]),
+            tuple(Dimension(SignalName(*signal), *rest) for signal, *rest in state["dimensions"]),
+            state["centres"],
+            state["cuts"],
+            tuple(Cells(SignalName(*signal), *rest) for signal, *rest in state["cells"]),
+            tuple(Features(SignalName(*signal), *rest) for signal, *rest in state["features"]),
+            Pairs(**state["pairs"]),
+        )
+
+
+def matrix(
+    dimensions: Sequence[Dimension], centres: NDArray[np.float64], frame: Frame, encoded: Sequence[Encoded]
+) -> NDArray[np.float32]:
+    """A new array (dimensions, rows)."""
+    values = np.empty((len(dimensions), len(frame)), np.float32)
+    with np.errstate(over="ignore"):
+        for row, dimension in enumerate(dimensions):
+            if dimension.part == "column":
+                column = frame.columns[str(dimension.signal.column)].values
+                values[row] = column - centres[row] if centres[row] else column
+            elif dimension.place == 0:
+                part = getattr(encoded[dimension.encoder], dimension.part)
+                values[row : row + part.shape[1]] = part.T
+    return values

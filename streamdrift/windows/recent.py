@@ -1,0 +1,118 @@
+"""The closed panes that windows still reach, and a sample of their records that thins with age."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.ports import State
+from streamdrift.schema import Schema
+from streamdrift.schema.frame import Frame
+from streamdrift.windows.panes import Panes
+from streamdrift.windows.sampling import Sample, keys, smallest
+
+# Explanations may look this many panes back, however short the windows are.
+_LEAST_REACH = 128
+
+
+class Closed:
+    """Holds `panes`, and `ends`, the number of records up to the end of each."""
+
+    def __init__(self, empty: Panes, nothing: Sample, longest_window: int, per_pane: int) -> None:
+        self.panes = empty
+        self.ends = np.zeros(0, np.int64)
+        self.reach = max(longest_window, _LEAST_REACH)
+        self._per_pane = per_pane
+        self._samples = [nothing]
+        self._fresh_rows = 0
+
+    def add(self, panes: Panes, rows_before: int) -> Panes:
+        """Returns them as they are kept, at the precision of a saved state, so that a restart changes no figure."""
+        panes = replace(panes, sums=panes.sums.astype(np.float32))
+        self.panes = Panes.merge([self.panes, panes])
+        self.ends = np.r_[self.ends, rows_before + np.cumsum(panes.rows)]
+        return panes
+
+    def add_sample(self, sample: Sample) -> None:
+        self._samples.append(sample)
+        self._fresh_rows += len(sample.panes) + 50
+
+    def forget(self) -> int:
+        """Drop what no later look can use, and return the number of panes dropped."""
+        if not len(self.panes):
+            return 0
+        stale = int(np.searchsorted(self.panes.index, self.panes.index[-1] - self.reach, "right"))
+        self.panes, self.ends = self.panes[stale:], self.ends[stale:]
+        return stale
+
+    def compact(self, *, always: bool = False) -> None:
+        if len(self.panes) and (always or self._fresh_rows > 32 * self._per_pane):
+            newest = int(self.panes.index[-1])
+            thinned = [sample.thin(self._allowed(newest - sample.panes)) for sample in self._samples]
+            self._samples, self._fresh_rows = [Sample.join(thinned)], 0
+
+    def _allowed(self, age: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.where(age < self.reach, np.ceil(4 * self._per_pane / np.maximum(age + 1, 4)), 0).astype(np.int64)
+
+    def sample(self, first_pane: int, last_pane: int, rows: int) -> Frame:
+        """At most `rows` records of these panes, as they were held when `last_pane` was the newest."""
+        parts = [self._samples[0].take(np.zeros(len(self._samples[0].panes), np.bool_))]
+        for sample in self._samples:
+            if (inside := (sample.panes >= first_pane) & (sample.panes <= last_pane)).any():
+                parts.append(sample.take(inside))
+        joined = Sample.join(parts)
+        joined = joined.thin(self._allowed(last_pane - joined.panes))
+        frame, hashes = joined.frame, keys(joined.frame.partitions, joined.frame.offsets)
+        # Every pane is cut at the hash where the thinnest one ends, so that each record has the same chance.
+        numbers, which, held = np.unique(joined.panes, return_inverse=True, return_counts=True)
+        largest = np.zeros(len(numbers), np.uint64)
+        np.maximum.at(largest, which, hashes)
+        thinned = held < self.panes.rows[np.searchsorted(self.panes.index, numbers)]
+        even = np.flatnonzero(hashes <= largest[thinned].min(initial=2**64 - 1))
+        chosen = even[smallest(hashes[even], rows)]
+        order = (frame.offsets, frame.partitions, joined.panes if frame.times is None else frame.times)
+        return frame.take(chosen[np.lexsort([key[chosen] for key in order])])
+
+    def state(self, schema: Schema) -> State:
+        self.compact(always=True)
+        sample = self._samples[0]
+        return {
+            "panes": self.panes.state(),
+            "ends": self.ends,
+            "sample": schema.to_table(sample.frame),
+            "sample_panes": sample.panes,
+        }
+
+    def restore(self, state: Mapping[str, Any], schema: Schema) -> None:
+        self.panes, self.ends = Panes.from_state(state["panes"]), state["ends"]
+        self._samples = [Sample(schema.from_table(state["sample"]), state["sample_panes"])]
+
+
+@dataclass(frozen=True)
+class RecentPanes:
+    """`closed` as it stood at the look at its pane number `place`."""
+
+    closed: Closed
+    place: int
+
+    @property
+    def pane(self) -> int:
+        return int(self.closed.panes.index[self.place])
+
+    def since(self, pane: int) -> slice:
+        first = np.searchsorted(self.closed.panes.index, max(pane, self.pane - self.closed.reach + 1))
+        return slice(int(first), self.place + 1)
+
+    def sample(self, since_pane: int, rows: int) -> Frame:
+        return self.closed.sample(max(since_pane, self.pane - self.closed.reach + 1), self.pane, rows)
+
+    def tallies(self, since_pane: int) -> tuple[int, NDArray[np.float64]]:
+        held = self.since(since_pane)
+        return int(self.closed.panes.rows[held].sum()), self.closed.panes.tallies[held].sum(axis=0)
+
+    def pane_for(self, rows: int) -> int:
+        held = self.since(self.pane - self.closed.reach)
+        back = np.searchsorted(np.cumsum(self.closed.panes.rows[held][::-1]), rows)
+        return int(self.closed.panes.index[max(held.start, self.place - int(back))])

@@ -1,0 +1,73 @@
+"""Samples by smallest hash, which come out the same whatever order their parts are merged in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.schema import concat
+from streamdrift.schema.frame import Frame
+
+
+def keys(partitions: NDArray[np.int32], offsets: NDArray[np.int64], seed: int = 0) -> NDArray[np.uint64]:
+    """A hash of each record's place in the log, by the finaliser of SplitMix64."""
+    mixed = offsets.astype(np.uint64) + (partitions.astype(np.uint64) << np.uint64(44))
+    mixed += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+def smallest(hashes: NDArray[np.uint64], rows: int) -> NDArray[np.intp]:
+    """The places of the `rows` smallest hashes, ascending."""
+    if len(hashes) <= rows:
+        return np.arange(len(hashes))
+    return np.flatnonzero(hashes < np.partition(hashes, rows)[rows])
+
+
+def frame_bytes(frame: Frame) -> int:
+    columns = frame.columns.values()
+    return sum(column.values.nbytes + (0 if column.text is None else column.text.nbytes) for column in columns)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some records, and the pane of each."""
+
+    frame: Frame
+    panes: NDArray[np.int64]
+
+    @classmethod
+    def draw(cls, frame: Frame, panes: NDArray[np.int64], bounds: NDArray[np.intp], per_pane: int) -> "Sample":
+        """From records in order of their panes, which begin at `bounds`. The result shares no memory with them."""
+        chosen = np.ones(len(frame), np.bool_)
+        if np.diff(bounds).max(initial=0) > per_pane:
+            hashes = keys(frame.partitions, frame.offsets)
+            for start, end in pairwise(bounds.tolist()):
+                if end - start > per_pane:
+                    chosen[start:end] = hashes[start:end] < np.partition(hashes[start:end], per_pane)[per_pane]
+        return cls(frame, panes).take(chosen)
+
+    @classmethod
+    def join(cls, samples: Sequence["Sample"]) -> "Sample":
+        filled = [sample for sample in samples if len(sample.panes)] or samples[:1]
+        if len(filled) == 1:
+            return filled[0]
+        return cls(concat([sample.frame for sample in filled]), np.concatenate([sample.panes for sample in filled]))
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Sample":
+        rows = np.flatnonzero(chosen)
+        return Sample(self.frame.take(rows), self.panes[rows])
+
+    def thin(self, per_pane: int | NDArray[np.int64]) -> "Sample":
+        """Keep each record whose rank in its pane is below `per_pane`, which may be given for each record."""
+        if len(self.panes) <= np.min(per_pane, initial=len(self.panes)):
+            return self
+        order = np.lexsort((keys(self.frame.partitions, self.frame.offsets), self.panes))
+        ranks = np.empty(len(order), np.int64)
+        ranks[order] = np.arange(len(order)) - np.searchsorted(self.panes[order], self.panes[order])
+        chosen = ranks < per_pane
+        return self if chosen.all() else self.take(chosen)

@@ -1,0 +1,120 @@
+"""Event time across partitions: which records are late, and which panes are complete."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.ports import State
+from streamdrift.spans import DAY
+
+ON_TIME, LATE, FUTURE = 0, 1, 2
+
+_UNKNOWN = -(2**62)
+# A record this far ahead of its partition has a wrong date, unless so many in a row agree that the log did jump.
+_LEAP = 366 * DAY
+_LEAP_RECORDS = 200
+
+
+@dataclass
+class _Partition:
+    reached: int = _UNKNOWN
+    recent: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    ahead: int = 0
+
+
+class Timeline:
+    """A partition has reached a time once `agree` of its records in a row were at or past it, so a few records from a
+    wrong clock move nothing. Its watermark is that time less `lateness`, and a pane is complete when every watermark
+    has passed its end. A record is judged by its own partition's watermark, so the verdict does not depend on how the
+    partitions are interleaved or cut into batches.
+    """
+
+    def __init__(self, hop: int, lateness: int, agree: int) -> None:
+        self._hop, self._lateness, self._agree = hop, lateness, agree
+        self._partitions: dict[int, _Partition] = {}
+        self.complete_below = _UNKNOWN
+
+    def expect(self, partitions: Iterable[int]) -> None:
+        for partition in partitions:
+            self._partitions.setdefault(int(partition), _Partition())
+
+    def admit(self, partitions: NDArray[np.int32], times: NDArray[np.int64]) -> NDArray[np.int8]:
+        """ON_TIME, LATE or FUTURE for each record."""
+        if not len(times):
+            return np.zeros(0, np.int8)
+        present = [int(partitions[0])] if (partitions == partitions[0]).all() else np.unique(partitions).tolist()
+        self.expect(present)
+        verdicts = np.zeros(len(times), np.int8)
+        for partition in present:
+            rows = slice(None) if len(present) == 1 else np.flatnonzero(partitions == partition)
+            verdicts[rows] = self._judge(self._partitions[partition], times[rows])
+        slowest = min(partition.reached for partition in self._partitions.values())
+        if slowest > _UNKNOWN:
+            self.advance(slowest - self._lateness)
+        return verdicts
+
+    def advance(self, time: int) -> None:
+        self.complete_below = max(self.complete_below, time // self._hop)
+
+    def watermarks(self) -> dict[int, int | None]:
+        return {
+            number: None if partition.reached == _UNKNOWN else partition.reached - self._lateness
+            for number, partition in self._partitions.items()
+        }
+
+    def _judge(self, partition: _Partition, times: NDArray[np.int64]) -> NDArray[np.int8]:
+        joined = np.concatenate([partition.recent, times])
+        agreed = _rolling_minimum(joined, self._agree)[len(partition.recent) :]
+        partition.recent = joined[max(0, len(joined) - self._agree + 1) :].copy()
+        before = np.empty(len(times), np.int64)
+        done, reach = 0, len(times)
+        while done < len(times):
+            part = slice(done, done + reach)
+            reached = np.maximum.accumulate(np.concatenate([[partition.reached], agreed[part]]))
+            leaps = np.flatnonzero((times[part] - reached[:-1] > _LEAP) & (reached[:-1] > _UNKNOWN))
+            # Looking only a little way on after a leap keeps the cost linear when there are many.
+            reach = 64 if len(leaps) else 2 * reach
+            if not len(leaps) or leaps[0]:
+                steps = int(leaps[0]) if len(leaps) else len(reached) - 1
+                before[done : done + steps], partition.reached = reached[:steps], int(reached[steps])
+                partition.ahead = 0
+            else:
+                run = times[done : done + _LEAP_RECORDS - partition.ahead] - partition.reached > _LEAP
+                steps = len(run) if run.all() else int(run.argmin())
+                before[done : done + steps] = partition.reached
+                partition.ahead += steps
+                if partition.ahead == _LEAP_RECORDS:
+                    partition.reached, partition.ahead = _UNKNOWN, 0
+            done += steps
+        verdicts = np.zeros(len(times), np.int8)
+        behind = np.flatnonzero((times < before - self._lateness) | (times < max(self.complete_below * self._hop, _UNKNOWN)))
+        if len(behind):
+            oldest_open = np.maximum((before[behind] - self._lateness) // self._hop, self.complete_below)
+            verdicts[behind[times[behind] // self._hop < oldest_open]] = LATE
+        verdicts[(times - before > _LEAP) & (before > _UNKNOWN)] = FUTURE
+        return verdicts
+
+    def state(self) -> State:
+        partitions = [[number, *vars(partition).values()] for number, partition in self._partitions.items()]
+        return {"complete_below": self.complete_below, "partitions": partitions}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.complete_below = state["complete_below"]
+        self._partitions = {number: _Partition(*fields) for number, *fields in state["partitions"]}
+
+
+def _rolling_minimum(times: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    """The minimum of each time and those just before it, unknown until there are `length` of them."""
+    minimum = np.full(len(times), _UNKNOWN)
+    if len(times) < length:
+        return minimum
+    lowest, covered = times, 1
+    if (times[1:] < times[:-1]).any():
+        while covered < length:
+            step = min(covered, length - covered)
+            lowest, covered = np.minimum(lowest[:-step], lowest[step:]), covered + step
+    minimum[length - 1 :] = lowest[: len(times) - length + 1]
+    return minimum
