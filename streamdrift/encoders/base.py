@@ -1,7 +1,7 @@
 """What every encoder gives and offers."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +29,8 @@ class Encoded:
     failed: NDArray[np.bool_] | None = None
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Encoded":
-        return Encoded(
-            **{key: part[rows] if isinstance(part, np.ndarray) else part for key, part in vars(self).items()}
-        )
+        parts: dict[str, Any] = {key: part[rows] for key, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return replace(self, **parts)
 
 
 class Encoder(Protocol):

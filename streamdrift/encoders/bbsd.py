@@ -9,9 +9,15 @@ from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.stages import Array, Head
 
 
-def are_logits(outputs: Array) -> bool:
-    """Whether outputs are other than probabilities. A few broken records do not change the answer."""
-    return bool(np.mean(((outputs < -1e-3) | (outputs > 1 + 1e-3)).any(axis=1)) > 0.05)
+def are_logits(outputs: Array, *, declared: bool) -> bool:
+    """Whether outputs are other than probabilities. A few broken records do not change the answer.
+
+    Those `declared` to be probabilities need not add up to 1: they may be rounded, or cover only some classes.
+    """
+    unlike = ((outputs < -1e-3) | (outputs > 1 + 1e-3)).any(axis=1)
+    if not declared and outputs.shape[1] > 1:
+        unlike |= np.abs(outputs.sum(axis=1) - 1) > 0.01
+    return bool(unlike.mean() > 0.05)
 
 
 @dataclass(eq=False)

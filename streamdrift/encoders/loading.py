@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from streamdrift.encoders.base import Encoder
 from streamdrift.encoders.bbsd import Hard, Rate, Soft
 from streamdrift.encoders.fourier import Fourier
@@ -42,6 +44,7 @@ def load_encoder(state: State, schema: "Schema", runtime: Runtime | None = None)
         encoder = Pipeline(
             SignalName(*state["signal"]), _stage(state["view"]), steps, _stage(state["head"]), int(state["inputs"])
         )
+        encoder.head(np.empty((0, encoder.inputs)))
         if unknown := set(encoder.columns) - {field.name for field in schema.fields}:
             raise ValueError(f"it reads {min(unknown)!r}, which is not in the schema")
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:

@@ -29,6 +29,9 @@ class Principal(Head):
     neighbours: Neighbours | None = None
     fourier: Fourier | None = None
 
+    def __post_init__(self) -> None:
+        self._weights = np.stack([self.deviations[: self.tested] ** -2, np.ones(self.tested)])
+
     @classmethod
     def fit(
         cls, vectors: Array, most: int, rng: np.random.Generator, *, neighbours: bool = False, features: bool = False
@@ -48,14 +51,15 @@ class Principal(Head):
         )
 
     def __call__(self, vectors: Array) -> Encoded:
-        centred = (vectors - self.mean).T
+        centred = vectors.T.astype(np.float64)
+        centred -= self.mean[:, None]
         points = self.axes @ centred
         tested = points[: self.tested]
-        squares = tested * tested
-        distances = [self.deviations[: self.tested] ** -2 @ squares]
+        mahalanobis, inside = self._weights @ (tested * tested)
+        distances = [mahalanobis]
         total, unit = squared_norms(centred.T), float(self.deviations[0])
         if self.tested < len(self.mean):
-            distances.append(_outside(total, squares.sum(axis=0)) / unit**2)
+            distances.append(_outside(total, inside) / unit**2)
         if self.neighbours is not None:
             beyond = _outside(total, squared_norms(points.T))
             distances.append((self.neighbours.squared_distances(points.T) + beyond) / unit**2)

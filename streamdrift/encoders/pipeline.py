@@ -1,7 +1,7 @@
 """The one kind of encoder there is: a view, then steps, then a head."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,17 @@ from streamdrift.results import SignalName
 from streamdrift.schema.frame import Frame
 
 # Numbers worked on at once: few enough to stay in the processor's cache, or enough to keep a GPU busy.
-_CACHED = 2**16
+_HEAD_INPUT = 2**16
+_CACHED = 2**19
 _MODEL_INPUT = 2**25
-_LEAST_ROWS = 256
+_LEAST_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Mapped:
     """The vectors and step scores of the records at `rows` of a frame, and the records that got none from a step."""
 
-    rows: NDArray[np.intp] | slice
+    rows: NDArray[np.intp]
     vectors: Array
     scores: list[Array]
     failed: NDArray[np.intp]
@@ -34,11 +35,11 @@ def mapped(view: View, steps: Sequence[Step], frame: Frame) -> Iterator[Mapped]:
     if any(isinstance(step, ModelStep) for step in steps):
         size = min(32_768, max(16, _MODEL_INPUT // view.width))
     else:
-        size = min(max(_LEAST_ROWS, _CACHED // view.width), max(16, _MODEL_INPUT // view.width))
+        size = max(_CACHED // view.width, min(_LEAST_ROWS, 8 * _CACHED // view.width), 1)
     for start in range(0, len(frame), size):
         span = slice(start, min(start + size, len(frame)))
         piece = frame if size >= len(frame) else _take(frame, view.columns, span)
-        rows, whole = np.arange(span.start, span.stop), len(piece)
+        rows = np.arange(span.start, span.stop)
         if (absent := view.absent(piece)) is not None and absent.any():
             rows, piece = rows[~absent], _take(piece, view.columns, np.flatnonzero(~absent))
         if not len(rows):
@@ -55,7 +56,7 @@ def mapped(view: View, steps: Sequence[Step], frame: Frame) -> Iterator[Mapped]:
             if step.scores:
                 scores.append(vectors[:, -step.scores :])
                 vectors = vectors[:, : -step.scores]
-        yield Mapped(span if len(rows) == whole else rows, vectors, scores, failed)
+        yield Mapped(rows, vectors, scores, failed)
 
 
 def _take(frame: Frame, columns: Sequence[str], rows: NDArray[np.intp] | slice) -> Frame:
@@ -92,13 +93,19 @@ class Pipeline:
             if isinstance(part, np.ndarray)
         }
         blank, failed = np.ones(len(frame), bool), np.zeros(len(frame), bool)
+        size = max(256, _HEAD_INPUT // self.inputs)
         for piece in mapped(self.view, self.steps, frame):
             failed[piece.failed] = True
-            if len(piece.vectors):
-                encoded = self._finish(piece.vectors, piece.scores)
-                blank[piece.rows] = False
+            blank[piece.rows] = False
+            for start in range(0, len(piece.vectors), size):
+                some = slice(start, start + size)
+                encoded, rows = (
+                    self._finish(piece.vectors[some], [part[some] for part in piece.scores]),
+                    piece.rows[some],
+                )
+                unbroken = rows[-1] - rows[0] == len(rows) - 1
                 for name, part in whole.items():
-                    part[piece.rows] = getattr(encoded, name)
+                    part[slice(rows[0], rows[-1] + 1) if unbroken else rows] = getattr(encoded, name)
         if blank.any():
             for name, part in whole.items():
                 part[blank] = -1 if name == "classes" else np.nan
@@ -109,7 +116,7 @@ class Pipeline:
         if not scores:
             return encoded
         joined = np.hstack(scores if encoded.scores is None else [encoded.scores, *scores], dtype=np.float32)
-        return Encoded(**vars(encoded) | {"scores": joined})
+        return replace(encoded, scores=joined)
 
     def describe(self) -> str:
         return ", then ".join(filter(None, (stage.describe() for stage in (self.view, *self.steps, self.head))))

@@ -71,7 +71,7 @@ class Recipes:
         return draft.finish("joint", "quality", Standardised.fit(draft.vectors))
 
     def bbsd(self, name: str, draft: Draft) -> Pipeline:
-        logits = are_logits(draft.vectors)
+        logits = are_logits(draft.vectors, declared=not draft.steps)
         if name == "bbsdh":
             alone = Rate(0.0 if logits else self.settings.threshold or 0.5)
             return draft.finish("model", name, Hard() if draft.vectors.shape[1] > 1 else alone)

@@ -1,5 +1,6 @@
 """Sparse random projection (Li, Hastie and Church, 2006)."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +22,13 @@ class SparseProjection(Step):
 
     @classmethod
     def fit(cls, vectors: Array, rng: np.random.Generator) -> "SparseProjection":
+        from sklearn.exceptions import DataDimensionalityWarning
         from sklearn.random_projection import SparseRandomProjection
 
-        projection = SparseRandomProjection(min(DIMENSIONS, vectors.shape[1]), random_state=rng.integers(2**31))
-        matrix = projection.fit(vectors[:1]).components_.toarray()
+        # A narrow table gets as many outputs too: each is then a mix of columns that no single column shows.
+        projection = SparseRandomProjection(DIMENSIONS, random_state=rng.integers(2**31))
+        with warnings.catch_warnings(action="ignore", category=DataDimensionalityWarning):
+            matrix = projection.fit(vectors[:1]).components_.toarray()
         return cls(np.sign(matrix).astype(np.int8), float(np.abs(matrix).max()), float(vectors[:1000].std()) or 1.0)
 
     def __call__(self, rows: Array) -> Array:

@@ -1,5 +1,6 @@
 """The three kinds of stage in an encoder: a view reads fields, steps map its rows, and a head makes them testable."""
 
+import math
 from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -93,7 +94,7 @@ def snap(values: Array, scale: float) -> NDArray[np.float32]:
     Matrix products round differently for different numbers of rows. A record that repeats often would then fall on
     either side of a grid point depending on its batch, and look like drift.
     """
-    shift = 2.0 ** (np.ceil(np.log2(scale)) + 33) * 1.5
+    shift = math.ldexp(1.5, math.frexp(scale)[1] + 32)
     values += shift
     values -= shift
     with np.errstate(over="ignore"):

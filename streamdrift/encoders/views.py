@@ -36,12 +36,13 @@ class Scalars(View):
 
     def __post_init__(self) -> None:
         self.columns = (*self.numbers, *self.categories)
+        self._centres, self._factors = self.centres.tolist(), self.factors.astype(np.float32)[:, None]
 
     @classmethod
     def fit(cls, fields: Sequence[Field], train: Frame) -> "Scalars":
         """Constant columns are left out: they have no scale, and their own signals cover them."""
         spreads = {f.name: _spread(train.columns[f.name].values) for f in fields if f.type == "number"}
-        spreads = {name: spread for name, spread in spreads.items() if 1e-300 < spread[1] < math.inf}
+        spreads = {name: spread for name, spread in spreads.items() if 1e-30 < spread[1] < 1e30}
         discrete = [field for field in fields if field.type != "number"]
         most = min(_LEVELS, max(2, _INDICATORS // max(1, len(discrete))))
         categories, levels, weights = [], [], []
@@ -65,18 +66,18 @@ class Scalars(View):
         return None
 
     def read(self, frame: Frame) -> Array:
-        block = np.empty((self.width, len(frame)))
+        block = np.empty((self.width, len(frame)), np.float32)
         top = len(self.numbers)
-        if top:
-            numbers = block[:top]
-            np.concatenate([frame.columns[name].values for name in self.numbers], out=numbers.reshape(-1))
-            with np.errstate(over="ignore"):
-                numbers -= self.centres[:, None]
-                numbers *= self.factors[:, None]
-            np.clip(numbers, -_CLIP, _CLIP, out=numbers)
-            if (gaps := np.isnan(numbers)).any():
-                numbers[gaps] = 0
-        for name, levels, weight in zip(self.categories, self.levels, self.weights, strict=True):
+        numbers = block[:top]
+        with np.errstate(over="ignore"):
+            for row, name, centre in zip(numbers, self.numbers, self._centres, strict=True):
+                # In the column's own precision, since it may be far from zero.
+                np.subtract(frame.columns[name].values, centre, out=row)
+            numbers *= self._factors
+        np.clip(numbers, -_CLIP, _CLIP, out=numbers)
+        if (gaps := np.isnan(numbers)).any():
+            np.putmask(numbers, gaps, 0)
+        for name, levels, weight in zip(self.categories, self.levels, self.weights.astype(np.float32), strict=True):
             np.multiply(frame.columns[name].values == levels[:, None], weight, out=block[top : top + len(levels)])
             top += len(levels)
         return block.T
@@ -114,7 +115,7 @@ class Numbers(View):
         return self.length
 
     def absent(self, frame: Frame) -> NDArray[np.bool_] | None:
-        unusable: NDArray[np.bool_] = ~np.isfinite(self.read(frame)).all(axis=1)
+        unusable: Array = np.logical_not(np.isfinite(self.read(frame)).all(axis=1))
         marked = super().absent(frame)
         return unusable if marked is None else unusable | marked
 

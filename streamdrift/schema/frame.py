@@ -38,10 +38,7 @@ class Column:
         return self.missing | self.invalid
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Column":
-        def mask(flags: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
-            return None if flags is None or not (taken := flags[rows]).any() else taken
-
-        return Column(self.values[rows], mask(self.missing), mask(self.invalid), _take(self.text, rows))
+        return Column(self.values[rows], _mask(self.missing, rows), _mask(self.invalid, rows), _take(self.text, rows))
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,10 @@ class Frame:
             None if self.times is None else self.times[rows],
             _take(self.ids, rows),
         )
+
+
+def _mask(flags: NDArray[np.bool_] | None, rows: NDArray[np.intp] | slice) -> NDArray[np.bool_] | None:
+    return None if flags is None or not (taken := flags[rows]).any() else taken
 
 
 def _take(array: pa.Array | None, rows: NDArray[np.intp] | slice) -> pa.Array | None:

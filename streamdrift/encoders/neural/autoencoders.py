@@ -29,7 +29,7 @@ class Autoencoder(nn.Module):
             if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, records: torch.Tensor) -> torch.Tensor:
         if len(self.shape) > 1:

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import io
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -80,7 +81,10 @@ class Program(Opened):
             from torch.export.passes import move_to_device_pass
 
             self._least_rows, self._most_rows = _batch_range(model)
-            self.network = move_to_device_pass(copy.deepcopy(model), self._device).module()
+            # The pass works in place, and deepcopy breaks a program whose argument is named like a builtin.
+            torch.export.save(model, saved := io.BytesIO())
+            saved.seek(0)
+            self.network = move_to_device_pass(torch.export.load(saved), self._device).module()
         elif isinstance(model, nn.Module):
             # A copy, so that the caller's module keeps its mode and device, and may go on training.
             self.network = copy.deepcopy(model).to(self._device)

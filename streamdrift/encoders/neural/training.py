@@ -53,11 +53,11 @@ def train(
         return loss(*(torch.from_numpy(array[rows]).to(device) for array in arrays))
 
     network.to(device)
-    optimiser = torch.optim.Adam(network.parameters(), rate)
+    optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
     best, kept, waited, step = math.inf, None, 0, 0
     while step < steps and waited < _PATIENCE:
         network.train()
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             for _ in range(min(period, steps - step)):
                 optimiser.zero_grad()
                 loss_on(rng.choice(used, _BATCH_ROWS)).backward()  # type: ignore[no-untyped-call]
