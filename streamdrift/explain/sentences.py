@@ -129,7 +129,7 @@ def _numbers(old: NDArray[np.float64], new: NDArray[np.float64]) -> str | None:
     usual = max(0.0, 1 - above(old, mode) - below(old, mode))
     if counts.max() >= 5 and share >= 0.01:
         text = f"{percent(usual)} to {percent(share)} of values exactly {number(mode, 6)}"
-        candidates.append((1.5 * moved(usual, share) * (share > 0.05), text))
+        candidates.append((2.5 * moved(usual, share) * (share > 0.05), text))
     weight, text = max(candidates, key=lambda each: each[0])
     return text if weight > 0 else None
 

@@ -20,7 +20,7 @@ _TICKS = 4
 
 @dataclass(frozen=True)
 class Timeline:
-    """Every outline is one unit wide a step. `columns` pairs a name with an outline for untested steps and each shade."""
+    """Every outline is one unit wide a step. `columns` have one for untested steps, then one for each shade."""
 
     width: int
     evidence: str
