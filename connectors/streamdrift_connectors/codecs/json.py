@@ -1,0 +1,187 @@
+"""JSON objects as records."""
+
+import contextlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from streamdrift.errors import LimitError
+from streamdrift.settings import Limits
+from streamdrift.values import flatten, is_list, rows_to_table
+from streamdrift.values.arrays import EXACT_FLOATS
+from streamdrift_connectors.codecs.base import Decoded, Failure, too_large
+from streamdrift_connectors.codecs.text import as_utf8, is_utf8
+
+_DECODE = msgspec.json.Decoder().decode
+_SAMPLE = 256
+# Arrow's reader costs more to start than decoding this many messages one by one.
+_FEW = 16
+# Where keys are data, such as user names, a schema that remembered them all would grow without end.
+_MAX_REMEMBERED_KEYS = 2000
+_ARROW_BLOCK = 2**31 - 1
+
+
+class JsonDecoder:
+    """Decodes messages that hold one JSON object each.
+
+    Messages are decoded one by one until their layout is known. Arrow then reads whole batches of that layout, and
+    any batch that it refuses, or could have read differently, is again decoded one by one.
+
+    Examples
+    --------
+    >>> decoded = JsonDecoder().decode([b'{"a": 1}', b'{"a": ', b'{"a": NaN, "b": {"c": "x"}}'])
+    >>> decoded.kept.tolist(), decoded.table.column_names, decoded.failures[0].reason
+    ([0, 2], ['a', 'b.c'], 'malformed')
+    """
+
+    def __init__(self, limits: Limits = Limits()) -> None:
+        self._limits = limits
+        self._layout: pa.Schema | None = None
+
+    def decode(self, payloads: Sequence[bytes]) -> Decoded:
+        if len(payloads) > _FEW:
+            if self._layout is None:
+                self._one_by_one(payloads[:_SAMPLE])
+            table = self._at_once(b"\n".join(payloads))
+            if table is not None and table.num_rows == len(payloads) and all(payloads):
+                return Decoded.of(table)
+        return self._one_by_one(payloads)
+
+    def decode_lines(self, block: bytes) -> Decoded:
+        """One record for each line that is not blank."""
+        if self._layout is None:
+            self._one_by_one(_lines(block[: 2**18])[:_SAMPLE])
+        table = self._at_once(block)
+        return self._one_by_one(_lines(block)) if table is None else Decoded.of(table)
+
+    def _at_once(self, block: bytes) -> pa.Table | None:
+        if self._layout is None or (lines := self._count_objects(block)) is None or not is_utf8(block):
+            return None
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(block),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=min(len(block) + 1, _ARROW_BLOCK)),
+                pyarrow.json.ParseOptions(explicit_schema=self._layout, unexpected_field_behavior="error"),
+            )
+            table = flatten(table, self._limits)
+        except (pa.ArrowException, LimitError):
+            return None
+        if table.num_rows != lines or any(map(_may_have_rounded, table.columns)):
+            return None
+        # A key that these records lack is in the table only because earlier records had it.
+        return table.select([place for place, column in enumerate(table.columns) if column.null_count < lines])
+
+    def _count_objects(self, block: bytes) -> int | None:
+        """The number of lines, if each starts with { and ends with }.
+
+        No JSON value has "}" and "{" side by side, so no object then spans two lines. As many rows as lines therefore
+        means one row for each.
+        """
+        data = np.frombuffer(block, np.uint8)
+        ends = np.flatnonzero(data == ord("\n"))
+        ends = ends if block.endswith(b"\n") else np.append(ends, len(data))
+        starts = np.append(0, ends[:-1] + 1)
+        sizes, limit = ends - starts, self._limits.record_bytes
+        if sizes.min() < 2 or (limit is not None and sizes.max() > limit):
+            return None
+        last = ends - 1 - (data[ends - 1] == ord("\r"))
+        return len(ends) if (data[starts] == ord("{")).all() and (data[last] == ord("}")).all() else None
+
+    def _one_by_one(self, payloads: Sequence[bytes]) -> Decoded:
+        outcomes = [self._object(place, payload) for place, payload in enumerate(payloads)]
+        failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+        rows = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
+        kept = np.delete(np.arange(len(payloads), dtype=np.int64), [failure.place for failure in failures])
+        try:
+            table = rows_to_table(rows, self._limits)
+        except LimitError:
+            return self._within_column_limit(rows, kept.tolist(), failures, payloads)
+        self._learn(rows)
+        present = [place for place, column in enumerate(table.columns) if column.null_count < len(rows)]
+        return Decoded(table.select(present), kept, failures)
+
+    def _object(self, place: int, payload: bytes) -> dict[str, Any] | Failure:
+        limits = self._limits
+        if limits.record_bytes is not None and len(payload) > limits.record_bytes:
+            return too_large(place, limits.record_bytes, payload)
+        try:
+            value = loads(payload)
+            deep = limits.nesting is not None and payload.count(b"{") + payload.count(b"[") > limits.nesting
+            if deep and _depth(value) > (limits.nesting or 0):
+                raise RecursionError
+        except RecursionError:
+            return Failure(place, "too_large", "the record is nested too deeply; see --limit nesting", payload)
+        except ValueError as error:
+            cause = f": {error.msg} at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else ""
+            return Failure(place, "malformed", f"the record is not valid JSON{cause}", payload)
+        if not isinstance(value, dict):
+            return Failure(place, "malformed", "the record is JSON but not an object", payload)
+        return value
+
+    def _within_column_limit(
+        self, rows: list[dict[str, Any]], places: list[int], failures: list[Failure], payloads: Sequence[bytes]
+    ) -> Decoded:
+        """Keep the records with the fewest keys, and set aside those that take the batch past the limit."""
+        keys, seen, kept = [_paths(row) for row in rows], set[tuple[str, ...]](), []
+        for row in sorted(range(len(rows)), key=lambda row: len(keys[row])):
+            if len(seen) + len(keys[row] - seen) <= (self._limits.columns or 0):
+                seen |= keys[row]
+                kept.append(row)
+            else:
+                detail = f"its keys make more than {self._limits.columns:,} columns; see --limit columns"
+                failures.append(Failure(places[row], "too_large", detail, payloads[places[row]]))
+        kept.sort()
+        table = rows_to_table([rows[row] for row in kept], self._limits)
+        return Decoded(table, np.array([places[row] for row in kept], np.int64), sorted(failures))
+
+    def _learn(self, rows: list[dict[str, Any]]) -> None:
+        try:
+            layout = pa.schema(pa.infer_type(rows)) if rows else None
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            layout = None
+        if layout is not None and self._layout is not None and str(self._layout).count(":") < _MAX_REMEMBERED_KEYS:
+            with contextlib.suppress(pa.ArrowException):
+                layout = pa.unify_schemas([self._layout, layout], promote_options="permissive")
+        self._layout = layout or self._layout
+
+
+def loads(payload: bytes) -> Any:
+    """Also reads what Python's json writes and the standard forbids: NaN, Infinity and lone surrogates."""
+    try:
+        return _DECODE(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return json.loads(
+            as_utf8(payload).decode("utf-8-sig").strip("\x1e\x1a").rstrip().removesuffix(","), strict=False
+        )
+
+
+def _lines(block: bytes) -> list[bytes]:
+    return [line for line in block.splitlines() if line.strip(b" \t\x1a\xef\xbb\xbf")]
+
+
+def _may_have_rounded(column: pa.ChunkedArray) -> bool:
+    while is_list(column.type):
+        column = pc.list_flatten(column)
+    if not pa.types.is_floating(column.type):
+        return False
+    size = np.abs(column.to_numpy())
+    return bool(((size >= EXACT_FLOATS) & (size < np.inf)).any())
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return depth
+
+
+def _paths(row: dict[str, Any], prefix: tuple[str, ...] = ()) -> set[tuple[str, ...]]:
+    nested = (_paths(value, (*prefix, key)) for key, value in row.items() if isinstance(value, dict))
+    return {(*prefix, key) for key in row}.union(*nested)

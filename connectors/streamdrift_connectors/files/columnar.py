@@ -1,0 +1,195 @@
+"""Formats that are read by rows and not by lines: Parquet, Arrow, NumPy, JSON documents and image files.
+
+Each is a generator of tables that starts `skip` rows in.
+"""
+
+import math
+import os
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamdrift.errors import InputError, LimitError
+from streamdrift.ports import Notice
+from streamdrift.settings import MEBIBYTE, Limits
+from streamdrift.values import check_columns, flatten, to_table
+from streamdrift_connectors.codecs.base import Decoded, too_large
+from streamdrift_connectors.files.stream import FREE_GROWTH, growth_error
+
+BATCH_ROWS, BATCH_BYTES = 65_536, 16 * MEBIBYTE
+_IMAGES_A_BATCH = 256
+
+
+def check_loaded(size: int, what: str, limits: Limits) -> None:
+    if limits.loaded_bytes is not None and size > limits.loaded_bytes:
+        raise LimitError(
+            f"{what} would take more than {limits.loaded_bytes:,} bytes of memory. "
+            "Split it, or raise the limit with --limit loaded_bytes=SIZE"
+        )
+
+
+def _batch_rows(row_bytes: float, limits: Limits) -> int:
+    if limits.record_bytes is not None and row_bytes > limits.record_bytes:
+        raise LimitError(
+            f"its records hold {row_bytes:,.0f} bytes each. Raise the limit with --limit record_bytes=SIZE"
+        )
+    return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
+
+
+def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | None = None) -> Iterator[Decoded]:
+    import pyarrow.parquet
+
+    # With pre_buffer, pyarrow keeps everything that it has read. With buffer_size, it holds a page and not a group.
+    with pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**18) as reader:
+        layout, about = reader.schema_arrow, reader.metadata
+        check_columns(about.num_columns, limits)
+        # pandas stores an index that only numbers the rows under such a name.
+        names = [f.name for f in layout if not (f.name.startswith("__index_level_") and pa.types.is_integer(f.type))]
+        names = [name for name in names if only is None or only(name)]
+        columns = None if len(names) == len(layout) else names
+        groups, row_bytes = [], 8.0 * about.num_columns
+        for place in range(about.num_row_groups):
+            group = about.row_group(place)
+            if not groups and skip >= group.num_rows:
+                skip -= group.num_rows
+            elif group.num_rows:
+                groups.append(place)
+                row_bytes = max(row_bytes, group.total_byte_size / group.num_rows)
+        if not groups:
+            return
+        # Dictionaries and runs make rows look small on disk, so a few are read to see their size in memory.
+        _batch_rows(row_bytes, limits)
+        first = next(reader.iter_batches(8, groups[:1], columns, use_threads=False))
+        rows = _batch_rows(max(row_bytes, first.nbytes / max(first.num_rows, 1)), limits)
+        for batch in reader.iter_batches(rows, groups, columns, use_threads=False):
+            if skip < batch.num_rows:
+                yield Decoded.of(flatten(pa.Table.from_batches([batch]).slice(skip), limits))
+            skip = max(0, skip - batch.num_rows)
+
+
+def arrow(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
+    indexed = file.read(6) == b"ARROW1"
+    file.seek(0)
+    reader = pa.ipc.open_file(file) if indexed else pa.ipc.open_stream(file)
+    for batch in map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader:
+        check_loaded(batch.nbytes, "one of its batches", limits)
+        batch.validate(full=True)
+        rows = _batch_rows(batch.nbytes / max(batch.num_rows, 1), limits)
+        for start in range(skip, batch.num_rows, rows):
+            yield Decoded.of(flatten(pa.Table.from_batches([batch.slice(start, rows)]), limits))
+        skip = max(0, skip - batch.num_rows)
+
+
+class _Array:
+    """An array in NumPy's format, read a few rows at a time. Objects are refused, since reading them runs code."""
+
+    def __init__(self, file: IO[bytes], limits: Limits) -> None:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        self.shape, self._fortran, self.dtype = header(file)
+        self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        self._file, self._limits = file, limits
+        self._whole: NDArray[Any] | None = None
+        self._start = file.tell()
+
+    def rows(self, start: int, count: int) -> NDArray[Any]:
+        count = min(count, self.shape[0] - start)
+        if not self._fortran:
+            self._file.seek(self._start + start * self.row_bytes)
+            return self._values(count).reshape(count, *self.shape[1:])
+        if self._whole is None:
+            check_loaded(self.shape[0] * self.row_bytes, "an array in Fortran order", self._limits)
+            self._whole = self._values(self.shape[0]).reshape(self.shape, order="F")
+        return self._whole[start : start + count]
+
+    def _values(self, rows: int) -> NDArray[Any]:
+        if self.dtype.hasobject:
+            raise InputError("it holds pickled Python objects, which are never loaded. Save numbers or strings")
+        if len(data := self._file.read(rows * self.row_bytes)) < rows * self.row_bytes:
+            raise InputError("it is cut short. Copy the file again")
+        return np.frombuffer(data, self.dtype)
+
+
+def npy(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
+    array = _Array(file, limits)
+    if not array.shape:
+        raise InputError("it holds one value and no rows. Save an array with a row for each record")
+    rows = _batch_rows(array.row_bytes, limits)
+    for start in range(skip, array.shape[0], rows):
+        yield Decoded.of(to_table(array.rows(start, rows), limits))
+
+
+def npz(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
+    """Each array is a column, and a matrix is a vector column. An archive of one unnamed array is read as that."""
+    with zipfile.ZipFile(file) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if not members:
+            raise InputError("it is a zip archive without NumPy arrays. Unpack it, or save a workbook's sheet as CSV")
+        check_columns(len(members), limits)
+        size, ratio = sum(member.file_size for member in members), limits.decompression_ratio
+        if ratio is not None and size > max(FREE_GROWTH, ratio * sum(member.compress_size for member in members)):
+            raise growth_error(ratio)
+        if [member.filename for member in members] == ["arr_0.npy"]:
+            yield from npy(archive.open(members[0]), limits, skip)
+            return
+        arrays = {member.filename[:-4]: _Array(archive.open(member), limits) for member in members}
+        largest = max(arrays.values(), key=lambda array: bool(array.shape) * math.prod(array.shape))
+        total = largest.shape[0] if largest.shape else 0
+        kept = {
+            name: array
+            for name, array in arrays.items()
+            if array.shape[:1] == (total,) and (array is largest or not array.dtype.hasobject)
+        }
+        notices = [
+            Notice("skipped_rows", f'The array "{name}" was skipped: it is not {total:,} rows of numbers or strings.')
+            for name in arrays
+            if name not in kept
+        ]
+        rows = _batch_rows(sum(array.row_bytes for array in kept.values()), limits)
+        for start in range(skip, total, rows):
+            table = to_table({name: array.rows(start, rows) for name, array in kept.items()}, limits)
+            yield Decoded.of(table, notices if start == skip else ())
+
+
+def document_rows(document: dict[str, Any]) -> list[Any]:
+    """The records of one JSON object: a list under a key, pandas's layouts, columns, or else the object itself."""
+    values = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        names = list(map(str, document["columns"]))
+        return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(lists) == 1:
+        return lists[0]
+    if len(lists) > 1:
+        raise InputError("it holds several lists of objects. Save the list of records alone")
+    if values and all(isinstance(value, list) for value in values) and len(set(map(len, values))) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+        if len(values) > len(values[0]) and not all(key.isdigit() for key in values[0]):
+            return values
+        return [{name: column[key] for name, column in document.items()} for key in values[0]]
+    return [document]
+
+
+def images(paths: Sequence[str], root: str, limits: Limits, skip: int) -> Iterator[Decoded]:
+    """A record for each file: its bytes as "image", and its place in the folder as "path"."""
+    while skip < len(paths):
+        contents, names, kept, failures, held = list[bytes](), [], [], [], 0
+        for place, path in enumerate(paths[skip : skip + _IMAGES_A_BATCH]):
+            name = os.fsencode(os.path.relpath(path, root)).decode(errors="replace")
+            if limits.record_bytes is not None and os.path.getsize(path) > limits.record_bytes:
+                failures.append(too_large(place, limits.record_bytes, name.encode()))
+                continue
+            with open(path, "rb") as file:
+                contents.append(file.read())
+            names.append(name)
+            kept.append(place)
+            if (held := held + len(contents[-1])) > BATCH_BYTES:
+                break
+        skip += len(kept) + len(failures)
+        table = pa.table({"image": pa.array(contents, pa.large_binary()), "path": pa.array(names, pa.string())})
+        yield Decoded(table, np.array(kept, np.int64), failures)

@@ -1,0 +1,96 @@
+"""JSON in files: one object a line, or objects in an array or end to end, however they are indented."""
+
+import codecs
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.errors import LimitError
+from streamdrift.settings import Limits
+from streamdrift_connectors.codecs.base import Decoded
+from streamdrift_connectors.codecs.json import JsonDecoder, loads
+from streamdrift_connectors.files.text import line_end
+
+_BETWEEN = b" \t\r\n,\x1a"
+_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+
+
+def _mark_length(data: bytes) -> int:
+    return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+
+
+class JsonLines:
+    def __init__(self, limits: Limits) -> None:
+        self._decoder = JsonDecoder(limits)
+
+    def begin(self, data: bytes, last: bool) -> int | None:
+        return _mark_length(data) if len(data) >= 3 or last else None
+
+    def cut(self, data: bytes, last: bool) -> int:
+        end = line_end(data)
+        # An object that closes is whole, even if its writer puts the line break before the next one.
+        return len(data) if last or (data.endswith(b"}") and is_object(data[end:])) else end
+
+    def parse(self, block: bytes, last: bool) -> Decoded:
+        return self._decoder.decode_lines(block)
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+
+def is_object(data: bytes) -> bool:
+    try:
+        return isinstance(loads(data), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+class JsonValues:
+    """The elements of an array, or objects that follow each other. The file is never held whole."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._decoder = JsonDecoder(limits)
+        self._limit = limits.record_bytes
+
+    def begin(self, data: bytes, last: bool) -> int | None:
+        rest = data[_mark_length(data) :].lstrip()
+        return len(data) - len(rest) + rest.startswith(b"[") if rest or last else None
+
+    def cut(self, data: bytes, last: bool) -> int:
+        ends = _value_ends(data)
+        if not len(ends) and self._limit is not None and len(data) > self._limit:
+            # Without lines, nothing shows where the next record starts.
+            raise LimitError(
+                f"one of its records is broken or larger than {self._limit:,} bytes. "
+                "Repair it, or raise the limit with --limit record_bytes=SIZE"
+            )
+        return len(data) if last else int(ends[-1]) if len(ends) else 0
+
+    def parse(self, block: bytes, last: bool) -> Decoded:
+        ends, flat = [*_value_ends(block).tolist(), len(block)], block.translate(_ONE_LINE)
+        pieces = (flat[start:end].strip(_BETWEEN) for start, end in zip([0, *ends], ends, strict=False))
+        values = (piece[:-1].rstrip() if _closes(piece) else piece for piece in pieces)
+        return self._decoder.decode([value for value in values if value])
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+
+def _closes(piece: bytes) -> bool:
+    """Whether the piece ends with the bracket of the surrounding array."""
+    return piece.endswith(b"]") and not piece.startswith((b"[", b"{"))
+
+
+def _value_ends(block: bytes) -> NDArray[np.int64]:
+    """The places just after each comma or bracket that ends a value of the outermost level."""
+    # With escapes out of the way, every quote opens or closes a string.
+    data = np.frombuffer(block.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
+    folded = data | 0x20
+    places = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (data == ord(",")) | (data == ord('"')))
+    marks = data[places]
+    outside = ~np.logical_xor.accumulate(marks == ord('"')) & (marks != ord('"'))
+    places, marks = places[outside], marks[outside] | 0x20
+    depth = np.cumsum((marks == ord("{")).astype(np.int32) - (marks == ord("}")))
+    ends: NDArray[np.int64] = places[(depth <= 0) & (marks != ord("{"))] + 1
+    return ends

@@ -1,0 +1,220 @@
+"""One file of any format, read from its start or from a mark."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+
+from streamdrift.errors import InputError, SettingsError
+from streamdrift.settings import MEBIBYTE, ReadSettings
+from streamdrift_connectors.codecs.base import Decoded
+from streamdrift_connectors.codecs.json import JsonDecoder, loads
+from streamdrift_connectors.files import columnar
+from streamdrift_connectors.files.csv_dialect import chosen_delimiter
+from streamdrift_connectors.files.csv_syntax import Csv
+from streamdrift_connectors.files.json_syntax import JsonLines, JsonValues, is_object
+from streamdrift_connectors.files.listing import Part, format_by_name
+from streamdrift_connectors.files.stream import Stream
+from streamdrift_connectors.files.text import Syntax, TextReader, encoding_of
+
+FORMAT_NAMES = ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "npy", "npz", "images")
+
+_ALIASES = {"tsv": "csv", "ndjson": "jsonl", "feather": "arrow"}
+_SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"ARROW1": "arrow", b"\xff" * 4: "arrow"}
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"Obj\x01": "an Avro container",
+    b"SQLite format": "an SQLite database",
+    b"\x89HDF": "an HDF5 file",
+    b"%PDF": "a PDF file",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+}
+_BY_ROWS = {"arrow": columnar.arrow, "npy": columnar.npy, "npz": columnar.npz}
+_HEAD_BYTES = 2**18
+
+
+def chosen_format(settings: ReadSettings) -> str | None:
+    """Checks the options for files, so that a wrong one is reported before anything is read."""
+    chosen_delimiter(settings)
+    encoding_of(b"", settings)
+    if settings.format is None:
+        return None
+    name = _ALIASES.get(settings.format.lower(), settings.format.lower())
+    if name not in FORMAT_NAMES:
+        raise SettingsError(f'"{settings.format}" is not a format of files. Choose from: {", ".join(FORMAT_NAMES)}.')
+    return name
+
+
+class LogFile:
+    """Every failure is an InputError that names the file. With `guarded`, `read` may also raise Rewritten."""
+
+    def __init__(
+        self,
+        part: Part,
+        settings: ReadSettings,
+        mark: dict[str, Any] | None = None,
+        *,
+        guarded: bool = False,
+        only: Callable[[str], bool] | None = None,
+    ) -> None:
+        self.part, self._settings, self._only = part, settings, only
+        self.name = "standard input" if part.path == "-" else part.path
+        self._mark = dict(mark or {})
+        self._text: TextReader | None = None
+        self._rows: Iterator[Decoded] | None = None
+        self._held = contextlib.ExitStack()
+        with self._explained():
+            self.stream = None if part.images else Stream(part.path, settings.limits, guarded=guarded)
+        self.ended = False
+        # Set once the format is known to be one that can only be read when the file is complete.
+        self.by_rows = bool(part.images) or "rows" in self._mark
+
+    @property
+    def by_lines(self) -> bool:
+        return self._text is not None
+
+    def mark(self) -> dict[str, Any]:
+        """Where to go on, as JSON. It is empty until a record or a header has been read."""
+        if self._text is None:
+            return dict(self._mark)
+        return {"format": self._mark["format"], **mark} if (mark := self._text.mark()) else {}
+
+    def read(self, final: bool, timeout_seconds: float | None = None) -> Decoded | None:
+        """The next records, or None if there are none for now. `final` says that the file will not grow."""
+        with self._explained():
+            if self._text is None and self._rows is None:
+                self._start(final, timeout_seconds)
+            if self._rows is not None:
+                decoded = next(self._rows, None)
+                self._mark["rows"] = self._mark.get("rows", 0) + (decoded.records if decoded else 0)
+            else:
+                decoded = self._text.read(final, timeout_seconds) if self._text else None
+        waiting = self.stream is not None and not self.stream.regular and not self.stream.ended and self._rows is None
+        self.ended = decoded is None and final and not waiting
+        return decoded and self._with_partition_values(decoded)
+
+    def close(self) -> None:
+        self._rows = None
+        self._held.close()
+        if self.stream is not None:
+            self.stream.close()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            cause = str(error)
+            raise type(error)(f"{self.name}: {cause}{'' if cause.endswith('.') else '.'}") from error
+        except SettingsError:
+            raise
+        except (OSError, pa.ArrowException, zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise InputError(
+                    f"Cannot read {self.name}: {error.strerror}. Check the path and its permissions."
+                ) from error
+            raise InputError(
+                f"{self.name} is damaged or is not {self._mark.get('format', 'data')} ({str(error)[:200].strip()}). "
+                "Copy it again, or name its format with --format."
+            ) from error
+
+    def _with_partition_values(self, decoded: Decoded) -> Decoded:
+        table = decoded.table
+        for name, value in self.part.partition_values().items() if len(decoded.kept) and self.stream else ():
+            if name not in table.column_names:
+                table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(decoded.kept)))
+        return dataclasses.replace(decoded, table=table)
+
+    def _start(self, final: bool, timeout_seconds: float | None) -> None:
+        stream, limits, skip = self.stream, self._settings.limits, self._mark.get("rows", 0)
+        if stream is None:
+            self._rows = columnar.images(self.part.images, self.part.root or ".", limits, skip)
+            return
+        head = stream.peek(_HEAD_BYTES, timeout_seconds)
+        last = len(head) < _HEAD_BYTES and (stream.ended or (final and stream.regular))
+        encoding = self._mark.get("encoding") or encoding_of(head, self._settings)
+        kind = self._mark.get("format") or self._detect(head, encoding, last)
+        self.by_rows = kind not in (None, "csv", "jsonl", "json")
+        if kind is None or (self.by_rows and not final):
+            return
+        self._mark["format"] = kind
+        if kind == "parquet":
+            file = self.part.path if stream.seekable else self._on_disk(stream)
+            self._rows = columnar.parquet(file, limits, skip, self._only)
+        elif kind in _BY_ROWS:
+            self._rows = _BY_ROWS[kind](self._on_disk(stream), limits, skip)
+        elif kind == "document":
+            self._rows = self._document(stream, encoding, skip)
+        else:
+            syntax: Syntax = JsonLines(limits) if kind == "jsonl" else JsonValues(limits)
+            syntax = Csv(self.name, self._settings, self._mark.get("syntax")) if kind == "csv" else syntax
+            self._text = TextReader(stream, syntax, encoding, self._settings, self._mark.get("byte"))
+
+    def _detect(self, head: bytes, encoding: str, last: bool) -> str | None:
+        """The format, or None until there is more to see. What the bytes say counts for more than the name."""
+        chosen = chosen_format(self._settings)
+        if not head or chosen not in (None, "json", "images"):
+            return chosen if head else None
+        for signature, kind in _SIGNATURES.items():
+            if head.startswith(signature) and (kind != "parquet" or head[4:5] in b"\x15\x19\x26"):
+                return kind
+        named = chosen or format_by_name(self.part.path)
+        foreign = next((what for signature, what in _FOREIGN.items() if head.startswith(signature)), None)
+        text = head.decode(encoding, "replace").lstrip("\ufeff \t\r\n\x1e")
+        if foreign or named == "images" or (named is None and text[:1000].count("\0") > 10):
+            raise InputError(f"it is {foreign or 'not text'}. Save the records as CSV, JSON Lines or Parquet")
+        if named in ("parquet", "arrow", "npy", "npz"):
+            return named
+        lines = [line.strip() for line in text.replace("\r", "\n").split("\n", 200)[:200] if line.strip()]
+        more = last or len(head) == _HEAD_BYTES
+        if not more and len(lines) < 2 and not text.endswith(("\n", "}")):
+            return None
+        if named in ("json", "jsonl", None) and text.startswith("[") and text[1:].lstrip()[:1] in "{]":
+            return "json"
+        if text.startswith("{") and (named != "csv" or is_object(lines[0].encode())):
+            whole = [is_object(line.encode()) for line in lines[:20]]
+            if any(whole[:2]) and len(lines) > 1 and lines[0] != "{":
+                return "jsonl"
+            if "\n}\n{" in text.replace("\r", "").replace("\n\n", "\n"):
+                return "json"
+            return (
+                "document"
+                if more and (named == "json" or lines[0] == "{" or (named is None and last and len(lines) == 1))
+                else "jsonl"
+            )
+        if named is None and sum(line.startswith("{") for line in lines) * 2 > len(lines):
+            return "jsonl"
+        return "jsonl" if named in ("json", "jsonl") else "csv"
+
+    def _on_disk(self, stream: Stream) -> IO[bytes]:
+        """The bytes in a file that can be read in any order."""
+        if stream.seekable:
+            return self._held.enter_context(open(self.part.path, "rb"))
+        file = self._held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        while data := stream.read(MEBIBYTE):
+            file.write(data)
+            columnar.check_loaded(stream.offset, "its content", self._settings.limits)
+        file.seek(0)
+        return file
+
+    def _document(self, stream: Stream, encoding: str, skip: int) -> Iterator[Decoded]:
+        limits = self._settings.limits
+        file = self._on_disk(stream)
+        # Python's objects take about ten times the room of their JSON.
+        columnar.check_loaded(10 * os.fstat(file.fileno()).st_size, "one JSON document of this size", limits)
+        data = file.read()
+        try:
+            document = loads(data if encoding == "utf-8" else data.decode(encoding).encode())
+        except RecursionError:
+            raise InputError("it is nested too deeply to hold records") from None
+        rows, decoder = columnar.document_rows(document), JsonDecoder(limits)
+        for start in range(skip, len(rows), columnar.BATCH_ROWS):
+            yield decoder.decode([json.dumps(row).encode() for row in rows[start : start + columnar.BATCH_ROWS]])

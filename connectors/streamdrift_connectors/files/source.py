@@ -1,0 +1,80 @@
+"""Files and pipes, read once from start to end."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from streamdrift.errors import InputError
+from streamdrift.ports import Batch, Health, Position
+from streamdrift.settings import ReadSettings
+from streamdrift_connectors.codecs.base import Decoded
+from streamdrift_connectors.files.listing import Part, format_by_name, parts_of
+from streamdrift_connectors.files.logfile import LogFile, chosen_format
+from streamdrift_connectors.locations import is_pipe
+
+
+class FileSource:
+    """The files in the order given, as one log. With `follow`, a pipe's records are handed over as they come."""
+
+    def __init__(
+        self,
+        locations: Sequence[str],
+        settings: ReadSettings,
+        *,
+        follow: bool = False,
+        only: Callable[[str], bool] | None = None,
+    ) -> None:
+        chosen_format(settings)
+        self._locations, self._settings, self._follow, self._only = locations, settings, follow, only
+        self._parts: list[Part] = []
+        self._file: LogFile | None = None
+        self._place = self._records = 0
+
+    def open(self, position: Position | None) -> None:
+        self.close()
+        self._parts = [part for location in self._locations for part in parts_of(location)]
+        self._place, self._records = 0, position["records"] if position else 0
+        if position and "file" not in position:
+            raise InputError("The saved position belongs to another kind of source. Start with a new state folder.")
+        # What came through a pipe is gone, so a restart takes what comes next.
+        if position and not any(map(is_pipe, self._locations)):
+            self._place = position["place"]
+            if self.position()["file"] != position["file"]:
+                raise InputError(f"The files of {', '.join(self._locations)} have changed. Read them from the start.")
+            if position["file"] is not None:
+                self._file = LogFile(self._parts[self._place], self._settings, position["mark"], only=self._only)
+
+    def read(self, timeout_seconds: float) -> Batch | None:
+        while self._place < len(self._parts):
+            self._file = self._file or LogFile(self._parts[self._place], self._settings, only=self._only)
+            decoded = self._file.read(True, timeout_seconds if self._follow else None)
+            if decoded is not None or not self._file.ended:
+                batch = (decoded or Decoded.nothing()).batch(self._records)
+                self._records += decoded.records if decoded else 0
+                return batch
+            self.close()
+            self._place += 1
+        return None
+
+    def position(self) -> Position:
+        path = self._parts[self._place].path if self._place < len(self._parts) else None
+        mark = self._file.mark() if self._file else {}
+        return {"records": self._records, "place": self._place, "file": path, "mark": mark}
+
+    def preview(self, wanted: Callable[[str], bool]) -> "FileSource | None":
+        """A second source of only the wanted columns, where the format makes that cheap."""
+        if self._parts and all(format_by_name(part.path) == "parquet" for part in self._parts):
+            return FileSource(self._locations, self._settings, only=wanted)
+        return None
+
+    def commit(self, position: Position) -> None:
+        """There is no server to tell."""
+
+    def health(self) -> Health:
+        return Health(True, {0: 0 if self._parts and self._place == len(self._parts) else None})
+
+    def hold(self, partitions: Collection[int]) -> None:
+        """There is one partition, so none is ahead."""
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None

@@ -1,0 +1,179 @@
+"""The bytes of a file or a pipe, decompressed within the limit on growth."""
+
+import bz2
+import gzip
+import hashlib
+import io
+import lzma
+import os
+import select
+import stat
+import sys
+import zlib
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from streamdrift.errors import InputError, LimitError
+from streamdrift.settings import MEBIBYTE, Limits
+
+COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
+
+_HEAD, _TAIL = 1024, 256
+# Small inputs may grow by any ratio: a megabyte of one repeated line is harmless.
+FREE_GROWTH = 64 * MEBIBYTE
+
+
+class Rewritten(Exception):
+    """The file no longer holds what was read from it."""
+
+
+class Fingerprint(NamedTuple):
+    """Recognises a file under any name, also compressed, by digests of the start and the end of its first bytes."""
+
+    size: int
+    head: str
+    tail: str
+
+    def starts(self, path: str, limits: Limits) -> bool:
+        """Whether the file at `path` begins with the bytes that this was taken from."""
+        try:
+            with Stream(path, limits) as stream:
+                stream.skip(self.size)
+                return stream.fingerprint() == self
+        except (OSError, InputError):
+            return False
+
+
+class _Raw(io.RawIOBase):
+    """Counts the bytes that a decompressor takes, and hands it first those that showed which one is needed."""
+
+    def __init__(self, descriptor: int, first: bytes) -> None:
+        self._descriptor, self._first = descriptor, first
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._first[: len(buffer)] or os.read(self._descriptor, len(buffer))
+        self._first = self._first[len(data) :]
+        buffer[: len(data)] = data
+        self.count += len(data)
+        return len(data)
+
+
+class Stream:
+    """`read` gives no bytes when there are none for now. Only a pipe or a compressed file is ever `ended`."""
+
+    def __init__(self, path: str, limits: Limits, *, guarded: bool = False) -> None:
+        self.descriptor = os.dup(sys.stdin.fileno()) if path == "-" else os.open(path, os.O_RDONLY)
+        self.regular = path != "-" and stat.S_ISREG(os.fstat(self.descriptor).st_mode)
+        self.offset = 0
+        self.ended = False
+        self._limits, self._guarded = limits, guarded
+        self._head = self._tail = self._ahead = b""
+        self._started = False
+        self._raw: _Raw | None = None
+        self._inflater: Any = None
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+            self.descriptor = -1
+
+    @property
+    def seekable(self) -> bool:
+        """Whether the bytes are those of the file on disk. Known once something was peeked or read."""
+        return self.regular and self._inflater is None
+
+    def peek(self, size: int, timeout_seconds: float | None = None) -> bytes:
+        while len(self._ahead) < size and (more := self._fetch(size - len(self._ahead), timeout_seconds)):
+            self._ahead += more
+        return self._ahead[:size]
+
+    def read(self, size: int, timeout_seconds: float | None = None) -> bytes:
+        """Up to `size` bytes. A pipe is waited for, at most `timeout_seconds`. If `guarded`, may raise Rewritten."""
+        data, self._ahead = self._ahead[:size], self._ahead[size:]
+        data = data or self._fetch(size, timeout_seconds)
+        # Checked after reading, or the file could be rewritten between the check and the read.
+        if self._guarded and self.seekable and not self.intact():
+            raise Rewritten
+        self.offset += len(data)
+        self._head += data[: _HEAD - len(self._head)]
+        self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
+        return data
+
+    def read_all(self, size: int) -> bytes:
+        """`size` bytes, or fewer at the end."""
+        parts = []
+        while size > 0 and (data := self.read(min(size, 16 * MEBIBYTE))):
+            parts.append(data)
+            size -= len(data)
+        return b"".join(parts)
+
+    def skip(self, offset: int) -> None:
+        """Go forward to `offset`, or to the end if that comes first."""
+        self.read_all(min(offset, _HEAD) - self.offset)
+        if self.seekable and (target := min(offset, os.fstat(self.descriptor).st_size) - _TAIL) > self.offset:
+            self.offset, self._ahead, self._tail = os.lseek(self.descriptor, target, os.SEEK_SET), b"", b""
+        while self.offset < offset and self.read(min(offset - self.offset, MEBIBYTE)):
+            pass
+
+    def intact(self) -> bool:
+        tail = os.pread(self.descriptor, len(self._tail), self.offset - len(self._tail))
+        return tail == self._tail and os.pread(self.descriptor, len(self._head), 0) == self._head
+
+    def fingerprint(self) -> Fingerprint:
+        head, tail = (hashlib.blake2b(data, digest_size=8).hexdigest() for data in (self._head, self._tail))
+        return Fingerprint(self.offset, head, tail)
+
+    def _fetch(self, size: int, timeout_seconds: float | None) -> bytes:
+        if self.ended:
+            return b""
+        if self._inflater is not None:
+            return self._inflate(size)
+        if not self.regular and not select.select([self.descriptor], [], [], timeout_seconds)[0]:
+            return b""
+        data = os.read(self.descriptor, size)
+        self.ended = not data and not self.regular
+        if data and not self._started:
+            self._started = True
+            self._raw = _Raw(self.descriptor, data)
+            self._inflater = _inflater(data, self._raw)
+            if self._inflater is not None:
+                return self._inflate(size)
+        return data
+
+    def _inflate(self, size: int) -> bytes:
+        try:
+            data: bytes = self._inflater.read1(min(size, MEBIBYTE))
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            raise InputError(f"its compressed data is damaged or cut short ({error}). Copy the file again") from error
+        self.ended = not data
+        grown, ratio = self.offset + len(self._ahead) + len(data), self._limits.decompression_ratio
+        if ratio is not None and self._raw is not None and grown > max(FREE_GROWTH, ratio * self._raw.count):
+            raise growth_error(ratio)
+        return data
+
+
+def growth_error(ratio: int) -> LimitError:
+    return LimitError(
+        f"it grows more than {ratio:,} times when decompressed. If that is expected, use --limit decompression_ratio=N"
+    )
+
+
+def _inflater(first: bytes, raw: _Raw) -> Any:
+    if first.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=io.BufferedReader(raw))
+    if first.startswith(b"\x28\xb5\x2f\xfd") or first[1:4] == b"\x2a\x4d\x18":
+        return pa.CompressedInputStream(raw, "zstd")
+    if first.startswith(b"BZh") and first[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
+        return bz2.BZ2File(io.BufferedReader(raw))
+    return lzma.LZMAFile(io.BufferedReader(raw)) if first.startswith(b"\xfd7zXZ\0") else None

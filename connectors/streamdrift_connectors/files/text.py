@@ -1,0 +1,145 @@
+"""Text files, read in blocks of whole records."""
+
+import codecs
+import time
+from typing import Any, Protocol
+
+from streamdrift.errors import LimitError, SettingsError
+from streamdrift.settings import MEBIBYTE, ReadSettings
+from streamdrift_connectors.codecs.base import KEPT_BYTES, Decoded, too_large
+from streamdrift_connectors.files.stream import Stream
+
+BLOCK_BYTES = 4 * MEBIBYTE
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+class Syntax(Protocol):
+    """One text format. `last` says that nothing follows the bytes. They are UTF-8, or Windows-1252 where not."""
+
+    def begin(self, data: bytes, last: bool) -> int | None:
+        """Learn the layout and give the number of bytes before the first record, or None to be shown more."""
+
+    def cut(self, data: bytes, last: bool) -> int:
+        """How many bytes hold whole records."""
+
+    def parse(self, block: bytes, last: bool) -> Decoded: ...
+
+    def state(self) -> dict[str, Any]:
+        """What has been learned, as JSON. A syntax that is made from it needs no `begin`."""
+
+
+def encoding_of(head: bytes, settings: ReadSettings) -> str:
+    for mark, name in _MARKS.items():
+        if head.startswith(mark):
+            return name
+    if settings.encoding is not None:
+        try:
+            b"".decode(settings.encoding), "a".encode(settings.encoding)
+        except LookupError:
+            raise SettingsError(
+                f'"{settings.encoding}" is not valid for --encoding. Write a name such as utf-8, utf-16 or cp1252.'
+            ) from None
+        name = codecs.lookup(settings.encoding).name
+        return {"utf-8-sig": "utf-8", "utf-16": "utf-16-be" if head[:1] == b"\0" else "utf-16-le"}.get(name, name)
+    even, odd = head[0:200:2], head[1:200:2]
+    for zeros, others, name in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
+        if zeros.count(0) > 0.7 * len(zeros) and others.count(0) < 0.1 * len(others):
+            return name
+    return "utf-8"
+
+
+def line_end(data: bytes) -> int:
+    """The place just after the last line break, or 0."""
+    feed = data.rfind(b"\n")
+    return max(feed, data.rfind(b"\r", feed + 1)) + 1
+
+
+class TextReader:
+    """Its mark counts the bytes of whole records, as UTF-8, so half a line is read again after a restart."""
+
+    def __init__(
+        self, stream: Stream, syntax: Syntax, encoding: str, settings: ReadSettings, byte: int | None = None
+    ) -> None:
+        self._stream, self._syntax, self._encoding = stream, syntax, encoding
+        self._limit = settings.limits.record_bytes
+        self._transcoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)("replace")
+        self._begun = byte is not None
+        self._byte = byte or 0
+        self._data = b""
+        # The start of a record that is too large, and how much of it has been passed over.
+        self._oversized: bytes | None = None
+        self._passed = 0
+        self._to_skip = self._byte
+        if self._transcoder is None:
+            stream.skip(self._byte)
+            self._to_skip = 0
+
+    def mark(self) -> dict[str, Any]:
+        return {"byte": self._byte, "encoding": self._encoding, "syntax": self._syntax.state()} if self._begun else {}
+
+    def read(self, final: bool, timeout_seconds: float | None = None) -> Decoded | None:
+        """The next records, or None if there are none for now. `final` says that the file will not grow."""
+        wanted = BLOCK_BYTES
+        while True:
+            dry = self._fill(wanted, timeout_seconds)
+            last = dry and (self._stream.ended or (final and self._stream.regular))
+            if self._oversized is not None:
+                if (found := self._pass_over(last)) is not None or dry:
+                    return found
+                continue
+            if not self._begun and (skipped := self._syntax.begin(self._data, last)) is not None:
+                self._begun = True
+                self._consume(skipped)
+            if self._begun and self._data and (end := self._syntax.cut(self._data, last)):
+                decoded = self._syntax.parse(self._data[:end], last and end == len(self._data))
+                self._consume(end)
+                return decoded
+            if self._limit is not None and len(self._data) > max(self._limit, 0 if self._begun else BLOCK_BYTES):
+                if not self._begun:
+                    raise LimitError(
+                        f"its first line is longer than {self._limit:,} bytes. "
+                        "Check --format, or raise the limit with --limit record_bytes=SIZE"
+                    )
+                self._oversized = self._data[:KEPT_BYTES]
+            elif dry:
+                return None
+            else:
+                wanted = 2 * len(self._data) + 1
+
+    def _fill(self, size: int, timeout_seconds: float | None) -> bool:
+        """Read until `size` bytes are held. Returns whether the stream ran dry first."""
+        parts, held = [self._data], len(self._data)
+        deadline = None if timeout_seconds is None else time.monotonic() + timeout_seconds
+        while held < size:
+            wait = None if deadline is None else max(0.0, deadline - time.monotonic())
+            if not (data := self._stream.read(size - held, wait)):
+                break
+            if self._transcoder is not None:
+                data = self._transcoder.decode(data).encode(errors="replace")
+                data, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
+            parts.append(data)
+            held += len(data)
+        self._data = b"".join(parts)
+        return held < size
+
+    def _consume(self, size: int) -> None:
+        self._data = self._data[size:]
+        self._byte += size
+
+    def _pass_over(self, last: bool) -> Decoded | None:
+        """Drop the rest of a line that is too long, without holding it."""
+        breaks = [place for place in (self._data.find(b"\n"), self._data.find(b"\r")) if place >= 0]
+        if not breaks and not last:
+            self._passed, self._data = self._passed + len(self._data), b""
+            return None
+        failure = too_large(0, self._limit or 0, self._oversized or b"")
+        self._consume(min(breaks) + 1 if breaks else len(self._data))
+        self._byte, self._passed, self._oversized = self._byte + self._passed, 0, None
+        return Decoded.nothing([failure])

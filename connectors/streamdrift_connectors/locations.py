@@ -1,0 +1,96 @@
+"""From the place that a user names to the connector for it. Each connector is imported only when it is needed."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+
+from streamdrift.errors import SettingsError
+from streamdrift.ports import Batch, DeadLetters, Sink, Source
+from streamdrift.settings import ReadSettings
+
+Location = str | os.PathLike[str]
+
+
+def is_kafka(location: Location) -> bool:
+    return os.fspath(location).startswith("kafka://")
+
+
+def is_pipe(location: Location) -> bool:
+    """Whether the place can be read only once: standard input, a named pipe or a shell's <(...)."""
+    try:
+        return location == "-" or stat.S_ISFIFO(mode := os.stat(location).st_mode) or stat.S_ISCHR(mode)
+    except (OSError, ValueError):
+        return False
+
+
+def open_source(
+    locations: Location | Sequence[Location],
+    settings: ReadSettings = ReadSettings(),
+    *,
+    follow: bool = False,
+    start: str | None = None,
+    group: str | None = None,
+) -> Source:
+    """A source that is not yet open. With `follow` it waits for new records, from `start`: earliest or latest."""
+    places = [os.fspath(place) for place in ([locations] if isinstance(locations, str | os.PathLike) else locations)]
+    if not places:
+        raise SettingsError("No data was named. Give a file, a folder, a glob, - or kafka://HOST:PORT/TOPIC.")
+    if any(map(is_kafka, places)):
+        if len(places) > 1:
+            raise SettingsError("A topic cannot be read together with other data. Give the topic alone.")
+        from streamdrift_connectors.kafka import KafkaSource
+
+        return KafkaSource(places[0], settings, follow, start, group)
+    places = [_local(place) for place in places]
+    if follow and not any(map(is_pipe, places)):
+        from streamdrift_connectors.files.follow import FollowedFiles
+
+        return FollowedFiles(places, settings, start)
+    from streamdrift_connectors.files.source import FileSource
+
+    return FileSource(places, settings, follow=follow)
+
+
+def open_sink(location: Location, settings: ReadSettings = ReadSettings(), *, append: bool = False) -> Sink:
+    if is_kafka(location):
+        from streamdrift_connectors.kafka import KafkaSink
+
+        return KafkaSink(os.fspath(location), settings)
+    from streamdrift_connectors.files.sinks import FileSink
+
+    return FileSink(_local(os.fspath(location)), append=append)
+
+
+def open_dead_letters(
+    location: Location, settings: ReadSettings = ReadSettings(), *, append: bool = False
+) -> DeadLetters:
+    if is_kafka(location):
+        from streamdrift_connectors.kafka import KafkaDeadLetters
+
+        return KafkaDeadLetters(os.fspath(location), settings)
+    from streamdrift_connectors.files.sinks import FileDeadLetters
+
+    return FileDeadLetters(_local(os.fspath(location)), append=append)
+
+
+def batches(source: Source) -> Iterator[Batch]:
+    """Open a bounded source, give all its batches, and close it."""
+    try:
+        source.open(None)
+        while (batch := source.read(1.0)) is not None:
+            if len(batch) or batch.rejected or batch.notices:
+                yield batch
+    finally:
+        source.close()
+
+
+def _local(place: str) -> str:
+    if place.startswith("file://"):
+        return place.removeprefix("file://")
+    if scheme := re.match(r"([a-z][a-z0-9+]+)://", place):
+        raise SettingsError(
+            f"{scheme[1]}:// is not a place that streamdrift can reach. Use a local or mounted path, "
+            "kafka://HOST:PORT/TOPIC, or a pipe and -."
+        )
+    return os.path.expanduser(place)
