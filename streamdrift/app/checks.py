@@ -36,7 +36,7 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
     if run.learn:
         if run.reference and not run.reference.endswith(references.SUFFIX):
             yield Finding(("reference",), "With --learn, --reference is where the learned one goes. End it in .sdref.")
-        elif run.reference and not os.path.exists(run.reference):
+        elif run.reference and os.path.dirname(run.reference) != os.path.normpath(run.state or "."):
             yield from _attempt(("reference",), check_outputs, {"--reference": run.reference}, ())
         if run.learn.timed and run.source and "time" not in given and not sources.is_kafka(run.source):
             advice = "Name it with --time, or learn a number of records, such as 50000rows."
@@ -45,18 +45,12 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
             yield from _attempt(("labels",), references.check_label_join, settings.fit, settings)
     inputs = (run.source, run.reference, run.labels)
     outputs = {"--events": run.events, "--dead-letters": run.dead_letters}
-    # The state folder is made at the start, and outputs may be in it.
-    outputs = {flag: path for flag, path in outputs.items() if not _directly_in(path, run.state)}
     yield from _attempt(("events", "dead_letters"), check_outputs, outputs, inputs)
     for name in ("events", "dead_letters"):
         if sources.is_kafka(location := getattr(run, name)) and location in inputs:
             yield Finding((name,), f"{name} would be written to a topic that is being read. Give it another topic.")
     yield from _attempt(("since", "until"), sources.pinned, settings.read, settings.fit)
     yield from _kafka_findings(settings)
-
-
-def _directly_in(path: str | None, folder: str | None) -> bool:
-    return bool(path and folder and os.path.dirname(os.path.realpath(path)) == os.path.realpath(folder))
 
 
 def _kafka_findings(settings: Settings) -> Iterator[Finding]:

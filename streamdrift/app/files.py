@@ -8,10 +8,12 @@ from pathlib import Path
 
 from streamdrift.errors import ServiceError, SettingsError
 
+_MAKE_THEIR_FOLDERS = ("--events", "--dead-letters")
+
 
 def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None]) -> None:
     """Refuse outputs, given by their flags, that have no folder or would overwrite an input or each other."""
-    taken = {os.path.realpath(each): "an input" for each in inputs if each}
+    taken = {os.path.realpath(each): "an input" for each in inputs if each and each != "-"}
     for flag, location in outputs.items():
         if location is None or "://" in location or location == os.devnull:
             continue
@@ -21,7 +23,7 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None
         taken[path] = f"the output of {flag}"
         if os.path.isdir(path):
             raise SettingsError(f"{flag} {location} is a folder. Give the name of a file.")
-        if location != "-" and not os.path.isdir(os.path.dirname(path)):
+        if location != "-" and flag not in _MAKE_THEIR_FOLDERS and not os.path.isdir(os.path.dirname(path)):
             raise SettingsError(f"{flag} {location} is in a folder that does not exist. Create the folder first.")
 
 

@@ -4,10 +4,9 @@ import contextlib
 import dataclasses
 import logging
 import os
-import stat
 from collections.abc import Iterable, Sequence
 
-from streamdrift_connectors import batches
+from streamdrift_connectors import batches, is_pipe
 
 from streamdrift.app import sources
 from streamdrift.errors import SettingsError
@@ -32,7 +31,8 @@ def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_pr
     def one_pass() -> Iterable[Batch]:
         return batches(sources.records(locations, read, chosen))
 
-    if all(map(_repeatable, locations)):
+    # A topic grows between two passes, and a pipe is empty after one.
+    if not any(is_pipe(each) or sources.is_kafka(each) for each in locations):
         return fit_reference(one_pass, chosen, settings.decision, settings.runtime, progress)
     with contextlib.closing(Spool(one_pass())) as spool:
         return fit_reference(lambda: spool, chosen, settings.decision, settings.runtime, progress)
@@ -80,14 +80,3 @@ def check_label_join(fit: FitSettings, settings: Settings) -> None:
 def _as_fitted(reference: Reference, name: str) -> list[object]:
     chosen = {"hop": [reference.hop], "window": [tuple(reference.windows)]}
     return [getattr(reference.settings, name), *chosen.get(name, [])]
-
-
-def _repeatable(location: str) -> bool:
-    """A topic grows between two passes, and a pipe is empty after one."""
-    if location == "-" or sources.is_kafka(location):
-        return False
-    try:
-        mode = os.stat(location).st_mode
-    except OSError:
-        return True
-    return stat.S_ISREG(mode) or stat.S_ISDIR(mode)

@@ -12,7 +12,7 @@ from streamdrift.app.files import write_whole
 from streamdrift.app.labels import LabelLog
 from streamdrift.monitor import Monitor
 from streamdrift.options import Settings
-from streamdrift.ports import Progress, Source
+from streamdrift.ports import DeadLetters, Progress, Sink, Source
 from streamdrift.reading import InOrder, Transformed
 from streamdrift.reference import Reference
 from streamdrift.results import Event, Snapshot
@@ -37,23 +37,31 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
         from streamdrift import report
 
         history = report.History(reference)
+    sink: Sink | None = None
+    dead_letters: DeadLetters | None = None
+    monitor = Monitor(
+        reference,
+        name=run.name,
+        **vars(settings.decision),
+        explain_every=run.explain_every,
+        on_look=history.look if history else None,
+        on_rejected=(lambda each: dead_letters.write(each) if dead_letters else None) if run.dead_letters else None,
+    )
     with contextlib.ExitStack() as stack:
-        sink = dead_letters = None
-        if run.events:
-            sink = stack.enter_context(contextlib.closing(open_sink(run.events, settings.read)))
-        if run.dead_letters:
-            dead_letters = stack.enter_context(contextlib.closing(open_dead_letters(run.dead_letters, settings.read)))
-        # A topic that cannot be reached is found out now, and not after the whole log.
-        for output in filter(None, (sink, dead_letters)):
-            output.flush()
-        monitor = Monitor(
-            reference,
-            name=run.name,
-            **vars(settings.decision),
-            explain_every=run.explain_every,
-            on_look=history.look if history else None,
-            on_rejected=dead_letters.write if dead_letters else None,
-        )
+        with contextlib.ExitStack() as undo:
+            # Earlier outputs are replaced only once all else has turned out to be in order.
+            undo.callback(source.close)
+            source.open(None)
+            if run.events:
+                sink = stack.enter_context(contextlib.closing(open_sink(run.events, settings.read)))
+            if run.dead_letters:
+                dead_letters = stack.enter_context(
+                    contextlib.closing(open_dead_letters(run.dead_letters, settings.read))
+                )
+            # A topic that cannot be reached is found out now, and not after the whole log.
+            for output in filter(None, (sink, dead_letters)):
+                output.flush()
+            undo.pop_all()
         ahead = not any(map(sources.is_kafka, run.data))
         for event in replay(source, monitor, ahead=ahead, labels=labels, progress=progress):
             if sink:

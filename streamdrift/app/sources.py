@@ -17,7 +17,7 @@ _SEEK_MARGIN = timedelta(days=1)
 
 
 def is_kafka(location: str | None) -> bool:
-    return location is not None and location.lower().startswith("kafka://")
+    return location is not None and location.startswith("kafka://")
 
 
 def with_record_time(fit: FitSettings, locations: Sequence[str]) -> FitSettings:

@@ -10,6 +10,7 @@ from streamdrift.cli.command import Command, Request
 from streamdrift.cli.summaries import listed, place, say_explanation, say_harm, say_signals
 from streamdrift.cli.terminal import counted, say, say_table
 from streamdrift.errors import InputError, SettingsError
+from streamdrift.options import ENCODING, Settings, names
 
 if TYPE_CHECKING:
     from streamdrift.app.incidents import Story
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 _RECORDS_SHOWN = 20
 _OTHERS_SHOWN = 10
+_STRESS = ("reference", "inject", *names(ENCODING))
 
 
 def run(request: Request) -> int:
@@ -29,9 +31,16 @@ def run(request: Request) -> int:
     \b
       streamdrift explain --state state/ --export top.csv
       streamdrift explain --state state/ --labelled top.csv
+
+    To measure it on the reference's own records under a shift that you name, with no state:
+
+    \b
+      streamdrift explain --reference orders.sdref --model shop.model:predict --inject scale:column=amount,by=100
     """
     settings = request.process_settings()
     chosen = settings.run
+    if not settings.given.isdisjoint(_STRESS):
+        return _stress(settings)
     if chosen.state is None or len(request.arguments) > 1:
         raise SettingsError(
             "explain takes a state folder and at most one id: streamdrift explain --state DIR [INCIDENT]"
@@ -55,6 +64,24 @@ def run(request: Request) -> int:
     elif chosen.export != "-":
         _say(story, judged)
         _say_others([each for each in found if each.id and each is not story])
+    return 0
+
+
+def _stress(settings: Settings) -> int:
+    chosen = settings.run
+    if chosen.reference is None or not chosen.inject or settings.runtime.model is None:
+        raise SettingsError("To measure a model under a shift, give all of --reference, --model and --inject.")
+    from streamdrift.harm import stress_test
+    from streamdrift.reference import load_reference
+
+    reference = load_reference(chosen.reference, settings.runtime)
+    for shift in chosen.inject:
+        details = stress_test(reference, shift, settings.runtime.model, settings.runtime)
+        if chosen.json:
+            print(json.dumps({"shift": shift, **details}, allow_nan=False))
+        else:
+            say(shift, bold=True)
+            say_harm(details)
     return 0
 
 
@@ -121,5 +148,8 @@ def _heading(title: str) -> None:
 
 
 COMMAND = Command(
-    "explain", run, "--state DIR [INCIDENT]", {"Options": ("state", "name", "json", "export", "labelled")}
+    "explain",
+    run,
+    "--state DIR [INCIDENT]",
+    {"Options": ("state", "name", "json", "export", "labelled"), "Under a shift": _STRESS},
 )

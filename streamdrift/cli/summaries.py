@@ -53,7 +53,9 @@ def say_records(records: Sequence[Mapping[str, Any]]) -> None:
 def say_explanation(details: Mapping[str, Any], most: int | None = _RECORDS_SHOWN) -> None:
     if details.get("note"):
         say(f"  {details['note']}")
-    if columns := [f"{each['column']} ({each['share']:.0%})" for each in details.get("columns", ())]:
+    if columns := [
+        f"{each['column'] or 'several together'} ({each['share']:.0%})" for each in details.get("columns", ())
+    ]:
         say(f"  Columns that set the records apart: {listed(columns, _SIGNALS_SHOWN)}")
     if details.get("records"):
         say("  Most anomalous records:")

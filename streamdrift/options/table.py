@@ -135,9 +135,7 @@ RUNNING = (
     _path("report", "FILE", "Write a report as one HTML file."),
     _switch("fail_on_drift", "Exit with status 1 if there is drift."),
     _switch("sort", "Sort the log by time first, whatever order it seems to have."),
-    Option(
-        "inject", "SHIFT", p.several(p.text), "Apply a shift to the log, to see whether it would be caught.", "items"
-    ),
+    Option("inject", "SHIFT", p.several(p.text), "Apply a shift, to see whether it is caught or hurts.", "items"),
     Option("listen", "HOST:PORT", p.address, "Where to serve metrics and the status page. Default: 127.0.0.1:9464."),
     _path("state", "DIR", "The folder that keeps windows, incidents and positions across restarts."),
     Option(

@@ -140,12 +140,12 @@ class Engine:
             return {"monitor": self._monitor.state(), "history": self._history.state()}
         return {"learner": self.learner and self.learner.state()}
 
-    def page(self) -> str | None:
+    def page(self, troubles: tuple[str, ...] = ()) -> str | None:
         with self._lock:
             if self._monitor is None or self._history is None:
                 return None
             parts = self._monitor.reference, self._monitor.snapshot(), self._history.frozen()
-        return render_monitor(*parts, self.plan.show_records)
+        return render_monitor(*parts, self.plan.show_records, troubles=troubles)
 
     def _adopt(self, plan: Plan, reference: Reference, state: State | None, past: State | None) -> list[Event]:
         history = History(reference)

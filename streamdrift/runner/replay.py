@@ -20,7 +20,7 @@ def replay(
     labels: Callable[[Batch], Iterable[Batch]] | None = None,
     progress: Progress = no_progress,
 ) -> Iterator[Event]:
-    """Open the source, and yield events up to the summary.
+    """Yield events up to the summary. The source is open, and is closed at the end by the thread that read it.
 
     With `ahead`, a second thread reads. That is for a source of one partition: one of several has to be told, between
     reads, which partitions to hold back. `labels` gives the labels that go with a batch.
@@ -44,6 +44,5 @@ def replay(
 
 def _read(source: Source) -> Generator[tuple[Batch, Health], None, None]:
     with contextlib.closing(source):
-        source.open(None)
         while (batch := source.read(_READ_SECONDS)) is not None:
             yield batch, source.health()

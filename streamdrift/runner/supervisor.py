@@ -65,10 +65,7 @@ class Supervisor:
 
     def page(self, name: str) -> str | None:
         post = self.posts.get(name)
-        # A report that says "no drift" would mislead while the plain list of troubles has something to say.
-        if post is None or post.watcher is None or post.failure:
-            return None
-        return post.watcher.engine.page()
+        return post.watcher.engine.page(post.status.troubles) if post and post.watcher else None
 
     def stop(self, timeout_seconds: float) -> list[Post]:
         """Ask all to save and stop. Returns those that did not in time; their last checkpoints stand."""

@@ -47,7 +47,7 @@ class Broker:
         self._java = _find_java()
         self._home = _install(self._java)
         self.folder = Path(tempfile.mkdtemp(prefix="streamdrift-kafka-"))
-        self.ports = dict(zip(_PROTOCOLS, _free_ports(len(_PROTOCOLS)), strict=True))
+        self.ports = dict(zip(_PROTOCOLS, free_ports(len(_PROTOCOLS)), strict=True))
         self.bootstrap = self.address("PLAINTEXT")
         # One self-signed certificate for 127.0.0.1 serves as the authority, the broker's and the client's.
         self.certificate, self.key = str(self._home / "certificate.pem"), str(self._home / "key.pem")
@@ -129,13 +129,13 @@ class Broker:
         configs = {key.replace("_", "."): str(value) for key, value in configs.items()}
         with self.admin() as admin:
             admin.create_topics({name: {"num_partitions": partitions, "replication_factor": 1, "configs": configs}})
-        self._await_leaders(name, partitions)
+        self.await_leaders(name, partitions)
         return name
 
     def add_partitions(self, topic, total):
         with self.admin() as admin:
             admin.create_partitions({topic: total})
-        self._await_leaders(topic, total)
+        self.await_leaders(topic, total)
 
     def delete_topic(self, topic):
         with self.admin() as admin:
@@ -193,7 +193,7 @@ class Broker:
                         found.setdefault(group, {})[partition.partition] = place.offset
         return found
 
-    def _await_leaders(self, topic, count):
+    def await_leaders(self, topic, count=1):
         from kafka import TopicPartition
         from kafka.errors import KafkaError
 
@@ -274,14 +274,14 @@ def _make_certificate(openssl, home):
 
 
 def _format(java, home):
-    ports = dict(zip(_PROTOCOLS, _free_ports(len(_PROTOCOLS)), strict=True))
+    ports = dict(zip(_PROTOCOLS, free_ports(len(_PROTOCOLS)), strict=True))
     (home / "format.properties").write_text(_properties(home, home / "formatted", ports))
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
     arguments = ["format", "--config", "format.properties", "--cluster-id", "c3RyZWFtZHJpZnQtdGVzdA", *users]
     _run(_java_command(java, home, "kafka.tools.StorageTool", *arguments), home)
 
 
-def _free_ports(count):
+def free_ports(count):
     """Ports below the range of outgoing connections, which could take one while the broker restarts."""
     found = []
     for port in random.SystemRandom().sample(range(20_000, 32_000), 200):

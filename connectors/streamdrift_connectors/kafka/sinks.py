@@ -1,16 +1,18 @@
 """Events and rejected records, written to a topic."""
 
 import contextlib
+import dataclasses
 import json
 import time
+from typing import Any
 
 from streamdrift.errors import ServiceError, StreamdriftError
 from streamdrift.ports import Rejection
 from streamdrift.results import Event
 from streamdrift.settings import ReadSettings
+from streamdrift_connectors.files.sinks import dead_letter
 from streamdrift_connectors.kafka.client import Producer
 from streamdrift_connectors.kafka.topic import Topic
-from streamdrift_connectors.lines import event_line, rejection_line
 
 # Under a broker's default limit of a mebibyte.
 _MESSAGE_BYTES = 900_000
@@ -76,12 +78,12 @@ class KafkaSink(_Outbox):
 
     def write(self, event: Event) -> None:
         fields = event.to_dict()
-        value = event_line(event).rstrip()
+        value = _encoded(fields)
         # An event too large for a message loses the ends of its longest lists, which are its weakest entries.
         while len(value) > _MESSAGE_BYTES and (lists := [k for k, v in fields.items() if isinstance(v, list) and v]):
             longest = max(lists, key=lambda name: len(json.dumps(fields[name])))
             fields |= {longest: fields[longest][: len(fields[longest]) // 2], "truncated": True}
-            value = json.dumps(fields, allow_nan=False).encode()
+            value = _encoded(fields)
         self._post(event.incident or event.monitor, value)
 
 
@@ -89,8 +91,12 @@ class KafkaDeadLetters(_Outbox):
     """Rejected records as JSON, as in a dead-letter file. The key is the record's position, PARTITION:OFFSET."""
 
     def write(self, rejection: Rejection) -> None:
-        value = rejection_line(rejection).rstrip()
+        value = _encoded(dead_letter(rejection))
         if len(value) > _MESSAGE_BYTES and rejection.payload:
-            start = rejection_line(Rejection(**{**vars(rejection), "payload": rejection.payload[:_PAYLOAD_BYTES]}))
-            value = json.dumps({**json.loads(start), "truncated": True}).encode()
+            start = dataclasses.replace(rejection, payload=rejection.payload[:_PAYLOAD_BYTES])
+            value = _encoded(dead_letter(start) | {"truncated": True})
         self._post(f"{rejection.partition}:{rejection.offset}", value)
+
+
+def _encoded(fields: dict[str, Any]) -> bytes:
+    return json.dumps(fields, allow_nan=False).encode()

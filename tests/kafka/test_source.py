@@ -1,0 +1,197 @@
+import json
+import threading
+from datetime import UTC, datetime
+
+import pytest
+
+from streamdrift.errors import InputError, ServiceError
+from streamdrift.ports import RECORD_TIME
+from streamdrift.settings import Limits
+from tests.kafka.reading import numbered, read
+from tests.support.commands import until
+from tests.support.kafka import free_ports
+
+pytestmark = pytest.mark.servers
+
+MARCH_MS = 1_709_251_200_000
+YEAR_2099_MS = 4_070_908_800_000
+
+
+def test_every_partition_is_read_once_in_order_with_its_timestamps(broker, opened):
+    topic = broker.create_topic(partitions=4)
+    records = [{"n": n, "user": {"plan": "free"}} for n in range(3000)]
+    broker.produce(topic, records, partition=[n % 3 for n in range(3000)], timestamps_ms=range(MARCH_MS, 2**62))
+    source = opened(broker.url(topic))
+    assert source.health().lag == {0: 1000, 1: 1000, 2: 1000, 3: 0}
+    broker.produce(topic, numbered(3000, 3010))
+
+    found = read(source)
+
+    assert found.numbers == list(range(3000)), "what came after the opening is not part of a replay"
+    assert found.places == [(record["n"] % 3, record["n"] // 3) for record in found.records]
+    assert [offset for partition, offset in found.places if partition == 1] == list(range(1000))
+    last = max(found.records, key=lambda record: record["n"])
+    assert last == {"n": 2999, "user.plan": "free", RECORD_TIME: datetime(2024, 3, 1, 0, 0, 2, 999_000, UTC)}
+    assert set(source.health().lag.values()) == {0}
+
+
+def test_a_position_resumes_without_loss_or_repeat(broker, opened):
+    topic = broker.create_topic(partitions=3)
+    broker.produce(topic, numbered(0, 12_000))
+    first = opened(broker.url(topic))
+    before = read(first, 1)
+    assert len(before.records) < 12_000
+    after = read(opened(broker.url(topic), json.loads(json.dumps(first.position()))))
+    assert sorted(before.numbers + after.numbers) == list(range(12_000))
+
+
+@pytest.mark.parametrize(("start", "first"), [(None, 10), ("latest", 10), ("earliest", 0)])
+def test_following_starts_where_it_is_told(broker, opened, start, first):
+    topic = broker.create_topic(partitions=2)
+    broker.produce(topic, numbered(0, 10))
+    source = opened(broker.url(topic), follow=True, start=start)
+    broker.produce(topic, numbered(10, 20))
+    assert read(source, 20 - first).numbers == list(range(first, 20))
+    assert len(source.read(0.05)) == 0
+
+
+def test_added_partitions_are_read_from_their_start_also_across_a_restart(broker, opened):
+    topic = broker.create_topic()
+    source = opened(broker.url(topic), follow=True)
+    position = source.position()
+    broker.add_partitions(topic, 3)
+    broker.produce(topic, numbered(0, 30))
+    assert read(source, 30).numbers == list(range(30))
+    assert set(source.health().lag) == {0, 1, 2}
+    assert read(opened(broker.url(topic), position, follow=True), 30).numbers == list(range(30))
+
+
+def test_all_four_compressions_are_read(broker, opened):
+    topic = broker.create_topic()
+    for index, codec in enumerate(("gzip", "snappy", "lz4", "zstd")):
+        broker.produce(topic, numbered(index * 500, index * 500 + 500), compression_type=codec)
+    assert read(opened(broker.url(topic))).numbers == list(range(2000))
+
+
+def test_bad_messages_are_set_aside_at_their_own_offsets(broker, opened):
+    topic = broker.create_topic()
+    large = json.dumps({"n": 5, "text": "x" * 2000}).encode()
+    broker.produce(topic, [{"n": 0}, None, b"{oops", b"", b'{"n":\n4, "x": NaN}', large, b"[1]", {"n": 7}])
+    found = read(opened(broker.url(topic), limits=Limits(record_bytes=1000)))
+    assert found.numbers == [offset for _, offset in found.places] == [0, 4, 7]
+    reasons = {each.offset: each.reason for each in found.rejected}
+    assert reasons == {1: "tombstone", 2: "malformed", 3: "malformed", 5: "too_large", 6: "malformed"}
+    assert next(each.payload for each in found.rejected if each.offset == 2) == b"{oops"
+
+
+def test_only_committed_transactions_are_read_and_their_markers_leave_no_lag(broker, opened):
+    topic = broker.create_topic()
+    producer = broker.producer(transactional_id=topic)
+    producer.init_transactions()
+
+    def transaction(first, end):
+        producer.begin_transaction()
+        for record in numbered(first, end):
+            producer.send(topic, json.dumps(record).encode())
+        producer.flush()
+
+    for first, finish in ((0, producer.commit_transaction), (10, producer.abort_transaction)):
+        transaction(first, first + 10)
+        finish()
+    transaction(20, 30)
+    assert read(opened(broker.url(topic))).numbers == list(range(10))
+    source = opened(broker.url(topic), follow=True, start="earliest")
+    assert read(source, 10).numbers == list(range(10))
+    producer.commit_transaction()
+    producer.close(5)
+    found = read(source, done=lambda _: source.position()["offsets"] == {"0": 33})
+    assert found.numbers == list(range(20, 30))
+    assert source.health().lag == {0: 0}
+
+
+def test_since_and_until_select_by_timestamp_and_a_wrong_clock_ends_nothing(broker, opened):
+    topic = broker.create_topic(partitions=2)
+    times = [YEAR_2099_MS if n == 250 else MARCH_MS + n * 1000 for n in range(4000)]
+    broker.produce(topic, numbered(0, 4000), timestamps_ms=times)
+    source = opened(broker.url(topic), since="2024-03-01T00:01:40Z", until="2024-03-01T00:10:00Z")
+    assert source.position()["offsets"] == {"0": 50, "1": 50}
+    assert read(source).numbers == [n for n in range(100, 600) if n != 250]
+    assert read(opened(broker.url(topic), since="2100-01-01")).records == []
+
+
+def test_each_follower_commits_to_its_own_group_and_a_replay_to_none(broker, opened):
+    topic = broker.create_topic(partitions=2)
+    broker.produce(topic, numbered(0, 10))
+    one, two = (opened(broker.url(topic), follow=True, start="earliest", group=f"{topic}-{n}") for n in (1, 2))
+    replay = opened(broker.url(topic), kafka={"group_id": f"{topic}-2"})
+    two.commit(two.position())
+    for source in (one, two, replay):
+        read(source, 10)
+    for source in (one, replay):
+        source.commit(source.position())
+    replay.close()
+    until(lambda: broker.committed(topic) == {f"{topic}-1": {0: 5, 1: 5}, f"{topic}-2": {0: 0, 1: 0}})
+
+
+def test_a_held_partition_waits_and_loses_nothing(broker, opened):
+    topic = broker.create_topic(partitions=2)
+    source = opened(broker.url(topic), follow=True)
+    source.hold([1])
+    source.read(0.05)
+    broker.produce(topic, numbered(0, 200))
+    assert read(source, 100).numbers == list(range(0, 200, 2))
+    until(lambda: source.health().lag == {0: 0, 1: 100})
+    source.hold([])
+    assert read(source, 100).numbers == list(range(1, 200, 2))
+
+
+def test_offsets_lost_to_retention_are_reported_as_a_gap(broker, opened):
+    from kafka import TopicPartition
+
+    topic = broker.create_topic(partitions=2)
+    position = opened(broker.url(topic), follow=True).position()
+    broker.produce(topic, numbered(0, 100))
+    with broker.admin() as admin:
+        admin.delete_records({TopicPartition(topic, 1): 30})
+    found = read(opened(broker.url(topic), position, follow=True), 70)
+    assert found.numbers == [n for n in range(100) if n % 2 == 0 or n > 60]
+    assert [notice.kind for notice in found.notices] == ["gap"]
+    assert "Offsets 0 to 29 of partition 1" in found.notices[0].message
+
+
+def test_a_topic_that_was_made_anew_is_reported_and_read_from_its_start(broker, opened):
+    topic = broker.create_topic()
+    broker.produce(topic, numbered(0, 10))
+    found = read(opened(broker.url(topic), {"topic": topic, "offsets": {"0": 5000}}, follow=True), 10)
+    assert found.numbers == list(range(10))
+    assert "made anew" in found.notices[0].message
+
+
+def test_an_outage_shows_in_health_and_needs_no_restart(broker, opened, caplog):
+    topic = broker.create_topic(partitions=2)
+    broker.produce(topic, numbered(0, 100))
+    source = opened(broker.url(topic), follow=True, start="earliest", group=topic, kafka={"bootstrap_timeout_ms": 2000})
+    assert read(source, 100).numbers == list(range(100))
+    broker.stop()
+    source.commit(source.position())
+    assert read(source, done=lambda _: not source.health().up).records == []
+    broker.start()
+    broker.produce(topic, numbered(100, 200))
+    found = read(source, done=lambda found: len(found.records) >= 100 and source.health().up)
+    assert found.numbers == list(range(100, 200))
+    until(lambda: broker.committed(topic) == {topic: {0: 50, 1: 50}})
+    assert "Trying again" in caplog.text
+
+
+def test_a_missing_topic_is_named_and_not_created(broker, opened):
+    with pytest.raises(InputError, match='no topic "ordres"'):
+        opened(broker.url("ordres"), follow=True)
+    with broker.admin() as admin:
+        assert "ordres" not in admin.list_topics()
+
+
+def test_an_unreachable_broker_is_named_and_leaves_no_thread_behind(opened):
+    url, before = f"kafka://127.0.0.1:{free_ports(1)[0]}/orders", set(threading.enumerate())
+    with pytest.raises(ServiceError, match=f"Cannot reach {url} .*refused"):
+        opened(url, kafka={"bootstrap_timeout_ms": 500})
+    assert set(threading.enumerate()) <= before

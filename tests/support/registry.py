@@ -1,0 +1,48 @@
+"""A stand-in for a schema registry on loopback, with the two calls of Confluent's REST API that readers use."""
+
+import base64
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class FakeRegistry:
+    def __init__(self, login=None):
+        self.entries = {}
+        self.requests = []
+        self.down = False
+        registry, expected = self, login and "Basic " + base64.b64encode(login.encode()).decode()
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                registry.requests.append(self.path)
+                status, body = 200, registry.entries.get(self.path)
+                if registry.down:
+                    status, body = 503, {}
+                elif self.headers.get("Authorization") != expected:
+                    status, body = 401, {"error_code": 401}
+                elif body is None:
+                    status, body = 404, {"error_code": 40403} if self.path.startswith("/s") else {}
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(json.dumps(body).encode())
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{self.address}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def register(self, number, schema, **fields):
+        """Returns the five bytes that start a message written with this schema."""
+        self.entries[f"/schemas/ids/{number}"] = {"schema": json.dumps(schema), **fields}
+        return b"\0" + number.to_bytes(4)
