@@ -51,7 +51,7 @@ def test_resnet18_is_trained_on_the_labels_and_kept_in_the_reference(monkeypatch
         pixels = np.concatenate([images(rng, rows, lying)["image"] for lying in (False, True)])
         return {"image": pixels, "lying": np.repeat([0, 1], rows)}
 
-    monkeypatch.setitem(train_classifier.__kwdefaults__, "steps", 40)
+    monkeypatch.setitem(train_classifier.__kwdefaults__, "steps", 8)
     rng = np.random.default_rng(0)
     schema, encoders = fitted(labelled(100), "bbsdh", model="resnet18", frame_options={"roles": {"lying": "label"}})
     new = labelled(50)

@@ -8,7 +8,8 @@ from streamdrift.settings import FitSettings, Runtime
 from streamdrift.twosample import chi2_test, ks_test, tail_test
 from tests.support.frames import frame_of
 
-WORDS = np.array(["my", "card", "was", "lost", "where", "is", "the", "new", "one", "please", "send", "money", "to", "an", "account", "how", "do", "I", "pay", "a", "bill"])
+SENTENCE = "my card was lost where is the new one please send money to an account how do I pay a bill"
+WORDS = np.array(SENTENCE.split())
 
 
 def fitted(columns, *names, model=None, device="cpu", half=False, frame_options=None, **settings):

@@ -65,6 +65,9 @@ def train(
                 step += 1
                 if step % 5 == 0:
                     progress(title, step, steps)
+        # Running batch statistics trail the weights, which would make a good network look bad.
+        samples = (torch.from_numpy(arrays[0][rng.choice(used, 2 * _BATCH_ROWS)]) for _ in range(4))
+        torch.optim.swa_utils.update_bn(samples, network, device)
         network.eval()
         with torch.no_grad():
             batches = np.array_split(held, math.ceil(len(held) / (2 * _BATCH_ROWS)))
