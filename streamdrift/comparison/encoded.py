@@ -28,6 +28,11 @@ class Plan:
     progress: Progress = no_progress
 
 
+def permutations_for(alpha: float, encoders: int) -> int:
+    """Enough for the smallest p-value to be significant after the correction, within reason."""
+    return min(20_000, max(1000, round(20 * (encoders + 1) / alpha)))
+
+
 def encoded_finding(name: SignalName, first: Encoded, second: Encoded, plan: Plan) -> Finding:
     """The effect is the largest KS distance in any dimension, or the total variation distance of the classes."""
     values = _complete(first.values, second.values)

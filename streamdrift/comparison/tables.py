@@ -1,21 +1,22 @@
 """`compare_tables`: every signal of two samples, and one decision."""
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from streamdrift.comparison.classifier import resnet_findings, tree_finding
 from streamdrift.comparison.columns import column_findings
-from streamdrift.comparison.encoded import MMD_ROWS, Plan, encoded_finding
+from streamdrift.comparison.encoded import MMD_ROWS, Plan, encoded_finding, permutations_for
 from streamdrift.comparison.findings import Finding, adjusted
 from streamdrift.comparison.pairs import pairs_finding
 from streamdrift.comparison.result import Comparison
 from streamdrift.comparison.samples import Records, draw, load_samples
 from streamdrift.comparison.views import Views, encode_samples
+from streamdrift.encoders.modelled import RESNET
 from streamdrift.errors import InputError, SettingsError
 from streamdrift.ports import Progress, no_progress
-from streamdrift.results import Signal, SignalName
+from streamdrift.results import Signal
 from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.schema.names import several
@@ -23,8 +24,6 @@ from streamdrift.settings import Decision, FitSettings, Runtime
 
 if TYPE_CHECKING:
     from streamdrift.explain import Ranking
-
-CLASSIFIER = SignalName(None, "joint", "classifier")
 
 _SAMPLE_ROWS = 20_000
 _FEW_ROWS = 30
@@ -64,8 +63,10 @@ def compare_tables(
 
     findings = _column_findings(schema, views, muted, settings, progress)
     findings += _encoder_findings(views, _plan(settings, alpha, len(views.encoders), runtime, progress))
-    if "classifier" in settings.test:
-        findings.append(_classifier_finding(explain()))
+    if "classifier" in settings.test and isinstance(runtime.model, str) and runtime.model == RESNET:
+        findings += resnet_findings(views, settings.seed, runtime, progress)
+    elif "classifier" in settings.test:
+        findings.append(tree_finding(explain()))
     signals = adjusted(findings, correction)
     pvalue = signals[0].pvalue if signals else None
     if pvalue is None:
@@ -111,10 +112,8 @@ def _column_findings(
 
 
 def _plan(settings: FitSettings, alpha: float, encoders: int, runtime: Runtime, progress: Progress) -> Plan:
-    # Enough permutations for the smallest p-value to be significant after the correction, within reason.
-    permutations = min(20_000, max(1000, math.ceil(20 * (encoders + 1) / alpha)))
     device = None if runtime.device == "auto" else runtime.device
-    return Plan(settings.test, permutations, settings.seed, device, progress)
+    return Plan(settings.test, permutations_for(alpha, encoders), settings.seed, device, progress)
 
 
 def _encoder_findings(views: Views, plan: Plan) -> list[Finding]:
@@ -122,12 +121,6 @@ def _encoder_findings(views: Views, plan: Plan) -> list[Finding]:
         encoded_finding(encoder.signal, *pair, plan)
         for encoder, pair in zip(views.encoders, views.encoded, strict=True)
     ]
-
-
-def _classifier_finding(ranking: "Ranking | None") -> Finding:
-    if ranking is None:
-        return Finding(CLASSIFIER, reason="too few rows to train a classifier")
-    return Finding(CLASSIFIER, ranking.pvalue, max(0.0, 2 * ranking.accuracy - 1))
 
 
 def _notes(rows: tuple[int, int], settings: FitSettings) -> list[str]:

@@ -187,3 +187,15 @@ def test_what_cannot_be_compared_is_refused_with_its_cause(rows, options, error,
     table = rides(np.random.default_rng(8), 50)
     with pytest.raises(error, match=message):
         compare_tables(table, table.slice(0, rows), FitSettings(), **options)
+
+
+@pytest.mark.torch
+def test_resnet18_tells_dark_images_from_bright_ones_and_needs_images():
+    rng = np.random.default_rng(9)
+    tables = [
+        pa.table({"image": tensor_array(rng.integers(top, size=(40, 8, 8), dtype=np.uint8))}) for top in (60, 255)
+    ]
+    settings, runtime = FitSettings(test=("classifier",)), Runtime(device="cpu", model="resnet18")
+    assert certain(compare_tables(*tables, settings, runtime=runtime)) == {("image", "joint", "classifier")}
+    with pytest.raises(SettingsError, match="images"):
+        compare_tables(rides(rng, 50), rides(rng, 50), settings, runtime=runtime)
