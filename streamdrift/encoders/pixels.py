@@ -54,7 +54,7 @@ class Quality(Step):
     white: float
 
     def __call__(self, rows: Array) -> Array:
-        planes = np.ascontiguousarray(rows.transpose(0, 3, 1, 2), np.float32)
+        planes = np.array(rows.transpose(0, 3, 1, 2), np.float32, order="C")
         planes /= np.float32(self.white)
         flat = planes.reshape(len(rows), -1)
         across, down = np.diff(planes, axis=3), np.diff(planes, axis=2)
