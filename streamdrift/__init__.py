@@ -1,1 +1,68 @@
-"""Streaming drift detection."""
+"""Streaming drift detection. The public API is what `docs/api.md` lists."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamdrift.api import compare, fit, load
+    from streamdrift.comparison import Comparison
+    from streamdrift.encoders import CustomEncoder
+    from streamdrift.errors import InputError, ServiceError, SettingsError, StreamdriftError
+    from streamdrift.exporter import Collector
+    from streamdrift.harm import stress_test
+    from streamdrift.monitor import Monitor
+    from streamdrift.ports import Batch, Health, Rejection, Sink, Source
+    from streamdrift.reference import Reference
+    from streamdrift.results import Event, Incident, Signal, Snapshot
+
+__all__ = [
+    "Batch",
+    "Collector",
+    "Comparison",
+    "CustomEncoder",
+    "Event",
+    "Health",
+    "Incident",
+    "InputError",
+    "Monitor",
+    "Reference",
+    "Rejection",
+    "ServiceError",
+    "SettingsError",
+    "Signal",
+    "Sink",
+    "Snapshot",
+    "Source",
+    "StreamdriftError",
+    "compare",
+    "fit",
+    "load",
+    "stress_test",
+]
+
+# Names are imported when first used, so that `streamdrift --help` does not wait for NumPy.
+_HOMES = {
+    "api": ("compare", "fit", "load"),
+    "comparison": ("Comparison",),
+    "encoders": ("CustomEncoder",),
+    "errors": ("InputError", "ServiceError", "SettingsError", "StreamdriftError"),
+    "exporter": ("Collector",),
+    "harm": ("stress_test",),
+    "monitor": ("Monitor",),
+    "ports": ("Batch", "Health", "Rejection", "Sink", "Source"),
+    "reference": ("Reference",),
+    "results": ("Event", "Incident", "Signal", "Snapshot"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

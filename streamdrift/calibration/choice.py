@@ -24,6 +24,10 @@ _OCCASIONS, _STRETCHES = 10, 64
 # A far value or a flat pane is expected this often at least, so that it takes a few such panes to open an incident.
 _PANE_FLOOR = 0.01
 _FEWEST_ROWS = 10
+_MOMENTS = ((Kind.LOCATION, 0.35), (Kind.SPREAD, 0.1))
+_LEAST_SKEW = 0.3
+# One record moves a pair's sum by about this much at most, which is many deviations if the correlation is near 1.
+_PAIR_REACH = 3.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class _Probe:
     members: int = 0
     dimension: int = -1
     cut: int = -1
+    skew: float = 0.0
 
 
 def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName, str]]:
@@ -48,7 +53,9 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
     cell_scores = np.stack([cell_scores, np.minimum(cell_scores**2, 9)])
     derived = Derived(-np.diff(cell_scores, append=0), _flat_rows(layout, totals, shares))
     places = derived.places(layout)
-    variances = (shares * cell_scores**2).sum(axis=2) - (shares * cell_scores).sum(axis=2) ** 2
+    centred = cell_scores - (shares * cell_scores).sum(axis=2, keepdims=True)
+    variances = (shares * centred**2).sum(axis=2) + 1e-12
+    skews = np.abs((shares * centred**3).sum(axis=2)) / variances**1.5 + _LEAST_SKEW
     stretches = np.unique(np.linspace(0, len(panes), _STRETCHES, endpoint=False).astype(int))
     by_stretch = layout.grids(np.add.reduceat(panes.sums, stretches, dtype=np.float64))
     occasions = np.minimum((by_stretch > 0).sum(axis=0), (by_stretch < by_stretch[:, :, -1:]).sum(axis=0))
@@ -64,9 +71,9 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
         cuts = _cuts(grids[place], supported[place], _QUANTILES[dimension.part])
         boost = 4.0 if dimension.part == "scores" else 1.0
         probes = [_Probe(Kind.CUT, total - CUTS + cut, total, boost * 0.5 / len(cuts), cut=cut) for cut in cuts]
-        if len(cuts) > 1:
-            probes.append(_Probe(Kind.LOCATION, places["location"] + place, total, boost * 0.35, False, variances[0, place]))
-            probes.append(_Probe(Kind.SPREAD, places["spread"] + place, total, boost * 0.1, False, variances[1, place]))
+        for moment, (kind, weight) in enumerate(_MOMENTS if len(cuts) > 2 else ()):
+            at, variance, skew = places[kind.name.lower()] + place, variances[moment, place], skews[moment, place]
+            probes.append(_Probe(kind, at, total, boost * weight, variance=variance, skew=skew))
         if dimension.part == "column" or not probes:
             probes.append(_Probe(Kind.FAR, places["far"] + place, places["filled"] + place, 0.05, True))
         chosen[dimension.signal] += [replace(probe, dimension=place) for probe in probes]
@@ -77,15 +84,19 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
         else:
             untested[cells.signal] = "the reference has too few values of it"
         if cells.encoder < 0:
-            chosen[SignalName(cells.signal.column, "unseen")].append(_Probe(Kind.GAP, total - 1, places["rows"], 1, True))
+            chosen[SignalName(cells.signal.column, "unseen")].append(
+                _Probe(Kind.GAP, total - 1, places["rows"], 1, True)
+            )
     for features, at in zip(layout.features, layout.features_at, strict=True):
         total, probes = at + len(features.variance), chosen[features.signal]
         weight = max(1.0, sum(probe.weight for probe in probes)) / 2
         probes += [_Probe(Kind.FEATURE, at + k, total, 0, False, v) for k, v in enumerate(features.variance.tolist())]
         probes.append(_Probe(Kind.POOL, total, total, weight, True, features.freedom, len(features.variance)))
     for pair, variance in enumerate(layout.pairs.variance.tolist()):
-        at = layout.pairs_at + pair
-        chosen[PAIRS].append(_Probe(Kind.PAIR, at, at + len(layout.pairs), 1, False, variance, dimension=pair))
+        at, skew = layout.pairs_at + pair, _PAIR_REACH / variance**0.5
+        chosen[PAIRS].append(
+            _Probe(Kind.PAIR, at, at + len(layout.pairs), 1, False, variance, dimension=pair, skew=skew)
+        )
     for place, column in enumerate(layout.columns):
         at = layout.gaps_at + 2 * place
         chosen[SignalName(column, "missing")].append(_Probe(Kind.GAP, at, places["rows"], 1))
@@ -114,7 +125,7 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     by_pane = np.isin(probes.kind, (Kind.FAR, Kind.FLAT))
     least = np.where(by_pane, _PANE_FLOOR, 0.5 / (rows + 1))
     floor = np.maximum(least, np.minimum(mean, 1 - mean) / 10)
-    return replace(probes, mean=mean, floor=floor, rows=np.where(by_pane, np.inf, rows))
+    return replace(probes, mean=mean, floor=floor, rows=np.where(by_pane, 1e15, rows))
 
 
 def _normal_scores(shares: NDArray[np.float64], rows: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -36,7 +36,8 @@ def deviations(probes: Probes, sums: NDArray[np.float64], *, own_error: bool = T
     rows = np.maximum(below, 1e-9)
     information = rows / (1 + rows / probes.rows) if own_error else rows
     size = np.where(below > 0.5, above - expected, 0) / (rows * np.sqrt(probes.variance))
-    z = size * np.sqrt(information)
+    # As in Bernstein's inequality: a few extreme records of a skewed score are less telling than their mean suggests.
+    z = size * np.sqrt(information / (1 + probes.skew / 3 * np.abs(size)))
     effect = np.abs(size) * 0.4
     shares = probes.shares
     continuity = np.where(probes.kind[shares] <= Kind.GAP, _CONTINUITY, 0)

@@ -65,6 +65,9 @@ class PaperRule:
         np.maximum.at(effects.T, self._probes.signal[self._ks], self._distances(sums)[0].T)
         return effects
 
+    def stands_alone(self, probe: int) -> bool:
+        return bool(self._probes.kind[probe] != Kind.POOL and probe not in self._ks)
+
     def _tests(self, sums: NDArray[np.float64]) -> Deviations:
         """Every test as the normal score that has its two-sided p-value."""
         probes = self._probes

@@ -70,8 +70,8 @@ class Probes:
     """One entry of each array a probe, in order of `signal`, which indexes `names`.
 
     `above` and `below` are the places of the ratio's two sums. `mean` is the ratio over the whole reference, `floor` the
-    least that a share is ever expected to be, `variance` that of one record for a mean, and `rows` the reference's sum
-    below. `weight` is the probe's part of its signal's share of the budget; with 0 it is tested only within a pool.
+    least that a share is ever expected to be, `variance` and `skew` those of one record for a mean, and `rows` the
+    reference's sum below. `weight` is the probe's part of its signal's share of the budget; with 0 it is tested only within a pool.
     A pool adds the `members` probes before it, and its `variance` holds its degrees of freedom. `dimension` is the
     probe's place among the layout's dimensions, or its cell or pair, and `cut` is its place on the grid.
     """
@@ -85,6 +85,7 @@ class Probes:
     mean: NDArray[np.float64]
     floor: NDArray[np.float64]
     variance: NDArray[np.float64]
+    skew: NDArray[np.float64]
     rows: NDArray[np.float64]
     weight: NDArray[np.float64]
     upward: NDArray[np.bool_]

@@ -67,11 +67,15 @@ class Calibration:
         wanted = -np.log(rate * _shares(family))
         return np.maximum(self.offset + self.slope * wanted, self._bonferroni + wanted)[family]
 
-    def rate_for(self, surprise: NDArray[np.float64], chosen: NDArray[np.intp]) -> NDArray[np.float64]:
-        """The inverse of `surprise_for`, for some probes."""
+    def rate_for(
+        self, surprise: NDArray[np.float64], chosen: NDArray[np.intp], *, fitted: bool = True
+    ) -> NDArray[np.float64]:
+        """The inverse of `surprise_for`, for some probes. Unless `fitted`, it is by Bonferroni's bound alone."""
         everyone = families(self.probes)
         family = everyone[chosen]
-        logs = np.minimum((surprise - self.offset[family]) / self.slope[family], surprise - self._bonferroni[family])
+        logs = surprise - self._bonferroni[family]
+        if fitted:
+            logs = np.minimum(logs, (surprise - self.offset[family]) / self.slope[family])
         rate: NDArray[np.float64] = np.exp(-np.clip(logs, -50, 690)) / _shares(everyone)[family]
         return rate
 

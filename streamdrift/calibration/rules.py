@@ -34,6 +34,9 @@ class Rule(Protocol):
     def effects(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
         """From the sums of one look, (windows, signals)."""
 
+    def stands_alone(self, probe: int) -> bool:
+        """Whether the strength at this place comes from the probe's own sums, and not from those of several."""
+
 
 def probe_sums(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.float64]:
     return sums[..., : 3 * len(probes)].reshape(*sums.shape[:-1], 3, len(probes))
@@ -56,7 +59,9 @@ class BudgetRule:
         return np.hstack([above, below, below * self._calibration.seasons.expected(self._probes, panes.index)])
 
     def strength(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
-        found = beyond_tolerance(self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect)
+        found = beyond_tolerance(
+            self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect
+        )
         z = damped(found, self._calibration.wander, self._calibration.usual_rows)
         strength = np.minimum(np.abs(found.z) / self._plain, np.abs(z) / np.where(z > 0, self._up, self._down))
         return signed(self._probes, found, strength, self._min_effect)
@@ -65,7 +70,9 @@ class BudgetRule:
         self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]
     ) -> NDArray[np.float64]:
         calibration, at = self._calibration, (windows, chosen)
-        found = beyond_tolerance(self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect)
+        found = beyond_tolerance(
+            self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect
+        )
         z = damped(found, calibration.wander, calibration.usual_rows)[at]
         side = (z > 0).astype(np.intp)
         laws = (law[at] if law.ndim == 2 else law[side, windows, chosen] for law in vars(calibration.tails).values())
@@ -75,6 +82,9 @@ class BudgetRule:
 
     def effects(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
         return signal_effects(self._probes, probe_sums(self._probes, sums))
+
+    def stands_alone(self, probe: int) -> bool:
+        return bool(self._probes.kind[probe] != Kind.POOL)
 
 
 def beyond_tolerance(probes: Probes, found: Deviations, min_effect: float) -> Deviations:

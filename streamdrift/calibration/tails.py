@@ -45,7 +45,7 @@ class Tails:
         """Minus the log of the rate of crossing these scores, for tails that were narrowed to one side."""
         student = np.log(stdtr(self.freedom.astype(np.float64), -damped / (self.scale + 1e-9)) + 1e-300)
         excess = np.maximum(damped**2 - self.level, 0) / self.reach
-        peaks = np.log(self.rate + 1e-300) - self.shape * np.log1p(excess)
+        peaks = np.log(self.rate.astype(np.float64) + 1e-300) - self.shape * np.log1p(excess)
         surprise: NDArray[np.float64] = -np.maximum(np.maximum(log_ndtr(-plain), student) - np.log(looks), peaks)
         return surprise
 
@@ -62,9 +62,7 @@ def looks_per_crossing(window: NDArray[Any] | int) -> Any:
     return np.asarray(window, np.float64) ** 0.75
 
 
-def fit_tails(
-    plain: NDArray[np.float32], damped: NDArray[np.float32], window: int, stride: int
-) -> tuple[Tails, Peaks]:
+def fit_tails(plain: NDArray[np.float32], damped: NDArray[np.float32], window: int, stride: int) -> tuple[Tails, Peaks]:
     """From the reference's scores (windows, probes), taken every `stride` looks in windows of `window` panes."""
     count, width = damped.shape
     squares = np.zeros((count + 1, width))

@@ -82,7 +82,9 @@ class Layout:
         for cells, at in zip(self.cells, self.cells_at, strict=True):
             if cells.encoder < 0:
                 # The codes below zero, ABSENT and UNSEEN, index from the end.
-                cell = np.r_[cells.of_level, cells.count, cells.count - 1][frame.columns[str(cells.signal.column)].values]
+                cell = np.r_[cells.of_level, cells.count, cells.count - 1][
+                    frame.columns[str(cells.signal.column)].values
+                ]
             else:
                 cell = np.r_[cells.of_level, cells.count][encoded[cells.encoder].classes]
             counts = np.bincount(stretch * (cells.count + 1) + cell, None, stretches * (cells.count + 1))

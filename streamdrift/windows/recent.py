@@ -12,6 +12,7 @@ from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.windows.panes import Panes
 from streamdrift.windows.sampling import Sample, keys, smallest
+from streamdrift.windows.summariser import Summary
 
 # Explanations may look this many panes back, however short the windows are.
 _LEAST_REACH = 128
@@ -20,12 +21,12 @@ _LEAST_REACH = 128
 class Closed:
     """Holds `panes`, and `ends`, the number of records up to the end of each."""
 
-    def __init__(self, empty: Panes, nothing: Sample, longest_window: int, per_pane: int) -> None:
-        self.panes = empty
+    def __init__(self, empty: Summary, longest_window: int, per_pane: int) -> None:
+        self.panes = empty.panes
         self.ends = np.zeros(0, np.int64)
         self.reach = max(longest_window, _LEAST_REACH)
         self._per_pane = per_pane
-        self._samples = [nothing]
+        self._samples = [empty.sample]
         self._fresh_rows = 0
 
     def add(self, panes: Panes, rows_before: int) -> Panes:
@@ -77,17 +78,11 @@ class Closed:
 
     def state(self, schema: Schema) -> State:
         self.compact(always=True)
-        sample = self._samples[0]
-        return {
-            "panes": self.panes.state(),
-            "ends": self.ends,
-            "sample": schema.to_table(sample.frame),
-            "sample_panes": sample.panes,
-        }
+        return Summary(self.panes, self._samples[0]).state(schema) | {"ends": self.ends}
 
     def restore(self, state: Mapping[str, Any], schema: Schema) -> None:
-        self.panes, self.ends = Panes.from_state(state["panes"]), state["ends"]
-        self._samples = [Sample(schema.from_table(state["sample"]), state["sample_panes"])]
+        held = Summary.from_state(state, schema)
+        self.panes, self.ends, self._samples = held.panes, state["ends"], [held.sample]
 
 
 @dataclass(frozen=True)

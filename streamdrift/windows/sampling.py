@@ -43,8 +43,8 @@ class Sample:
     @classmethod
     def draw(cls, frame: Frame, panes: NDArray[np.int64], bounds: NDArray[np.intp], per_pane: int) -> "Sample":
         """From records in order of their panes, which begin at `bounds`. The result shares no memory with them."""
-        chosen = np.ones(len(frame), np.bool_)
-        if np.diff(bounds).max(initial=0) > per_pane:
+        chosen = np.full(len(frame), per_pane > 0)
+        if np.diff(bounds).max(initial=0) > per_pane > 0:
             hashes = keys(frame.partitions, frame.offsets)
             for start, end in pairwise(bounds.tolist()):
                 if end - start > per_pane:
@@ -64,10 +64,11 @@ class Sample:
 
     def thin(self, per_pane: int | NDArray[np.int64]) -> "Sample":
         """Keep each record whose rank in its pane is below `per_pane`, which may be given for each record."""
-        if len(self.panes) <= np.min(per_pane, initial=len(self.panes)):
+        _, which, held = np.unique(self.panes, return_inverse=True, return_counts=True)
+        crowded = np.flatnonzero(held[which] > per_pane)
+        if not len(crowded):
             return self
-        order = np.lexsort((keys(self.frame.partitions, self.frame.offsets), self.panes))
-        ranks = np.empty(len(order), np.int64)
-        ranks[order] = np.arange(len(order)) - np.searchsorted(self.panes[order], self.panes[order])
-        chosen = ranks < per_pane
-        return self if chosen.all() else self.take(chosen)
+        order = crowded[np.lexsort((keys(self.frame.partitions[crowded], self.frame.offsets[crowded]), which[crowded]))]
+        ranks = np.zeros(len(which), np.int64)
+        ranks[order] = np.arange(len(order)) - np.searchsorted(which[order], which[order])
+        return self.take(ranks < per_pane)

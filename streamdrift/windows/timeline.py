@@ -90,7 +90,9 @@ class Timeline:
                     partition.reached, partition.ahead = _UNKNOWN, 0
             done += steps
         verdicts = np.zeros(len(times), np.int8)
-        behind = np.flatnonzero((times < before - self._lateness) | (times < max(self.complete_below * self._hop, _UNKNOWN)))
+        behind = np.flatnonzero(
+            (times < before - self._lateness) | (times < max(self.complete_below * self._hop, _UNKNOWN))
+        )
         if len(behind):
             oldest_open = np.maximum((before[behind] - self._lateness) // self._hop, self.complete_below)
             verdicts[behind[times[behind] // self._hop < oldest_open]] = LATE
@@ -101,8 +103,10 @@ class Timeline:
         partitions = [[number, *vars(partition).values()] for number, partition in self._partitions.items()]
         return {"complete_below": self.complete_below, "partitions": partitions}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self.complete_below = state["complete_below"]
+    def restore(self, state: Mapping[str, Any], hop: int) -> None:
+        """`hop` is that of the timeline that gave the state."""
+        if state["complete_below"] > _UNKNOWN:
+            self.advance(state["complete_below"] * hop)
         self._partitions = {number: _Partition(*fields) for number, *fields in state["partitions"]}
 
 

@@ -1,0 +1,86 @@
+"""The functions of the Python API. Their options are those of the command line, under the same names."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from streamdrift.errors import SettingsError
+from streamdrift.options import DECIDING, ENCODING, FITTING, WINDOWING, names, to_settings
+from streamdrift.ports import Batch
+from streamdrift.reference import Reference, load_reference
+from streamdrift.settings import Limits
+from streamdrift.values import to_table
+
+if TYPE_CHECKING:
+    from streamdrift.comparison import Comparison
+
+_BATCH_ROWS = 131_072
+
+
+def fit(data: Any, **options: Any) -> Reference:
+    """Learn what normal looks like.
+
+    Parameters
+    ----------
+    data
+        Records in the order they came: pandas, Polars, Arrow, NumPy, a torch tensor, a dict of columns, or a list of
+        dicts.
+    **options
+        The options of `streamdrift fit`, such as `time`, `ignore`, `probabilities`, `model` and `false_alarm_every`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> reference = fit({"amount": np.random.default_rng(0).lognormal(size=5000)}, false_alarm_every="5000rows")
+    >>> reference.rows, str(reference.hop)
+    (5000, '25rows')
+    """
+    from streamdrift.fitting import fit_reference
+
+    settings = to_settings(options, (*names(FITTING, WINDOWING, DECIDING, ENCODING), "limit"))
+    table = _table(data, settings.runtime.limits)
+
+    def read() -> Iterator[Batch]:
+        return (Batch.of(table.slice(start, _BATCH_ROWS), start) for start in range(0, len(table), _BATCH_ROWS))
+
+    return fit_reference(read, settings.fit, settings.decision, settings.runtime)
+
+
+def load(path: str | os.PathLike[str], **options: Any) -> Reference:
+    """Read a reference that `Reference.save` or `streamdrift fit` wrote. No code is run from the file.
+
+    The options are `model`, if it was fitted with one, `device`, `half` and `limit`.
+    """
+    return load_reference(path, to_settings(options, (*names(ENCODING), "limit")).runtime)
+
+
+def compare(first: Any, second: Any, **options: Any) -> "Comparison":
+    """Test whether two samples of independent records differ, with the options of `streamdrift compare`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> compare({"x": rng.normal(size=500)}, {"x": rng.normal(1, size=500)}).drift
+    True
+    """
+    from streamdrift.comparison import compare_tables
+
+    settings = to_settings(options, (*names(FITTING, ENCODING), "alpha", "correction", "mute", "limit"))
+    return compare_tables(
+        _table(first, settings.runtime.limits),
+        _table(second, settings.runtime.limits),
+        settings.fit,
+        alpha=settings.decision.alpha or 0.05,
+        correction=settings.run.correction,
+        mute=settings.decision.mute or (),
+        runtime=settings.runtime,
+    )
+
+
+def _table(data: Any, limits: Limits) -> Any:
+    if isinstance(data, str | os.PathLike):
+        raise SettingsError(
+            f"{os.fspath(data)!r} is a path, not records. Read it first, with pandas or pyarrow, or use the command line."
+        )
+    return to_table(data, limits)

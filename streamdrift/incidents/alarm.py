@@ -1,0 +1,92 @@
+"""One signal from the moment it crosses its threshold until its data has recovered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Strengths, where 1 opens an incident. A slight change is over when no window reaches the first, and is back at the
+# second. A window whose mean strength is above the third sees the change so clearly that its silence means recovery.
+_FADED, _STIRRING, _CLEAR = 0.45, 0.7, 1.45
+_LEAST_PATIENCE, _MOST_PATIENCE = 2, 8
+
+
+@dataclass
+class _View:
+    """What one window length has seen. Sums are weighted by rows, and the `quiet` ones are those since it last spoke."""
+
+    strength: float = 0.0
+    rows: float = 0.0
+    quiet_strength: float = 0.0
+    quiet_rows: float = 0.0
+    quiet_looks: int = 0
+    quiet_since: int = 0
+
+
+@dataclass
+class Alarm:
+    """`probes` are those that have crossed, with the `signs` of their deviations. Only they can hold the alarm.
+
+    `grace` is a number of looks that recovery must last, set when a recovery has proved short-lived.
+    """
+
+    views: list[_View]
+    probes: list[int] = field(default_factory=list)
+    signs: list[int] = field(default_factory=list)
+    looks: int = 0
+    faded_looks: int = 0
+    grace: int = 0
+
+    @classmethod
+    def raised(cls, windows: int, grace: int) -> "Alarm":
+        return cls([_View() for _ in range(windows)], grace=grace)
+
+    def blame(self, probes: NDArray[np.intp], signs: NDArray[np.float64]) -> None:
+        known = set(zip(self.probes, self.signs, strict=True))
+        for probe, sign in sorted(set(zip(probes.tolist(), map(int, signs), strict=True)) - known):
+            self.probes.append(probe)
+            self.signs.append(sign)
+
+    def recovered_at(
+        self, strengths: Sequence[float], windows: Sequence[int], pane: int, rows: int, usual_rows: float
+    ) -> int | None:
+        """Take one look's strength in each window. If the change is over, return the first pane that was free of it.
+
+        Long windows remember a change for days, so they are overruled by any window that saw it clearly and no longer
+        does. Patience grows with the alarm's age and is counted in rows too, so that a quiet night closes nothing.
+        """
+        self.looks += 1
+        patience = max(_LEAST_PATIENCE, min(self.looks // 4, _MOST_PATIENCE), self.grace)
+        recovered = None
+        for view, strength in zip(self.views, strengths, strict=True):
+            if not view.quiet_looks:
+                view.quiet_since = pane
+            view.quiet_strength += max(strength, 0) * rows
+            view.quiet_rows += rows
+            view.quiet_looks += 1
+            mean = view.strength / view.rows if view.rows else 0.0
+            if strength >= min(1.0, max(_FADED, mean / 2)):
+                view.strength += view.quiet_strength
+                view.rows += view.quiet_rows
+                view.quiet_strength, view.quiet_rows, view.quiet_looks = 0.0, 0.0, 0
+            elif mean >= _CLEAR and view.quiet_looks >= patience and view.quiet_rows >= 0.75 * patience * usual_rows:
+                # A change that has only become weaker still shows in the longest window that the quiet stretch fills.
+                filled = [
+                    s for s, window in zip(strengths, windows, strict=True) if window <= pane - view.quiet_since + 1
+                ]
+                if max(filled, default=0.0) < _STIRRING and recovered is None:
+                    recovered = min(view.quiet_since, pane + 1 - windows[0])
+        strongest = max(strengths)
+        self.faded_looks = 0 if strongest >= _STIRRING else self.faded_looks + 1
+        if recovered is None and strongest < _FADED and self.faded_looks >= patience:
+            return pane - max(windows)
+        return recovered
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"views": [vars(view) for view in self.views]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Alarm":
+        return cls(**state | {"views": [_View(**view) for view in state["views"]]})

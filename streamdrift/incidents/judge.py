@@ -1,0 +1,186 @@
+"""Sliding windows over the closed panes, and which signals are in alarm at each look."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.calibration.deviations import running_sums
+from streamdrift.calibration.probes import Kind
+from streamdrift.calibration.replay import Calibration
+from streamdrift.calibration.rules import Rule
+from streamdrift.incidents.alarm import Alarm
+from streamdrift.ports import State
+from streamdrift.results import Signal
+from streamdrift.spans import DAY, Span
+from streamdrift.windows.panes import Panes
+from streamdrift.windows.recent import Closed
+
+_NEVER = -(2**62)
+_CHUNK_VALUES = 60_000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One look at pane number `place` of the closed ones.
+
+    `strength` is per signal. `joined` gives the place at which each signal that has just crossed seems to have begun,
+    and `left` says whether any has recovered.
+    """
+
+    place: int
+    strength: NDArray[np.float64]
+    joined: Mapping[int, int]
+    left: bool
+
+
+class Judge:
+    """`heard` marks the probes that are not muted. Signals are numbered as in the calibration."""
+
+    def __init__(
+        self, calibration: Calibration, rule: Rule, hop: Span, heard: NDArray[np.bool_], closed: Closed
+    ) -> None:
+        self._calibration, self._probes, self._rule, self._hop = calibration, calibration.probes, rule, hop
+        self._heard, self.closed = heard, closed
+        self._windows = np.array(calibration.windows)
+        self._starts = self._probes.bounds[:-1]
+        self._unheard = ~np.logical_or.reduceat(heard, self._starts)
+        self._terms = rule.terms(closed.panes)
+        self.alarms: dict[int, Alarm] = {}
+        # For each signal: windows that reach back before this pane hold a change that is over, and do not count.
+        self._clear_from = np.full(len(self._starts), _NEVER)
+        # For each signal that has recovered: the pane at which it did, and how patient it had been.
+        self._recovered: dict[int, tuple[int, int]] = {}
+        # A change that comes back within this many panes, such as one that shows only by day, is the same change.
+        self._relapse = max(32, DAY // hop.size if hop.timed else 0)
+        self._last: tuple[int, NDArray[np.float64], NDArray[np.float64]] | None = None
+
+    def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
+        """Take panes that have just closed, and look at each in turn."""
+        self._terms = self._terms[self.closed.forget() :]
+        first = len(self.closed.panes)
+        self._terms = np.concatenate([self._terms, self._rule.terms(self.closed.add(panes, rows_before))])
+        for place, sums, strength, by_signal in self._looks(first):
+            pane = int(self.closed.panes.index[place])
+            self._last = pane, sums, strength
+            best = (by_signal * self._counting(pane)).max(axis=0)
+            joined, left = {}, False
+            if self.alarms or best.max() >= 1:
+                joined = self._raise(place, strength, np.flatnonzero(best >= 1))
+                left = self._lower(place, strength)
+            best[self._unheard] = np.nan
+            yield Verdict(place, best, joined, left)
+
+    def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]]:
+        index = self.closed.panes.index
+        starts = np.searchsorted(index, index[first:, None] - self._windows, "right")
+        base = int(starts[0, -1])
+        running = running_sums(self._terms[base:])
+        step = max(1, _CHUNK_VALUES // (len(self._windows) * len(self._probes)))
+        for done in range(0, len(starts), step):
+            places = np.arange(first + done, min(first + done + step, len(index)))
+            sums = running[places + 1 - base, None] - running[starts[done : done + step] - base]
+            strength = self._rule.strength(sums) * self._heard
+            by_signal = np.maximum.reduceat(np.abs(strength), self._starts, axis=-1)
+            yield from zip(places.tolist(), sums, strength, by_signal, strict=True)
+
+    def _counting(self, pane: int) -> NDArray[np.bool_]:
+        """(windows, signals)."""
+        counting: NDArray[np.bool_] = (pane + 1 - self._windows)[:, None] >= self._clear_from
+        return counting
+
+    def _raise(self, place: int, strength: NDArray[np.float64], crossed: NDArray[np.intp]) -> dict[int, int]:
+        pane, joined = int(self.closed.panes.index[place]), {}
+        counting = self._counting(pane)
+        for signal in crossed.tolist():
+            first = int(self._probes.bounds[signal])
+            own = strength[:, first : self._probes.bounds[signal + 1]] * counting[:, signal, None]
+            if signal not in self.alarms:
+                ended, grace = self._recovered.pop(signal, (_NEVER, 0))
+                grace = min(grace + pane - ended + 8, 2 * self._relapse) if pane - ended <= self._relapse else 0
+                self.alarms[signal] = Alarm.raised(len(self._windows), grace)
+                window, probe = np.unravel_index(np.abs(own).argmax(), own.shape)
+                joined[signal] = self._onset(place, signal, int(window), first + int(probe))
+            elif self.alarms[signal].looks > 16 and self.alarms[signal].looks % 4:
+                continue
+            windows, probes = np.nonzero(np.abs(own) >= 1)
+            self.alarms[signal].blame(first + probes, np.sign(own[windows, probes]))
+        return joined
+
+    def _lower(self, place: int, strength: NDArray[np.float64]) -> bool:
+        pane, rows = int(self.closed.panes.index[place]), int(self.closed.panes.rows[place])
+        counting, before = self._counting(pane), len(self.alarms)
+        for signal, alarm in list(self.alarms.items()):
+            held = (strength[:, alarm.probes] * alarm.signs).max(axis=1) * counting[:, signal]
+            crossing = strength[:, self._probes.bounds[signal] : self._probes.bounds[signal + 1]]
+            usual = self._calibration.rows_per_look
+            clear_from = alarm.recovered_at(held.tolist(), self._calibration.windows, pane, rows, usual)
+            if clear_from is None:
+                continue
+            # Another probe of the signal may have crossed in a window that holds nothing of the change that is over.
+            later = pane + 1 - self._windows >= max(clear_from, self._clear_from[signal])
+            if np.abs(crossing[later]).max(initial=0) < 1:
+                del self.alarms[signal]
+                self._recovered[signal] = pane, alarm.grace
+                column = self._probes.names[signal].column
+                kin = [other for other, name in enumerate(self._probes.names) if name.column in (column, None)]
+                kin = [other for other in kin if other not in self.alarms]
+                self._clear_from[kin] = np.maximum(self._clear_from[kin], clear_from)
+        return len(self.alarms) < before
+
+    def _onset(self, place: int, signal: int, window: int, probe: int) -> int:
+        """The most likely place of a step: that from which on the probe's residuals are most significant."""
+        index, count = self.closed.panes.index, len(self._probes)
+        reach = min(8 * int(self._windows[window]), self.closed.reach)
+        first = min(int(np.searchsorted(index, max(index[place] - reach + 1, self._clear_from[signal]))), place)
+        members = slice(self._probes.bounds[signal], self._probes.bounds[signal + 1])
+        if self._rule.stands_alone(probe):
+            members = slice(probe, probe + 1)
+        terms = self._terms[first : place + 1, : 3 * count].reshape(-1, 3, count)[::-1, :, members].cumsum(axis=0)
+        mean = self._probes.mean[members]
+        variance = np.where(
+            self._probes.kind[members] <= Kind.FLAT, mean * (1 - mean) + 1e-3, self._probes.variance[members]
+        )
+        evidence = (terms[:, 0] - terms[:, 2]) ** 2 / (np.maximum(terms[:, 1], 1) * variance)
+        return place - int(evidence.sum(axis=1).argmax())
+
+    def signals(self, chosen: list[int]) -> list[Signal]:
+        """The evidence on these signals at the last look. There must have been one."""
+        if self._last is None:
+            place, sums, strength, _ = next(self._looks(len(self.closed.panes) - 1))
+            self._last = int(self.closed.panes.index[place]), sums, strength
+        pane, sums, strength = self._last
+        counting = self._counting(pane)[:, self._probes.signal]
+        rows = sums[:, len(self._probes) : 2 * len(self._probes)]
+        ranked = np.where(counting & (rows > 0.5) & self._heard & (self._probes.weight > 0), np.abs(strength), -1)
+        windows, highest = ranked.argmax(axis=0), ranked.max(axis=0)
+        bounds = self._probes.bounds
+        probes = np.array([bounds[s] + highest[bounds[s] : bounds[s + 1]].argmax() for s in chosen], np.intp)
+        pvalues, effects = self._rule.pvalues(sums, windows[probes], probes), self._rule.effects(sums)
+        signals = []
+        for signal, probe, pvalue in zip(chosen, probes.tolist(), pvalues.tolist(), strict=True):
+            name, window = self._probes.names[signal], windows[probe]
+            if highest[probe] < 0:
+                signals.append(Signal(*name, reason="muted" if self._unheard[signal] else "too few recent values"))
+            else:
+                length = str(self._hop * int(self._windows[window]))
+                signals.append(Signal(*name, max(pvalue, 1e-300), float(effects[window, signal]), window=length))
+        order = sorted(range(len(chosen)), key=lambda at: (signals[at].pvalue or 2, -highest[probes[at]]))
+        return [signals[at] for at in order]
+
+    def state(self) -> State:
+        return {
+            "alarms": [[signal, alarm.state()] for signal, alarm in self.alarms.items()],
+            "clear_from": self._clear_from,
+            "recovered": [[signal, *recovery] for signal, recovery in self._recovered.items()],
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
+        self._terms, self._last = self._rule.terms(self.closed.panes), None
+        alarms = {signal: Alarm.from_state(alarm) for signal, alarm in state["alarms"]}
+        self.alarms = {signal: alarm for signal, alarm in alarms.items() if self._heard[alarm.probes].any()}
+        self._clear_from = state["clear_from"].copy()
+        self._recovered = {signal: (pane, grace) for signal, pane, grace in state["recovered"]}

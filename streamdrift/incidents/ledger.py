@@ -1,0 +1,76 @@
+"""The open incident and its events. A monitor has one at a time, which signals join and leave."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from streamdrift.ports import State
+from streamdrift.results import Event, Incident, Signal, SignalName, opaque_id
+from streamdrift.spans import iso
+
+
+class Place(NamedTuple):
+    """A point of the stream: a pane, and the row and time at its start or at its end."""
+
+    pane: int
+    row: int
+    time: datetime | None
+
+
+class Ledger:
+    def __init__(self, monitor: str) -> None:
+        self._monitor = monitor
+        self.incident: Incident | None = None
+        self.count = 0
+        # Every signal that has been in the open incident, and the pane at which its newest fault was reported.
+        self._seen: list[SignalName] = []
+        self._newest_fault = 0
+
+    def record(
+        self, now: Place, signals: Sequence[Signal], onsets: Mapping[SignalName, Place], reason: str = "recovered"
+    ) -> list[Event]:
+        """`signals` are now the active ones, and `onsets` tell where each of those that have just joined began."""
+        incident, active = self.incident, tuple(signals)
+        if not active:
+            self.incident = None
+            return [self._event("incident_closed", incident, now, (), reason=reason)] if incident else []
+        first = min(onsets.values(), key=lambda onset: onset.row, default=now)
+        if incident is None:
+            self.count += 1
+            key = opaque_id(self._monitor, now.row, now.time and iso(now.time), self.count)
+            self.incident = Incident(key, now.row, now.time, first.row, first.time, first.pane, active)
+            self._seen, self._newest_fault = list(onsets), now.pane
+            return [self._event("incident_opened", self.incident, now, active)]
+        # One fault reaches its columns at different speeds. A second one begins after the first was already reported.
+        columns = {name.column for name in self._seen}
+        fresh = [onset for name, onset in onsets.items() if name.column not in {*columns, None}]
+        faults = incident.faults
+        if fresh and min(onset.pane for onset in fresh) > self._newest_fault + 1:
+            faults, self._newest_fault = faults + 1, now.pane
+        self._seen += [name for name in onsets if name not in self._seen]
+        self.incident = replace(incident, signals=active, faults=faults)
+        return [self._event("incident_updated", self.incident, now, active)] if onsets else []
+
+    def _event(self, kind: str, incident: Incident, now: Place, signals: tuple[Signal, ...], **more: str) -> Event:
+        key = opaque_id(incident.id, kind, now.row, sorted(str(signal.name) for signal in signals))
+        since = {"since_row": incident.since_row, "since_time": incident.since_time and iso(incident.since_time)}
+        details = {**since, "faults": incident.faults, **more}
+        return Event(kind, key, self._monitor, incident.id, now.row, now.time, signals, details)
+
+    def state(self) -> State:
+        incident = self.incident and vars(self.incident) | {
+            "time": self.incident.time and iso(self.incident.time),
+            "since_time": self.incident.since_time and iso(self.incident.since_time),
+            "signals": [signal.to_dict() for signal in self.incident.signals],
+        }
+        return {"incident": incident, "count": self.count, "seen": self._seen, "newest_fault": self._newest_fault}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.count, self._newest_fault = state["count"], state["newest_fault"]
+        self._seen = [SignalName(*name) for name in state["seen"]]
+        self.incident = None
+        if saved := state["incident"]:
+            times = {key: saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time")}
+            signals = tuple(Signal(**signal) for signal in saved["signals"])
+            self.incident = Incident(**saved | times | {"signals": signals})

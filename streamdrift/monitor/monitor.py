@@ -1,0 +1,295 @@
+"""The monitor that `watch`, `replay`, the Python API and Spark all drive."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from streamdrift.analysis import Analyst
+from streamdrift.errors import InputError, SettingsError
+from streamdrift.looks import Look
+from streamdrift.monitor.decider import Decider
+from streamdrift.options import to_settings
+from streamdrift.ports import Batch, Notice, Rejection, State
+from streamdrift.reference import Reference
+from streamdrift.results import Event, Snapshot, opaque_id
+from streamdrift.schema import Frame
+from streamdrift.spans import Span, to_micros
+from streamdrift.values import to_table
+from streamdrift.windows.recent import Closed
+from streamdrift.windows.sampling import frame_bytes
+from streamdrift.windows.summariser import Summariser, Summary, set_aside
+from streamdrift.windows.timeline import FUTURE, LATE, Timeline
+
+STATE_VERSION = 1
+_PANE_SAMPLE_ROWS, _PANE_SAMPLE_BYTES = 500, 2**20
+_MOST_NOTICES = 1000
+_MOST_PARTS = 32
+_UNTIMELY = {
+    LATE: ("late", "its pane had closed; --lateness lets records wait longer"),
+    FUTURE: ("future", "it is dated over a year after the records before it"),
+}
+
+
+class Monitor:
+    """Tests a stream against a reference. One thread at a time may call it.
+
+    Parameters
+    ----------
+    name
+        Names the monitor in events and metrics.
+    false_alarm_every, alpha, mute, min_effect
+        Replace what the reference was fitted with.
+    explain_every
+        How often to rank anomalous records when there is no incident.
+    executor
+        Where the domain classifier runs. Without one it runs inside `update`.
+    on_rejected
+        Called with each record that is set aside.
+
+    Examples
+    --------
+    >>> import numpy as np, streamdrift
+    >>> rng = np.random.default_rng(0)
+    >>> monitor = streamdrift.Monitor(streamdrift.fit({"x": rng.normal(size=5000)}))
+    >>> monitor.update({"x": rng.normal(size=1000)})
+    []
+    >>> event = monitor.update({"x": rng.normal(2, size=1000)})[0]
+    >>> event.event, event.signals[0].column
+    ('incident_opened', 'x')
+    """
+
+    def __init__(
+        self,
+        reference: Reference,
+        *,
+        name: str = "default",
+        false_alarm_every: str | Span | timedelta | None = None,
+        alpha: float | None = None,
+        mute: str | Sequence[str] | None = None,
+        min_effect: float | None = None,
+        explain_every: str | Span | timedelta | None = None,
+        executor: Executor | None = None,
+        on_look: Callable[[Look], None] | None = None,
+        on_rejected: Callable[[Rejection], None] | None = None,
+    ) -> None:
+        if not isinstance(reference, Reference):
+            raise SettingsError("A Monitor takes a reference, from streamdrift.fit(data) or streamdrift.load(path).")
+        rule = {"false_alarm_every": false_alarm_every, "alpha": alpha, "mute": mute, "min_effect": min_effect}
+        chosen = to_settings({"name": name, "explain_every": explain_every, **rule})
+        self.reference, self.name, self._on_rejected = reference, name, on_rejected
+        for encoder in reference.encoders:
+            encoder.prepare()
+        self._analyst = Analyst(
+            reference.schema,
+            reference.sample,
+            reference.encoders,
+            reference.analysis,
+            monitor=name,
+            season=reference.season,
+            timezone=reference.settings.timezone,
+            explain_every=chosen.run.explain_every,
+            executor=executor,
+        )
+        row_bytes = frame_bytes(reference.sample) / len(reference.sample)
+        per_pane = int(np.clip(_PANE_SAMPLE_BYTES / max(row_bytes, 1), 16, _PANE_SAMPLE_ROWS))
+        self.summariser = Summariser(
+            reference.schema,
+            reference.encoders,
+            reference.layout,
+            per_pane,
+            self._analyst.tally,
+            self._analyst.tally_width,
+        )
+        self._open = [self.summariser.nothing()]
+        closed = Closed(self._open[0], reference.calibration.windows[-1], per_pane)
+        self._decider = Decider(
+            reference, name, chosen.decision.over(reference.decision), self._analyst, closed, on_look
+        )
+        agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
+        self._timeline = Timeline(reference.hop.size, reference.lateness, agree)
+        self._rows = 0
+        # With windows by count: the places left empty in panes that `finish` closed early.
+        self._skipped = 0
+        self._rejected: Counter[str] = Counter()
+        self._noticed: dict[str, None] = {}
+
+    def update(self, records: Any) -> list[Event]:
+        """Take the next records, as pandas, Polars, Arrow, NumPy, torch or dicts, and return the events they cause."""
+        schema, hop = self.reference.schema, self.reference.hop
+        batch = self._batch(records, self._rows + self._rejected.total())
+        whole, rejected, notices = schema.apply(batch)
+        self._reject([*batch.rejected, *rejected])
+        events = self._notice([*batch.notices, *notices])
+        if hop.timed and len(whole) > 1 and (whole.partitions != whole.partitions[0]).any():
+            self._timeline.expect(np.unique(whole.partitions).tolist())
+        for part in self.summariser.parts(whole, hop.size, timed=hop.timed):
+            frame = self._timely(part)
+            if len(frame):
+                frame, encoded, rejected = self.summariser.encode(frame)
+                self._reject(rejected)
+                numbers = np.arange(len(frame)) + (self._rows + self._skipped)
+                index = (frame.times if hop.timed and frame.times is not None else numbers) // hop.size
+                self._analyst.observe(frame)
+                self._open.append(self.summariser.summarise(frame, encoded, index))
+                self._rows += len(frame)
+            events += self._close()
+        return events + self.poll()
+
+    def absorb(
+        self, summary: Summary, rejected: Mapping[str, int] | None = None, notices: Iterable[Notice] = ()
+    ) -> list[Event]:
+        """Take records that `summariser` has summarised elsewhere. Their panes close at `advance` or `finish`."""
+        late, timely = summary.split(self._timeline.complete_below)
+        self._rejected += Counter(rejected) + Counter(late=int(late.panes.rows.sum()))
+        self._rows += int(timely.panes.rows.sum())
+        self._open.append(timely)
+        return self._notice(notices) + self._close()
+
+    def add_labels(self, labels: Any) -> list[Event]:
+        """Take true labels, in a table with the reference's id and label columns, before or after their records."""
+        self._analyst.add_labels(self._batch(labels, 0))
+        return self._decider.heed_labels() + self.poll()
+
+    def expect(self, partitions: Iterable[int]) -> None:
+        """Keep panes open until these partitions have passed them too, or until `advance`."""
+        self._timeline.expect(partitions)
+
+    def advance(self, time: datetime) -> list[Event]:
+        """Close the panes that end at or before `time`. A record that comes for one of them later is counted as late."""
+        self._timeline.advance(to_micros(time))
+        return self._close()
+
+    def watermarks(self) -> dict[int, int | None]:
+        """For each partition, the microseconds since the epoch before which no more records are expected."""
+        return self._timeline.watermarks()
+
+    def poll(self) -> list[Event]:
+        """The explanations and verdicts that the executor has finished. Does not block."""
+        return self._analyst.poll()
+
+    def finish(self) -> list[Event]:
+        """Test the panes that are still open, wait for explanations, and end with a summary."""
+        hop = self.reference.hop
+        if hop.timed and (filled := [part.panes.index[-1] for part in self._open if len(part.panes)]):
+            self._timeline.advance((int(max(filled)) + 1) * hop.size)
+        elif not hop.timed:
+            self._skipped += -(self._rows + self._skipped) % hop.size
+        events = self._close()
+        self._analyst.flush_labels()
+        return [*events, *self._decider.heed_labels(), *self._analyst.finish(), self.summary()]
+
+    def summary(self) -> Event:
+        """The counts so far."""
+        ledger, rejected = self._decider.ledger, self._rejected.total()
+        details = {
+            "rows": self._rows,
+            "rejected": rejected,
+            "incidents": ledger.count,
+            "windows": self._decider.looks,
+            "rejected_by_reason": dict(sorted(self._rejected.items())),
+        }
+        key, incident = opaque_id(self.name, "summary", self._rows, rejected), ledger.incident
+        return Event(
+            "summary", key, self.name, incident and incident.id, self._rows, self._decider.now.time, (), details
+        )
+
+    def snapshot(self) -> Snapshot:
+        """The monitor as it is now, safe to hand to another thread."""
+        decider = self._decider
+        incident = decider.incident()
+        return Snapshot(
+            self.name,
+            self._rows,
+            dict(self._rejected),
+            decider.ledger.count,
+            decider.looks,
+            decider.now.time,
+            decider.signals(),
+            incident,
+            incident and (self._analyst.verdict or "unknown"),
+        )
+
+    def _batch(self, records: Any, first_offset: int) -> Batch:
+        if isinstance(records, Batch):
+            return records
+        return Batch.of(to_table(records, self.reference.schema.limits), first_offset)
+
+    def _timely(self, frame: Frame) -> Frame:
+        if not self.reference.hop.timed or frame.times is None:
+            return frame
+        verdicts = self._timeline.admit(frame.partitions, frame.times)
+        if not verdicts.any():
+            return frame
+        for verdict, (reason, detail) in _UNTIMELY.items():
+            if self._on_rejected:
+                self._reject(set_aside(self.reference.schema, frame, verdicts == verdict, reason, detail))
+            else:
+                self._rejected += Counter({reason: int((verdicts == verdict).sum())})
+        return frame.take(np.flatnonzero(verdicts == 0))
+
+    def _reject(self, rejections: Sequence[Rejection]) -> None:
+        for rejection in rejections:
+            self._rejected[rejection.reason] += 1
+            if self._on_rejected:
+                self._on_rejected(rejection)
+
+    def _notice(self, notices: Iterable[Notice]) -> list[Event]:
+        """Each notice is told once, for as long as it is remembered."""
+        events, now = [], self._decider.now
+        for notice in notices:
+            if (key := opaque_id(self.name, notice.kind, notice.message)) not in self._noticed:
+                self._noticed[key] = None
+                events.append(Event("notice", key, self.name, None, now.row, now.time, (), dict(vars(notice))))
+            if len(self._noticed) > _MOST_NOTICES:
+                del self._noticed[next(iter(self._noticed))]
+        return events
+
+    def _close(self) -> list[Event]:
+        hop = self.reference.hop
+        complete_below = self._timeline.complete_below if hop.timed else (self._rows + self._skipped) // hop.size
+        due = any(len(part.panes) and part.panes.index[0] < complete_below for part in self._open)
+        if due or len(self._open) > _MOST_PARTS:
+            self._open = [Summary.merge(self._open, self.summariser.per_pane)]
+        if not due:
+            return []
+        complete, self._open[0] = self._open[0].split(complete_below)
+        return self._decider.close(complete)
+
+    def state(self) -> State:
+        """All that `restore` needs to go on exactly from here, as values that `streamdrift.packing` can keep."""
+        self._open = [Summary.merge(self._open, self.summariser.per_pane)]
+        return {
+            "version": STATE_VERSION,
+            "reference": self.reference.id,
+            "hop": self.reference.hop.size if self.reference.hop.timed else None,
+            "rows": self._rows,
+            "skipped": self._skipped,
+            "rejected": dict(self._rejected),
+            "noticed": list(self._noticed),
+            "timeline": self._timeline.state(),
+            "open": self._open[0].state(self.reference.schema),
+            "decider": self._decider.state(),
+            "analyst": self._analyst.state(),
+        }
+
+    def restore(self, state: State) -> list[Event]:
+        """Go on from the state of a monitor, in one that has had no records yet.
+
+        With another reference the counts carry over, the windows start empty, and an open incident closes. It also
+        closes if all its signals are now muted. Those events are returned.
+        """
+        if state["version"] > STATE_VERSION:
+            raise InputError(f"The state has format {state['version']}, from a newer streamdrift. Upgrade to use it.")
+        same = state["reference"] == self.reference.id
+        self._rows, self._skipped, self._rejected = state["rows"], state["skipped"], Counter(state["rejected"])
+        self._analyst.restore(state["analyst"])
+        if state["hop"]:
+            self._timeline.restore(state["timeline"], state["hop"])
+        if same:
+            self._noticed = dict.fromkeys(state["noticed"])
+            self._open = [Summary.from_state(state["open"], self.reference.schema)]
+        return self._decider.restore(state["decider"], self._rows, same_reference=same)
