@@ -14,7 +14,7 @@ from streamdrift.encoders.base import Encoded, Encoder
 from streamdrift.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.explain import Season, describe_signal, rank_records
 from streamdrift.explain.ranking import FEWEST_ROWS, MOST_ROWS
-from streamdrift.harm import HARMFUL, LIKELY_BENIGN, UNKNOWN, Baseline, decide
+from streamdrift.harm import HARMFUL, LIKELY_BENIGN, UNKNOWN, Baseline, Finding, decide
 from streamdrift.harm.assessor import Assessor, Study
 from streamdrift.harm.confidence import WIDTH
 from streamdrift.looks import Look
@@ -104,7 +104,7 @@ class Analyst:
         live = Span(DAY, True) if timed else Span(100_000, False)
         self._every = explain_every or (live if executor else Span(5_000_000, False))
         self._baseline = load_baseline(schema, fitted)
-        self._assessor = self._baseline and Assessor(self._baseline, schema, fitted["label"])
+        self._assessor = Assessor(self._baseline, schema, fitted["label"]) if self._baseline else None
         self._private = {field.name for field in schema.fields if field.private}
         self._fingerprint = opaque_id(self._baseline and pack(self._baseline.state()), schema.id)
         self._case: _Case | None = None
@@ -261,7 +261,8 @@ class Analyst:
         """Report a worse verdict or a new kind of evidence at once, and a milder verdict only now and then."""
         if case is None or (self._assessor is None and not explained):
             return
-        findings, verdict, reason = [], UNKNOWN, _NO_OUTPUTS
+        findings: list[Finding] = []
+        verdict, reason = UNKNOWN, _NO_OUTPUTS
         if self._assessor is not None:
             baseline = self._assessor.baseline
             hidden = any(signal.column in self._private for signal in case.signals)

@@ -79,8 +79,8 @@ def _trees(current_rows: int, seed: int) -> Any:
 
     return HistGradientBoostingClassifier(
         max_iter=_ROUNDS,
-        learning_rate=0.2,
-        max_leaf_nodes=6,
+        learning_rate=0.25,
+        max_leaf_nodes=10,
         max_features=0.5,
         min_samples_leaf=int(np.clip(current_rows // 50, 4, 15)),
         l2_regularization=3.0,

@@ -37,6 +37,7 @@ class Study:
     truth: Floats
     foreign: float
     correction: Floats | None = None
+    alike: float = 1.0
     class_shares: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
@@ -45,11 +46,10 @@ class Study:
         keys = np.zeros(len(top), np.uint64) if top.ids is None else hash_ids(top.ids)
         weights, scores = ranking.match.weights, ranking.reference_scores
         foreign = np.mean(ranking.scores > _FOREIGN_FROM) - np.average(scores > _FOREIGN_FROM, weights=weights)
-        correction = (
-            baseline.correction(reference.take(ranking.match.rows), weights, scores) if baseline.curve else None
-        )
+        matched = reference.take(ranking.match.rows)
+        correction, alike = baseline.correction(matched, weights, scores) if baseline.curve else (None, 1.0)
         task, shares = baseline.task, baseline.class_shares(ranking.current)
-        return cls(keys, task.predicted(top), task.truth(top), max(0.0, float(foreign)), correction, shares)
+        return cls(keys, task.predicted(top), task.truth(top), max(0.0, float(foreign)), correction, alike, shares)
 
 
 class Assessor:
@@ -129,7 +129,8 @@ class Assessor:
         findings = self.watch.findings(since_row)
         if study is not None:
             findings += self.baseline.measure("top_records", study.predicted, study.truth, self.watch.usual)
-        for finding in [] if sums is None else self.baseline.estimate(sums, study and study.correction):
+        adjustment = (study.correction, study.alike) if study else (None, 1.0)
+        for finding in [] if sums is None else self.baseline.estimate(sums, *adjustment):
             findings.append(finding.doubted(self._doubt(finding, study, signals, hidden)))
         return findings
 

@@ -97,14 +97,14 @@ class Baseline:
             right = self.curve(_said(given, predicted)) if self.curve else _said(given, predicted)
         return confidence.tally(predicted, right, self.rare)
 
-    def correction(self, reference: Frame, weights: Floats, scores: Floats) -> Floats:
+    def correction(self, reference: Frame, weights: Floats, scores: Floats) -> tuple[Floats, float]:
         """See `confidence.correction`."""
         predicted, truth = self.task.predicted(reference), self.task.truth(reference)
         actual = confidence.tally(predicted, np.where(np.isnan(truth), np.nan, predicted == truth), self.rare)
         return confidence.correction(self.tally(reference), actual, weights, scores)
 
-    def estimate(self, sums: Floats, correction: Floats | None = None) -> list[Finding]:
-        """The metrics of a window from its summed tallies."""
+    def estimate(self, sums: Floats, correction: Floats | None = None, alike: float = 1.0) -> list[Finding]:
+        """The metrics of a window from its summed tallies, with what `correction` gave if that is known."""
         if self.expected is None:
             return []
         sums = sums if correction is None else sums + correction * sums[confidence.RECORDS]
@@ -114,7 +114,7 @@ class Baseline:
             if level is None or usual is None:
                 continue
             # An estimate is no surer than the labels that calibrated it.
-            labels = self.usual[metric].count if metric in self.usual else usual.count
+            labels = alike * (self.usual[metric].count if metric in self.usual else usual.count)
             finding = judge("estimate", metric, level, replace(usual, count=labels))
             low, high = replace(level, count=1 / (1 / level.count + 1 / labels)).interval(metric, 1.96)
             finding = replace(finding, low=1 - high, high=1 - low, records=round(sums[confidence.RECORDS]))
@@ -161,7 +161,7 @@ class Baseline:
     @classmethod
     def from_state(cls, state: State, fields: Sequence[Field]) -> "Baseline":
         named, task = {field.name: field for field in fields}, state["task"]
-        parts = {
+        parts: State = {
             "task": Task(
                 tuple(task["classes"]),
                 tuple(named[name] for name in task["scores"]),

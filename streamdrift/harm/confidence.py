@@ -60,17 +60,18 @@ def level(metric: str, sums: Floats) -> Level | None:
     return Level(loss, float(count), loss * (1 - loss))
 
 
-def correction(expected: Floats, actual: Floats, weights: Floats, scores: Floats) -> Floats:
-    """What to add to each record's tally: the calibration's error on reference records that resemble the window.
+def correction(expected: Floats, actual: Floats, weights: Floats, scores: Floats) -> tuple[Floats, float]:
+    """The calibration's error on reference records that resemble the window, and the effective share of them that do.
 
     `scores` are the domain classifier's, whose odds are the density ratio. The mean error is shrunk by its own noise,
     so it vanishes where the plain calibration is as good.
     """
     ratios = weights * np.minimum(scores / np.maximum(1 - scores, 1e-9), _MOST_ODDS) * actual[:, RECORDS]
     if not ratios.any():
-        return np.zeros(WIDTH)
+        return np.zeros(WIDTH), 1.0
     errors = (actual - expected) * expected[:, [RECORDS]]
     ratios = ratios / ratios.sum()
     mean = ratios @ errors
     noise = ratios**2 @ (errors - mean) ** 2
-    return np.asarray(mean * mean**2 / np.maximum(mean**2 + noise, 1e-300))
+    alike = 1 / (ratios @ ratios) / np.count_nonzero(ratios)
+    return mean * mean**2 / np.maximum(mean**2 + noise, 1e-300), float(alike)

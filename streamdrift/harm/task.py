@@ -68,7 +68,7 @@ class Task:
         if not scores:
             if label is not None and label.type == "number" and labels is None and _present(label, sample):
                 return cls((), (), prediction, label) if prediction and prediction.type == "number" else None
-            return prediction and cls(tuple(sorted({*predictions, *(labels or ())})), (), prediction, label)
+            return cls(tuple(sorted({*predictions, *(labels or ())})), (), prediction, label) if prediction else None
         raw = _stack(scores, sample)
         logits = bool(np.mean((raw < -1e-3) | (raw > 1 + 1e-3)) > 0.01)
         threshold = threshold if threshold is not None else 0.0 if logits else 0.5

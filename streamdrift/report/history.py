@@ -83,7 +83,8 @@ class History:
             self._arrange(look.names)
         strength = look.strength[self._order].clip(0, 1000).astype(np.float32)
         strength = np.fmax.reduceat(strength, self._starts) if len(strength) else strength
-        step = Step(look.row, look.time and to_micros(look.time), look.rows, 1, look.incident is not None, strength)
+        time = to_micros(look.time) if look.time else None
+        step = Step(look.row, time, look.rows, 1, look.incident is not None, strength)
         track.extend(self._steps, step)
         self._latest.append(step)
 
