@@ -18,6 +18,7 @@ from streamdrift.results import Event
 from streamdrift.runner.checkpoints import Checkpoints
 from streamdrift.runner.engine import Engine, Lesson, Plan
 from streamdrift.runner.learning import Learner
+from streamdrift.runner.pacing import Idleness
 from streamdrift.runner.watcher import Watcher
 from streamdrift.settings import ReadSettings
 from streamdrift.spans import SECOND
@@ -113,13 +114,20 @@ def watcher(
         executor = ThreadPoolExecutor(1, f"explain-{run.name}")
         stack.callback(executor.shutdown, wait=False, cancel_futures=True)
         lesson = _lesson(settings) if run.learn else None
-        engine = Engine(run.name, first, lesson, executor, _rejections(run.name, dead_letters))
+        engine = Engine(
+            run.name,
+            first,
+            Idleness(run.idle_after.size / SECOND),
+            lesson,
+            executor,
+            _rejections(run.name, dead_letters),
+        )
         logs = _sources(settings, first.reference, f"streamdrift-{run.name}-{checkpoints.replica}")
         for source in logs.values():
             stack.callback(source.close)
         # The engine lets go of a reference that a reload replaces, and so must this frame.
         del first, lesson
-        yield Watcher(engine, logs, checkpoints, emit, idle_after_seconds=run.idle_after.size / SECOND, patient=patient)
+        yield Watcher(engine, logs, checkpoints, emit, patient=patient)
 
 
 def _sources(settings: Settings, reference: Reference | None, group: str) -> dict[str, Source]:

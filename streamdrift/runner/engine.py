@@ -3,9 +3,12 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+
+import numpy as np
 
 from streamdrift.errors import InputError, SettingsError
 from streamdrift.exporter import Pace
@@ -15,7 +18,7 @@ from streamdrift.reference import Reference
 from streamdrift.report import History, render_monitor
 from streamdrift.results import Event, Snapshot, opaque_id
 from streamdrift.runner.learning import Learner
-from streamdrift.runner.pacing import feed
+from streamdrift.runner.pacing import Idleness, keep_abreast
 from streamdrift.settings import Decision
 from streamdrift.spans import Span
 
@@ -47,6 +50,7 @@ class Engine:
         self,
         name: str,
         plan: Plan,
+        idleness: Idleness,
         lesson: Lesson | None = None,
         executor: Executor | None = None,
         on_rejected: Callable[[Rejection], None] = lambda rejection: None,
@@ -54,6 +58,8 @@ class Engine:
         self.name = name
         self.plan = plan
         self.pace = Pace()
+        self._idleness = idleness
+        self._usable: Counter[int] = Counter()
         self._lesson = lesson
         self._executor = executor
         self._on_rejected = on_rejected
@@ -89,13 +95,22 @@ class Engine:
         state = self.state()
         return self._adopt(plan, reference, state.get("monitor"), state.get("history"))
 
-    def update(self, source: Source, batch: Batch, health: Health, idle: set[int]) -> list[Event]:
+    def update(self, source: Source, batch: Batch, health: Health, now: float) -> list[Event]:
+        """`now` is in seconds, on a clock that never goes back."""
+        partitions, counts = np.unique(batch.partitions, return_counts=True)
+        # The monitor reports the source's rejections along with its own.
+        self._usable = Counter(dict(zip(partitions.tolist(), counts.tolist(), strict=True)))
+        self._usable.update(rejection.partition for rejection in batch.rejected)
         if self._monitor:
             with self._lock:
-                return self._noted([*feed(self._monitor, source, batch, health, idle), *self._monitor.poll()])
+                self._monitor.expect(health.lag)
+                events = self._monitor.update(batch) if self._usable or batch.notices else []
+                idle = self._idleness.idle(+self._usable, health, now)
+                return self._noted([*events, *keep_abreast(self._monitor, source, health, idle), *self._monitor.poll()])
         assert self._lesson is not None, "there is neither a reference nor a way to learn one"
         for rejection in batch.rejected:
-            self._on_rejected(rejection)
+            self._rejected(rejection)
+        idle = self._idleness.idle(+self._usable, health, now)
         self._lesson.learner.add(batch, set(health.lag) - idle, time.time_ns() // 1000)
         return [
             Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=vars(each))
@@ -156,7 +171,7 @@ class Engine:
             explain_every=plan.explain_every,
             executor=self._executor,
             on_look=history.look,
-            on_rejected=self._on_rejected,
+            on_rejected=self._rejected,
         )
         if past:
             history.restore(past)
@@ -170,6 +185,10 @@ class Engine:
                 monitor.expect(learner.partitions)
                 events += monitor.update(learner.rest)
             return self._noted(events)
+
+    def _rejected(self, rejection: Rejection) -> None:
+        self._usable[rejection.partition] -= 1
+        self._on_rejected(rejection)
 
     def _noted(self, events: list[Event]) -> list[Event]:
         if self._history:

@@ -20,7 +20,7 @@ from streamdrift.values import concat_tables
 
 _MOST_ROWS = 1_000_000
 _MOST_BYTES = 128 * MEBIBYTE
-_CHUNK_BYTES = 4 * MEBIBYTE
+_CHUNKS = 32
 # Learning is timed from the median of the first records' times, which a few wrong clocks do not move.
 _OPENING_ROWS = 11
 _UNTIMED_ROWS_TO_GIVE_UP = 1000
@@ -146,7 +146,8 @@ class Learner:
         # Small chunks merge as the digits of a counter carry, so a record is rewritten only a few times.
         while len(self._chunks) > 1:
             older, newer = self._chunks[-2:]
-            if len(older) > 2 * len(newer) or older.table.nbytes + newer.table.nbytes > _CHUNK_BYTES:
+            rows, size = len(older) + len(newer), older.table.nbytes + newer.table.nbytes
+            if len(older) > 2 * len(newer) or rows * _CHUNKS > self._most_rows or size * _CHUNKS > self._most_bytes:
                 break
             self._chunks[-2:] = [_joined(older, newer)]
             self._saved = min(self._saved, len(self._chunks) - 1)

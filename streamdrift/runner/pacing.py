@@ -1,49 +1,53 @@
 """Keeping a source's partitions abreast in event time, and going on without those that have nothing to say."""
 
-import numpy as np
+import time
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
-from streamdrift.monitor import Monitor
-from streamdrift.ports import Batch, Health, Source
+from streamdrift.ports import Health, Source
 from streamdrift.results import Event
-from streamdrift.spans import to_datetime
+from streamdrift.spans import MINUTE, to_datetime
+
+if TYPE_CHECKING:
+    from streamdrift.monitor import Monitor
 
 # How many panes a partition may run ahead of one with a backlog. The monitor holds each of them open.
 _LEAD_PANES = 32
+_CLOCK_SKEW = 5 * MINUTE
 
 
 class Idleness:
-    """A partition is idle once it is read to its end, and has stayed so for `after_seconds` with the source up."""
+    """A partition is idle when it is read to its end, as it was `after_seconds` ago, and gave nothing usable between.
+
+    It may well have had messages in that time: another model's, or ones that were set aside.
+    """
 
     def __init__(self, after_seconds: float) -> None:
         self._after_seconds = after_seconds
         self._quiet_since: dict[int, float] = {}
 
-    def idle(self, batch: Batch, health: Health, now: float) -> set[int]:
-        heard = set(np.unique(batch.partitions).tolist()) if self._after_seconds else set()
-        self._quiet_since = {
-            partition: self._quiet_since.get(partition, now)
-            for partition, lag in health.lag.items()
-            if health.up and lag == 0 and partition not in heard
-        }
-        return {partition for partition, since in self._quiet_since.items() if now - since >= self._after_seconds}
+    def idle(self, heard: Collection[int], health: Health, now: float) -> set[int]:
+        drained = {partition for partition, lag in health.lag.items() if lag == 0}
+        since = dict.fromkeys(drained, now) | self._quiet_since if health.up else {}
+        self._quiet_since = {partition: moment for partition, moment in since.items() if partition not in heard}
+        return {each for each in drained if now - self._quiet_since.get(each, float("inf")) >= self._after_seconds}
 
 
-def feed(monitor: Monitor, source: Source, batch: Batch, health: Health, idle: set[int]) -> list[Event]:
-    """Hand one batch to the monitor. `health` is the source's just after it gave the batch."""
-    monitor.expect(health.lag)
-    events = monitor.update(batch) if len(batch) or batch.rejected or batch.notices else []
+def keep_abreast(monitor: "Monitor", source: Source, health: Health, idle: Collection[int]) -> list[Event]:
+    """Call it after each batch, with the source's health as it was just after it gave that batch."""
     hop = monitor.reference.hop
     if len(health.lag) < 2 or not hop.timed:
-        return events
-    watermarks = monitor.watermarks()
-    known = {partition: mark for partition, mark in watermarks.items() if mark is not None}
-    if behind := [mark for partition, mark in known.items() if health.lag.get(partition)]:
-        source.hold([partition for partition, mark in known.items() if mark > min(behind) + _LEAD_PANES * hop.size])
-    else:
-        source.hold(())
-    active = set(health.lag) - idle
-    if idle and known and active <= set(known):
-        # Never past a partition that still speaks, and never by the wall clock: silence is not evidence.
-        reached = min((known[partition] for partition in active), default=max(known.values()))
-        events += monitor.advance(to_datetime(reached))
-    return events
+        return []
+    known = {partition: mark for partition, mark in monitor.watermarks().items() if mark is not None}
+    slowest = min((mark for partition, mark in known.items() if health.lag.get(partition)), default=None)
+    limit = float("inf") if slowest is None else slowest + _LEAD_PANES * hop.size
+    source.hold([partition for partition, mark in known.items() if mark > limit])
+    # A producer whose clock is ahead must not drag the windows along while the others happen to be silent.
+    ahead = {partition for partition, mark in known.items() if mark > time.time_ns() // 1000 + _CLOCK_SKEW}
+    ahead = ahead if 2 * len(ahead) <= len(known) else set()
+    marks = {partition: mark for partition, mark in known.items() if partition not in ahead}
+    active = set(health.lag) - set(idle) - ahead
+    if not idle or not marks or not active <= set(marks):
+        return []
+    # Never past a partition that still speaks, and never by the wall clock: silence is not evidence.
+    return monitor.advance(to_datetime(min((marks[partition] for partition in active), default=max(marks.values()))))

@@ -7,7 +7,7 @@ from streamdrift.monitor import Monitor
 from streamdrift.ports import Batch, Health, Progress, Source, no_progress
 from streamdrift.results import Event
 from streamdrift.runner.ahead import read_ahead, usable_cores
-from streamdrift.runner.pacing import Idleness, feed
+from streamdrift.runner.pacing import keep_abreast
 
 _READ_SECONDS = 0.5
 
@@ -26,16 +26,15 @@ def replay(
     reads, which partitions to hold back. `labels` gives the labels that go with a batch.
     """
     steps = read_ahead(_read(source)) if ahead and usable_cores() > 1 else _read(source)
-    # In a log that has an end, a partition that was read to it has no more to say.
-    idleness, records = Idleness(0), 0
+    records = 0
     with contextlib.closing(steps):
         for batch, health in steps:
             for labelled in labels(batch) if labels else ():
                 monitor.add_labels(labelled)
-            if len(health.lag) > 1:
-                yield from feed(monitor, source, batch, health, idleness.idle(batch, health, 0))
-            else:
-                yield from monitor.update(batch)
+            monitor.expect(health.lag)
+            yield from monitor.update(batch)
+            # In a log that has an end, a partition that was read to it has no more to say.
+            yield from keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])
             records += len(batch) + len(batch.rejected)
             lags = [lag for lag in health.lag.values() if lag is not None]
             progress("replaying", records, records + sum(lags) if len(lags) == len(health.lag) else None)

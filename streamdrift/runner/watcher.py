@@ -13,7 +13,6 @@ from streamdrift.ports import Health, Source
 from streamdrift.results import Event
 from streamdrift.runner.checkpoints import Checkpoints
 from streamdrift.runner.engine import Engine, Plan
-from streamdrift.runner.pacing import Idleness
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +35,6 @@ class Watcher:
         checkpoints: Checkpoints,
         emit: Callable[[Event], None],
         *,
-        idle_after_seconds: float,
         patient: bool = False,
     ) -> None:
         self.engine = engine
@@ -45,7 +43,6 @@ class Watcher:
         self._records, *self._labels = sources.values()
         self._checkpoints = checkpoints
         self._emit = emit
-        self._idleness = Idleness(idle_after_seconds)
         self._patient = patient
         self._plans: queue.SimpleQueue[Plan] = queue.SimpleQueue()
         self._status_due = 0.0
@@ -110,7 +107,7 @@ class Watcher:
         if batch is None:
             return False
         health, now = self._records.health(), time.monotonic()
-        events = self.engine.update(self._records, batch, health, self._idleness.idle(batch, health, now))
+        events = self.engine.update(self._records, batch, health, now)
         events += self._read_labels()
         self._pass_on(events)
         if events or now >= self._status_due:

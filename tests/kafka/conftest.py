@@ -1,4 +1,5 @@
 import contextlib
+import socket
 
 import pytest
 from streamdrift_connectors.kafka import KafkaSource
@@ -13,6 +14,14 @@ def broker(kafka_broker):  # noqa: F811
     yield kafka_broker
     # A test of an outage that fails must not take the others with it.
     kafka_broker.start()
+
+
+@pytest.fixture
+def closed_port():
+    """A port that this test holds, and on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture(params=["kafka-python", "confluent"])

@@ -3,18 +3,34 @@ import threading
 from datetime import UTC, datetime
 
 import pytest
+from streamdrift_connectors import open_source
 
 from streamdrift.errors import InputError, ServiceError
 from streamdrift.ports import RECORD_TIME
-from streamdrift.settings import Limits
+from streamdrift.settings import Limits, ReadSettings
 from tests.kafka.reading import numbered, read
 from tests.support.commands import until
-from tests.support.kafka import free_ports
+from tests.support.sources import SourceSuite
 
 pytestmark = pytest.mark.servers
 
 MARCH_MS = 1_709_251_200_000
 YEAR_2099_MS = 4_070_908_800_000
+
+
+class TestTopic(SourceSuite):
+    @pytest.fixture
+    def make_source(self, broker, client):
+        def make(records):
+            broker.produce(topic := broker.create_topic(partitions=3), records)
+            settings = ReadSettings(kafka_client=client)
+            return lambda: open_source(broker.url(topic), settings, follow=self.follows, start="earliest")
+
+        return make
+
+
+class TestFollowedTopic(TestTopic):
+    follows = True
 
 
 def test_every_partition_is_read_once_in_order_with_its_timestamps(broker, opened):
@@ -190,8 +206,8 @@ def test_a_missing_topic_is_named_and_not_created(broker, opened):
         assert "ordres" not in admin.list_topics()
 
 
-def test_an_unreachable_broker_is_named_and_leaves_no_thread_behind(opened):
-    url, before = f"kafka://127.0.0.1:{free_ports(1)[0]}/orders", set(threading.enumerate())
-    with pytest.raises(ServiceError, match=f"Cannot reach {url} .*refused"):
+def test_an_unreachable_broker_is_named_and_leaves_no_thread_behind(opened, closed_port):
+    url, before = f"kafka://127.0.0.1:{closed_port}/orders", set(threading.enumerate())
+    with pytest.raises(ServiceError, match=f"(?i)Cannot reach {url} .*refused"):
         opened(url, kafka={"bootstrap_timeout_ms": 500})
     assert set(threading.enumerate()) <= before

@@ -11,8 +11,6 @@ from streamdrift.runner.ahead import read_ahead
 from streamdrift.runner.pacing import Idleness
 from streamdrift.runner.spool import Spool
 
-NOTHING = Batch.of(pa.table({}))
-
 
 def test_reading_ahead_keeps_the_order_and_raises_a_failure_in_its_place():
     def items():
@@ -60,9 +58,15 @@ def test_a_spool_gives_every_pass_the_same_batches():
 
 def test_a_partition_is_idle_only_after_a_silence_at_its_end_with_the_source_up():
     idleness, health = Idleness(30), Health(True, {0: 0, 1: 5, 2: 0, 3: None})
-    assert idleness.idle(NOTHING, health, 0) == set()
-    assert idleness.idle(Batch.of(pa.table({"n": [1]})), health, 29) == set()
-    assert idleness.idle(NOTHING, health, 30) == {2}
-    assert idleness.idle(NOTHING, Health(False, health.lag), 100) == set()
-    assert idleness.idle(NOTHING, health, 101) == set()
-    assert idleness.idle(NOTHING, health, 131) == {0, 2}
+    assert idleness.idle((), health, 0) == set()
+    assert idleness.idle({0}, health, 29) == set()
+    assert idleness.idle((), health, 30) == {2}
+    assert idleness.idle((), Health(False, health.lag), 100) == set()
+    assert idleness.idle((), health, 101) == set()
+    assert idleness.idle((), health, 131) == {0, 2}
+
+
+def test_a_partition_that_is_busy_with_other_models_records_is_idle():
+    idleness = Idleness(30)
+    found = [idleness.idle((), Health(True, {0: second % 2}), second) for second in range(33)]
+    assert found == [set()] * 30 + [{0}, set(), {0}]

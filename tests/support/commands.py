@@ -114,7 +114,8 @@ class Watch:
 
     def until(self, condition, seconds=90):
         def alive_and():
-            assert (value := condition()) or self.process.poll() is None, self.log
+            ended, value = self.process.poll() is not None, condition()
+            assert value or not ended, self.log
             return value
 
         return until(alive_and, seconds, lambda: self.log)

@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+import warnings
 from pathlib import Path
 
 import pytest
@@ -44,10 +45,13 @@ class Broker:
     """Use it as a context manager, or call `start` and `close`. Its ports and data last across `stop` and `start`."""
 
     def __init__(self):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            import kafka  # noqa: F401 (its import warns a hundred times)
         self._java = _find_java()
         self._home = _install(self._java)
         self.folder = Path(tempfile.mkdtemp(prefix="streamdrift-kafka-"))
-        self.ports = dict(zip(_PROTOCOLS, free_ports(len(_PROTOCOLS)), strict=True))
+        self.ports = dict(zip(_PROTOCOLS, _free_ports(len(_PROTOCOLS)), strict=True))
         self.bootstrap = self.address("PLAINTEXT")
         # One self-signed certificate for 127.0.0.1 serves as the authority, the broker's and the client's.
         self.certificate, self.key = str(self._home / "certificate.pem"), str(self._home / "key.pem")
@@ -274,14 +278,14 @@ def _make_certificate(openssl, home):
 
 
 def _format(java, home):
-    ports = dict(zip(_PROTOCOLS, free_ports(len(_PROTOCOLS)), strict=True))
+    ports = dict(zip(_PROTOCOLS, _free_ports(len(_PROTOCOLS)), strict=True))
     (home / "format.properties").write_text(_properties(home, home / "formatted", ports))
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
     arguments = ["format", "--config", "format.properties", "--cluster-id", "c3RyZWFtZHJpZnQtdGVzdA", *users]
     _run(_java_command(java, home, "kafka.tools.StorageTool", *arguments), home)
 
 
-def free_ports(count):
+def _free_ports(count):
     """Ports below the range of outgoing connections, which could take one while the broker restarts."""
     found = []
     for port in random.SystemRandom().sample(range(20_000, 32_000), 200):

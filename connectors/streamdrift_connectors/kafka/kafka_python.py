@@ -91,6 +91,8 @@ def _connect(make: Callable[..., Any], known: Collection[str], topic: Topic, **o
 
     def network(**configs: Any) -> Any:
         networks.append(KafkaNetClient(**configs))
+        # Version 3.0 accepts this option but does not hand it on, and a misspelt topic would be created.
+        networks[0].cluster.config["allow_auto_create_topics"] = configs["allow_auto_create_topics"]
         return networks[0]
 
     causes = _Causes(options["client_id"])
@@ -154,7 +156,9 @@ class _Consumer:
                 return sorted(found)
         if self._topic.name in self._cluster.unauthorized_topics:
             raise self._topic.failure("not authorized")
-        raise self._topic.failure(update.exception) if update.failed() else self._topic.missing()
+        if update.failed() and not isinstance(update.exception, errors.UnknownTopicOrPartitionError):
+            raise self._topic.failure(update.exception)
+        raise self._topic.missing()
 
     def offsets(self, partitions: Collection[int], at_ms: int, timeout_seconds: float) -> dict[int, int]:
         wanted, timeout_ms = self._named(partitions), timeout_seconds * 1000
