@@ -3,10 +3,20 @@
 python -m benchmarks.soak [--messages 10000000] [--client confluent]
 """
 
+import argparse
+import csv
 import re
+import tempfile
+import threading
 import time
 from collections import Counter
 from pathlib import Path
+
+import numpy as np
+
+from benchmarks import topics
+from tests.support.commands import Watch, read_events
+from tests.support.kafka import Broker
 
 RESULTS = Path(__file__).parent / "results"
 # Each round is a backlog for the monitor to work through, and a stretch near its end has a fault.
@@ -85,7 +95,8 @@ def main():
         peaks = [max(each[name] for each in tenth) for tenth in tenths if tenth]
         steady = peaks[round(WARM_UP * len(peaks)) :]
         print(
-            f"{name}, peak of each tenth: {np.round(peaks, 1)}; spread after warm-up {max(steady) / min(steady) - 1:.1%}"
+            f"{name}, peak of each tenth: {np.round(peaks, 1)}"
+            f"; spread after warm-up {max(steady) / min(steady) - 1:.1%}"
         )
     for name, samples in (("soak", soak), (f"always training ({told_training['explanation']} rankings)", training)):
         median, tail, worst = np.percentile([each["scrape_ms"] for each in samples], [50, 99, 100])

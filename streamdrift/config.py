@@ -39,6 +39,7 @@ class Section:
     line: int = 1
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
+    cleared: set[str] = field(default_factory=set)
 
     def line_of(self, options: Sequence[str], message: str) -> int:
         """The line of the first of these options that was written, or of its entry that the message names."""
@@ -49,7 +50,10 @@ class Section:
         return self.lines.get(next(named, option or ""), self.line)
 
     def over(self, defaults: "Section") -> "Section":
-        return Section(self.line, merge(defaults.values, self.values), defaults.lines | self.lines)
+        """A key that is written with no value takes none from the defaults."""
+        values = {name: value for name, value in defaults.values.items() if name not in self.cleared}
+        lines = {name: line for name, line in defaults.lines.items() if name not in self.cleared}
+        return Section(self.line, merge(values, self.values), lines | self.lines)
 
 
 @dataclass(frozen=True)
@@ -153,7 +157,10 @@ class _Reader:
             name = key.replace("-", "_")
             if name not in OPTIONS:
                 self.problem(key_line, f'unknown key "{key}"{suggestion(name, [*OPTIONS, "monitors"])}')
-            elif node.tag != _NULL:
+            elif node.tag == _NULL:
+                section.cleared.add(name)
+                section.values.pop(name, None)
+            else:
                 section.lines[name] = key_line
                 for entry, entry_line, _ in self.entries(node, name) if isinstance(node, yaml.MappingNode) else ():
                     section.lines[f"{name}.{re.sub('[.-]', '_', entry)}"] = entry_line
