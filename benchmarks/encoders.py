@@ -1,0 +1,163 @@
+"""What a torch encoder costs in the pipeline, against its bare model.
+
+python -m benchmarks.encoders [--device cpu|cuda]
+"""
+
+import argparse
+import copy
+import platform
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import streamdrift
+from benchmarks.digits import small_cnn
+from streamdrift.ports import Batch
+from streamdrift.values import to_table
+
+
+class Row(NamedTuple):
+    """Rates are records a second. The `target`, if there is one, is for their ratio."""
+
+    work: str
+    rate: float
+    baseline: str
+    baseline_rate: float
+    target: float | None = None
+
+    @property
+    def ratio(self):
+        return self.rate / self.baseline_rate
+
+
+def rates(jobs, device, repeats=3):
+    """The best rate of each (function, rows). They take turns, so that a busy spell of the machine slows all alike."""
+    import torch
+
+    clock, best = time.process_time if device == "cpu" else time.perf_counter, dict.fromkeys(jobs, 0.0)
+    for _ in range(repeats):
+        for name, (job, count) in jobs.items():
+            start = clock()
+            job()
+            if device != "cpu":
+                torch.cuda.synchronize()
+            best[name] = max(best[name], count / (clock() - start))
+    return best
+
+
+def in_batches(network, inputs, size):
+    import torch
+
+    def job():
+        with torch.inference_mode():
+            for batch in inputs.split(size):
+                network(batch)
+
+    return job, len(inputs)
+
+
+def product_jobs(reference, records):
+    """The encoder by itself, and a monitor from an Arrow batch to its decision. No incident opens to be explained."""
+    batch = Batch.of(to_table(records, reference.schema.limits))
+    frame, monitor = reference.schema.apply(batch).frame, streamdrift.Monitor(reference, min_effect=0.99)
+    (encoder,) = reference.encoders
+    return {
+        "encoder": (lambda: encoder.encode(frame), len(frame)),
+        "monitor": (lambda: monitor.update(batch), len(frame)),
+    }
+
+
+def convolutional(name, model, shape, count, sizes, device):
+    """The bare model gets floats that are already on its device, at the best of several batch sizes."""
+    import torch
+
+    rng = np.random.default_rng(0)
+    known, images = (rng.integers(0, 256, (rows, *shape), dtype=np.uint8) for rows in (min(count, 5000), count))
+    reference = streamdrift.fit(known, encoder="bbsds", model=model, device=device)
+    bare = copy.deepcopy(model).eval().to(device)
+
+    def as_floats(pixels):
+        return (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255).contiguous()
+
+    def plain_loop():
+        with torch.inference_mode():
+            for start in range(0, count, sizes[1]):
+                bare(as_floats(images[start : start + sizes[1]])).cpu()
+
+    inputs = as_floats(images)
+    jobs = {size: in_batches(bare, inputs, size) for size in sizes} | product_jobs(reference, images)
+    if device != "cpu":
+        halved = streamdrift.fit(known, encoder="bbsds", model=model, device=device, half=True)
+        jobs |= {"half": product_jobs(halved, images)["encoder"], "loop": (plain_loop, count)}
+    rate = rates(jobs, device)
+    best = max(rate[size] for size in sizes)
+    yield Row(f"{name}: monitor", rate["monitor"], "bare model, batched", best, 0.85 if device == "cpu" else None)
+    yield Row(f"{name}: encoder alone", rate["encoder"], "bare model, batched", best)
+    if device != "cpu":
+        yield Row(f"{name}: encoder alone", rate["encoder"], "plain copy, run, copy loop", rate["loop"])
+        yield Row(f"{name}: encoder with `--half`", rate["half"], "encoder alone", rate["encoder"])
+
+
+def dense(device):
+    import torch
+
+    rng = np.random.default_rng(0)
+    known, records = (rng.standard_normal((rows, 32), np.float32) for rows in (10_000, 100_000))
+    reference = streamdrift.fit(known, encoder="tae", device=device)
+    network = reference.encoders[0].steps[-1].batcher.forward
+
+    def one_by_one():
+        with torch.inference_mode():
+            for record in records[:2000, None]:
+                network(torch.from_numpy(record).to(device)).cpu().numpy()
+
+    rate = rates({"single": (one_by_one, 2000)} | product_jobs(reference, records), device)
+    name, baseline = "Dense autoencoder, 32 columns", "bare model, record by record"
+    yield Row(f"{name}: monitor", rate["monitor"], baseline, rate["single"], 30 if device == "cpu" else None)
+    yield Row(f"{name}: encoder alone", rate["encoder"], baseline, rate["single"])
+
+
+def rows(device="cpu"):
+    """Every measurement. On the CPU they are in CPU seconds of one thread, and on a GPU in wall time."""
+    import torch
+
+    from streamdrift.encoders.neural.resnet import resnet18
+
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    if device == "cpu":
+        models = [("Three-stage CNN, 28x28", small_cnn(), (28, 28, 1), 8000, (32, 128, 512))]
+    else:
+        models = [
+            ("Three-stage CNN, 28x28", small_cnn(), (28, 28, 1), 200_000, (1024, 4096, 16_384)),
+            ("ResNet-18, 32x32x3", resnet18(3, 10), (32, 32, 3), 60_000, (1024, 4096, 8192)),
+            ("ResNet-18, 224x224x3", resnet18(3, 10), (224, 224, 3), 3000, (64, 128, 512)),
+        ]
+    return [*(row for model in models for row in convolutional(*model, device)), *dense(device)]
+
+
+def hardware(device):
+    import torch
+
+    info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
+    cpu = next((line.partition(": ")[2] for line in info if line.startswith("model name")), platform.processor())
+    return f"{cpu}{'' if device == 'cpu' else ', ' + torch.cuda.get_device_name(device)}, torch {torch.__version__}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--data", help="not needed: the records are generated")
+    device = parser.parse_args().device
+    print(
+        hardware(device), "\n\n| Work | Records/s | Against | Records/s | Ratio | Target |\n|---|---|---|---|---|---|"
+    )
+    for row in rows(device):
+        figures = f"{row.rate:,.0f} | {row.baseline} | {row.baseline_rate:,.0f} | {row.ratio:.2f} | {row.target or ''}"
+        print(f"| {row.work} | {figures} |")
+
+
+if __name__ == "__main__":
+    main()
