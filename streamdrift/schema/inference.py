@@ -62,7 +62,7 @@ class Evidence:
     @cached_property
     def head(self) -> NDArray[np.float64]:
         numbers = parse_numbers(self.profile.head).values
-        return numbers[np.isfinite(numbers)].astype(np.float64)
+        return np.asarray(numbers[np.isfinite(numbers)], np.float64)
 
     @property
     def unique(self) -> bool:

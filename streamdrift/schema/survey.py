@@ -113,7 +113,9 @@ class Survey:
             raise InputError(
                 f"No column can be monitored: {listed or 'there is none'}. Declare one with --type COLUMN=TYPE."
             )
-        if identity is None and left_out.get("path") and any(field.type == "image" for field in fields.values()):
+        pictures = list(known) == ["image", "path"] and "image" in fields and fields["image"].type == "image"
+        if pictures and identity is None and "path" not in (*declared, *roles):
+            fields.pop("path", None)
             identity, left_out["path"] = "path", "is the id"
         notes = tuple(note for field in fields.values() for note in self._notes(field, field.name in declared))
         return Schema(tuple(fields.values()), clock, identity, left_out, notes, identity in private, self._limits)

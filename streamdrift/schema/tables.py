@@ -112,8 +112,7 @@ def _shown(field: Field, column: Column) -> list[Any]:
     values: list[Any]
     if field.type == "number" or (field.type == "vector" and field.shape[0] <= _SHOWN_ITEMS):
         wide = widen(column.values.reshape(-1)) if column.values.dtype == np.float32 else column.values
-        values = wide.reshape(column.values.shape).tolist()
-        values = values if field.shape else [_json_number(value) for value in values]
+        values = wide.reshape(-1, *field.shape).tolist() if field.shape else [_json_number(v) for v in wide.tolist()]
     elif field.shape:
         values = [f"{field.type} of {'x'.join(map(str, field.shape))}"] * len(column.values)
     else:

@@ -78,7 +78,7 @@ class Clock:
         if is_text(kind) and not self._has_pattern and (iso := self._iso(array)) is not None:
             return iso
         values, places = distinct(array)
-        return self._spelled(without_missing(to_text(values)))[places]
+        return self._spelled(without_missing(to_text(values))).take(places)
 
     @property
     def _has_pattern(self) -> bool:

@@ -1,17 +1,7 @@
 """Bytes that should be UTF-8 and may be Windows-1252."""
 
-import codecs
-
-_WINDOWS = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
-
-
-def _read_as_windows(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    return _WINDOWS[error.object[error.start]], error.start + 1
-
-
-codecs.register_error("streamdrift.cp1252", _read_as_windows)
+# Python's own table leaves five bytes undefined, which Windows reads as control characters.
+_WINDOWS = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 
 
 def is_utf8(data: bytes) -> bool:
@@ -22,5 +12,8 @@ def is_utf8(data: bytes) -> bool:
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Bytes that are not valid UTF-8 are taken as Windows-1252, so the result does not depend on where a block ends."""
-    return data if is_utf8(data) else data.decode(errors="streamdrift.cp1252").encode()
+    """A line that is not valid UTF-8 is taken as Windows-1252, so the result does not depend on where a block ends."""
+    if is_utf8(data):
+        return data
+    lines = data.splitlines(keepends=True)
+    return b"".join(line if is_utf8(line) else line.decode("latin-1").translate(_WINDOWS).encode() for line in lines)

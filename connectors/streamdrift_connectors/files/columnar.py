@@ -51,7 +51,7 @@ def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | 
         names = [f.name for f in layout if not (f.name.startswith("__index_level_") and pa.types.is_integer(f.type))]
         names = [name for name in names if only is None or only(name)]
         columns = None if len(names) == len(layout) else names
-        groups, row_bytes = [], 8.0 * about.num_columns
+        groups, row_bytes = list[int](), 8.0 * about.num_columns
         for place in range(about.num_row_groups):
             group = about.row_group(place)
             if not groups and skip >= group.num_rows:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 
 from streamdrift.errors import InputError, SettingsError
+from streamdrift.ports import State
 from streamdrift.settings import ReadSettings
-from streamdrift.values import check_columns, unique_names
+from streamdrift.values import check_columns, fold, unique_names
 from streamdrift_connectors.codecs.text import as_utf8
 from streamdrift_connectors.files.csv_records import cells, records
 
@@ -16,6 +17,7 @@ from streamdrift_connectors.files.csv_records import cells, records
 _DELIMITERS = (b"\t", b";", b"|", b",")
 _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "bar": "|", "pipe": "|", "space": " "}
 _SAMPLE_ROWS, _SAMPLE_CELLS = 300, 200_000
+_MAX_TITLE_ROWS = 20
 _NUMBER = re.compile(rb"\s*[-+]?(?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?\s*")
 _DATED = re.compile(rb"\s*\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 
@@ -34,6 +36,25 @@ class Dialect:
     pads: bool = False
     quantities: bool = False
     decimals: dict[str, str] = field(default_factory=dict)
+
+    def state(self) -> State:
+        return vars(self) | {"decimals": dict(self.decimals)}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Dialect":
+        return cls(**state | {"decimals": dict(state["decimals"])})
+
+
+def carries_on(dialect: Dialect, data: bytes, last: bool) -> bool:
+    """Whether the bytes go on with rows of this dialect and no header, as after `split` or `copytruncate`."""
+    rows = [row for row, _ in _sample(data, dialect.delimiter.encode(), last, _MAX_TITLE_ROWS) if _has_data(row)]
+    known = {fold(name) for name in dialect.header if name}
+    words = re.split(r'[,;|\t"\ufeff]', as_utf8(b",".join(cell for row in rows[:5] for cell in row)).decode())
+    if not known or not rows or known.intersection(map(fold, words)):
+        return False
+    # The first line may be the rest of one that was cut.
+    whole = [row for row in rows[:2] if len(row) == len(dialect.names)]
+    return bool(whole) and (any(map(_NUMBER.fullmatch, whole[0])) or not any(map(_NUMBER.fullmatch, rows[-1])))
 
 
 def chosen_delimiter(settings: ReadSettings) -> bytes | None:
@@ -129,31 +150,27 @@ def _best(samples: dict[bytes, list[tuple[list[bytes], int]]]) -> bytes:
 
 
 def _header_place(rows: list[list[bytes]]) -> int:
-    """The first row that fills nearly all the columns in use. Titles fill one or two."""
+    """The first row that fills nearly all the columns in use and is no title."""
     filled = [row for row in rows if _has_data(row)]
     uses = Counter(column for row in filled for column, cell in enumerate(row) if cell.strip())
     used = sum(count * 2 >= len(filled) or count > 10 for count in uses.values())
+    numbers = any(map(_NUMBER.fullmatch, filled[-1]))
 
     def is_header(place: int) -> bool:
-        row = rows[place]
-        named = sum(bool(cell.strip()) for cell in row) + (not row[0].strip())
-        if not _has_data(row) or named < 0.75 * used:
+        row, following = rows[place], rows[place + 1 : place + 3]
+        named = [cell.strip() for cell in row if cell.strip()]
+        # R writes no cell above its row names.
+        spare = not row[0].strip() or (len(row) > 1 and any(map(_NUMBER.fullmatch, following[0] if following else ())))
+        if not named or len(named) + spare < 0.75 * used:
             return False
-        # "Exported:,2024-03-11" is a title, however narrow the table.
-        above = place < len(rows) - 2 and place < 20
-        remark = row[0].startswith((b"# ", b"##")) and not row[0][2:].strip().isidentifier()
-        gap = (
-            above
-            and not _has_data(rows[place + 1])
-            and not _is_data(rows[place + 2], filled[-20:])
-            and any(map(_NUMBER.fullmatch, filled[-1]))
-        )
-        return not (
-            above
-            and (
-                remark or gap or (row[0].rstrip().endswith(b":") and named <= 2 and not row[-1].rstrip().endswith(b":"))
-            )
-        )
+        if len(following) < 2 or place >= _MAX_TITLE_ROWS:
+            return True
+        # In a narrow table a title can be as wide as the header: "Exported:,2024-03-11", or any above a gap and words.
+        labelled = len(named) <= 2 and named[0].endswith(b":") and (len(named) == 1 or not named[1].endswith(b":"))
+        comment = len(named) <= 2 and named[0].startswith(b"#") and b" " in named[0][2:]
+        below = following[not _has_data(following[0])]
+        above_words = numbers and len(named) <= 2 and _has_data(below) and not any(map(_NUMBER.fullmatch, below))
+        return not (labelled or comment or (above_words and not _has_data(following[0])))
 
     return next(filter(is_header, range(len(rows))), rows.index(filled[0]))
 

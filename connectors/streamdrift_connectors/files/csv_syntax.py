@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from streamdrift.ports import Notice
+from streamdrift.ports import Notice, State
 from streamdrift.settings import ReadSettings
 from streamdrift.values.arrays import flags, single
 from streamdrift_connectors.codecs.base import Decoded, Failure, too_large
 from streamdrift_connectors.codecs.text import as_utf8
 from streamdrift_connectors.files.csv_decimals import with_points
-from streamdrift_connectors.files.csv_dialect import Dialect, sniff
+from streamdrift_connectors.files.csv_dialect import Dialect, carries_on, sniff
 from streamdrift_connectors.files.csv_records import cells, quoted, records, regular_end
 
 _TOTAL = (
@@ -26,16 +26,21 @@ _LAST_ROWS = 10
 
 
 class Csv:
-    def __init__(self, name: str, settings: ReadSettings, state: dict[str, Any] | None = None) -> None:
-        self._name, self._settings = name, settings
-        self._dialect = Dialect(**{**state, "decimals": dict(state["decimals"])}) if state else Dialect(",", [], [])
+    """`before` is the state of the file before this one, whose columns a file without a header carries on."""
+
+    def __init__(self, name: str, settings: ReadSettings, state: State | None, before: State | None) -> None:
+        self._name, self._settings, self._before = name, settings, before
+        self._dialect = Dialect.from_state(state) if state else Dialect(",", [], [])
         self._notes: list[str] = []
         self._regular = False
 
     def state(self) -> dict[str, Any]:
-        return vars(self._dialect) | {"decimals": dict(self._dialect.decimals)}
+        return self._dialect.state()
 
     def begin(self, data: bytes, last: bool) -> int | None:
+        if self._before and carries_on(before := Dialect.from_state(self._before), data, last):
+            self._dialect = before
+            return 0
         if (found := sniff(data, last, self._settings)) is None:
             return None
         self._dialect, start, self._notes = found

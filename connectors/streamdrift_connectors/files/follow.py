@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from streamdrift.errors import InputError
 from streamdrift.ports import Batch, Health, Notice, Position
@@ -41,6 +42,7 @@ class FollowedFiles:
         self._horizon_ns = 0
         self._next_scan = 0.0
         self._up = True
+        self._before: dict[str, Any] | None = None
         self._bytes_a_record = 0.0
 
     def open(self, position: Position | None) -> None:
@@ -50,7 +52,7 @@ class FollowedFiles:
             if "files" not in position:
                 raise InputError("The saved position belongs to another kind of source. Start with a new state folder.")
             self._tails = [Tail.from_state(state, self._settings) for state in position["files"]]
-            self._records, self._horizon_ns = position["records"], position["horizon_ns"]
+            self._records, self._horizon_ns, self._before = (position[k] for k in ("records", "horizon_ns", "before"))
             self._scan()
             return
         for location in self._locations:
@@ -64,6 +66,7 @@ class FollowedFiles:
         for tail in self._tails if self._latest else ():
             with contextlib.suppress(Rewritten):
                 tail.skip_to_end()
+            self._before = tail.mark.get("syntax")
             tail.close()
 
     def read(self, timeout_seconds: float) -> Batch | None:
@@ -83,7 +86,7 @@ class FollowedFiles:
 
     def position(self) -> Position:
         files = [tail.state() for tail in self._tails if tail.mark]
-        return {"records": self._records, "horizon_ns": self._horizon_ns, "files": files}
+        return {"records": self._records, "horizon_ns": self._horizon_ns, "before": self._before, "files": files}
 
     def commit(self, position: Position) -> None:
         """There is no server to tell."""
@@ -108,12 +111,13 @@ class FollowedFiles:
             over = place < newest and (tail.path != tail.origin or tail.quiet_seconds() > _ABANDONED_SECONDS)
             before = tail.mark.get("byte", 0)
             try:
-                decoded = tail.read(over or (tail.detached and place < newest))
+                decoded = tail.read(over or (tail.detached and place < newest), self._before)
             except Rewritten:
                 tail.close()
                 self._next_scan = 0.0
                 return None
             if decoded is not None:
+                self._before = tail.mark.get("syntax")
                 if decoded.records and tail.mark.get("byte", 0) > before:
                     self._bytes_a_record = (tail.mark["byte"] - before) / decoded.records
                 return decoded
@@ -158,8 +162,8 @@ class FollowedFiles:
         lost = []
         for tail in self._tails:
             path = tail.path if tail.path in free and free[tail.path].st_ino == tail.inode else by_inode.get(tail.inode)
-            # A file that has given nothing yet is met anew, so that the files rotated before it come first.
-            if tail.mark and path in free and tail.is_at(path, free[path]):
+            # A file that has changed and given nothing yet is met anew, after any that were rotated before it.
+            if path in free and tail.is_at(path, free[path]):
                 tail.move(path, free.pop(path))
             else:
                 lost.append(tail)
@@ -200,7 +204,7 @@ class FollowedFiles:
                 new.append((natural(path), True, 0, natural(path), path, path))
         for *_, origin, path in sorted(new):
             tail = Tail(origin, path, listed.get(path) or listed.get(origin), self._settings)
-            tail.move(path, free[path])
+            tail.meet(free[path])
             self._tails.append(tail)
 
 

@@ -54,7 +54,10 @@ def chosen_format(settings: ReadSettings) -> str | None:
 
 
 class LogFile:
-    """Every failure is an InputError that names the file. With `guarded`, `read` may also raise Rewritten."""
+    """Every failure is an InputError that names the file. With `guarded`, `read` may also raise Rewritten.
+
+    `before` is the "syntax" in the mark of the file before this one, and `only` picks columns where that saves work.
+    """
 
     def __init__(
         self,
@@ -62,12 +65,13 @@ class LogFile:
         settings: ReadSettings,
         mark: dict[str, Any] | None = None,
         *,
+        before: dict[str, Any] | None = None,
         guarded: bool = False,
         only: Callable[[str], bool] | None = None,
     ) -> None:
         self.part, self._settings, self._only = part, settings, only
         self.name = "standard input" if part.path == "-" else part.path
-        self._mark = dict(mark or {})
+        self._mark, self._before = dict(mark or {}), before
         self._text: TextReader | None = None
         self._rows: Iterator[Decoded] | None = None
         self._held = contextlib.ExitStack()
@@ -155,7 +159,7 @@ class LogFile:
             self._rows = self._document(stream, encoding, skip)
         else:
             syntax: Syntax = JsonLines(limits) if kind == "jsonl" else JsonValues(limits)
-            syntax = Csv(self.name, self._settings, self._mark.get("syntax")) if kind == "csv" else syntax
+            syntax = Csv(self.name, self._settings, self._mark.get("syntax"), self._before) if kind == "csv" else syntax
             self._text = TextReader(stream, syntax, encoding, self._settings, self._mark.get("byte"))
 
     def _detect(self, head: bytes, encoding: str, last: bool) -> str | None:

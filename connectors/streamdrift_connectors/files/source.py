@@ -1,6 +1,7 @@
 """Files and pipes, read once from start to end."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from streamdrift.errors import InputError
 from streamdrift.ports import Batch, Health, Position
@@ -27,37 +28,42 @@ class FileSource:
         self._parts: list[Part] = []
         self._file: LogFile | None = None
         self._place = self._records = 0
+        self._before: dict[str, Any] | None = None
 
     def open(self, position: Position | None) -> None:
         self.close()
         self._parts = [part for location in self._locations for part in parts_of(location)]
-        self._place, self._records = 0, position["records"] if position else 0
+        self._place, self._before, self._records = 0, None, position["records"] if position else 0
         if position and "file" not in position:
             raise InputError("The saved position belongs to another kind of source. Start with a new state folder.")
         # What came through a pipe is gone, so a restart takes what comes next.
         if position and not any(map(is_pipe, self._locations)):
-            self._place = position["place"]
+            self._place, self._before = position["place"], position["before"]
             if self.position()["file"] != position["file"]:
                 raise InputError(f"The files of {', '.join(self._locations)} have changed. Read them from the start.")
             if position["file"] is not None:
-                self._file = LogFile(self._parts[self._place], self._settings, position["mark"], only=self._only)
+                self._file = self._open_file(position["mark"])
 
     def read(self, timeout_seconds: float) -> Batch | None:
         while self._place < len(self._parts):
-            self._file = self._file or LogFile(self._parts[self._place], self._settings, only=self._only)
+            self._file = self._file or self._open_file({})
             decoded = self._file.read(True, timeout_seconds if self._follow else None)
             if decoded is not None or not self._file.ended:
                 batch = (decoded or Decoded.nothing()).batch(self._records)
                 self._records += decoded.records if decoded else 0
                 return batch
+            self._before = self._file.mark().get("syntax")
             self.close()
             self._place += 1
         return None
 
+    def _open_file(self, mark: dict[str, Any]) -> LogFile:
+        return LogFile(self._parts[self._place], self._settings, mark, before=self._before, only=self._only)
+
     def position(self) -> Position:
         path = self._parts[self._place].path if self._place < len(self._parts) else None
         mark = self._file.mark() if self._file else {}
-        return {"records": self._records, "place": self._place, "file": path, "mark": mark}
+        return {"records": self._records, "place": self._place, "file": path, "mark": mark, "before": self._before}
 
     def preview(self, wanted: Callable[[str], bool]) -> "FileSource | None":
         """A second source of only the wanted columns, where the format makes that cheap."""

@@ -1,5 +1,6 @@
 """One followed file, known by its content and not by its name."""
 
+import contextlib
 import os
 import time
 from typing import Any
@@ -16,6 +17,7 @@ from streamdrift_connectors.files.text import line_end
 # A file that cannot be read and has changed this recently is taken to be on its way.
 _WRITING_SECONDS = 2.0
 _ALL_ROWS = 2**62
+_FIRST_BYTES = 2**16
 
 
 class Tail:
@@ -58,9 +60,11 @@ class Tail:
     def is_at(self, path: str, status: os.stat_result) -> bool:
         if status.st_ino == self.inode:
             unchanged = (status.st_size, status.st_mtime_ns) == (self.size, self.modified_ns)
-            if (unchanged and self._dry_at is not None) or (self._file and self._file.by_lines and self.still_open()):
+            if (unchanged and (self._dry_at is not None or not self.mark)) or (
+                self.mark and self._file and self._file.by_lines and self.still_open()
+            ):
                 return True
-        return self.fingerprint.starts(path, self._settings.limits)
+        return bool(self.mark) and self.fingerprint.starts(path, self._settings.limits)
 
     def move(self, path: str, status: os.stat_result) -> None:
         if status.st_ino != self.inode:
@@ -69,18 +73,26 @@ class Tail:
         self.path, self.inode, self.detached = path, status.st_ino, False
         self.size, self.modified_ns = status.st_size, status.st_mtime_ns
 
+    def meet(self, status: os.stat_result) -> None:
+        """Note how a new file starts, since it may be truncated and filled again before its turn comes."""
+        self.move(self.path, status)
+        self.drained = not self.size
+        with contextlib.suppress(OSError, InputError), Stream(self.path, self._settings.limits) as stream:
+            stream.skip(min(self.size, _FIRST_BYTES))
+            self.fingerprint = stream.fingerprint()
+
     def quiet_seconds(self) -> float:
         return time.time() - self.modified_ns / 1e9
 
-    def read(self, final: bool) -> Decoded | None:
+    def read(self, final: bool, before: dict[str, Any] | None = None) -> Decoded | None:
         """The next records, or None if there are none for now. Raises Rewritten if the file is not what it was."""
         now = (self.size, self.modified_ns, final)
-        if self._dry_at == now and not self.detached:
+        if (self._dry_at == now or not self.size) and not self.detached:
             return None
         images = format_by_name(self.path) == "images"
         if images and self.quiet_seconds() < _WRITING_SECONDS:
             return None
-        file = self._file or self._open(images)
+        file = self._file or self._open(images, before)
         try:
             decoded = file.read(final)
             decoded = file.read(True) if decoded is None and file.by_rows else decoded
@@ -90,7 +102,7 @@ class Tail:
             self.close()
             if self.quiet_seconds() < _WRITING_SECONDS:
                 return None
-            self._dry_at = now
+            self._dry_at, self.drained = now, True
             return Decoded.nothing(notices=[Notice("skipped_file", f"{error} It is read again if it changes.")])
         self._note(file)
         self._dry_at = now if decoded is None else None
@@ -112,7 +124,7 @@ class Tail:
                     continue
                 self.mark = mark | {"byte": start + end}
                 file.stream.skip(start + end)
-                self.fingerprint = file.stream.fingerprint()
+                self._note_bytes(file.stream)
             else:
                 continue
             self.close()
@@ -123,16 +135,16 @@ class Tail:
             self._file.close()
             self._file = None
 
-    def _open(self, images: bool) -> LogFile:
+    def _open(self, images: bool, before: dict[str, Any] | None) -> LogFile:
         part = Part(self.path, self._root, (self.path,) if images else ())
         try:
-            file = LogFile(part, self._settings, self.mark, guarded=True)
+            file = LogFile(part, self._settings, self.mark, before=before, guarded=True)
         except InputError:
             if os.path.exists(self.path):
                 raise
             raise Rewritten from None
         moved = file.stream is not None and os.fstat(file.stream.descriptor).st_ino != self.inode
-        if moved or (self.mark and not self.fingerprint.starts(self.path, self._settings.limits)):
+        if moved or (self.fingerprint.size and not self.fingerprint.starts(self.path, self._settings.limits)):
             file.close()
             raise Rewritten
         self._file = file
@@ -141,9 +153,12 @@ class Tail:
     def _note(self, file: LogFile) -> None:
         self.mark = file.mark()
         if file.by_lines and file.stream is not None:
-            if file.stream.offset > self.fingerprint.size:
-                self.fingerprint = file.stream.fingerprint()
-        elif file.by_rows and not self.fingerprint.size:
+            self._note_bytes(file.stream)
+        elif file.by_rows and self.fingerprint.size <= _FIRST_BYTES < self.size:
             with Stream(self.path, self._settings.limits) as stream:
                 stream.skip(self.size)
                 self.fingerprint = stream.fingerprint()
+
+    def _note_bytes(self, stream: Stream) -> None:
+        if stream.offset > self.fingerprint.size:
+            self.fingerprint = stream.fingerprint()
