@@ -141,11 +141,13 @@ class InOrder(Wrapper):
         skip = self._given
         for batch in by_time(timed):
             count = len(batch) + len(batch.rejected)
+            if skip and skip >= count:
+                skip -= count
+                continue
             if skip:
                 rejected, skip_rows = batch.rejected[skip:], max(0, skip - len(batch.rejected))
                 batch = dataclasses.replace(keep_rows(batch, np.arange(len(batch)) >= skip_rows), rejected=rejected)
-            self._given += max(0, count - skip)
-            skip = max(0, skip - count)
+            self._given, skip = self._given + count - skip, 0
             yield dataclasses.replace(batch, notices=[*notices, *batch.notices])
             notices = []
 

@@ -39,7 +39,7 @@ _PATTERNS = (
     rf"{_WEEKDAY}{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}{_TIME}",
     rf"{_WEEKDAY}{_MONTH}[- ]+{_DAY},?[- ]{_YEAR}{_TIME}",
     rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK}{_ZONE} (?P<year>\d{{4}})",
-    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)"
+    r"(?P<year>(?:19|2[0-2])\d\d)(?P<month>\d\d)(?P<day>\d\d)"
     rf"(?:[t_ -]?(?P<hour>\d\d):?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?{_ZONE})?",
     r"(?P<year>\d{4})-(?P<month>\d\d)(?:-(?P<day>\d\d)[t ](?P<hour>\d\d)(?P<zone>z)?)?",
 )

@@ -28,6 +28,8 @@ _REWRITES = (
     (r"^(?i:true)$", "1"),
     (r"^(?i:false)$", "0"),
 )
+# Arrow reads all of these as NaN, so they must be missing here too.
+_C_NAN = r"(?i)[+-]?nan(?:\(\w*\))?"
 _PROBE = 64
 
 
@@ -55,6 +57,7 @@ def parse_numbers(column: pa.Array | pa.ChunkedArray) -> Column:
     if (odd := ~usual & ~missing).any():
         distinct = text.filter(pa.array(odd)).dictionary_encode()
         values[odd] = _decorated(distinct.dictionary)[distinct.indices.to_numpy()]
+        missing[odd] = matches(distinct.dictionary, _C_NAN)[distinct.indices.to_numpy()]
     invalid = if_any(np.isnan(values) & ~missing)
     return Column(values, if_any(missing), invalid, None if invalid is None else blank(text, ~invalid))
 

@@ -12,7 +12,7 @@ from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Column, if_any
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import matches, without_missing
-from streamdrift.values.arrays import blank, flags, is_list, is_tensor, plain, to_text
+from streamdrift.values.arrays import blank, flags, is_list, is_tensor, is_text, plain, to_text
 
 BRACKETED = r"(?s)[\[({].*[\])}]"
 
@@ -47,6 +47,8 @@ def read_rows(array: pa.Array, size: int, *, keep_bytes: bool = False) -> Column
     lists, missing = as_lists(array)
     good = lengths(lists) == size
     items = (lists if good.all() else lists.filter(pa.array(good))).flatten()
+    if keep_bytes and is_text(items.type) and pc.all(pc.ascii_is_decimal(items)).as_py():
+        items = items.cast(pa.float64()).cast(pa.int64(), safe=False)
     found: NDArray[Any]
     if keep_bytes and not items.null_count and pa.types.is_integer(items.type) and _fits_a_byte(items):
         found = items.to_numpy().astype(np.uint8, copy=False).reshape(-1, size)

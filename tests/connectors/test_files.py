@@ -116,8 +116,13 @@ def test_parquet_types_have_their_plain_meaning(tmp_path):
     pq.write_table(pa.table(columns), tmp_path / "log.parquet")
     first, second, third = read(tmp_path / "log.parquet").records()
     assert first == {
-        **{"shop": "a", "price": 0.3, "user.age": 31, "user.home.city": "Oslo"},
-        **{"embedding": [0.5, 1.0], "extras.k": 1.5, "wait": 1.5},
+        "shop": "a",
+        "price": 0.3,
+        "user.age": 31,
+        "user.home.city": "Oslo",
+        "embedding": [0.5, 1.0],
+        "extras.k": 1.5,
+        "wait": 1.5,
     }
     assert [name for name, value in second.items() if value is not None] == ["shop", "price", "wait"]
     assert [name for name, value in third.items() if value is not None] == ["user.age", "embedding"]

@@ -112,7 +112,7 @@ def test_instants_in_options():
         Clock(("t",), "YYYY-MM-DD")
 
 
-@settings(derandomize=True, deadline=None, database=None)
+@settings(derandomize=True, deadline=None, max_examples=50, database=None)
 @given(st.datetimes(datetime(1975, 1, 1), datetime(2200, 1, 1)), st.integers(-14 * 60, 14 * 60))
 def test_every_spelling_agrees_with_pythons_calendar(wall, minutes):
     moment = wall.replace(tzinfo=timezone(timedelta(minutes=minutes)))

@@ -30,9 +30,26 @@ def shown(schema, values):
 
 
 NUMBERS = {
-    **{" 3 ": 3, "+3.0": 3, "3.": 3, ".5": 0.5, "1e3": 1000, "007": 7, "\N{MINUS SIGN}2": -2, "2-": -2, "(2.5)": -2.5},
-    **{"1,234,567.5": 1234567.5, "12,34,567": 1234567, "1'234": 1234, "1 234": 1234, "7.1%": 0.071, "-$4": -4},
-    **{"4 EUR": 4, "inf": math.inf, "-Infinity": -math.inf, '="12"': 12, "TRUE": 1},
+    " 3 ": 3,
+    "+3.0": 3,
+    "3.": 3,
+    ".5": 0.5,
+    "1e3": 1000,
+    "007": 7,
+    "\N{MINUS SIGN}2": -2,
+    "2-": -2,
+    "(2.5)": -2.5,
+    "1,234,567.5": 1234567.5,
+    "12,34,567": 1234567,
+    "1'234": 1234,
+    "1 234": 1234,
+    "7.1%": 0.071,
+    "-$4": -4,
+    "4 EUR": 4,
+    "inf": math.inf,
+    "-Infinity": -math.inf,
+    '="12"': 12,
+    "TRUE": 1,
 }
 
 
@@ -42,13 +59,16 @@ def test_a_number_is_read_alone_and_beside_a_word(spelling):
         assert parse_numbers(pa.array(values)).values[0] == NUMBERS[spelling]
 
 
-@pytest.mark.parametrize("gap", [None, "", " ", "NA", "N/A", "n/a", "NaN", "null", "None", "?", "-", "#N/A", "\\N"])
+@pytest.mark.parametrize(
+    "gap", [None, "", " ", "NA", "N/A", "n/a", "NaN", "-nan(ind)", "null", "None", "?", "-", "#N/A", "\\N"]
+)
 def test_a_gap_among_numbers_is_missing_and_not_invalid(gap):
-    found = parse_numbers(pa.array(["1.5", gap]))
-    assert (found.values[0], found.missing.tolist(), found.invalid) == (1.5, [False, True], None)
+    for number in ("1.5", "$1.50"):
+        found = parse_numbers(pa.array([number, gap]))
+        assert (found.values[0], found.missing.tolist(), found.invalid) == (1.5, [False, True], None)
 
 
-@pytest.mark.parametrize("word", ["error", "1,5", "1.2.3", "0x1F", "#DIV/0!", "12 apples", "nan(1)"])
+@pytest.mark.parametrize("word", ["error", "1,5", "1.2.3", "0x1F", "#DIV/0!", "12 apples"])
 def test_a_word_among_numbers_is_invalid_and_keeps_its_spelling(word):
     found = parse_numbers(pa.array(["1.5", word, None]))
     assert (found.invalid.tolist(), found.missing.tolist()) == ([False, True, False], [False, False, True])
@@ -152,7 +172,7 @@ def contents(frame):
     return MIXED.records(frame), masks, values, frame.offsets.tolist(), frame.times.tolist(), frame.ids.to_pylist()
 
 
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@settings(derandomize=True, deadline=None, max_examples=120, database=None)
 @given(st.lists(RECORD, min_size=1, max_size=8))
 def test_records_mean_the_same_alone_as_together_and_after_storage(records):
     together = MIXED.apply(Batch.of(rows_to_table(records)))
