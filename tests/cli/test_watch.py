@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import resource
 import sqlite3
 import subprocess
@@ -10,6 +11,7 @@ from tests.support.commands import Watch, read_events, streamdrift
 from tests.support.orders import FIT, incidents, lines, orders
 
 WATCH = ("log.jsonl", "--reference", "orders.sdref", "--state", "state", "--events", "events.jsonl")
+ORDER = r"\bo[78]\d{3}\b"
 
 
 def append(path, records):
@@ -152,8 +154,7 @@ def test_one_monitor_failing_leaves_the_others_running_and_a_reload_revives_it(h
 
 def scored(first, count, **options):
     return [
-        {**each, "guess": each["amount"] > 20, "truth": each["weight"] > 0 and each["amount"] > 21}
-        for each in orders(first, count, **options)
+        {**each, "guess": each["amount"] > 20, "truth": each["amount"] > 21} for each in orders(first, count, **options)
     ]
 
 
@@ -166,16 +167,14 @@ def test_explain_shows_a_running_monitors_incident_and_judges_exported_records(h
         watch.reaches("drift", 1)
         watch.until(lambda: "Most anomalous" in streamdrift("explain", "--state", "state").out)
         explained = streamdrift("explain", "--state", "state", "--json").events[0]
-        top = next(each for each in explained["events"] if each["event"] == "explanation")["records"][0]["id"]
         page = watch.get("/")[1]
         assert "amount" in page
-        assert top not in page, "single records need --show-records"
-        assert "Another process" in Watch(*WATCH).wait(3).log
+        assert not re.search(ORDER, page), "single records need --show-records"
+        with Watch(*WATCH) as second:
+            assert "Another process" in second.wait(3).log
         watch.stop()
     with Watch(*WATCH, "--show-records") as watch:
-        assert (
-            any(each["order"] in watch.ready().get("/")[1] for each in records[1500:1501]) or "o8" in watch.get("/")[1]
-        )
+        assert re.search(ORDER, watch.ready().get("/")[1])
     out = streamdrift("explain", "--state", "state", explained["incident"][:4], "--export", "top.csv").out
     assert "is open" in out
     assert "amount" in out

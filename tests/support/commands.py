@@ -101,6 +101,8 @@ class Watch:
         except urllib.error.HTTPError as error:
             with error:
                 return error.code, error.read().decode()
+        except OSError as error:
+            raise AssertionError(f"{path} did not answer ({error}):\n{self.log}") from None
 
     def metric(self, name, **labels):
         """The sum of the matching series of `streamdrift_NAME`, or None if there is none."""
