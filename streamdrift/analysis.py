@@ -30,8 +30,10 @@ logger = logging.getLogger(__name__)
 
 TOP_RECORDS = 50
 _PERIODIC_RECORDS = 20
-# An incident is explained when it opens, often from few records, and again once it has this many.
-_AMPLE_ROWS = 1500
+# An incident is explained when it opens, often from few records, and again each time they quadruple, up to this many.
+_AMPLE_ROWS = 800
+# Inline, such repeats hold the stream up, so a log with many incidents gets only so many.
+_FREE_REPEATS, _ROWS_PER_REPEAT = 6, 100_000
 _LEAST_ROWS = 60
 _LATEST_ROWS = 2000
 _SEVERITY = (LIKELY_BENIGN, UNKNOWN, HARMFUL)
@@ -110,7 +112,7 @@ class Analyst:
         self._case: _Case | None = None
         self._jobs: list[_Job] = []
         self._events: list[Event] = []
-        self._row = 0
+        self._row = self._repeats = 0
         self._time: datetime | None = None
         self._due: int | None = None
 
@@ -180,22 +182,20 @@ class Analyst:
         if self._case is None or self._case.id != incident.id:
             self._case = _Case(incident.id, incident.since_row, incident.faults)
         case, rows = self._case, max(1, look.row - incident.since_row)
-        joined = {signal.name for signal in incident.signals} - {signal.name for signal in case.signals}
         case.signals = incident.signals
         if self.tally_width:
             case.sums = look.recent.tallies(incident.since_pane)[1]
             case.latest_sums = look.recent.tallies(max(incident.since_pane, look.recent.pane_for(_LATEST_ROWS)))[1]
-        # A benign verdict silences the page, so it must not outlive the ranking that it rests on.
-        stale = case.verdict == LIKELY_BENIGN and (bool(joined) or rows >= 2 * case.explained)
-        grown = case.explained < _AMPLE_ROWS <= rows and rows >= 2 * case.explained
         if incident.faults > case.faults:
-            case.faults, case.study, case.explained = incident.faults, None, 0
-        busy = any(job.case is case for job in self._jobs)
-        if not busy and (not case.explained or stale or grown or periodic):
+            case.faults, case.study, case.explained = incident.faults, None, min(case.explained, 1)
+        # A benign verdict silences the page, so it must not outlive the ranking that it rests on.
+        stale = case.verdict == LIKELY_BENIGN and (bool(look.events) or rows >= 2 * case.explained)
+        grown = 0 < case.explained < _AMPLE_ROWS and rows >= max(4 * case.explained, 4 * _LEAST_ROWS)
+        grown &= self._executor is not None or self._repeats < _FREE_REPEATS + look.row // _ROWS_PER_REPEAT
+        if (not case.explained or stale or grown or periodic) and not any(job.case is case for job in self._jobs):
             since = min(incident.since_pane, look.recent.pane_for(_LEAST_ROWS))
-            if case.explained >= MOST_ROWS:
-                since = max(since, look.recent.pane_for(MOST_ROWS))
-            case.explained = rows if self._start(look, since, case) else 0
+            self._repeats += grown
+            case.explained = rows if self._start(look, max(since, look.recent.pane_for(MOST_ROWS)), case) else 0
         self._collect(wait=False)
         self._judge(case)
 
@@ -301,6 +301,7 @@ class Analyst:
         return {
             "fingerprint": self._fingerprint,
             "row": self._row,
+            "repeats": self._repeats,
             "time": self._time and self._time.isoformat(),
             "due": [str(self._every), self._due],
             "case": case,
@@ -311,6 +312,7 @@ class Analyst:
     def restore(self, state: State) -> None:
         """From a state made with another reference, only the count of records carries over."""
         self._row, self._time = state["row"], state["time"] and datetime.fromisoformat(state["time"])
+        self._repeats = state["repeats"]
         self._due = state["due"][1] if state["due"][0] == str(self._every) else None
         self._events, self._jobs, self._case = [Event.from_dict(event) for event in state["events"]], [], None
         if state["fingerprint"] != self._fingerprint:

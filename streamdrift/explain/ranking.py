@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.encoders.base import Encoder
 from streamdrift.explain.domain_classifier import Scored, score_out_of_fold
 from streamdrift.explain.features import Features, clock_columns, column_features, joint_features
-from streamdrift.explain.records import show_record
+from streamdrift.explain.records import shorten, show_record
 from streamdrift.explain.season import Match, Season
 from streamdrift.explain.significance import Stretches, classifier_pvalue
 from streamdrift.schema import Schema
@@ -24,6 +24,8 @@ _TYPICAL = 5
 _PICTURES = 20
 _SHOWN_COLUMNS = 60
 _DRIVERS = 5
+_TRAIT_ROWS = 20
+_TRAIT_SURPRISE = 12.0
 
 
 @dataclass(frozen=True)
@@ -61,17 +63,33 @@ class Ranking:
             f"accuracy {self.accuracy:.0%}, p = {self.pvalue:.2g}" if self.pvalue else f"accuracy {self.accuracy:.0%}"
         )
         if self.significant:
-            return f"A classifier tells these records from the reference ({figures})."
+            return f"A classifier tells these records from the reference ({figures}).{self._common_trait()}"
         return (
             f"A classifier tells these records from the reference no better than chance allows ({figures}), "
             "so this ranking means little."
         )
+
+    def _common_trait(self) -> str:
+        """A level that nearly all top records share, such as one client, which often points at the cause."""
+        top, best, trait = self.order[: min(_TRAIT_ROWS, len(self.scores) // 5)], _TRAIT_SURPRISE, ""
+        for field in (each for each in self.fields if each.levels and each.role == "input" and not each.private):
+            codes = self.current.columns[field.name].values
+            counts = np.bincount(codes[top][codes[top] >= 0], minlength=1)
+            level, count = int(counts.argmax()), int(counts.max())
+            share = float(np.mean(codes == level))
+            if count >= 0.9 * len(top) and share < 0.6 and (surprise := -count * np.log(share)) > best:
+                named = f"{field.name} = {shorten(field.levels[level], 40)}"
+                best, trait = surprise, f" {count} of the top {len(top)} have {named}, against {share:.0%} of all."
+        return trait
 
     def to_dict(self, records: int = 20) -> dict[str, Any]:
         """Plain JSON, with the top `records` and a few of the most typical ones."""
         drivers = [name for name, _ in self.columns]
         fields = sorted(self.fields, key=lambda each: (each.name not in drivers, each.role == "input"))
         shown = {field.name for field in fields[:_SHOWN_COLUMNS]}
+        for label in (field.name for field in fields if field.role == "label"):
+            absent = self.current.columns[label].absent
+            shown -= {label} if absent is not None and absent.all() else set()
         fields = [field for field in self.fields if field.name in shown]
 
         def show(rows: NDArray[np.intp]) -> list[dict[str, Any]]:

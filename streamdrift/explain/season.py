@@ -48,9 +48,10 @@ class Season:
         else:
             hours = self.hours(reference.times)
             counts = np.bincount(hours, minlength=168)
+            by_hour = np.split(np.argsort(hours.astype(np.uint8), kind="stable"), np.cumsum(counts)[:-1])
             for hour, count in zip(*np.unique(self.hours(current.times), return_counts=True), strict=True):
-                chosen = rng.permutation(np.flatnonzero(_like(counts, int(hour))[hours]))
-                chosen = chosen[: -(-rows * count // len(current))]
+                pool = np.concatenate([by_hour[each] for each in _like(counts, int(hour))])
+                chosen = rng.permutation(pool)[: -(-rows * count // len(current))]
                 weights[chosen] += count / len(chosen)
         kept = np.flatnonzero(weights)
         return Match(kept, weights[kept] / weights[kept].mean(), hours[kept])
@@ -62,13 +63,15 @@ def _offset(timezone: str, hour: int) -> int:
     return round(offset.total_seconds()) * SECOND if offset else 0
 
 
-def _like(counts: NDArray[np.intp], hour: int) -> NDArray[np.bool_]:
+def _like(counts: NDArray[np.intp], hour: int) -> list[int]:
     """Which hours stand for this one, given the reference's records in each."""
+    if counts[hour] >= _FEWEST:
+        return [hour]
     hours = np.arange(len(counts))
     same_time = hours % 24 == hour % 24
     same_kind_of_day = (hours >= 5 * 24) == (hour >= 5 * 24)
     apart = np.abs((hours - hour + 12) % 24 - 12)
-    for pool in (hours == hour, same_time & same_kind_of_day, same_time, apart <= 1):
+    for pool in (same_time & same_kind_of_day, same_time, apart <= 1):
         if counts[pool].sum() >= _FEWEST:
-            return np.asarray(pool)
-    return np.ones(len(hours), np.bool_)
+            return list(hours[pool])
+    return list(hours)

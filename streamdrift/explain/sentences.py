@@ -16,6 +16,9 @@ from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, UNSEEN, Column, Frame
 
 _REFERENCE_ROWS = 5000
+_MEASURED_ROWS = 300
+# A share that moved by less than this angle is not worth quoting.
+_VISIBLE = 0.02
 _PLAIN = {
     "distribution": "its distribution changed",
     "missing": "the share of missing values changed",
@@ -39,7 +42,7 @@ def describe_signal(
     change = None
     if field is not None and not field.private and signal.kind in _BY_KIND and len(reference) and len(current):
         before = reference.columns[field.name]
-        if season is not None and season.cycle != "none":
+        if season is not None and season.cycle != "none" and not field.shape:
             rng = np.random.default_rng(0)
             match = season.match(reference, current, _REFERENCE_ROWS, rng)
             # Each row as often as its weight says, by systematic resampling.
@@ -47,6 +50,8 @@ def describe_signal(
             before = before.take(match.rows[places])
         with np.errstate(invalid="ignore", over="ignore"):
             change = _BY_KIND[signal.kind](field, before, current.columns[field.name])
+    if signal.kind == "model" and signal.column is None and len(reference) and len(current):
+        change = _predicted(schema, reference, current)
     if change is None and signal.kind == "joint" and signal.column is None:
         change = _correlation(schema, reference, current) or "columns changed together"
     subject = signal.column or ("model" if signal.kind in ("model", "performance") else "records")
@@ -77,6 +82,11 @@ def apart(*values: float) -> list[str]:
         if len({number(value, digits) for value in values}) == len(set(values)):
             break
     return [number(value, digits) for value in values]
+
+
+def _from_to(old: float, new: float) -> str:
+    first, second = (f"{old:.1%}", f"{new:.1%}") if percent(old) == percent(new) else (percent(old), percent(new))
+    return f"from {first} to {second}"
 
 
 def _distribution(field: Field, before: Column, now: Column) -> str | None:
@@ -112,7 +122,7 @@ def _numbers(old: NDArray[np.float64], new: NDArray[np.float64]) -> str | None:
     median = quantile(old, 0.5)
     if median != quantile(new, 0.5):
         shift = max(moved(side(old, median), side(new, median)) for side in (above, below))
-        candidates.append((2 * shift, f"median {from_to(0.5)}"))
+        candidates.append((math.inf if shift > 1 else 1.5 * shift, f"median {from_to(0.5)}"))
     ranges = [(quantile(each, 0.1), quantile(each, 0.9)) for each in (old, new)]
     tails = [(below(each, ranges[0][0]), above(each, ranges[0][1])) for each in (old, new)]
     if (tails[1][0] - tails[0][0]) * (tails[1][1] - tails[0][1]) > 0:
@@ -122,16 +132,16 @@ def _numbers(old: NDArray[np.float64], new: NDArray[np.float64]) -> str | None:
     for share in (0.0, 0.01, 0.1, 0.25):
         for word, side, cut in (("above", above, quantile(old, 1 - share)), ("below", below, quantile(old, share))):
             first, second = side(old, cut), side(new, cut)
-            text = f"{percent(first)} to {percent(second)} of values {word} {number(cut, 4)}"
+            text = f"the share {word} {number(cut, 4)} went {_from_to(first, second)}"
             candidates.append((moved(first, second), text))
     values, counts = np.unique(new, return_counts=True)
     mode, share = values[counts.argmax()], counts.max() / len(new)
     usual = max(0.0, 1 - above(old, mode) - below(old, mode))
     if counts.max() >= 5 and share >= 0.01:
-        text = f"{percent(usual)} to {percent(share)} of values exactly {number(mode, 6)}"
+        text = f"the share at exactly {number(mode, 6)} went {_from_to(usual, share)}"
         candidates.append((2.5 * moved(usual, share) * (share > 0.05), text))
     weight, text = max(candidates, key=lambda each: each[0])
-    return text if weight > 0 else None
+    return text if weight > _VISIBLE else None
 
 
 def _levels(field: Field, before: Column, now: Column) -> str | None:
@@ -143,9 +153,9 @@ def _levels(field: Field, before: Column, now: Column) -> str | None:
     best = np.argsort(-moves, kind="stable")[: 1 if len(field.levels) <= 2 else 2]
     names = ("new levels", *field.levels)
     parts = [
-        f"{_spelled(names[each])} {percent(old[each])} to {percent(new[each])}"
+        f"{_spelled(names[each])} {_from_to(old[each], new[each])}"
         for each in best
-        if moves[each] > moves[best[0]] / 2
+        if moves[each] > max(moves[best[0]], _VISIBLE) / 2
     ]
     return ", ".join(parts) + " of records" if parts else None
 
@@ -184,6 +194,55 @@ def _stuck(field: Field, before: Column, now: Column) -> str | None:
         return f"{percent(len(repeated) / (len(values) - 1))} of values repeat the one before"
     shown = number(float(value), 6) if field.type == "number" else _spelled(field.levels[value])
     return f"stuck at {shown} in {percent(float(np.mean(values == value)))} of records"
+
+
+def _whole(field: Field, before: Column, now: Column) -> str | None:
+    """For an encoder of one field: the plain measure of it that moved most, if any moved clearly."""
+    if field.type not in ("image", "vector"):
+        return None
+    sides = [_measures(field, column) for column in (before, now)]
+    best, text = 0.0, None
+    for name in sides[0]:
+        old, new = (np.sort(side[name]) for side in sides)
+        if min(len(old), len(new)) >= 10:
+            gap = np.abs(np.searchsorted(old, new, "right") / len(old) - np.searchsorted(new, new, "right") / len(new))
+            if gap.max() > max(best, 0.15, 2 * math.sqrt(1 / len(old) + 1 / len(new))) and (
+                change := _numbers(old, new)
+            ):
+                best, text = gap.max(), f"{name}, {change}"
+    return text
+
+
+def _measures(field: Field, column: Column) -> dict[str, NDArray[np.float64]]:
+    rows = np.arange(len(column.values)) if column.absent is None else np.flatnonzero(~column.absent)
+    values = column.values[rows[:: 1 + len(rows) // _MEASURED_ROWS]].astype(np.float32)
+    if field.type == "vector":
+        return {"length": np.linalg.norm(values, axis=1).astype(np.float64)}
+    grain = np.abs(np.diff(values, axis=2, prepend=values[:, :, :1]))
+    return {
+        "brightness": values.mean(axis=(1, 2, 3)).astype(np.float64),
+        "contrast": values.std(axis=(1, 2, 3)).astype(np.float64),
+        "difference between neighbouring pixels": grain.mean(axis=(1, 2, 3)).astype(np.float64),
+    }
+
+
+def _outputs(field: Field, before: Column, now: Column) -> str | None:
+    return None if field.role == "input" else _distribution(field, before, now)
+
+
+def _predicted(schema: Schema, reference: Frame, current: Frame) -> str | None:
+    """For one column of probabilities a class: the top probability, and the class whose share moved most."""
+    fields = [field for field in schema.fields if field.role == "probability"]
+    if len(fields) < 2 or any(field.private or field.type != "number" for field in fields):
+        return None
+    sides = [np.column_stack([frame.columns[field.name].values for field in fields]) for frame in (reference, current)]
+    sides = [side[np.isfinite(side).all(axis=1)] for side in sides]
+    if not all(map(len, sides)):
+        return None
+    old, new = (np.bincount(side.argmax(axis=1), minlength=len(fields)) / len(side) for side in sides)
+    most = int(np.abs(new - old).argmax())
+    top = " to ".join(number(float(side.max(axis=1).mean())) for side in sides)
+    return f"mean top output {top}; the share with {fields[most].name} on top went {_from_to(old[most], new[most])}"
 
 
 def _correlation(schema: Schema, reference: Frame, current: Frame) -> str | None:
@@ -234,4 +293,6 @@ _BY_KIND: dict[str, Callable[[Field, Column, Column], str | None]] = {
     "invalid": _invalid,
     "unseen": _unseen,
     "stuck": _stuck,
+    "joint": _whole,
+    "model": _outputs,
 }

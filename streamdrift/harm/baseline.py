@@ -143,7 +143,7 @@ class Baseline:
             return []
         shares, prior = estimate_shares(posteriors, self.prior).round(5).tolist(), self.prior.round(5).tolist()
         moved = np.sort(np.argsort(-np.abs(np.subtract(shares, prior)), kind="stable")[:_SHOWN_CLASSES])
-        return [{"class": self.task.classes[k], "share": shares[k], "reference": prior[k]} for k in moved]
+        return [{"class": self.task.spell(k), "share": shares[k], "reference": prior[k]} for k in moved]
 
     def state(self) -> State:
         task = self.task

@@ -118,6 +118,8 @@ class Task:
     def spell(self, value: float) -> str | float | None:
         if np.isnan(value) or (self.classes and value == OTHER):
             return None
+        if self.label is not None and self.label.type == "boolean" and self.classes == ("0", "1"):
+            return self.label.levels[int(value)]
         return self.classes[int(value)] if self.classes else float(value)
 
     def _read(self, field: Field, column: Column) -> Floats:

@@ -145,7 +145,7 @@ class History:
         elif event.event == "incident_closed":
             self._change(event.incident, closed=place | {"reason": event.details.get("reason")})
         elif event.event == "explanation":
-            self._change(event.incident, explanation=trimmed(event.details))
+            self._change(event.incident, explanation=trimmed(event.details) | place)
         elif event.event == "harm":
             self._change(event.incident, harm=dict(event.details))
 

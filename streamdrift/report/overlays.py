@@ -66,13 +66,11 @@ def _levels(field: Field, sides: list[_Side]) -> tuple[NDArray[np.float64], Over
     shown = np.sort(np.argsort(-telling, kind="stable")[:_LEVELS])
     names = [shorten(field.levels[code], 40) for code in shown]
     parts = [known[:, shown]]
-    if len(shown) < len(field.levels):
-        names.append(f"({len(field.levels) - len(shown):,} others)")
-        parts.append(np.delete(known, shown, axis=1).sum(axis=1, keepdims=True))
+    note = f"{len(shown)} of {len(field.levels):,} levels" if len(shown) < len(field.levels) else ""
     if unseen.any():
         names.append("(new levels)")
         parts.append(unseen)
-    return np.hstack(parts), {"levels": names}
+    return np.hstack(parts), {"levels": names, "note": note}
 
 
 def _numbers(field: Field, sides: list[_Side]) -> tuple[NDArray[np.float64], Overlay]:

@@ -63,7 +63,7 @@ def render_monitor(
         "timeline": charts.timeline(record.steps, record.columns, timezone),
         "latest": charts.timeline(record.latest, record.columns, timezone) if merged else None,
         "recent": {"overlays": drawn if record.window_incident is None else [], "explanation": record.explanation},
-        "untested": [signal for signal in snapshot.signals if signal.pvalue is None and signal.reason],
+        "untested": [each for each in snapshot.signals if each.reason and each.kind != "performance"],
         "rejected": {reason: count for reason, count in snapshot.rejected.items() if count},
         "notes": [*record.notices, *reference.notes],
         "troubles": troubles,

@@ -40,6 +40,13 @@ def test_shifted_records_come_first_and_their_column_is_blamed(width):
     assert top["values"]["x2"] == pytest.approx(current["x2"][top["offset"]])
 
 
+def test_what_the_top_records_have_in_common_is_said():
+    rng = np.random.default_rng(9)
+    before, now = (normal(rng, 1000) | {"app": rng.choice(["web", "ios", "tv"], 1000)} for _ in range(2))
+    now["x0"][now["app"] == "tv"] += 50
+    assert "20 of the top 20 have app = tv" in rank_records(*framed(before, now)).note
+
+
 def test_a_change_at_the_end_of_the_window_is_found():
     rng = np.random.default_rng(1)
     current = normal(rng, 1200)

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from streamdrift.explain import describe_signal
@@ -20,11 +21,11 @@ def say(kind, before, now, **settings):
     ("kind", "before", "now", "sentence"),
     [
         ("distribution", EVEN + 372, EVEN + 903, "c: median 872 to 1,404"),
-        ("distribution", EVEN, [*EVEN[:950:2], *EVEN[:950:2], *EVEN[:50] + 1e6], "c: 0% to 5% of values above 999.5"),
+        ("distribution", EVEN, [*EVEN[:950], *EVEN[:50] + 1e6], "c: the share above 999.5 went from 0% to 5%"),
         ("distribution", EVEN, [0.0] * 1000, "c: always 0, where the median was 500"),
-        ("distribution", EVEN, [*EVEN[100:800], *[500.0] * 300], "c: 0% to 30% of values exactly 500"),
+        ("distribution", EVEN, [*EVEN[100:800], *[500.0] * 300], "c: the share at exactly 500 went from 0% to 30%"),
         ("distribution", EVEN, EVEN * 3 - 1001, "c: the middle 80% spans -700 to 1,700, where it spanned 100 to 900"),
-        ("distribution", CARRIERS, ["UA"] * 900 + ["AA"] * 100, "c: DL 30% to 0%, UA 60% to 90% of records"),
+        ("distribution", CARRIERS, ["UA"] * 900 + ["AA"] * 100, "c: DL from 30% to 0%, UA from 60% to 90% of records"),
         ("unseen", CARRIERS, ["UA"] * 960 + ["SWA"] * 40, "c: new level SWA, 4% of records"),
         ("unseen", CARRIERS, ["UA"] * 990 + ["\x1b[2Jx"] * 10, "c: new level '\\x1b[2Jx', 1.0% of records"),
         ("missing", EVEN, [*EVEN[:750], *[None] * 250], "c: missing in 25% of records, against 0% before"),
@@ -47,3 +48,11 @@ def test_a_joint_change_names_the_pair():
     sentence = describe_signal(schema, Signal(None, "joint", "pca"), reference, current)
     assert sentence.startswith("records (pca): the correlation of a and c went from 0.")
     assert " to -0." in sentence
+
+
+def test_darker_images_are_called_so():
+    images = np.random.default_rng(2).integers(256, size=(200, 8, 8, 1), dtype=np.uint8)
+    sides = ({"c": pa.FixedShapeTensorArray.from_numpy_ndarray(each)} for each in (images // 2 + 100, images // 2))
+    schema, reference, current = framed(*sides)
+    sentence = describe_signal(schema, Signal("c", "joint", "quality"), reference, current)
+    assert sentence.startswith("c (quality): brightness, median 16")
