@@ -1,0 +1,28 @@
+# An example. Put your pager and your ticket queue in place of the two webhooks.
+route:
+  receiver: tickets
+  # With `fault` here, a second fault is a group of its own, and so a new page.
+  group_by: [alertname, namespace, monitor, fault]
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    - receiver: on-call
+      matchers: ['severity="critical"']
+
+inhibit_rules:
+  # Page for the cause, and not for what follows from it.
+  - source_matchers: ['alertname=~"StreamdriftMonitorDown|StreamdriftSourceDown"']
+    target_matchers: ['alertname=~"StreamdriftStreamSilent|StreamdriftLagging|StreamdriftNotTesting"']
+    equal: [namespace, monitor]
+  - source_matchers: ['alertname="StreamdriftMostRecordsRejected"']
+    target_matchers: ['alertname=~"StreamdriftRecordsRejected|StreamdriftLagging|StreamdriftNotTesting"']
+    equal: [namespace, monitor]
+
+receivers:
+  - name: on-call
+    webhook_configs:
+      - url: http://127.0.0.1:5001/page
+  - name: tickets
+    webhook_configs:
+      - url: http://127.0.0.1:5001/ticket

@@ -1,0 +1,75 @@
+{{- define "streamdrift.name" -}}
+{{ .Release.Name | trunc 36 | trimSuffix "-" }}-streamdrift
+{{- end }}
+
+{{- define "streamdrift.labels" -}}
+app.kubernetes.io/name: streamdrift
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "streamdrift.reference" -}}
+/reference/{{ .Values.fit.name }}.sdref
+{{- end }}
+
+{{- define "streamdrift.config" -}}
+{{- $_ := required "Set monitor.source, such as kafka://kafka:9092/orders." .Values.monitor.source }}
+{{- $implied := dict "name" .Release.Name }}
+{{- if .Values.fit.enabled }}
+{{- $_ := set $implied "reference" (include "streamdrift.reference" .) }}
+{{- end }}
+{{- if .Values.gpu.enabled }}
+{{- $_ := set $implied "device" "cuda" }}
+{{- end }}
+{{- toYaml (merge (deepCopy .Values.monitor) $implied) }}
+{{- end }}
+
+{{/* What the monitor's pods and the job's have in common. */}}
+{{- define "streamdrift.pod" -}}
+automountServiceAccountToken: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+{{- if and .Values.fit.enabled (eq .Values.fit.volume.accessMode "ReadWriteOnce") }}
+affinity:
+  podAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      - topologyKey: kubernetes.io/hostname
+        labelSelector:
+          matchLabels: {{- include "streamdrift.labels" . | nindent 12 }}
+{{- end }}
+volumes:
+  - {name: config, configMap: {name: {{ include "streamdrift.name" . }}}}
+  - {name: tmp, emptyDir: {}}
+  {{- if .Values.fit.enabled }}
+  - {name: reference, persistentVolumeClaim: {claimName: {{ include "streamdrift.name" . }}-reference}}
+  {{- end }}
+  {{- range .Values.volumes }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* Ends inside the list of mounts, so that a caller can add to it. */}}
+{{- define "streamdrift.container" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+env: {{ toJson (prepend .Values.env (dict "name" "HOME" "value" "/tmp")) }}
+envFrom: {{ toJson .Values.envFrom }}
+volumeMounts:
+  - {name: config, mountPath: /etc/streamdrift, readOnly: true}
+  - {name: tmp, mountPath: /tmp}
+  {{- if .Values.fit.enabled }}
+  - {name: reference, mountPath: /reference}
+  {{- end }}
+  {{- range .Values.volumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}

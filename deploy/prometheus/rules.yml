@@ -1,0 +1,168 @@
+# Alerts for streamdrift. Each has a section in docs/runbook.md and a test in rules_test.yml.
+# Everything is aggregated by namespace and monitor, so the replicas of a monitor make one alert.
+groups:
+  - name: streamdrift-drift
+    rules:
+      # One series for each fault of the open incident. The rule reads its own last result, so that the first fault
+      # stays open when a second joins it. The ranges bridge a restart, which would otherwise resolve and page again.
+      - record: monitor_fault:streamdrift_drift:open
+        expr: |
+          max by (namespace, monitor, fault) (
+            count_values by (namespace, monitor) (
+              "fault", max by (namespace, monitor) (last_over_time(streamdrift_incident_faults[10m])) > 0
+            )
+            or monitor_fault:streamdrift_drift:open
+          )
+          and on (namespace, monitor) last_over_time(streamdrift_drift[10m]) == 1
+
+      # There is no `for`: the monitor has already weighed the evidence against the false-alarm budget.
+      - alert: StreamdriftDrift
+        expr: monitor_fault:streamdrift_drift:open
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ if eq $labels.fault "1" }}Drift{{ else }}A further change{{ end }} in {{ $labels.monitor }}:
+            {{- $own := printf "{namespace=%q,monitor=%q,column!=''}" $labels.namespace $labels.monitor }}
+            {{- $active := printf "last_over_time(streamdrift_signal_drift%s[10m]) == 1" $own }}
+            {{- $effects := printf "last_over_time(streamdrift_signal_effect%s[10m]) and %s" $own $active }}
+            {{- range $rank, $top := query (printf "sort_desc(topk(3, max by (column) (%s)))" $effects) }}
+            {{- if $rank }},{{ end }} {{ $top.Labels.column }}
+            {{- else }} the columns taken together{{ end }}
+          description: >-
+            The records differ from the reference.
+            {{- $own := printf "streamdrift_signal_drift{namespace=%q,monitor=%q,column!=''}" $labels.namespace $labels.monitor }}
+            {{- $joined := printf "(%s == 1) * count_over_time(%s[1h]) / sum_over_time(%s[1h])" $own $own $own }}
+            {{- if ne $labels.fault "1" }}{{ with query (printf "topk(1, min by (column) (%s))" $joined) }}
+            The latest column to change is {{ (first .).Labels.column }}.{{ end }}{{ end }}
+            The status page shows what changed and since when.
+          runbook: docs/runbook.md#streamdriftdrift
+
+      - alert: StreamdriftHarmfulDrift
+        expr: max by (namespace, monitor) (last_over_time(streamdrift_harm{verdict="harmful"}[10m])) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: The drift in {{ $labels.monitor }} is likely to harm the model.
+          runbook: docs/runbook.md#streamdriftharmfuldrift
+
+  - name: streamdrift-health
+    rules:
+      # A monitor that was seen in the last day, and of which no replica works now.
+      - alert: StreamdriftMonitorDown
+        expr: |
+          group by (namespace, monitor) (last_over_time(streamdrift_monitor_failed[1d]))
+          unless on (namespace, monitor) streamdrift_monitor_failed == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of {{ $labels.monitor }} is running, so drift would go unseen.
+          runbook: docs/runbook.md#streamdriftmonitordown
+
+      - alert: StreamdriftAbsent
+        expr: absent(streamdrift_monitor_failed)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus sees no streamdrift monitor at all.
+          runbook: docs/runbook.md#streamdriftabsent
+
+      - alert: StreamdriftReplicaDown
+        expr: up{job=~".*streamdrift.*"} == 0 or streamdrift_monitor_failed == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replica at {{ $labels.instance }} is not working.
+          runbook: docs/runbook.md#streamdriftreplicadown
+
+      - alert: StreamdriftSourceDown
+        expr: max by (namespace, monitor) (streamdrift_source_up) == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }} cannot reach its source."
+          runbook: docs/runbook.md#streamdriftsourcedown
+
+      # Silent for 15 minutes, and for twice the longest pause in the reference, such as a night.
+      - alert: StreamdriftStreamSilent
+        expr: |
+          time() - max by (namespace, monitor) (streamdrift_last_record_timestamp_seconds) >= 900
+          unless time() - max by (namespace, monitor) (streamdrift_last_record_timestamp_seconds)
+            < 2 * max by (namespace, monitor) (streamdrift_expected_pause_seconds)
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }} has had no records for {{ $value | humanizeDuration }}."
+          runbook: docs/runbook.md#streamdriftstreamsilent
+
+      # Records are read, but no window is tested. A hop of more than an hour is left out.
+      - alert: StreamdriftNotTesting
+        expr: |
+          max by (namespace, monitor) (increase(streamdrift_records_total[1h])) > 0
+          unless max by (namespace, monitor) (changes(streamdrift_windows_total[6h])) > 0
+          unless max by (namespace, monitor) (streamdrift_learning) == 1
+          unless max by (namespace, monitor) (streamdrift_hop_seconds) > 3600
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} reads records but has tested no window for six hours."
+          runbook: docs/runbook.md#streamdriftnottesting
+
+      # Even the best replica needs more than ten minutes for its backlog, at its present speed.
+      - alert: StreamdriftLagging
+        expr: |
+          min by (namespace, monitor) (
+            streamdrift_consumer_lag_records / rate(streamdrift_records_total[10m])
+          ) > 600
+          and min by (namespace, monitor) (streamdrift_consumer_lag_records) > 1000
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} is falling behind its source, so its alerts come late."
+          runbook: docs/runbook.md#streamdriftlagging
+
+      # Tombstones are ordinary in a compacted topic.
+      - record: monitor:streamdrift_records_rejected:ratio_rate10m
+        expr: |
+          sum by (namespace, monitor) (rate(streamdrift_records_rejected_total{reason!="tombstone"}[10m]))
+          / (
+            sum by (namespace, monitor) (rate(streamdrift_records_rejected_total{reason!="tombstone"}[10m]))
+            + sum by (namespace, monitor) (rate(streamdrift_records_total[10m]))
+            > 0
+          )
+
+      - alert: StreamdriftRecordsRejected
+        expr: monitor:streamdrift_records_rejected:ratio_rate10m > 0.01
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} sets aside {{ $value | humanizePercentage }} of its records."
+          runbook: docs/runbook.md#streamdriftrecordsrejected
+
+      - alert: StreamdriftMostRecordsRejected
+        expr: monitor:streamdrift_records_rejected:ratio_rate10m > 0.5
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }} sets aside {{ $value | humanizePercentage }} of its records."
+          runbook: docs/runbook.md#streamdriftmostrecordsrejected
+
+      # A gap is mostly found at start-up, before the first scrape, where `increase` alone would miss it.
+      - alert: StreamdriftRecordsLost
+        expr: |
+          max by (namespace, monitor) (increase(streamdrift_source_gaps_total[1h])) > 0
+          or max by (namespace, monitor) (streamdrift_source_gaps_total) > 0
+            unless max by (namespace, monitor) (last_over_time(streamdrift_source_gaps_total[1d] offset 1h)) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Records were removed from the source of {{ $labels.monitor }} before it read them.
+          runbook: docs/runbook.md#streamdriftrecordslost

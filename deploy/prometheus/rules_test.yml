@@ -1,0 +1,242 @@
+# promtool test rules rules_test.yml
+# Each test shows silence just before the deadline, and the alert at it.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: two replicas make one drift alert, which names the top columns and outlasts a restart
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_drift{monitor="orders",instance="a"}', values: 0 0 1 1 stale _ _ 1 0 0}
+      - {series: 'streamdrift_drift{monitor="orders",instance="b"}', values: 0 0 1 1 stale _ _ 1 0 0}
+      - {series: 'streamdrift_incident_faults{monitor="orders",instance="a"}', values: 0 0 1 1 stale _ _ 1 0 0}
+      - {series: 'streamdrift_incident_faults{monitor="orders",instance="b"}', values: 0 0 1 1 stale _ _ 1 0 0}
+      - {series: 'streamdrift_signal_drift{monitor="orders",column="amount"}', values: 0 0 1 1 stale _ _ 1 0}
+      - {series: 'streamdrift_signal_effect{monitor="orders",column="amount"}', values: 0.3+0x9}
+      - {series: 'streamdrift_signal_drift{monitor="orders",column="{{ . }} \"x\""}', values: 0 0 1 1 stale _ _ 1 0}
+      - {series: 'streamdrift_signal_effect{monitor="orders",column="{{ . }} \"x\""}', values: 0.6+0x9}
+      - {series: 'streamdrift_signal_drift{monitor="orders",column="calm"}', values: 0+0x9}
+      - {series: 'streamdrift_signal_effect{monitor="orders",column="calm"}', values: 0.9+0x9}
+      - {series: 'streamdrift_signal_drift{monitor="other",column="elsewhere"}', values: 1+0x9}
+      - {series: 'streamdrift_signal_effect{monitor="other",column="elsewhere"}', values: 0.9+0x9}
+    alert_rule_test:
+      - {alertname: StreamdriftDrift, eval_time: 1m}
+      - alertname: StreamdriftDrift
+        eval_time: 2m
+        exp_alerts: &drift
+          - exp_labels: {monitor: orders, fault: "1", severity: critical}
+            exp_annotations:
+              summary: 'Drift in orders: {{ . }} "x", amount'
+              description: &first The records differ from the reference. The status page shows what changed and since when.
+              runbook: docs/runbook.md#streamdriftdrift
+      - {alertname: StreamdriftDrift, eval_time: 6m, exp_alerts: *drift}
+      - {alertname: StreamdriftDrift, eval_time: 8m}
+
+  - name: a second fault is a new alert beside the first, and both end with the incident
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_drift{namespace="shop",monitor="orders"}', values: 1 1 1 1 0 1}
+      - {series: 'streamdrift_incident_faults{namespace="shop",monitor="orders"}', values: 1 1 1 2 0 1}
+      - {series: 'streamdrift_signal_drift{namespace="shop",monitor="orders",column="amount"}', values: 1 1 1 1 0 0}
+      - {series: 'streamdrift_signal_effect{namespace="shop",monitor="orders",column="amount"}', values: 0.5+0x5}
+      - {series: 'streamdrift_signal_drift{namespace="shop",monitor="orders",column="country"}', values: 0 0 0 1 0 0}
+      - {series: 'streamdrift_signal_effect{namespace="shop",monitor="orders",column="country"}', values: 0.1+0x5}
+    alert_rule_test:
+      - alertname: StreamdriftDrift
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: shop, monitor: orders, fault: "1", severity: critical}
+            exp_annotations:
+              summary: "Drift in orders: amount, country"
+              description: *first
+              runbook: docs/runbook.md#streamdriftdrift
+          - exp_labels: {namespace: shop, monitor: orders, fault: "2", severity: critical}
+            exp_annotations:
+              summary: "A further change in orders: amount, country"
+              description: >-
+                The records differ from the reference. The latest column to change is country.
+                The status page shows what changed and since when.
+              runbook: docs/runbook.md#streamdriftdrift
+      - {alertname: StreamdriftDrift, eval_time: 4m}
+      - alertname: StreamdriftDrift
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {namespace: shop, monitor: orders, fault: "1", severity: critical}
+            exp_annotations:
+              summary: "Drift in orders: the columns taken together"
+              description: *first
+              runbook: docs/runbook.md#streamdriftdrift
+
+  - name: only a harmful verdict escalates
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_harm{monitor="orders",verdict="unknown"}', values: 1 1 0}
+      - {series: 'streamdrift_harm{monitor="orders",verdict="harmful"}', values: 0 0 1}
+    alert_rule_test:
+      - {alertname: StreamdriftHarmfulDrift, eval_time: 1m}
+      - alertname: StreamdriftHarmfulDrift
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {monitor: orders, severity: critical}
+            exp_annotations:
+              summary: The drift in orders is likely to harm the model.
+              runbook: docs/runbook.md#streamdriftharmfuldrift
+
+  - name: a monitor is down when it vanishes or fails, but not while one replica works
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_monitor_failed{monitor="gone",instance="a"}', values: 0 stale}
+      - {series: 'streamdrift_monitor_failed{monitor="failed",instance="a"}', values: 0 1+0x9}
+      - {series: 'streamdrift_monitor_failed{monitor="spare",instance="a"}', values: 0 stale}
+      - {series: 'streamdrift_monitor_failed{monitor="spare",instance="b"}', values: 0+0x9}
+    alert_rule_test:
+      - {alertname: StreamdriftMonitorDown, eval_time: 5m}
+      - alertname: StreamdriftMonitorDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {monitor: gone, severity: critical}
+            exp_annotations:
+              summary: No replica of gone is running, so drift would go unseen.
+              runbook: docs/runbook.md#streamdriftmonitordown
+          - exp_labels: {monitor: failed, severity: critical}
+            exp_annotations:
+              summary: No replica of failed is running, so drift would go unseen.
+              runbook: docs/runbook.md#streamdriftmonitordown
+
+  - name: a target that never answered
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamdrift",instance="a"}', values: 0+0x20}
+      - {series: 'up{job="node",instance="b"}', values: 0+0x20}
+    alert_rule_test:
+      - {alertname: StreamdriftAbsent, eval_time: 14m}
+      - alertname: StreamdriftAbsent
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Prometheus sees no streamdrift monitor at all.
+              runbook: docs/runbook.md#streamdriftabsent
+      - {alertname: StreamdriftReplicaDown, eval_time: 14m}
+      - alertname: StreamdriftReplicaDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: streamdrift, instance: a, severity: warning}
+            exp_annotations:
+              summary: The replica at a is not working.
+              runbook: docs/runbook.md#streamdriftreplicadown
+
+  - name: the source is down once no replica reaches it
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_source_up{monitor="orders",instance="a"}', values: 0+0x20}
+      - {series: 'streamdrift_source_up{monitor="orders",instance="b"}', values: 1 1 0+0x18}
+    alert_rule_test:
+      - {alertname: StreamdriftSourceDown, eval_time: 11m}
+      - alertname: StreamdriftSourceDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {monitor: orders, severity: critical}
+            exp_annotations:
+              summary: orders cannot reach its source.
+              runbook: docs/runbook.md#streamdriftsourcedown
+
+  - name: silence is judged against the pauses of the reference
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_last_record_timestamp_seconds{monitor="busy"}', values: 0+0x70}
+      - {series: 'streamdrift_last_record_timestamp_seconds{monitor="nightly"}', values: 0+0x70}
+      - {series: 'streamdrift_expected_pause_seconds{monitor="nightly"}', values: 1800+0x70}
+    alert_rule_test:
+      - {alertname: StreamdriftStreamSilent, eval_time: 14m}
+      - alertname: StreamdriftStreamSilent
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {monitor: busy, severity: critical}
+            exp_annotations:
+              summary: busy has had no records for 15m 0s.
+              runbook: docs/runbook.md#streamdriftstreamsilent
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="StreamdriftStreamSilent",monitor="nightly"})', eval_time: 59m}
+      - expr: 'count(ALERTS{alertname="StreamdriftStreamSilent",monitor="nightly"})'
+        eval_time: 60m
+        exp_samples: [{labels: "{}", value: 1}]
+
+  - name: records without tests, unless the monitor is learning or its hop is long
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_records_total{monitor="stuck"}', values: 0+100x400}
+      - {series: 'streamdrift_windows_total{monitor="stuck"}', values: 7+0x400}
+      - {series: 'streamdrift_records_total{monitor="fine"}', values: 0+100x400}
+      - {series: 'streamdrift_windows_total{monitor="fine"}', values: 7+1x400}
+      - {series: 'streamdrift_records_total{monitor="new"}', values: 0+100x400}
+      - {series: 'streamdrift_learning{monitor="new"}', values: 1+0x400}
+      - {series: 'streamdrift_records_total{monitor="daily"}', values: 0+100x400}
+      - {series: 'streamdrift_hop_seconds{monitor="daily"}', values: 86400+0x400}
+    alert_rule_test:
+      - {alertname: StreamdriftNotTesting, eval_time: 6h}
+      - alertname: StreamdriftNotTesting
+        eval_time: 6h1m
+        exp_alerts:
+          - exp_labels: {monitor: stuck, severity: warning}
+            exp_annotations:
+              summary: stuck reads records but has tested no window for six hours.
+              runbook: docs/runbook.md#streamdriftnottesting
+
+  - name: lag is weighed against the speed of reading
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_consumer_lag_records{monitor="slow"}', values: 0+0x9 100000+0x20}
+      - {series: 'streamdrift_records_total{monitor="slow"}', values: 0+6000x30}
+      - {series: 'streamdrift_consumer_lag_records{monitor="fast"}', values: 0+0x9 100000+0x20}
+      - {series: 'streamdrift_records_total{monitor="fast"}', values: 0+600000x30}
+    alert_rule_test:
+      - {alertname: StreamdriftLagging, eval_time: 24m}
+      - alertname: StreamdriftLagging
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {monitor: slow, severity: warning}
+            exp_annotations:
+              summary: slow is falling behind its source, so its alerts come late.
+              runbook: docs/runbook.md#streamdriftlagging
+
+  - name: rejected records warn, most of them page, and tombstones do neither
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_records_total{monitor="orders"}', values: 0+250x30}
+      - {series: 'streamdrift_records_rejected_total{monitor="orders",reason="malformed"}', values: 0+750x30}
+      - {series: 'streamdrift_records_total{monitor="compacted"}', values: 0+250x30}
+      - {series: 'streamdrift_records_rejected_total{monitor="compacted",reason="tombstone"}', values: 0+750x30}
+      - {series: 'streamdrift_records_rejected_total{monitor="compacted",reason="late"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: StreamdriftMostRecordsRejected, eval_time: 5m}
+      - alertname: StreamdriftMostRecordsRejected
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {monitor: orders, severity: critical}
+            exp_annotations:
+              summary: orders sets aside 75% of its records.
+              runbook: docs/runbook.md#streamdriftmostrecordsrejected
+      - {alertname: StreamdriftRecordsRejected, eval_time: 15m}
+      - alertname: StreamdriftRecordsRejected
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {monitor: orders, severity: warning}
+            exp_annotations:
+              summary: orders sets aside 75% of its records.
+              runbook: docs/runbook.md#streamdriftrecordsrejected
+
+  - name: a gap warns for an hour, also when it was found before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_source_gaps_total{monitor="orders"}', values: _ _ 1+0x97 2+0x10}
+    alert_rule_test:
+      - {alertname: StreamdriftRecordsLost, eval_time: 1m}
+      - alertname: StreamdriftRecordsLost
+        eval_time: 2m
+        exp_alerts: &lost
+          - exp_labels: {monitor: orders, severity: warning}
+            exp_annotations:
+              summary: Records were removed from the source of orders before it read them.
+              runbook: docs/runbook.md#streamdriftrecordslost
+      - {alertname: StreamdriftRecordsLost, eval_time: 99m}
+      - {alertname: StreamdriftRecordsLost, eval_time: 100m, exp_alerts: *lost}

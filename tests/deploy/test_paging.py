@@ -1,0 +1,122 @@
+"""The whole path: Apache Kafka, `watch` as a process, Prometheus, Alertmanager, and the webhook."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.support.alerting import DEPLOY, REMEDY
+from tests.support.commands import Watch, streamdrift, until
+from tests.support.needs import program
+from tests.support.orders import lines
+
+pytestmark = pytest.mark.servers
+
+HOP = 250
+SENSORS = [f"sensor{number}" for number in range(10)]
+
+
+class Stream:
+    """A topic of readings, and what its monitors were fitted on."""
+
+    def __init__(self, broker, folder):
+        self._broker, self._rng, self.rows = broker, np.random.default_rng(0), 0
+        self._topic = broker.create_topic()
+        (folder / "before.jsonl").write_text(lines(self._readings(10_000, {})))
+        windows = "--hop", f"{HOP}rows", "--window", f"{HOP}rows,{4 * HOP}rows", "--false-alarm-every", "1000000rows"
+        streamdrift("fit", folder / "before.jsonl", "-o", folder / "plant.sdref", *windows)
+        self.arguments = broker.url(self._topic), "--reference", folder / "plant.sdref", "--name", "plant"
+        self.arguments += "--start", "earliest"
+
+    def send(self, hops, offsets, *watches):
+        self._broker.produce(self._topic, self._readings(hops * HOP, offsets))
+        self.rows += hops * HOP
+        for watch in watches:
+            watch.reaches("records_total", self.rows)
+
+    def _readings(self, rows, offsets):
+        names = [*SENSORS, "pressure"]
+        return pa.table({name: self._rng.normal(offsets.get(name, 0), 1, rows).round(4) for name in names}).to_pylist()
+
+
+@pytest.fixture
+def stream(kafka_broker, tmp_path):
+    return Stream(kafka_broker, tmp_path)
+
+
+def test_a_shift_in_kafka_pages_with_its_column_and_recovery_resolves(stream, alerting):
+    with Watch(*stream.arguments) as watch:
+        alerting.start(watch.ready().url)
+        stream.send(8, {}, watch)
+        alerting.settle()
+        assert alerting.notifications == []
+
+        stream.send(4, {"pressure": 2}, watch)
+        (page,) = until(alerting.pages)
+        assert page["labels"] == {
+            "alertname": "StreamdriftDrift",
+            "monitor": "plant",
+            "fault": "1",
+            "severity": "critical",
+        }
+        assert page["annotations"]["summary"] == "Drift in plant: pressure"
+        assert alerting.pages("resolved") == []
+        check_the_dashboard_and_the_metrics(alerting, watch)
+
+        stream.send(12, {}, watch)
+        (resolved,) = until(lambda: alerting.pages("resolved"))
+        assert resolved["fingerprint"] == page["fingerprint"]
+        assert len(alerting.notifications) == 2
+        watch.stop()
+
+
+def check_the_dashboard_and_the_metrics(alerting, watch):
+    """During an incident, every panel has something to show."""
+    for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]:
+        for target in panel["targets"]:
+            expression = target["expr"].replace("$monitor", "plant").replace("$__rate_interval", "1m")
+            assert alerting.query(expression), panel["title"]
+    assert {rule["health"] for group in alerting.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
+    command = [program("promtool", remedy=REMEDY), "check", "metrics"]
+    checked = subprocess.run(command, input=watch.get("/metrics")[1], capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+
+
+def test_two_replicas_page_once_for_a_wide_fault_and_once_more_for_a_second_one(stream, alerting):
+    # The columns change together, by amounts so different that they join the incident one after another.
+    wide = dict(zip(SENSORS, [3, 2, 1.2, 0.6, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25], strict=True))
+    with Watch(*stream.arguments) as one, Watch(*stream.arguments) as other:
+        alerting.start(one.ready().url, other.ready().url)
+        stream.send(4, {}, one, other)
+        stream.send(2, wide, one, other)
+        (first,) = until(alerting.pages)
+        assert first["annotations"]["summary"] == "Drift in plant: sensor0, sensor1, sensor2"
+        at_first = one.metric("signal_drift", kind="distribution")
+
+        stream.send(14, wide, one, other)
+        alerting.settle()
+        assert at_first < one.metric("signal_drift", kind="distribution")
+        assert len(alerting.notifications) == 1
+
+        stream.send(3, wide | {"pressure": 1.5}, one, other)
+        second = until(lambda: alerting.pages()[1:])[0]
+        assert second["labels"]["fault"] == "2"
+        assert "The latest column to change is pressure." in second["annotations"]["description"]
+
+        other.stop()
+        alerting.settle()
+        assert (len(alerting.notifications), alerting.pages("resolved")) == (2, [])
+
+
+def test_the_compose_stacks_producer_and_monitor_learn_and_find_the_fault(kafka_broker, tmp_path):
+    environment = {"BROKER": kafka_broker.bootstrap, "TOPIC": kafka_broker.create_topic()}
+    pace = "--cycle", "6000", "--cycles", "1", "--rate", "1e6"
+    subprocess.run([sys.executable, DEPLOY / "compose/producer.py", *pace], env=os.environ | environment, check=True)
+    arguments = "--config", DEPLOY / "compose/streamdrift.yml", "--state", tmp_path
+    with Watch(*arguments, environment=environment) as watch:
+        watch.reaches("signal_drift", 1, monitor="orders", column="amount", kind="distribution")
+        watch.stop()

@@ -1,0 +1,109 @@
+"""Real Prometheus and Alertmanager on loopback, with the shipped rules and routes, and a webhook that keeps pages."""
+
+import contextlib
+import json
+import re
+import subprocess
+import threading
+import urllib.parse
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import yaml
+
+from tests.support.commands import until
+from tests.support.needs import program
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+REMEDY = "Prometheus and Alertmanager (apt-get install prometheus prometheus-alertmanager)"
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Alerting(contextlib.ExitStack):
+    """Only addresses and intervals differ from the shipped files. `notifications` has each call's path and body."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._folder = folder
+        self._prometheus = program("prometheus", remedy=REMEDY)
+        self._alertmanager = program("prometheus-alertmanager", "alertmanager", remedy=REMEDY)
+        self.notifications = []
+
+    def start(self, *urls):
+        """Scrape the monitors at these addresses."""
+        routes = yaml.safe_load((DEPLOY / "alertmanager/alertmanager.yml").read_text())
+        routes["route"] |= {"group_wait": "1s", "group_interval": "1s"}
+        webhook = self._webhook()
+        for hook in (hook for receiver in routes["receivers"] for hook in receiver["webhook_configs"]):
+            hook["url"] = f"http://{webhook}{urllib.parse.urlsplit(hook['url']).path}"
+        flags = f"--storage.path={self._folder / 'alerts'}", "--cluster.listen-address="
+        alertmanager = self._serve(self._alertmanager, routes, *flags)
+
+        config = yaml.safe_load((DEPLOY / "compose/prometheus.yml").read_text())
+        config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [alertmanager]}]
+        config["scrape_configs"][0]["static_configs"] = [{"targets": [url.removeprefix("http://") for url in urls]}]
+        flags = f"--storage.tsdb.path={self._folder / 'series'}", "--rules.alert.resend-delay=1s"
+        self._address = self._serve(self._prometheus, config, *flags)
+        until(lambda: len(self.query("streamdrift_drift")) == len(urls))
+        return self
+
+    def query(self, expression):
+        return self.api("query", query=expression)["result"]
+
+    def api(self, path, **arguments):
+        url = f"http://{self._address}/api/v1/{path}?{urllib.parse.urlencode(arguments)}"
+        with _DIRECT.open(url, timeout=30) as answer:
+            return json.load(answer)["data"]
+
+    def pages(self, status="firing"):
+        """The alerts that on-call was told of, one for each time."""
+        calls = [body for path, body in self.notifications if path == "/page"]
+        return [alert for body in calls for alert in body["alerts"] if alert["status"] == status]
+
+    def settle(self, seconds=4):
+        """Wait until Prometheus has scraped for long enough that an alert due now would have reached the webhook."""
+        latest = "min(timestamp(up))"
+        goal = float(self.query(latest)[0]["value"][1]) + seconds
+        until(lambda: float(self.query(latest)[0]["value"][1]) >= goal)
+
+    def _serve(self, executable, config, *flags):
+        path, log = (self._folder / f"{Path(executable).name}.{suffix}" for suffix in ("yml", "log"))
+        path.write_text(yaml.safe_dump(config))
+        with log.open("w") as output:
+            command = [executable, f"--config.file={path}", "--web.listen-address=127.0.0.1:0", *flags]
+            process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        self.callback(process.wait)
+        self.callback(process.kill)
+        address = until(lambda: re.search(r'Listening on" .*?address=(\S+)', log.read_text()), explain=log.read_text)[1]
+        until(lambda: _answers(f"http://{address}/-/ready"), explain=log.read_text)
+        return address
+
+    def _webhook(self):
+        notifications = self.notifications
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                notifications.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+                self.send_response(200)
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        self.callback(server.shutdown)
+        return f"127.0.0.1:{server.server_port}"
+
+
+def _answers(url):
+    try:
+        with _DIRECT.open(url, timeout=5):
+            return True
+    except OSError:
+        return False
