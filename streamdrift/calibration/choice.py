@@ -119,7 +119,16 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     arrays["weight"] = arrays["weight"] / np.bincount(signal, arrays["weight"])[signal]
     arrays["variance"] = np.maximum(arrays["variance"], 1e-12)
     blank = np.zeros(len(listed))
-    probes = Probes(tuple(chosen), derived, signal, mean=blank, floor=blank, rows=blank, **arrays)
+    probes = Probes(
+        tuple(chosen),
+        derived,
+        1.5 * float(np.quantile(panes.rows, 0.8)),
+        signal,
+        mean=blank,
+        floor=blank,
+        rows=blank,
+        **arrays,
+    )
     above, below = (sums.sum(axis=0) for sums in probes.ratios(layout, panes))
     mean, rows = above / np.maximum(below, 1), np.maximum(below, 1)
     by_pane = np.isin(probes.kind, (Kind.FAR, Kind.FLAT))

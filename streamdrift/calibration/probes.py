@@ -78,6 +78,7 @@ class Probes:
 
     names: tuple[SignalName, ...]
     derived: Derived
+    most_rows: float
     signal: NDArray[np.int64]
     kind: NDArray[np.int64]
     above: NDArray[np.int64]
@@ -110,13 +111,20 @@ class Probes:
         return np.searchsorted(self.signal, np.arange(len(self.names) + 1))
 
     def ratios(self, layout: Layout, panes: Panes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The sums above and below, each (panes, probes)."""
+        """The sums above and below, each (panes, probes).
+
+        A pane of more than `most_rows` is scaled down to that, so that one client's burst cannot fill a long window.
+        """
         above, below = np.empty((2, len(panes), len(self)))
         step = max(1, 500_000 // layout.width)
         for start in range(0, len(panes), step):
             part = slice(start, start + step)
             extended = self.derived.extend(layout, panes[part])
             above[part], below[part] = extended[:, self.above], extended[:, self.below]
+        if panes.rows.max(initial=0) > self.most_rows:
+            scale = np.minimum(self.most_rows / panes.rows, 1)[:, None] ** ~np.isin(self.kind, (Kind.FAR, Kind.FLAT))
+            above *= scale
+            below *= scale
         return above, below
 
     def state(self) -> State:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamdrift.calibration.choice import choose_probes
 from streamdrift.calibration.deviations import Deviations, damped, deviations, running_sums
-from streamdrift.calibration.probes import Probes
+from streamdrift.calibration.probes import Kind, Probes
 from streamdrift.calibration.seasons import Seasons, fit_seasons
 from streamdrift.calibration.tails import Tails, fit_tails
 from streamdrift.ports import Progress, State, no_progress
@@ -55,6 +56,7 @@ class Calibration:
     looks: int
     fill: float
     rows_per_look: float
+    clustering: NDArray[np.float32]
     wander: NDArray[np.float32]
     usual_rows: NDArray[np.float32]
     tails: Tails
@@ -135,6 +137,8 @@ def calibrate(
     index = np.cumsum(np.where(steps > max(len(panes) // 8, 64), 1, steps))
     span, family, log_weights = int(index[-1]), families(probes), np.log(weights(probes))
     fitted, episodes = [], []
+    single = np.arange(0, len(panes), max(1, len(panes) // 1500))
+    clustering = _clustering(probes, _scores(probes, running, single, single + 1, 0.0)[0], running[-1, 1] / len(panes))
     for done, window in enumerate(windows):
         progress("Calibrating", done, len(windows))
         # A window too long for the reference takes the law of the longest that fits, which wanders at least as much.
@@ -143,7 +147,7 @@ def calibrate(
         ends = np.flatnonzero(index >= window)[::stride] + 1
         starts = np.searchsorted(index, index[ends - 1] - window, "right")
         plain, scores, wander, usual_rows = _scores(probes, running, starts, ends, window / span)
-        tails, peaks = fit_tails(plain, scores, window, stride)
+        tails, peaks = fit_tails(plain / clustering, scores, window, stride)
         fitted.append((wander, usual_rows, tails))
         surprise = peaks.surprise + log_weights
         # The first half of the peaks are downward.
@@ -171,6 +175,7 @@ def calibrate(
         len(panes),
         len(panes) / span,
         float(panes.rows.mean()),
+        clustering,
         np.stack(wanders),
         np.stack(usual),
         Tails(**stacked),
@@ -193,6 +198,8 @@ def _scores(
         )
     # A window that is `share` of the reference pulls the mean toward itself. A later one does not, and instead adds the
     # mean's error to its own: for sampling noise `deviations` allows for that, and for wander it is done here.
+    never = (probes.mean < probes.floor) & (probes.kind <= Kind.FLAT)
+    size[:, never], plain[:, never] = size[:, never].clip(0), plain[:, never].clip(0)
     size /= np.sqrt(1 - min(share, 0.5))
     plain /= np.sqrt(1 - min(share, 0.5))
     usual_rows = np.median(rows[:: max(1, len(rows) // 256)], axis=0).astype(np.float32)
@@ -209,6 +216,24 @@ def _scores(
         found = Deviations(size[part].astype(np.float64), plain[part].astype(np.float64), rows[part], rows[part])
         scores[part] = damped(found, wander, usual_rows)
     return plain, scores, (wander * (1 + share)).astype(np.float32), usual_rows
+
+
+def _clustering(probes: Probes, plain: NDArray[np.float32], rows: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The root of the design effect within a pane, measured on a signal's common values and lent to its rare ones.
+
+    A rare level may not have been hit by a burst of similar records in the reference, but it will be.
+    """
+    counted = np.isin(probes.kind, (Kind.CUT, Kind.LEVEL))
+    expected, spread = np.minimum(probes.mean, 1 - probes.mean) * rows, np.sqrt((plain**2).mean(axis=0))
+    clustering, of_column = np.ones(len(probes), np.float32), {}
+    for name, (first, end) in zip(probes.names, pairwise(probes.bounds.tolist()), strict=True):
+        own = first + np.flatnonzero(counted[first:end])
+        if len(own):
+            common = own[expected[own] >= expected[own].max() / 2]
+            clustering[own] = of_column[name.column] = max(1.0, float(np.median(spread[common])))
+        elif name.kind == "unseen":
+            clustering[first:end] = of_column.get(name.column, 1.0)
+    return clustering
 
 
 def _separate(episodes: list[Episode], looks: int) -> list[Episode]:

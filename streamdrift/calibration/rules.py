@@ -52,7 +52,8 @@ class BudgetRule:
         self._weights = weights(self._probes)
         self.level = min(_AIM / budget_looks, 0.25)
         rate = self._weights * np.exp(-calibration.surprise_for(self.level))
-        self._plain, (self._down, self._up) = calibration.tails.heights(rate, self._looks)
+        plain, (self._down, self._up) = calibration.tails.heights(rate, self._looks)
+        self._plain = plain * calibration.clustering
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         above, below = self._probes.ratios(self._layout, panes)
@@ -76,7 +77,9 @@ class BudgetRule:
         z = damped(found, calibration.wander, calibration.usual_rows)[at]
         side = (z > 0).astype(np.intp)
         laws = (law[at] if law.ndim == 2 else law[side, windows, chosen] for law in vars(calibration.tails).values())
-        surprise = Tails(*laws).surprise(np.abs(found.z[at]), np.abs(z), self._looks[windows, 0])
+        surprise = Tails(*laws).surprise(
+            np.abs(found.z[at]) / calibration.clustering[chosen], np.abs(z), self._looks[windows, 0]
+        )
         rates = calibration.rate_for(surprise + np.log(self._weights[chosen]), chosen)
         return np.where(self._probes.upward[chosen] & (z <= 0), 1.0, np.minimum(rates, 1.0))
 

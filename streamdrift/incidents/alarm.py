@@ -1,5 +1,6 @@
 """One signal from the moment it crosses its threshold until its data has recovered."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Strengths, where 1 opens an incident. A slight change is over when no window reaches the first, and is back at the
-# second. A window whose mean strength is above the third sees the change so clearly that its silence means recovery.
-_FADED, _STIRRING, _CLEAR = 0.45, 0.7, 1.45
-_LEAST_PATIENCE, _MOST_PATIENCE = 2, 8
+# Strengths, where 1 opens an incident and noise is about 0.2. A slight change is over when no window reaches _FADED,
+# and is back at _STIRRING. A window whose mean was _CLEAR has seen a recovery when it stays _DROP below that mean.
+_FADED, _STIRRING, _CLEAR, _DROP = 0.45, 0.7, 0.75, 0.5
+_LEAST_PATIENCE, _MOST_PATIENCE = 4, 8
 
 
 @dataclass
@@ -50,38 +51,37 @@ class Alarm:
             self.signs.append(sign)
 
     def recovered_at(
-        self, strengths: Sequence[float], windows: Sequence[int], pane: int, rows: int, usual_rows: float
+        self, strengths: NDArray[np.float64], windows: Sequence[int], pane: int, rows: int, usual_rows: float
     ) -> int | None:
-        """Take one look's strength in each window. If the change is over, return the first pane that was free of it.
+        """Take one look's strengths (windows, `probes`). If the change is over, return the first pane free of it.
 
         Long windows remember a change for days, so they are overruled by any window that saw it clearly and no longer
         does. Patience grows with the alarm's age and is counted in rows too, so that a quiet night closes nothing.
         """
         self.looks += 1
         patience = max(_LEAST_PATIENCE, min(self.looks // 4, _MOST_PATIENCE), self.grace)
+        strengths = strengths * self.signs
+        highest, averages = strengths.max(axis=1).tolist(), (strengths.sum(axis=1) / len(self.probes)).tolist()
         recovered = None
-        for view, strength in zip(self.views, strengths, strict=True):
+        for view, strength, window in zip(self.views, averages, windows, strict=True):
             if not view.quiet_looks:
                 view.quiet_since = pane
-            view.quiet_strength += max(strength, 0) * rows
+            view.quiet_strength += strength * rows
             view.quiet_rows += rows
             view.quiet_looks += 1
-            mean = view.strength / view.rows if view.rows else 0.0
-            if strength >= min(1.0, max(_FADED, mean / 2)):
+            mean, wait = view.strength / view.rows if view.rows else 0.0, max(patience, window // 3)
+            if mean < _CLEAR or strength >= min(_STIRRING, mean / 2, mean - _DROP):
                 view.strength += view.quiet_strength
                 view.rows += view.quiet_rows
                 view.quiet_strength, view.quiet_rows, view.quiet_looks = 0.0, 0.0, 0
-            elif mean >= _CLEAR and view.quiet_looks >= patience and view.quiet_rows >= 0.75 * patience * usual_rows:
+            elif view.quiet_looks >= wait and view.quiet_rows >= 0.75 * wait * usual_rows and recovered is None:
                 # A change that has only become weaker still shows in the longest window that the quiet stretch fills.
-                filled = [
-                    s for s, window in zip(strengths, windows, strict=True) if window <= pane - view.quiet_since + 1
-                ]
-                if max(filled, default=0.0) < _STIRRING and recovered is None:
+                filled = bisect(windows, pane + window - view.quiet_since) - 1
+                if highest[filled] < _STIRRING and averages[filled] < _FADED:
                     recovered = min(view.quiet_since, pane + 1 - windows[0])
-        strongest = max(strengths)
-        self.faded_looks = 0 if strongest >= _STIRRING else self.faded_looks + 1
-        if recovered is None and strongest < _FADED and self.faded_looks >= patience:
-            return pane - max(windows)
+        self.faded_looks = 0 if max(highest) >= _STIRRING else self.faded_looks + 1
+        if recovered is None and max(highest) < _FADED and self.faded_looks >= patience:
+            return pane - windows[-1]
         return recovered
 
     def state(self) -> dict[str, Any]:

@@ -113,10 +113,10 @@ class Judge:
         pane, rows = int(self.closed.panes.index[place]), int(self.closed.panes.rows[place])
         counting, before = self._counting(pane), len(self.alarms)
         for signal, alarm in list(self.alarms.items()):
-            held = (strength[:, alarm.probes] * alarm.signs).max(axis=1) * counting[:, signal]
+            held = strength[:, alarm.probes] * counting[:, signal, None]
             crossing = strength[:, self._probes.bounds[signal] : self._probes.bounds[signal + 1]]
             usual = self._calibration.rows_per_look
-            clear_from = alarm.recovered_at(held.tolist(), self._calibration.windows, pane, rows, usual)
+            clear_from = alarm.recovered_at(held, self._calibration.windows, pane, rows, usual)
             if clear_from is None:
                 continue
             # Another probe of the signal may have crossed in a window that holds nothing of the change that is over.

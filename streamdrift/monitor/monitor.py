@@ -1,17 +1,21 @@
 """The monitor that `watch`, `replay`, the Python API and Spark all drive."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from datetime import datetime, timedelta
-from typing import Any
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.analysis import Analyst
 from streamdrift.errors import InputError, SettingsError
 from streamdrift.looks import Look
 from streamdrift.monitor.decider import Decider
+from streamdrift.monitor.workers import Workers
 from streamdrift.options import to_settings
 from streamdrift.ports import Batch, Notice, Rejection, State
 from streamdrift.reference import Reference
@@ -34,8 +38,28 @@ _UNTIMELY = {
 }
 
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _exclusive(
+    method: Callable[Concatenate["Monitor", _Arguments], _Result],
+) -> Callable[Concatenate["Monitor", _Arguments], _Result]:
+    """One thread at a time. A scrape that found the monitor busy gets a fresh snapshot the next time."""
+
+    @wraps(method)
+    def locked(self: "Monitor", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        with self._lock:
+            result = method(self, *args, **kwargs)
+            if self._snapshot_wanted:
+                self.snapshot()
+            return result
+
+    return locked
+
+
 class Monitor:
-    """Tests a stream against a reference. One thread at a time may call it.
+    """Tests a stream against a reference.
 
     Parameters
     ----------
@@ -47,6 +71,8 @@ class Monitor:
         How often to rank anomalous records when there is no incident.
     executor
         Where the domain classifier runs. Without one it runs inside `update`.
+    threads
+        How many threads encode and count a large batch. The events do not depend on it.
     on_rejected
         Called with each record that is set aside.
 
@@ -73,6 +99,7 @@ class Monitor:
         min_effect: float | None = None,
         explain_every: str | Span | timedelta | None = None,
         executor: Executor | None = None,
+        threads: int = 1,
         on_look: Callable[[Look], None] | None = None,
         on_rejected: Callable[[Rejection], None] | None = None,
     ) -> None:
@@ -116,39 +143,54 @@ class Monitor:
         self._skipped = 0
         self._rejected: Counter[str] = Counter()
         self._noticed: dict[str, None] = {}
+        self._workers = Workers(self.summariser, reference.hop, threads)
+        self._lock = threading.RLock()
+        self._snapshot: Snapshot | None = None
+        self._snapshot_wanted = False
 
+    @_exclusive
     def update(self, records: Any) -> list[Event]:
         """Take the next records, as pandas, Polars, Arrow, NumPy, torch or dicts, and return the events they cause."""
-        schema, hop = self.reference.schema, self.reference.hop
+        hop = self.reference.hop
         batch = self._batch(records, self._rows + self._rejected.total())
-        whole, rejected, notices = schema.apply(batch)
+        whole, rejected, notices = self.reference.schema.apply(batch)
         self._reject([*batch.rejected, *rejected])
         events = self._notice([*batch.notices, *notices])
         if hop.timed and len(whole) > 1 and (whole.partitions != whole.partitions[0]).any():
             self._timeline.expect(np.unique(whole.partitions).tolist())
-        for part in self.summariser.parts(whole, hop.size, timed=hop.timed):
-            frame = self._timely(part)
-            if len(frame):
-                frame, encoded, rejected = self.summariser.encode(frame)
-                self._reject(rejected)
-                numbers = np.arange(len(frame)) + (self._rows + self._skipped)
-                index = (frame.times if hop.timed and frame.times is not None else numbers) // hop.size
-                self._analyst.observe(frame)
-                self._open.append(self.summariser.summarise(frame, encoded, index))
-                self._rows += len(frame)
-            events += self._close()
+        for frame, summary, rejected, complete_below in self._workers.summarise(
+            self._admitted(whole), self._rows + self._skipped
+        ):
+            self._reject(rejected)
+            self._analyst.observe(frame)
+            self._open.append(summary)
+            self._rows += len(frame)
+            events += self._close(complete_below)
         return events + self.poll()
 
+    @_exclusive
     def absorb(
-        self, summary: Summary, rejected: Mapping[str, int] | None = None, notices: Iterable[Notice] = ()
+        self,
+        summary: Summary | None = None,
+        rejected: Mapping[str, int] | None = None,
+        notices: Iterable[Notice] = (),
+        tails: Mapping[int, NDArray[np.int64]] | None = None,
     ) -> list[Event]:
-        """Take records that `summariser` has summarised elsewhere. Their panes close at `advance` or `finish`."""
-        late, timely = summary.split(self._timeline.complete_below)
-        self._rejected += Counter(rejected) + Counter(late=int(late.panes.rows.sum()))
-        self._rows += int(timely.panes.rows.sum())
-        self._open.append(timely)
+        """Take records that `summariser` has summarised elsewhere. Their panes close at `advance` or `finish`.
+
+        `tails` are the last event times read from each partition, which move its watermark.
+        """
+        self._rejected += Counter(rejected)
+        if summary is not None:
+            late, timely = summary.split(self._timeline.complete_below)
+            self._rejected += Counter(late=int(late.panes.rows.sum()))
+            self._rows += int(timely.panes.rows.sum())
+            self._open.append(timely)
+        for partition, times in (tails or {}).items():
+            self._timeline.follow(partition, times)
         return self._notice(notices) + self._close()
 
+    @_exclusive
     def add_labels(self, labels: Any) -> list[Event]:
         """Take true labels, in a table with the reference's id and label columns, before or after their records."""
         self._analyst.add_labels(self._batch(labels, 0))
@@ -158,6 +200,7 @@ class Monitor:
         """Keep panes open until these partitions have passed them too, or until `advance`."""
         self._timeline.expect(partitions)
 
+    @_exclusive
     def advance(self, time: datetime) -> list[Event]:
         """Close the panes that end at or before `time`. A record that comes for one of them later is counted as late."""
         self._timeline.advance(to_micros(time))
@@ -167,10 +210,12 @@ class Monitor:
         """For each partition, the microseconds since the epoch before which no more records are expected."""
         return self._timeline.watermarks()
 
+    @_exclusive
     def poll(self) -> list[Event]:
         """The explanations and verdicts that the executor has finished. Does not block."""
         return self._analyst.poll()
 
+    @_exclusive
     def finish(self) -> list[Event]:
         """Test the panes that are still open, wait for explanations, and end with a summary."""
         hop = self.reference.hop
@@ -198,7 +243,18 @@ class Monitor:
         )
 
     def snapshot(self) -> Snapshot:
-        """The monitor as it is now, safe to hand to another thread."""
+        """The monitor as it is now. Any thread may ask: while a call is under way, the last one stands in."""
+        if not self._lock.acquire(blocking=self._snapshot is None):
+            assert self._snapshot is not None
+            self._snapshot_wanted = True
+            return self._snapshot
+        try:
+            self._snapshot, self._snapshot_wanted = self._describe(), False
+            return self._snapshot
+        finally:
+            self._lock.release()
+
+    def _describe(self) -> Snapshot:
         decider = self._decider
         incident = decider.incident()
         return Snapshot(
@@ -217,6 +273,13 @@ class Monitor:
         if isinstance(records, Batch):
             return records
         return Batch.of(to_table(records, self.reference.schema.limits), first_offset)
+
+    def _admitted(self, whole: Frame) -> Iterator[tuple[Frame, int]]:
+        """The timely records, part by part, each with the pane below which all are complete once it is counted."""
+        hop = self.reference.hop
+        for part in self.summariser.parts(whole, hop.size, timed=hop.timed, most_rows=self._workers.part_rows(whole)):
+            frame = self._timely(part)
+            yield frame, self._timeline.complete_below
 
     def _timely(self, frame: Frame) -> Frame:
         if not self.reference.hop.timed or frame.times is None:
@@ -248,9 +311,11 @@ class Monitor:
                 del self._noticed[next(iter(self._noticed))]
         return events
 
-    def _close(self) -> list[Event]:
-        hop = self.reference.hop
-        complete_below = self._timeline.complete_below if hop.timed else (self._rows + self._skipped) // hop.size
+    def _close(self, complete_below: int | None = None) -> list[Event]:
+        if not self.reference.hop.timed:
+            complete_below = (self._rows + self._skipped) // self.reference.hop.size
+        elif complete_below is None:
+            complete_below = self._timeline.complete_below
         due = any(len(part.panes) and part.panes.index[0] < complete_below for part in self._open)
         if due or len(self._open) > _MOST_PARTS:
             self._open = [Summary.merge(self._open, self.summariser.per_pane)]
@@ -259,6 +324,7 @@ class Monitor:
         complete, self._open[0] = self._open[0].split(complete_below)
         return self._decider.close(complete)
 
+    @_exclusive
     def state(self) -> State:
         """All that `restore` needs to go on exactly from here, as values that `streamdrift.packing` can keep."""
         self._open = [Summary.merge(self._open, self.summariser.per_pane)]
@@ -276,6 +342,7 @@ class Monitor:
             "analyst": self._analyst.state(),
         }
 
+    @_exclusive
     def restore(self, state: State) -> list[Event]:
         """Go on from the state of a monitor, in one that has had no records yet.
 

@@ -57,9 +57,9 @@ class Summariser:
     tally: Callable[[Frame], NDArray[np.float64] | None] | None = None
     tally_width: int = 0
 
-    def parts(self, frame: Frame, hop: int, *, timed: bool) -> Iterator[Frame]:
+    def parts(self, frame: Frame, hop: int, *, timed: bool, most_rows: int = _PART_ROWS) -> Iterator[Frame]:
         """Consecutive slices, each small enough to be summarised at once."""
-        rows = max(1, min(_PART_ROWS, _PART_VALUES // max(len(self.layout.dimensions), 1)))
+        rows = max(1, min(most_rows, _PART_ROWS, _PART_VALUES // max(len(self.layout.dimensions), 1)))
         panes = max(1, _PART_SUMS // self.layout.width)
         if len(frame) <= 1:
             small = True

@@ -56,6 +56,11 @@ class Timeline:
             self.advance(slowest - self._lateness)
         return verdicts
 
+    def follow(self, partition: int, times: NDArray[np.int64]) -> None:
+        """Move a partition's watermark by records that were counted elsewhere. It completes no pane."""
+        self.expect([partition])
+        self._judge(self._partitions[partition], times)
+
     def advance(self, time: int) -> None:
         self.complete_below = max(self.complete_below, time // self._hop)
 

@@ -1,0 +1,161 @@
+"""What runs on the executors, and the rows in which it reports to the driver."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from streamdrift_connectors.kafka.client import Messages
+from streamdrift_connectors.kafka.decoding import MessageDecoder
+
+from streamdrift.errors import SettingsError, require
+from streamdrift.monitor import Monitor
+from streamdrift.options import ENCODING, names, to_settings
+from streamdrift.packing import pack, unpack
+from streamdrift.ports import Batch, Notice, State
+from streamdrift.reference import Reference
+from streamdrift.settings import ReadSettings, Runtime
+from streamdrift.values import to_table
+from streamdrift.windows.summariser import Summariser, Summary
+
+# A task reports its panes in groups, so that the driver can take a long history in order and in bounded memory.
+GROUP_PANES = 64
+# The group of a task's closing account, which sorts before every other.
+ACCOUNT = -(2**62)
+
+_OUTPUT = "group long, content binary"
+_KAFKA = ("value", "partition", "offset", "timestamp")
+_OPTIONS = (*names(ENCODING), "format", "avro_schema", "schema_registry", "limit")
+_HELD_BYTES, _HELD_PARTS = 64 * 2**20, 64
+_TAIL_ROWS = 256
+_TASK_OFFSETS = 2**33
+
+# One for each Python worker and reference, since loading a model takes seconds.
+_summarisers: dict[str, Summariser] = {}
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a task needs. `content` is a broadcast of the reference's bytes."""
+
+    reference_id: str
+    content: Any
+    hop: int
+    read: ReadSettings
+    runtime: Runtime
+    kafka: bool
+
+    @classmethod
+    def of(cls, frame: Any, reference: Reference, options: Mapping[str, Any]) -> "Job":
+        require("pyspark", "spark")
+        if not reference.hop.timed:
+            raise SettingsError(
+                "Spark needs event time, since its tasks share no count of records. Fit the reference with a time "
+                "column (--time) and a hop in time."
+            )
+        settings = to_settings(options, _OPTIONS)
+        kafka = {"topic", *_KAFKA} <= set(frame.columns)
+        if not kafka:
+            empty = pa.table({name: pa.nulls(1) for name in _leaves(frame.schema)})
+            notices = reference.schema.apply(Batch.of(empty)).notices
+            if any(notice.kind == "missing_column" for notice in notices):
+                raise SettingsError(
+                    f'The DataFrame lacks the time column "{reference.schema.time}", which Spark needs.'
+                )
+        content = frame.sparkSession.sparkContext.broadcast(reference.to_bytes())
+        return cls(reference.id, content, reference.hop.size, settings.read, settings.runtime, kafka)
+
+    def summaries(self, frame: Any) -> Any:
+        """A DataFrame of `group` and `content`: packed summaries, and one account from each task."""
+        return (frame.select(*_KAFKA) if self.kafka else frame).mapInArrow(self._run, _OUTPUT)
+
+    def _run(self, arrivals: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if self.reference_id not in _summarisers:
+            _summarisers.clear()
+            _summarisers[self.reference_id] = Monitor(Reference.from_bytes(self.content.value, self.runtime)).summariser
+        summariser, hop = _summarisers[self.reference_id], self.hop
+        held: list[Summary] = []
+        account = Account()
+        for batch in self._batches(arrivals):
+            whole, rejected, notices = summariser.schema.apply(batch)
+            account.rejected.update(rejection.reason for rejection in (*batch.rejected, *rejected))
+            account.notices |= dict.fromkeys([*batch.notices, *notices][: max(0, 100 - len(account.notices))])
+            for part in summariser.parts(whole, hop, timed=True):
+                frame, encoded, failed = summariser.encode(part)
+                assert frame.times is not None
+                account.rejected.update(rejection.reason for rejection in failed)
+                account.follow(frame.partitions, frame.times)
+                held.append(summariser.summarise(frame, encoded, frame.times // hop))
+                if len(held) >= _HELD_PARTS or sum(summary.panes.sums.nbytes for summary in held) > _HELD_BYTES:
+                    yield from _groups(summariser, held)
+                    held = []
+        yield from _groups(summariser, held)
+        yield _row(ACCOUNT, account.state())
+
+    def _batches(self, arrivals: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
+        if self.kafka:
+            decoder = MessageDecoder(self.read)
+            for rows in arrivals:
+                stamps = rows["timestamp"].cast(pa.int64()).fill_null(-1000).to_numpy() // 1000
+                places = rows["partition"].to_numpy(), rows["offset"].to_numpy()
+                yield decoder.decode(Messages(*places, stamps, rows["value"].to_pylist()))
+            return
+        # A record is named as by Spark's monotonically_increasing_id, so a retried task gives the same sample.
+        offset = require("pyspark", "spark").TaskContext.get().partitionId() * _TASK_OFFSETS
+        for rows in arrivals:
+            yield Batch.of(to_table(pa.Table.from_batches([rows]), self.runtime.limits), offset)
+            offset += len(rows)
+
+
+class Account:
+    """What a task set aside or noticed, and the last event times of each partition that it read."""
+
+    def __init__(self) -> None:
+        self.rejected: Counter[str] = Counter()
+        self.notices: dict[Notice, None] = {}
+        self.tails: dict[int, NDArray[np.int64]] = {}
+
+    def follow(self, partitions: NDArray[np.int32], times: NDArray[np.int64]) -> None:
+        for partition in np.unique(partitions).tolist():
+            earlier = self.tails.get(partition, times[:0])
+            self.tails[partition] = np.concatenate([earlier, times[partitions == partition][-_TAIL_ROWS:]])[
+                -_TAIL_ROWS:
+            ]
+
+    def state(self) -> State:
+        notices = [[notice.kind, notice.message] for notice in self.notices]
+        return {"rejected": dict(self.rejected), "notices": notices, "tails": list(self.tails.items())}
+
+    @classmethod
+    def read(cls, content: bytes) -> "Account":
+        state, account = unpack(bytes(content)), cls()
+        account.rejected, account.tails = Counter(state["rejected"]), dict(state["tails"])
+        account.notices = dict.fromkeys(Notice(*notice) for notice in state["notices"])
+        return account
+
+
+def read_summary(content: bytes, monitor: Monitor) -> Summary:
+    return Summary.from_state(unpack(bytes(content)), monitor.reference.schema)
+
+
+def _groups(summariser: Summariser, held: list[Summary]) -> Iterator[pa.RecordBatch]:
+    rest = Summary.merge([summariser.nothing(), *held], summariser.per_pane)
+    for group in np.unique(rest.panes.index // GROUP_PANES).tolist():
+        own, rest = rest.split((group + 1) * GROUP_PANES)
+        yield _row(group, own.state(summariser.schema))
+
+
+def _row(group: int, state: State) -> pa.RecordBatch:
+    content = pa.array([pack(state, compress=True)], pa.binary())
+    return pa.record_batch({"group": pa.array([group], pa.int64()), "content": content})
+
+
+def _leaves(struct: Any, prefix: str = "") -> Iterator[str]:
+    for field in struct.fields:
+        if hasattr(field.dataType, "fields"):
+            yield from _leaves(field.dataType, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name
