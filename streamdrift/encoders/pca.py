@@ -11,6 +11,7 @@ from streamdrift.encoders.stages import Array, Head, snap, squared_norms
 
 _NEIGHBOUR_DIMENSIONS = 128
 _EXACT_WIDTH = 1024
+_RANK_POWER = 6
 
 
 @dataclass(eq=False)
@@ -19,6 +20,10 @@ class Principal(Head):
 
     The scores are the Mahalanobis distance within them, the distance from their span if they leave anything out, and
     with `neighbours` the distance to the nearest training record, for which `axes` holds further components.
+
+    Given `landmarks`, which pair that distance on held-out records with its rank, the kernel features of a record are
+    scaled by a power of its rank. Familiar records then add almost no noise to their mean, so MMD asks whether the
+    foreign ones gather somewhere, as those of a new topic do.
     """
 
     tag = "pca"
@@ -28,6 +33,7 @@ class Principal(Head):
     tested: int
     neighbours: Neighbours | None = None
     fourier: Fourier | None = None
+    landmarks: Array | None = None
 
     def __post_init__(self) -> None:
         self._weights = np.stack([self.deviations[: self.tested] ** -2, np.ones(self.tested)])
@@ -36,12 +42,16 @@ class Principal(Head):
     def fit(
         cls, vectors: Array, most: int, rng: np.random.Generator, *, neighbours: bool = False, features: bool = False
     ) -> "Principal":
+        held = vectors[:0]
+        if neighbours and features and len(vectors) >= 80:
+            order = rng.permutation(len(vectors))
+            held, vectors = (vectors[rows] for rows in np.split(order, [min(400, len(vectors) // 8)]))
         mean = vectors.mean(axis=0, dtype=np.float64)
         centred = vectors - mean.astype(vectors.dtype)
         axes, deviations = _axes(centred, _NEIGHBOUR_DIMENSIONS if neighbours else most, rng)
         tested = min(most, len(deviations))
         points = centred @ axes.T.astype(vectors.dtype) if neighbours or features else centred
-        return cls(
+        head = cls(
             mean,
             axes,
             deviations,
@@ -49,6 +59,10 @@ class Principal(Head):
             Neighbours.fit(points, rng) if neighbours else None,
             Fourier.fit(points[:, :tested], rng) if features else None,
         )
+        if len(held) and (scores := head(held).scores) is not None:
+            distances, below = np.unique(np.sort(scores[:, -1]), return_index=True)
+            head.landmarks = np.stack([distances, (below + 1) / len(held)])
+        return head
 
     def __call__(self, vectors: Array) -> Encoded:
         centred = vectors.T.astype(np.float64)
@@ -65,7 +79,10 @@ class Principal(Head):
             distances.append((self.neighbours.squared_distances(points.T) + beyond) / unit**2)
         values = snap(tested, float(self.deviations[self.tested - 1])).T
         features = None if self.fourier is None else self.fourier(values)
-        return Encoded(values, snap(np.sqrt(distances), 1.0).T, features=features)
+        scores = snap(np.sqrt(distances), 1.0).T
+        if features is not None and self.landmarks is not None:
+            features *= np.interp(scores[:, -1:], *self.landmarks, right=1.0) ** _RANK_POWER
+        return Encoded(values, scores, features=features)
 
     def describe(self) -> str:
         parts = [f"{self.tested} principal components", "Mahalanobis distance"]

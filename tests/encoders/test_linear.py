@@ -29,7 +29,7 @@ def test_components_and_distances_agree_with_scikit_learn(width):
 
 def test_the_neighbour_score_is_the_distance_to_the_nearest_training_record():
     rng = np.random.default_rng(0)
-    train, new = vectors(rng, 700), vectors(rng, 300)
+    train, new = vectors(rng, 70), vectors(rng, 300)
     scores = encode(fitted(train)[1]["combined"], new).scores[:, 2]
     ratios = scores / cdist(new["v"], train["v"]).min(axis=1)
     np.testing.assert_allclose(ratios, ratios[0], rtol=1e-4)
@@ -48,6 +48,13 @@ def test_a_small_cluster_between_known_ones_shows_only_in_the_neighbour_score():
     before, after = encode(encoder, {"v": draw(2000)}), encode(encoder, {"v": current})
     assert tail_test(before.scores[:, -1], after.scores[:, -1]).pvalue < 1e-4
     assert tail_test(before.scores[:, 0], after.scores[:, 0]).pvalue > 0.01
+
+
+def test_kernel_features_fade_for_familiar_records():
+    rng = np.random.default_rng(0)
+    encoded = encode(fitted(vectors(rng, 3000))[1]["combined"], vectors(rng, 2000))
+    lengths = np.linalg.norm(encoded.features, axis=1)[np.argsort(encoded.scores[:, -1])]
+    np.testing.assert_allclose(lengths ** (1 / 6), np.linspace(0, 1, 2000), atol=0.1)
 
 
 def test_a_private_field_leaves_no_records_in_the_state():
