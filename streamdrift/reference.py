@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from streamdrift.calibration.probes import Kind
 from streamdrift.calibration.replay import Calibration
 from streamdrift.calibration.rules import DEFAULT_MIN_EFFECT, BudgetRule, Rule
 from streamdrift.calibration.sensitivity import Sensitivity, smallest_changes
+from streamdrift.display import Shown
 from streamdrift.encoders import Encoder, load_encoder
 from streamdrift.errors import InputError, LimitError, ServiceError, SettingsError
 from streamdrift.packing import pack, unpack
@@ -36,7 +36,7 @@ _DIGEST_BYTES = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reference:
+class Reference(Shown):
     """What normal looks like. `streamdrift.fit` makes one, `save` keeps it, and a `Monitor` tests against it.
 
     `rows` counts the records it was fitted on, and `notes` say what it can and cannot support.
@@ -133,22 +133,6 @@ class Reference:
             "alpha": self.decision.alpha,
             "notes": list(self.notes),
         }
-
-    def _facts(self) -> list[tuple[str, str]]:
-        def spell(value: Any) -> str:
-            if isinstance(value, dict):
-                value = [f"{key} ({item})" for key, item in value.items()]
-            return ", ".join(value) if isinstance(value, list) else str(value)
-
-        facts = [(key.replace("_", " "), spell(value)) for key, value in self.to_dict().items() if value]
-        return [fact for fact in facts if fact[0] != "notes"] + [("note", note) for note in self.notes]
-
-    def __repr__(self) -> str:
-        return "\n".join(["Reference", *(f"  {key}: {value}" for key, value in self._facts())])
-
-    def _repr_html_(self) -> str:
-        rows = "".join(f"<tr><th>{key}</th><td>{escape(value)}</td></tr>" for key, value in self._facts())
-        return f"<table><caption>Reference</caption>{rows}</table>"
 
     def to_bytes(self) -> bytes:
         """A line that names the format, a zip of the contents, and a digest of both."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from streamdrift.display import Shown
 from streamdrift.spans import iso
 
 
@@ -20,8 +21,8 @@ class SignalName(NamedTuple):
         return " ".join(part for part in (self.column, self.kind, self.encoder and f"({self.encoder})") if part)
 
 
-@dataclass(frozen=True)
-class Signal:
+@dataclass(frozen=True, repr=False)
+class Signal(Shown):
     """The evidence on one question.
 
     `pvalue` is adjusted for multiplicity and `effect` runs from 0 to 1. An untested signal has neither, and a `reason`.
@@ -46,8 +47,8 @@ class Signal:
         return {key: value for key, value in vars(self).items() if value is not None or key not in optional}
 
 
-@dataclass(frozen=True)
-class Event:
+@dataclass(frozen=True, repr=False)
+class Event(Shown):
     """One line of the event log. `details` holds the fields that only some kinds of event have, as plain JSON."""
 
     event: str
@@ -79,8 +80,8 @@ class Event:
         return cls(**names, time=time and datetime.fromisoformat(time), signals=signals, details=details)
 
 
-@dataclass(frozen=True)
-class Incident:
+@dataclass(frozen=True, repr=False)
+class Incident(Shown):
     """An open incident. `since_row`, `since_time` and `since_pane` estimate where the change began.
 
     `faults` counts the separate changes in it: it rises when a further column changes later than those before it.
@@ -95,9 +96,13 @@ class Incident:
     signals: tuple[Signal, ...]
     faults: int = 1
 
+    def to_dict(self) -> dict[str, Any]:
+        times = {"time": self.time and iso(self.time), "since_time": self.since_time and iso(self.since_time)}
+        return vars(self) | times | {"signals": [signal.to_dict() for signal in self.signals]}
 
-@dataclass(frozen=True)
-class Snapshot:
+
+@dataclass(frozen=True, repr=False)
+class Snapshot(Shown):
     """A monitor at one moment, safe to hand to another thread. `signals` lists every signal, tested or not."""
 
     monitor: str
@@ -109,6 +114,14 @@ class Snapshot:
     signals: tuple[Signal, ...] = ()
     incident: Incident | None = None
     verdict: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "rejected": dict(self.rejected),
+            "last_window_time": self.last_window_time and iso(self.last_window_time),
+            "signals": [signal.to_dict() for signal in self.signals],
+            "incident": self.incident and self.incident.to_dict(),
+        }
 
 
 def opaque_id(*parts: object) -> str:

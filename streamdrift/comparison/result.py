@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from streamdrift.display import Shown
 from streamdrift.results import Signal
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ _LISTED = 10
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Shown):
     """`pvalue` is the smallest adjusted p-value of any signal, and `drift` says whether it is at most `alpha`.
 
     `rows` and `rejected` count the records of the first and the second sample. `signals` lists every signal, strongest

@@ -59,11 +59,7 @@ class Ledger:
         return Event(kind, key, self._monitor, incident.id, now.row, now.time, signals, details)
 
     def state(self) -> State:
-        incident = self.incident and vars(self.incident) | {
-            "time": self.incident.time and iso(self.incident.time),
-            "since_time": self.incident.since_time and iso(self.incident.since_time),
-            "signals": [signal.to_dict() for signal in self.incident.signals],
-        }
+        incident = self.incident and self.incident.to_dict()
         return {"incident": incident, "count": self.count, "seen": self._seen, "newest_fault": self._newest_fault}
 
     def restore(self, state: Mapping[str, Any]) -> None:

@@ -1,0 +1,58 @@
+"""How a result reads when it is printed, and in a notebook."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+_MOST_ITEMS, _MOST_CHARACTERS = 8, 400
+
+
+class Shown:
+    """Both forms are drawn from `to_dict`, with long lists cut short."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON values."""
+        return dict(vars(self))
+
+    def __repr__(self) -> str:
+        lines = [type(self).__name__]
+        for key, value in self._facts():
+            if _is_table(value):
+                lines += [f"  {key}:", *(f"    {_spell(row)}" for row in value[:_MOST_ITEMS]), *_more(value, "    ")]
+            elif key == "notes":
+                lines += [f"  note: {note}" for note in value]
+            else:
+                lines.append(f"  {key}: {_spell(value)}")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        rows = "".join(f"<tr><th>{escape(key)}</th><td>{_html(value)}</td></tr>" for key, value in self._facts())
+        return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
+
+    def _facts(self) -> list[tuple[str, Any]]:
+        return [(key, value) for key, value in self.to_dict().items() if value not in (None, [], {})]
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(row, dict) for row in value)
+
+
+def _more(items: Sequence[Any], indent: str = "") -> list[str]:
+    return [f"{indent}and {len(items) - _MOST_ITEMS:,} more"] if len(items) > _MOST_ITEMS else []
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [f"{key}={_spell(item)}" for key, item in value.items() if item is not None]
+    if isinstance(value, list | tuple):
+        return ", ".join([*map(_spell, value[:_MOST_ITEMS]), *_more(value)])
+    return f"{value:.3g}" if isinstance(value, float) else "" if value is None else str(value)[:_MOST_CHARACTERS]
+
+
+def _html(value: Any) -> str:
+    if not _is_table(value):
+        return escape(_spell(value))
+    keys = list(dict.fromkeys(key for row in value[:_MOST_ITEMS] for key in row))
+    rows = ["".join(f"<th>{escape(key)}</th>" for key in keys)]
+    rows += ["".join(f"<td>{escape(_spell(row.get(key)))}</td>" for key in keys) for row in value[:_MOST_ITEMS]]
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>" + "".join(_more(value))
