@@ -15,12 +15,15 @@ from pathlib import Path
 
 from tests.support.commands import Watch, read_events, streamdrift
 from tests.support.kafka import Broker
-from tests.support.orders import FIT, incidents, lines, orders
+from tests.support.orders import incidents, lines, orders
 
 PARTITIONS = 8
 REFERENCE_ROWS = 20_000
 FAULT_EVERY, FAULT_ROWS = 10_000, 2400
 BROKEN_EVERY = 997
+# Days lie between two faults, so that each is an incident of its own.
+STEP_MS = 30_000
+FIT = ("--time", "ts", "--id", "order", "--hop", "1h", "--window", "2h,12h")
 # Longer than the time between two checkpoints, so that kills land before, during and after them.
 LONGEST_LIFE_SECONDS = 2.0
 
@@ -44,10 +47,12 @@ class Outcome:
 
 def run(broker, folder, *, kills, records, seed, client="kafka-python"):
     rng, topic = random.Random(seed), broker.create_topic(partitions=PARTITIONS)
-    (folder / "before.jsonl").write_text(lines(orders(0, REFERENCE_ROWS, seed=seed)))
+    (folder / "before.jsonl").write_text(lines(orders(0, REFERENCE_ROWS, seed=seed, step_ms=STEP_MS)))
     streamdrift("fit", folder / "before.jsonl", "-o", folder / "orders.sdref", *FIT)
     starts = range(REFERENCE_ROWS + FAULT_EVERY // 3, REFERENCE_ROWS + records - FAULT_EVERY // 2, FAULT_EVERY)
-    log = orders(REFERENCE_ROWS, records, faults=[(start, start + FAULT_ROWS) for start in starts], seed=seed)
+    log = orders(
+        REFERENCE_ROWS, records, faults=[(start, start + FAULT_ROWS) for start in starts], seed=seed, step_ms=STEP_MS
+    )
     messages = [b"{broken" if n % BROKEN_EVERY == 0 else json.dumps(each).encode() for n, each in enumerate(log)]
     partitions = rng.choices(range(PARTITIONS), weights=range(1, PARTITIONS + 1), k=records)
 

@@ -13,7 +13,7 @@ def run(request: Request) -> int:
 
     It checks what watch needs: keys, values, environment variables, Kafka options, files and references.
     """
-    paths = (*request.arguments, *filter(None, [request.config_path]))
+    paths = request.arguments
     if len(paths) != 1:
         raise SettingsError("check takes one configuration file: streamdrift check CONFIG.yaml")
     monitors = checked_monitors(dataclasses.replace(request, config_path=paths[0]), files_too=True)
@@ -21,4 +21,4 @@ def run(request: Request) -> int:
     return 0
 
 
-COMMAND = Command("check", run, "CONFIG.yaml", {"Options": ("name",)})
+COMMAND = Command("check", run, "CONFIG.yaml", {"Options": ("name",)}, configurable=False)

@@ -54,7 +54,8 @@ class Watcher:
     def run(self, stop: threading.Event) -> None:
         """Until the input ends or `stop` is set. After a failure nothing is saved, so the last checkpoint stands."""
         self._pass_on(self._checkpoints.restore(self.engine))
-        self._publish(Health(False, {}))
+        # Whoever waits for a first run to be ready may count on it to see the next record.
+        self._publish(Health(False, {}), ready=bool(self._checkpoints.saved))
         if not self._open(stop):
             self._pass_on(self.engine.finish(ended=False))
             return
@@ -89,6 +90,7 @@ class Watcher:
                         raise
                     if pause == 1:
                         logger.warning(f"{self.engine.name}: {error} Trying again until it works.")
+                        self._publish(Health(False, {}))
                 if stop.wait(pause):
                     return False
                 pause = min(pause * 2, _LONGEST_BACKOFF_SECONDS)
@@ -148,11 +150,11 @@ class Watcher:
             self._emit(event)
         self._checkpoints.note(events)
 
-    def _publish(self, health: Health) -> None:
+    def _publish(self, health: Health, *, ready: bool = True) -> None:
         if health.up and not all(source.health().up for source in self._labels):
             health = dataclasses.replace(health, up=False)
         learning = self.engine.learner is not None
         self.status = Status(
-            self.engine.snapshot(), health, learning, gaps=self._checkpoints.gaps, pace=self.engine.pace
+            self.engine.snapshot(), health, learning, ready=ready, gaps=self._checkpoints.gaps, pace=self.engine.pace
         )
         self._status_due = time.monotonic() + _STATUS_SECONDS

@@ -6,12 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 START_MS = 1_709_251_200_000  # 2024-03-01
-STEP_MS = 1000
 FIT = ("--time", "ts", "--id", "order", "--hop", "5m", "--window", "5m,20m", "--false-alarm-every", "3000d")
 
 
-def orders(first, count, *, faults=(), seed=0):
-    """One order a second. Within each (start, end) of `faults`, by order number, amounts are ten times too large."""
+def orders(first, count, *, faults=(), seed=0, step_ms=1000):
+    """Within each (start, end) of `faults`, by order number, amounts are ten times too large."""
     rng = np.random.default_rng([seed, first])
     number = np.arange(first, first + count)
     amount = rng.lognormal(3, 0.5, count)
@@ -20,7 +19,7 @@ def orders(first, count, *, faults=(), seed=0):
     table = pa.table(
         {
             "order": np.char.add("o", number.astype(str)),
-            "ts": START_MS + number * STEP_MS,
+            "ts": START_MS + number * step_ms,
             "amount": amount.round(2),
             "weight": rng.normal(5, 1, count).round(3),
             "country": rng.choice(["DE", "FR", "US"], count),
