@@ -73,6 +73,8 @@ def _kafka_findings(settings: Settings) -> Iterator[Finding]:
 
 def file_findings(settings: Settings) -> Iterator[Finding]:
     """Files that are missing or unusable. `watch` finds these itself, and they cost only the monitor concerned."""
+    from streamdrift_connectors import open_source
+
     from streamdrift.app import references, sources
 
     run = settings.run
@@ -84,7 +86,7 @@ def file_findings(settings: Settings) -> Iterator[Finding]:
             advice = "Make it with streamdrift fit, or add learn." if name == "reference" else "Check the path."
             yield Finding((name,), f"{location} does not exist. {advice}")
     if run.source and not sources.is_kafka(run.source) and os.path.exists(run.source):
-        yield from _attempt(("format", "source"), sources.open_source, [run.source], settings.read)
+        yield from _attempt(("format", "source"), open_source, [run.source], settings.read)
     if run.reference and os.path.exists(run.reference) and references.is_fitted(run.reference):
         yield from _reference_findings(run.reference, settings)
 

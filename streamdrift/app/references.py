@@ -78,5 +78,5 @@ def check_label_join(fit: FitSettings, settings: Settings) -> None:
 
 
 def _as_fitted(reference: Reference, name: str) -> list[object]:
-    chosen = {"hop": [reference.hop], "window": [tuple(reference.windows)]}
+    chosen: dict[str, list[object]] = {"hop": [reference.hop], "window": [tuple(reference.windows)]}
     return [getattr(reference.settings, name), *chosen.get(name, [])]

@@ -59,8 +59,7 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
                     contextlib.closing(open_dead_letters(run.dead_letters, settings.read))
                 )
             # A topic that cannot be reached is found out now, and not after the whole log.
-            for output in filter(None, (sink, dead_letters)):
-                output.flush()
+            _flush(sink, dead_letters)
             undo.pop_all()
         ahead = not any(map(sources.is_kafka, run.data))
         for event in replay(source, monitor, ahead=ahead, labels=labels, progress=progress):
@@ -69,13 +68,18 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
             if history:
                 history.event(event)
             show(event)
-        for output in filter(None, (sink, dead_letters)):
-            output.flush()
+        _flush(sink, dead_letters)
     if labels and not labels.matched:
         logger.warning(f'No label has the "{reference.schema.id}" of a record in the log, so none was used.')
     if run.report and history:
         write_whole(run.report, report.render_monitor(reference, monitor.snapshot(), history.frozen(), True))
     return monitor.snapshot()
+
+
+def _flush(*outputs: Sink | DeadLetters | None) -> None:
+    for output in outputs:
+        if output:
+            output.flush()
 
 
 def _log(settings: Settings, reference: Reference) -> Source:
