@@ -183,7 +183,10 @@ def _settled(fitted: Clock, batches: list[Batch]) -> Clock:
     survey = ClockSurvey(fitted)
     for batch in batches:
         survey.add(time_arrays(fitted, batch))
-    return survey.clock()
+    try:
+        return survey.clock()
+    except InputError as error:
+        raise InputError(f"{error} The reference keeps these options, so give them to fit.") from None
 
 
 def _restated(fitted: Clock, clock: Clock, batch: Batch) -> Batch:

@@ -89,7 +89,7 @@ def read_text(field: Field, array: pa.Array) -> Column:
     text = pc.utf8_trim_whitespace(to_text(array))
     if flags(pc.match_substring(text, "\r")).any():
         text = pc.replace_substring_regex(text, "\r\n?", "\n")
-    if not flags(pc.string_is_ascii(text)).all():
+    if pc.string_is_ascii(text).false_count:
         text = pc.utf8_normalize(text, "NFC")
     return text_column(without_missing_words(text))
 

@@ -15,16 +15,16 @@ from streamdrift.values.arrays import blank, flags, is_number, plain, to_text
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY)"
-_GAP = r"[ \x{a0}\x{202f}\x{2009}]"
-_GROUP = r"[,' \x{a0}\x{202f}\x{2009}\x{2019}]"
+_GROUP = r"[,' \x{2019}]"
 _GROUPED = rf"[+-]?[1-9]\d{{0,2}}(?:(?:{_GROUP}\d{{3}})+|(?:,\d\d)+,\d{{3}})(?:\.\d*)?"
-# In this order: a spreadsheet's guard, typographic signs, accountants' minus signs, then currencies.
+# In this order: invisible marks, a spreadsheet's guard, typographic signs, accountants' minus signs, then currencies.
 _REWRITES = (
+    (r"[\x00\x{200b}\x{200e}\x{200f}\x{feff}]", ""),
     (r"""^(?:'|="(.*)"$)""", r"\1"),
     (r"^[\x{2212}\x{2013}]", "-"),
     (r"\x{221e}", "inf"),
     (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
-    (rf"^([+-]?){_CURRENCY}{_GAP}?|{_GAP}?{_CURRENCY}$", r"\1"),
+    (rf"^([+-]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1"),
     (r"^(?i:true)$", "1"),
     (r"^(?i:false)$", "0"),
 )
@@ -78,10 +78,11 @@ def _clean(array: pa.Array) -> Column:
 
 
 def _decorated(text: pa.Array) -> NDArray[np.float64]:
+    text = pc.utf8_normalize(text, "NFKC")
     for pattern, replacement in _REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     percent = pc.ends_with(text, "%")
-    text = pc.replace_substring_regex(text, f"{_GAP}?%$", "")
+    text = pc.replace_substring_regex(text, " ?%$", "")
     text = pc.if_else(pa.array(matches(text, _GROUPED)), pc.replace_substring_regex(text, _GROUP, ""), text)
     # Moving the point in the text gives the same float as the fraction written out. Dividing by 100 does not.
     text = pc.if_else(percent, pc.binary_join_element_wise(text, "e-2", ""), text)

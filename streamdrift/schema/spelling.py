@@ -16,12 +16,20 @@ MISSING = (
 # Among words, fewer spellings are safe: "none" and "missing" are answers, "Na" is sodium and "Nat" is a name.
 MISSING_WORDS = (
     *("", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "Null"),
-    *("(null)", "<null>", "\\N", "None", "(blank)", "?", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"),
+    *("(null)", "<null>", "\\N", "None", "(blank)", "?", "-", "--", "---"),
 )
 
 TRUE = ("true", "t", "yes", "y", "on", "1", "wahr", "vrai")
 FALSE = ("false", "f", "no", "n", "off", "0", "falsch", "faux")
 
+# What editors and spreadsheets put in the place of what was typed.
+_TYPOGRAPHY = (
+    (r"[\x{2018}\x{2019}]", "'"),
+    (r"[\x{201c}\x{201d}]", '"'),
+    (r"[\x{2010}\x{2011}\x{2013}\x{2014}]", "-"),
+    (r"[\x{a0}\x{202f}]", " "),
+    (r"[\x{ad}\x{200b}\x{200e}\x{200f}\x{feff}]", ""),
+)
 _TRUTHS = ("True", "TRUE", "False", "FALSE")
 
 
@@ -33,9 +41,12 @@ def canonical(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     >>> canonical(pa.array([" 3.0", "007", "TRUE", "3.10"])).to_pylist()
     ['3', '007', 'true', '3.10']
     """
-    text = pc.utf8_trim_whitespace(to_text(column))
-    if not flags(pc.string_is_ascii(text)).all():
+    text = to_text(column)
+    if pc.string_is_ascii(text).false_count:
         text = pc.utf8_normalize(text, "NFC")
+        for pattern, typed in _TYPOGRAPHY:
+            text = pc.replace_substring_regex(text, pattern, typed)
+    text = pc.utf8_trim(pc.utf8_trim_whitespace(text), "\0 ")
     if flags(pc.ends_with(text, "0")).any():
         text = pc.replace_substring_regex(text, r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")
     truths = pc.is_in(text, pa.array(_TRUTHS))

@@ -10,6 +10,7 @@ from streamdrift.schema.categories import MAX_LEVELS
 from streamdrift.schema.fields import Field, Role
 from streamdrift.schema.profile import Profile
 from streamdrift.schema.schema import Schema
+from streamdrift.schema.spelling import matches
 from streamdrift.schema.times import Clock, ClockSurvey
 from streamdrift.settings import FitSettings, Limits
 from streamdrift.values.flat import check_columns
@@ -174,7 +175,7 @@ class Survey:
         if field.type == "category" and len(seen.values) > MAX_LEVELS:
             notes.append(f"{name} has more than {MAX_LEVELS:,} levels. The rarer ones count together, as unseen.")
         guessed = field.type == "category" and field.role == "input" and not declared
-        if guessed and len(seen.values) > 2 and not np.isnan(seen.numbers).any():
+        if guessed and len(seen.values) > 2 and matches(seen.values, r"-?(?:0|[1-9]\d{0,8})").all():
             notes.append(f"{name} is read as codes. If it is a quantity, use --type {field.name}=number.")
         if field.type == "number" and (share := seen.share(seen.filled & np.isnan(seen.numbers))) > 0.001:
             notes.append(f"{share:.1%} of the values of {name} are not numbers. They count as invalid.")

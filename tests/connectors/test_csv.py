@@ -61,6 +61,8 @@ TWINS = {
     "padded title rows": "Orders,,,\nExported:,2024-03-11,,\n,,,\n" + CLEAN,
     "comments above": "# made by the nightly job\n# do not edit\n" + CLEAN,
     "blank rows": written([[], HEADER, [], *ROWS[:2], [""] * 4, ["  "], *ROWS[2:], [], [""] * 4]),
+    "a row of units": written([HEADER, ["", "EUR", "", "pieces"], *ROWS]),
+    "zero bytes as padding": CLEAN.replace("Zürich", "Zürich\0\0"),
     "a total row": written([*TABLE, ["Total", "1246.9", "", "219"]]),
     "remarks below": written([*TABLE, [""] * 4, ["Source: the shop system", "", "", ""]]),
     "a repeated header": written([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from streamdrift_connectors.codecs.json import JsonDecoder
-from streamdrift_connectors.files import text
+from streamdrift_connectors.files import json_syntax, text
 
 from streamdrift.errors import LimitError
 from streamdrift.schema.spelling import canonical
@@ -29,6 +29,7 @@ TWINS = {
     "lines.json": LINES,
     "lines.log": LINES,
     "blank-lines.jsonl": "\n" + LINES.replace("\n", "\r\n \r\n"),
+    "comment.jsonl": "// exported by hand\n" + LINES,
     "unended.jsonl": LINES.rstrip(),
     "nan.jsonl": LINES.replace('"amount": null', '"amount": NaN'),
     "quoted-number.jsonl": LINES.replace("1.5", '"1.5"'),
@@ -147,3 +148,13 @@ def test_a_message_means_the_same_alone_as_in_any_batch(rounds):
         assert meaning(together) == [row for each in alone for row in meaning(each)] * 20
         assert together.kept.tolist() == [place for place, each in enumerate(alone * 20) if len(each.kept)]
         assert together.records == 20 * len(messages)
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.json"])
+def test_records_with_a_few_of_many_keys_come_in_tables_of_bounded_size(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(json_syntax, "MAX_CELLS", 100_000)
+    rows = [{"n": n, f"word{n % 300}": 1} for n in range(1500)]
+    (tmp_path / name).write_text("\n".join(map(json.dumps, rows)) if name == "log.jsonl" else json.dumps(rows))
+    found = read(tmp_path / name)
+    assert found.table["n"].to_pylist() == list(range(1500))
+    assert max(batch.table.num_rows * batch.table.num_columns for batch in found.batches) <= 100_000

@@ -46,6 +46,7 @@ NUMBERS = {
     "7.1%": 0.071,
     "-$4": -4,
     "4 EUR": 4,
+    "\uff11\uff12.5": 12.5,
     "inf": math.inf,
     "-Infinity": -math.inf,
     '="12"': 12,
@@ -117,6 +118,11 @@ def test_na_is_a_country_among_countries_and_a_gap_among_words():
 
 def test_composed_and_decomposed_letters_are_one_level():
     assert column(fitted(["Köln"]), ["Ko\u0308ln"]).values.tolist() == [0]
+
+
+def test_typographic_marks_and_invisible_padding_make_no_new_level():
+    written = ["St. John\u2019s", "St.\u00a0John's\u200b", "St. John's\0"]
+    assert column(fitted(["St. John's"]), written).values.tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize("written", [[True, False], ["TRUE", "False"], ["yes", "no"], ["Y", "N"], ["t", "f"]])

@@ -14,6 +14,10 @@ from streamdrift.ports import Batch, Notice, Rejection
 KEPT_BYTES = 4096
 
 
+class TooManyCells(Exception):
+    """The records would make too large a table together. Decode fewer of them at a time."""
+
+
 class Failure(NamedTuple):
     """The record at `place`, counting from 0, could not be decoded. The other fields are those of a Rejection."""
 

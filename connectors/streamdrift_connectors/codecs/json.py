@@ -1,6 +1,7 @@
 """JSON objects as records."""
 
 import contextlib
+import dataclasses
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -15,11 +16,12 @@ from streamdrift.errors import LimitError
 from streamdrift.settings import Limits
 from streamdrift.values import flatten, is_list, rows_to_table
 from streamdrift.values.arrays import EXACT_FLOATS
-from streamdrift_connectors.codecs.base import Decoded, Failure, too_large
+from streamdrift_connectors.codecs.base import Decoded, Failure, TooManyCells, too_large
 from streamdrift_connectors.codecs.text import as_utf8, is_utf8
 
 _DECODE = msgspec.json.Decoder().decode
 _SAMPLE = 256
+_CELLS_A_RECORD = 100
 # Arrow's reader costs more to start than decoding this many messages one by one.
 _FEW = 16
 # Where keys are data, such as user names, a schema that remembered them all would grow without end.
@@ -31,7 +33,8 @@ class JsonDecoder:
     """Decodes messages that hold one JSON object each.
 
     Messages are decoded one by one until their layout is known. Arrow then reads whole batches of that layout, and
-    any batch that it refuses, or could have read differently, is again decoded one by one.
+    any batch that it refuses, or could have read differently, is again decoded one by one. With `max_cells`, several
+    records whose keys would make a larger table than that raise TooManyCells.
 
     Examples
     --------
@@ -40,8 +43,9 @@ class JsonDecoder:
     ([0, 2], ['a', 'b.c'], 'malformed')
     """
 
-    def __init__(self, limits: Limits = Limits()) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits = Limits(), max_cells: int | None = None) -> None:
+        self._limits, self._max_cells = limits, max_cells
+        self._keys = 0
         self._layout: pa.Schema | None = None
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
@@ -54,7 +58,7 @@ class JsonDecoder:
         return self._one_by_one(payloads)
 
     def decode_lines(self, block: bytes) -> Decoded:
-        """One record for each line that is not blank."""
+        """One record for each line that is neither blank nor a // comment."""
         if self._layout is None:
             self._one_by_one(_lines(block[: 2**18])[:_SAMPLE])
         table = self._at_once(block)
@@ -62,6 +66,8 @@ class JsonDecoder:
 
     def _at_once(self, block: bytes) -> pa.Table | None:
         if self._layout is None or (lines := self._count_objects(block)) is None or not is_utf8(block):
+            return None
+        if self._max_cells is not None and lines * self._keys > self._max_cells:
             return None
         try:
             table = pyarrow.json.read_json(
@@ -94,13 +100,21 @@ class JsonDecoder:
         return len(ends) if (data[starts] == ord("{")).all() and (data[last] == ord("}")).all() else None
 
     def _one_by_one(self, payloads: Sequence[bytes]) -> Decoded:
+        limits = self._limits
+        if self._max_cells is not None and len(payloads) > _SAMPLE:
+            # A record costs some room even with one key, or as a rejection.
+            if (room := self._max_cells // len(payloads)) < _CELLS_A_RECORD:
+                raise TooManyCells
+            limits = dataclasses.replace(limits, columns=min(room, limits.columns or room))
         outcomes = [self._object(place, payload) for place, payload in enumerate(payloads)]
         failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
         rows = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
         kept = np.delete(np.arange(len(payloads), dtype=np.int64), [failure.place for failure in failures])
         try:
-            table = rows_to_table(rows, self._limits)
+            table = rows_to_table(rows, limits)
         except LimitError:
+            if limits != self._limits:
+                raise TooManyCells from None
             return self._within_column_limit(rows, kept.tolist(), failures, payloads)
         self._learn(rows)
         present = [place for place, column in enumerate(table.columns) if column.null_count < len(rows)]
@@ -145,10 +159,15 @@ class JsonDecoder:
             layout = pa.schema(pa.infer_type(rows)) if rows else None
         except (pa.ArrowException, OverflowError, UnicodeError):
             layout = None
-        if layout is not None and self._layout is not None and str(self._layout).count(":") < _MAX_REMEMBERED_KEYS:
+        if layout is not None and self._layout is not None and self._keys < _MAX_REMEMBERED_KEYS:
             with contextlib.suppress(pa.ArrowException):
                 layout = pa.unify_schemas([self._layout, layout], promote_options="permissive")
         self._layout = layout or self._layout
+        self._keys = sum(_leaves(field.type) for field in self._layout or ())
+
+
+def _leaves(kind: pa.DataType) -> int:
+    return sum(_leaves(field.type) for field in kind) if pa.types.is_struct(kind) else 1
 
 
 def loads(payload: bytes) -> Any:
@@ -162,7 +181,8 @@ def loads(payload: bytes) -> Any:
 
 
 def _lines(block: bytes) -> list[bytes]:
-    return [line for line in block.splitlines() if line.strip(b" \t\x1a\xef\xbb\xbf")]
+    lines = (line for line in block.splitlines() if line.strip(b" \t\x1a\xef\xbb\xbf"))
+    return [line for line in lines if not line.startswith((b"//", b"```"))]
 
 
 def _may_have_rounded(column: pa.ChunkedArray) -> bool:

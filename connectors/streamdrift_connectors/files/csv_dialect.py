@@ -19,6 +19,8 @@ _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "bar": "|", 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 300, 200_000
 _MAX_TITLE_ROWS = 20
 _NUMBER = re.compile(rb"\s*[-+]?(?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?\s*")
+_UNIT = re.compile(rb"\s*[(\[].*[)\]]\s*")
+_GAPS = (b"", b"na", b"n/a", b"nan", b"null", b"none")
 _DATED = re.compile(rb"\s*\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 
 
@@ -103,6 +105,9 @@ def sniff(data: bytes, last: bool, settings: ReadSettings) -> tuple[Dialect, int
         if settings.header_row is None:
             notes.append("its first row looks like data, so the columns are x0, x1 and so on; see --header-row")
         below, header, place = [rows[place], *below], [], place - 1
+    elif len(below) > 2 and _holds_units(rows[place + 1], below[1:]):
+        notes.append("a row of units under the header was skipped")
+        below, place = below[1:], place + 1
     width = Counter(map(len, below)).most_common(1)[0][0] if below else len(header)
     names = _names(header, below, width) if header else [f"x{column}" for column in range(width)]
     pads = not any(len(row) == len(names) and not row[-1].strip() for row in below)
@@ -175,15 +180,26 @@ def _header_place(rows: list[list[bytes]]) -> int:
     return next(filter(is_header, range(len(rows))), rows.index(filled[0]))
 
 
+def _numeric_columns(width: int, rows: list[list[bytes]]) -> list[int]:
+    sample = rows[:20]
+    counts = Counter(column for row in sample for column, cell in enumerate(row[:width]) if _NUMBER.fullmatch(cell))
+    return sorted(column for column, count in counts.items() if count * 2 > len(sample))
+
+
+def _holds_units(row: list[bytes], below: list[list[bytes]]) -> bool:
+    """Whether the row has no number, and over the numbers such cells as (kg), or words and nothing else."""
+    numeric = _numeric_columns(len(row), below)
+    if not numeric or any(_NUMBER.fullmatch(cell) or _DATED.match(cell) for cell in row):
+        return False
+    words = [column for column, cell in enumerate(row) if cell.strip(b" -?").lower() not in _GAPS]
+    bracketed = all(_UNIT.fullmatch(row[column]) for column in words)
+    bare = set(words) <= set(numeric) and len(row) > 2 and (len(words) > 1 or len(row) > len(numeric))
+    return bool(set(words) & set(numeric)) and (bracketed or bare)
+
+
 def _is_data(row: list[bytes], below: list[list[bytes]]) -> bool:
     """Whether the row has a number over every column of numbers, other than a run such as 0, 1, 2 or 2023, 2024."""
-    numeric = [
-        cell.strip()
-        for column, cell in enumerate(row)
-        if sum(column < len(other) and bool(_NUMBER.fullmatch(other[column])) for other in below[:20]) * 2
-        > len(below[:20])
-        and cell.strip()
-    ]
+    numeric = [row[column].strip() for column in _numeric_columns(len(row), below) if row[column].strip()]
     if not numeric or not all(map(_NUMBER.fullmatch, numeric)):
         return False
     if not all(cell.isdigit() and len(cell) < 10 for cell in numeric):

@@ -103,20 +103,19 @@ class Csv:
         limit = self._settings.limits.record_bytes
         rows: list[bytes] = []
         failures: list[Failure] = []
-        for record, sound in records(block, delimiter, True):
+        for record, sound in records(block.replace(b"\0", b""), delimiter, True):
             line, place = record.rstrip(b"\r\n"), len(rows) + len(failures)
             if limit is not None and len(line) > limit:
                 failures.append(too_large(place, limit, line))
             elif not line.strip(b" \t" + delimiter) and (line.count(delimiter) + 1 != width or not line):
                 continue
-            elif b"\0" in line or not sound:
-                cause = "holds zero bytes" if sound else "has a quote that is not closed"
-                failures.append(Failure(place, "malformed", f"the row {cause}", line))
+            elif not sound:
+                failures.append(Failure(place, "malformed", "the row has a quote that is not closed", line))
             elif b'"' not in line and line.count(delimiter) + 1 == width:
                 rows.append(line)
             elif (row := self._fitted(found := cells(line, delimiter), whole=line != record)) is not None:
                 rows.append(quoted(row, delimiter))
-            elif line.startswith(b"#"):
+            elif line.startswith((b"#", b"```")):
                 self._notes.append("comment lines were skipped")
             else:
                 detail = f"the row has {len(found)} cells and the header has {width}"

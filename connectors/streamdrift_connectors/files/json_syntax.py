@@ -12,6 +12,9 @@ from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.codecs.json import JsonDecoder, loads
 from streamdrift_connectors.files.text import line_end
 
+# Records that each have a few of many keys are far larger as a table than as text.
+MAX_CELLS = 8_000_000
+
 _BETWEEN = b" \t\r\n,\x1a"
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
@@ -22,7 +25,7 @@ def _mark_length(data: bytes) -> int:
 
 class JsonLines:
     def __init__(self, limits: Limits) -> None:
-        self._decoder = JsonDecoder(limits)
+        self._decoder = JsonDecoder(limits, MAX_CELLS)
 
     def begin(self, data: bytes, last: bool) -> int | None:
         return _mark_length(data) if len(data) >= 3 or last else None
@@ -50,7 +53,7 @@ class JsonValues:
     """The elements of an array, or objects that follow each other. The file is never held whole."""
 
     def __init__(self, limits: Limits) -> None:
-        self._decoder = JsonDecoder(limits)
+        self._decoder = JsonDecoder(limits, MAX_CELLS)
         self._limit = limits.record_bytes
 
     def begin(self, data: bytes, last: bool) -> int | None:

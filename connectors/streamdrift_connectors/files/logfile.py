@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 import tempfile
 import zipfile
 import zlib
@@ -177,26 +178,7 @@ class LogFile:
             raise InputError(f"it is {foreign or 'not text'}. Save the records as CSV, JSON Lines or Parquet")
         if named in ("parquet", "arrow", "npy", "npz"):
             return named
-        lines = [line.strip() for line in text.replace("\r", "\n").split("\n", 200)[:200] if line.strip()]
-        more = last or len(head) == _HEAD_BYTES
-        if not more and len(lines) < 2 and not text.endswith(("\n", "}")):
-            return None
-        if named in ("json", "jsonl", None) and text.startswith("[") and text[1:].lstrip()[:1] in "{]":
-            return "json"
-        if text.startswith("{") and (named != "csv" or is_object(lines[0].encode())):
-            whole = [is_object(line.encode()) for line in lines[:20]]
-            if any(whole[:2]) and len(lines) > 1 and lines[0] != "{":
-                return "jsonl"
-            if "\n}\n{" in text.replace("\r", "").replace("\n\n", "\n"):
-                return "json"
-            return (
-                "document"
-                if more and (named == "json" or lines[0] == "{" or (named is None and last and len(lines) == 1))
-                else "jsonl"
-            )
-        if named is None and sum(line.startswith("{") for line in lines) * 2 > len(lines):
-            return "jsonl"
-        return "jsonl" if named in ("json", "jsonl") else "csv"
+        return _text_format(text, named, last, complete=last or len(head) == _HEAD_BYTES)
 
     def _on_disk(self, stream: Stream) -> IO[bytes]:
         """The bytes in a file that can be read in any order."""
@@ -222,3 +204,24 @@ class LogFile:
         rows, decoder = columnar.document_rows(document), JsonDecoder(limits)
         for start in range(skip, len(rows), columnar.BATCH_ROWS):
             yield decoder.decode([json.dumps(row).encode() for row in rows[start : start + columnar.BATCH_ROWS]])
+
+
+def _text_format(text: str, named: str | None, last: bool, complete: bool) -> str | None:
+    """`complete` says that `text` is as much of the start as will ever be looked at."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = [line.strip() for line in text.split("\n", 200)[:200] if line.strip()]
+    if not complete and len(lines) < 2 and not text.endswith(("\n", "}")):
+        return None
+    if named != "csv" and text.startswith("[") and text[1:].lstrip()[:1] in "{]":
+        return "json"
+    objects = [is_object(line.encode()) for line in lines[:2]]
+    if text.startswith("{") and (named != "csv" or objects[0]):
+        indented = lines[0] == "{"
+        if any(objects) and len(lines) > 1 and not indented:
+            return "jsonl"
+        if re.search(r"\n}\s*{", text) or (indented and not complete):
+            return "json"
+        alone = named is None and last and len(lines) == 1
+        return "document" if complete and (named == "json" or indented or alone) else "jsonl"
+    braces = sum(line.startswith("{") for line in lines) * 2 > len(lines)
+    return "jsonl" if named in ("json", "jsonl") or (named is None and braces) else "csv"

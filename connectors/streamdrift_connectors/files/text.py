@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from streamdrift.errors import LimitError, SettingsError
 from streamdrift.settings import MEBIBYTE, ReadSettings
-from streamdrift_connectors.codecs.base import KEPT_BYTES, Decoded, too_large
+from streamdrift_connectors.codecs.base import KEPT_BYTES, Decoded, TooManyCells, too_large
 from streamdrift_connectors.files.stream import Stream
 
 BLOCK_BYTES = 4 * MEBIBYTE
@@ -29,7 +29,8 @@ class Syntax(Protocol):
     def cut(self, data: bytes, last: bool) -> int:
         """How many bytes hold whole records."""
 
-    def parse(self, block: bytes, last: bool) -> Decoded: ...
+    def parse(self, block: bytes, last: bool) -> Decoded:
+        """May raise TooManyCells if the block holds several records."""
 
     def state(self) -> dict[str, Any]:
         """What has been learned, as JSON. A syntax that is made from it needs no `begin`."""
@@ -76,6 +77,8 @@ class TextReader:
         # The start of a record that is too large, and how much of it has been passed over.
         self._oversized: bytes | None = None
         self._passed = 0
+        # If not 0, the most bytes to parse at once.
+        self._most = 0
         self._to_skip = self._byte
         if self._transcoder is None:
             stream.skip(self._byte)
@@ -97,9 +100,7 @@ class TextReader:
             if not self._begun and (skipped := self._syntax.begin(self._data, last)) is not None:
                 self._begun = True
                 self._consume(skipped)
-            if self._begun and self._data and (end := self._syntax.cut(self._data, last)):
-                decoded = self._syntax.parse(self._data[:end], last and end == len(self._data))
-                self._consume(end)
+            if self._begun and self._data and (decoded := self._parse(last)) is not None:
                 return decoded
             if self._limit is not None and len(self._data) > max(self._limit, 0 if self._begun else BLOCK_BYTES):
                 if not self._begun:
@@ -112,6 +113,24 @@ class TextReader:
                 return None
             else:
                 wanted = 2 * len(self._data) + 1
+
+    def _parse(self, last: bool) -> Decoded | None:
+        end = self._syntax.cut(self._data[: self._most], False) if self._most and self._most < len(self._data) else 0
+        end = end or self._syntax.cut(self._data, last)
+        while end:
+            try:
+                decoded = self._syntax.parse(self._data[:end], last and end == len(self._data))
+            except TooManyCells:
+                size = end // 2
+                # The first record may fill more than half.
+                while not (shorter := self._syntax.cut(self._data[:size], False)):
+                    size = (size + end + 1) // 2
+                end = self._most = shorter
+            else:
+                self._most += self._most // 16
+                self._consume(end)
+                return decoded
+        return None
 
     def _fill(self, size: int, timeout_seconds: float | None) -> bool:
         """Read until `size` bytes are held. Returns whether the stream ran dry first."""
