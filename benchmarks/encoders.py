@@ -79,7 +79,9 @@ def convolutional(name, model, shape, count, sizes, device):
     bare = copy.deepcopy(model).eval().to(device)
 
     def as_floats(pixels):
-        return (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255).contiguous()
+        return (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255).clone(
+            memory_format=torch.contiguous_format
+        )
 
     def plain_loop():
         with torch.inference_mode():
@@ -87,14 +89,18 @@ def convolutional(name, model, shape, count, sizes, device):
                 bare(as_floats(images[start : start + sizes[1]])).cpu()
 
     inputs = as_floats(images)
-    jobs = {size: in_batches(bare, inputs, size) for size in sizes} | product_jobs(reference, images)
+    layouts = (inputs, inputs.clone(memory_format=torch.channels_last))
+    bare_jobs = {(last, size): in_batches(bare, layouts[last], size) for last in (0, 1) for size in sizes}
+    jobs = bare_jobs | product_jobs(reference, images)
     if device != "cpu":
         halved = streamdrift.fit(known, encoder="bbsds", model=model, device=device, half=True)
         jobs |= {"half": product_jobs(halved, images)["encoder"], "loop": (plain_loop, count)}
     rate = rates(jobs, device)
-    best = max(rate[size] for size in sizes)
-    yield Row(f"{name}: monitor", rate["monitor"], "bare model, batched", best, 0.85 if device == "cpu" else None)
-    yield Row(f"{name}: encoder alone", rate["encoder"], "bare model, batched", best)
+    best = max(rate[1, size] for size in sizes)
+    usual = max(rate[0, size] for size in sizes)
+    yield Row(f"{name}: monitor", rate["monitor"], "bare model, batched", usual, 0.85 if device == "cpu" else None)
+    yield Row(f"{name}: monitor", rate["monitor"], "bare model, channels last", best)
+    yield Row(f"{name}: encoder alone", rate["encoder"], "bare model, channels last", best)
     if device != "cpu":
         yield Row(f"{name}: encoder alone", rate["encoder"], "plain copy, run, copy loop", rate["loop"])
         yield Row(f"{name}: encoder with `--half`", rate["half"], "encoder alone", rate["encoder"])
@@ -104,7 +110,7 @@ def dense(device):
     import torch
 
     rng = np.random.default_rng(0)
-    known, records = (rng.standard_normal((rows, 32), np.float32) for rows in (10_000, 100_000))
+    known, records = (rng.standard_normal((rows, 32), np.float32) for rows in (10_000, 60_000))
     reference = streamdrift.fit(known, encoder="tae", device=device)
     network = reference.encoders[0].steps[-1].batcher.forward
 
@@ -113,9 +119,13 @@ def dense(device):
             for record in records[:2000, None]:
                 network(torch.from_numpy(record).to(device)).cpu().numpy()
 
-    rate = rates({"single": (one_by_one, 2000)} | product_jobs(reference, records), device)
-    name, baseline = "Dense autoencoder, 32 columns", "bare model, record by record"
-    yield Row(f"{name}: monitor", rate["monitor"], baseline, rate["single"], 30 if device == "cpu" else None)
+    # The default hop grows with the reference, and on one this short the tests outweigh the network.
+    sparser = streamdrift.fit(known, encoder="tae", device=device, hop="1000rows")
+    jobs = {"single": (one_by_one, 2000), "sparser": product_jobs(sparser, records)["monitor"]}
+    rate = rates(jobs | product_jobs(reference, records), device)
+    name, baseline, target = "Dense autoencoder", "bare model, record by record", 30 if device == "cpu" else None
+    yield Row(f"{name}: monitor, default hop of {reference.hop}", rate["monitor"], baseline, rate["single"], target)
+    yield Row(f"{name}: monitor, hop of 1000rows", rate["sparser"], baseline, rate["single"], target)
     yield Row(f"{name}: encoder alone", rate["encoder"], baseline, rate["single"])
 
 
@@ -128,7 +138,7 @@ def rows(device="cpu"):
     torch.manual_seed(0)
     torch.set_num_threads(1)
     if device == "cpu":
-        models = [("Three-stage CNN, 28x28", small_cnn(), (28, 28, 1), 8000, (32, 128, 512))]
+        models = [("Three-stage CNN, 28x28", small_cnn(), (28, 28, 1), 5000, (32, 128, 512))]
     else:
         models = [
             ("Three-stage CNN, 28x28", small_cnn(), (28, 28, 1), 200_000, (1024, 4096, 16_384)),

@@ -22,7 +22,7 @@ def classifier(seed=0, activation=nn.ReLU, classes=4):
 
 def by_hand(model, columns):
     with torch.no_grad():
-        return model.eval()(torch.tensor(columns["image"]).permute(0, 3, 1, 2) / 255).softmax(1).numpy()
+        return model.eval()(torch.tensor(columns["image"]).reshape(-1, 1, 12, 12) / 255).softmax(1).numpy()
 
 
 @pytest.fixture
@@ -38,6 +38,16 @@ def test_a_module_gives_its_softmax_and_is_left_as_it_was(columns):
     nn.init.zeros_(model[-1].weight)
     np.testing.assert_allclose(encode(encoders["bbsds"], columns).values, expected, atol=1e-6)
     np.testing.assert_array_equal(encode(encoders["bbsdh"], columns).classes, expected.argmax(axis=1))
+
+
+def test_a_model_that_needs_contiguous_planes_gets_them(columns):
+    class Viewing(nn.Conv2d):
+        def forward(self, batch):
+            return super().forward(batch).view(len(batch), -1)[:, :5]
+
+    model = Viewing(1, 3, 3)
+    encoded = encode(fitted(columns, "bbsds", model=model)[1]["bbsds"], columns)
+    np.testing.assert_allclose(encoded.values, by_hand(model, columns), atol=1e-6)
 
 
 def test_a_model_that_ends_in_softmax_is_not_softened_twice(columns):

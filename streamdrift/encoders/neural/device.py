@@ -10,7 +10,7 @@ from streamdrift.encoders.stages import Array
 from streamdrift.errors import ServiceError, SettingsError
 
 # Input numbers in one batch. A CPU is fastest while the activations stay in its cache.
-_BATCH_NUMBERS = {"cpu": 2**17, "cuda": 2**23}
+_BATCH_NUMBERS = {"cpu": 2**16, "cuda": 2**23}
 _BATCH_ROWS = {"cpu": (4, 4096), "cuda": (32, 8192)}
 
 

@@ -43,7 +43,7 @@ class Pretrained(Opened):
                 "or give a folder that holds the model."
             ) from error
         self.network.eval().to(device)
-        forward, width = (self._forward_text, 4096) if self._reads_text else (self._forward_images, 3 * 224 * 224)
+        forward, width = (self._forward_text, 2048) if self._reads_text else (self._forward_images, 3 * 224 * 224)
         self._batcher = Batcher(forward, device, half=runtime.half, width=width)
         self._batcher.rows = min(self._batcher.rows, 512)
         self._lock = threading.Lock()

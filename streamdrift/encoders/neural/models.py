@@ -76,6 +76,7 @@ class Program(Opened):
     def __init__(self, model: Any, origin: str, runtime: Runtime) -> None:
         self.origin, self._half, self._device = origin, runtime.half, choose_device(runtime.device)
         self._least_rows, self._most_rows = 1, None
+        self._channels_last = True
         self._batchers: dict[tuple[Any, ...], Batcher] = {}
         if isinstance(model, torch.export.ExportedProgram):
             from torch.export.passes import move_to_device_pass
@@ -109,13 +110,24 @@ class Program(Opened):
 
     def _forward(self, batch: torch.Tensor, white: float) -> torch.Tensor:
         count = len(batch)
-        if batch.ndim == 4:
-            batch = batch.permute(0, 3, 1, 2).to(self._dtype, memory_format=torch.contiguous_format, copy=True)
-            batch /= white
         batch = batch.to(self._dtype)
         if count < self._least_rows:
             batch = torch.cat([batch, batch[-1:].expand(self._least_rows - count, *batch.shape[1:])])
-        return _matrix(self.network(batch), len(batch))[:count]
+        output = self._on_images(batch.permute(0, 3, 1, 2), white) if batch.ndim == 4 else self.network(batch)
+        return _matrix(output, len(batch))[:count]
+
+    def _on_images(self, images: torch.Tensor, white: float) -> Any:
+        """Convolutions and pooling are faster with the channels last in memory, but a model that calls view() fails."""
+        if self._channels_last:
+            try:
+                return self.network(images.clone(memory_format=torch.channels_last).div_(white))
+            except torch.OutOfMemoryError:
+                raise
+            except Exception:
+                pass
+        output = self.network(images.clone(memory_format=torch.contiguous_format).div_(white))
+        self._channels_last = False
+        return output
 
 
 def _batch_range(program: torch.export.ExportedProgram) -> tuple[int, int | None]:
