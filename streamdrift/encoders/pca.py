@@ -81,7 +81,7 @@ class Principal(Head):
         features = None if self.fourier is None else self.fourier(values)
         scores = snap(np.sqrt(distances), 1.0).T
         if features is not None and self.landmarks is not None:
-            features *= np.interp(scores[:, -1:], *self.landmarks, right=1.0) ** _RANK_POWER
+            features *= np.interp(scores[:, -1:], self.landmarks[0], self.landmarks[1], right=1.0) ** _RANK_POWER
         return Encoded(values, scores, features=features)
 
     def describe(self) -> str:

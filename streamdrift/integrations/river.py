@@ -102,7 +102,7 @@ class _Detector(DriftAndWarningDetector):  # type: ignore[misc]
         return vars(self) | {"_monitor": monitor and (monitor.reference.to_bytes(), pack(monitor.state()))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if state["_monitor"] is not None:
             reference, saved = state["_monitor"]
             self._monitor = self._monitor_of(Reference.from_bytes(reference, to_settings(self._options).runtime))
