@@ -30,8 +30,8 @@ logger = logging.getLogger(__name__)
 
 TOP_RECORDS = 50
 _PERIODIC_RECORDS = 20
-# An incident is explained when it opens, often from few records, and again each time they quadruple, up to this many.
-_AMPLE_ROWS = 800
+# An incident is explained when it opens, often from few records, and again as they grow, until it has this many.
+_AMPLE_ROWS = 1000
 # Inline, such repeats hold the stream up, so a log with many incidents gets only so many.
 _FREE_REPEATS, _ROWS_PER_REPEAT = 6, 100_000
 _LEAST_ROWS = 60
@@ -190,7 +190,8 @@ class Analyst:
             case.faults, case.study, case.explained = incident.faults, None, min(case.explained, 1)
         # A benign verdict silences the page, so it must not outlive the ranking that it rests on.
         stale = case.verdict == LIKELY_BENIGN and (bool(look.events) or rows >= 2 * case.explained)
-        grown = 0 < case.explained < _AMPLE_ROWS and rows >= max(4 * case.explained, 4 * _LEAST_ROWS)
+        enough = max(4 * _LEAST_ROWS, 2 * case.explained, min(4 * case.explained, _AMPLE_ROWS))
+        grown = 0 < case.explained < _AMPLE_ROWS and rows >= enough
         grown &= self._executor is not None or self._repeats < _FREE_REPEATS + look.row // _ROWS_PER_REPEAT
         if (not case.explained or stale or grown or periodic) and not any(job.case is case for job in self._jobs):
             since = min(incident.since_pane, look.recent.pane_for(_LEAST_ROWS))

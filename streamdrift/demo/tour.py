@@ -117,6 +117,7 @@ def _table(records: list[dict[str, Any]]) -> Table:
 def _pictures(stream: pa.Table, rows: list[int], console: Console) -> Text:
     """The first few side by side, with a character for every two pixels."""
     pictures = stream["image"].take(rows).combine_chunks().to_numpy_ndarray()[..., 0]
-    strip = np.hstack(np.pad(pictures[: max(1, console.width // (pictures.shape[2] + 1))], ((0, 0), (0, 0), (0, 1))))
+    fitting = pictures[: max(1, console.width // (pictures.shape[2] + 1))]
+    strip = np.hstack([np.pad(picture, ((0, 0), (0, 1))) for picture in fitting])
     shades = np.array(list(" .:+#@"))[((strip[::2] / 2 + strip[1::2] / 2) * 6 / 256).astype(int)]
     return Text("\n".join("".join(line) for line in shades))

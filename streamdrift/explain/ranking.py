@@ -34,13 +34,15 @@ class Ranking:
 
     `scores` has, for each row of `current`, the held-out probability that it is current rather than from the reference:
     about 0.5 for an ordinary record and near 1 for a foreign one. `reference_scores` has the same for the reference
-    rows in `match`. `accuracy` is balanced. `columns` are those that drive the top scores, with shares; None stands for
-    several columns together. `blamed` has that column for each top row.
+    rows in `match`. Records are ordered by `anomaly`, which is `scores` with a second opinion on vectors and text.
+    `accuracy` is balanced. `columns` are those that drive the top scores, with shares; None stands for several columns
+    together. `blamed` has that column for each top row.
     """
 
     fields: tuple[Field, ...]
     current: Frame
     scores: NDArray[np.float64]
+    anomaly: NDArray[np.float64]
     match: Match
     reference_scores: NDArray[np.float64]
     accuracy: float
@@ -55,7 +57,7 @@ class Ranking:
     @property
     def order(self) -> NDArray[np.intp]:
         """Rows of `current`, most anomalous first."""
-        return np.argsort(-self.scores, kind="stable")
+        return np.argsort(-self.anomaly, kind="stable")
 
     @property
     def note(self) -> str:
@@ -94,7 +96,7 @@ class Ranking:
 
         def show(rows: NDArray[np.intp]) -> list[dict[str, Any]]:
             return [
-                {"score": round(float(self.scores[row]), 4), "column": self.blamed.get(row)}
+                {"score": round(float(self.anomaly[row]), 4), "column": self.blamed.get(row)}
                 | show_record(fields, self.current, row, picture=place < _PICTURES)
                 for place, row in enumerate(rows.tolist())
             ]
@@ -161,6 +163,7 @@ def rank_records(
         tuple(schema.fields),
         current,
         scores[references:],
+        1 / (1 + np.exp(-_with_witness(scored.logits[references:], features, dict(columns), match))),
         match,
         scores[:references],
         float(np.average(right, weights=weights)),
@@ -168,6 +171,24 @@ def rank_records(
         columns,
         blamed,
     )
+
+
+def _with_witness(
+    logits: NDArray[np.float64], features: Features, shares: dict[str | None, float], match: Match
+) -> NDArray[np.float64]:
+    """Trees split on one component at a time and miss a small new cluster, which MMD's witness function sees.
+
+    Each field's witness counts as far as the trees blame that field.
+    """
+    total, weight = logits.copy(), 1.0
+    for name in (name for name in features.kernels if name in shares):
+        before, now = np.split(np.nan_to_num(features.kernels[name]), [len(match.rows)])
+        # Less each record's own part in the mean, which is no evidence.
+        witness = now @ (now.mean(axis=0) - np.average(before, 0, match.weights)) - (now**2).sum(axis=1) / len(now)
+        if witness.std() > 0:
+            total += shares[name] * (logits.mean() + (witness - witness.mean()) / witness.std() * logits.std())
+            weight += shares[name]
+    return total / weight
 
 
 def _drivers(scored: Scored, references: int) -> tuple[tuple[tuple[str | None, float], ...], dict[int, str | None]]:

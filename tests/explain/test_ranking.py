@@ -117,6 +117,20 @@ def test_a_broken_correlation_is_found():
     assert np.count_nonzero(ranking.order[:20] < 100) >= 18
 
 
+def test_a_small_new_cluster_of_vectors_comes_first():
+    rng = np.random.default_rng(10)
+    centres = rng.normal(size=(9, 64))
+
+    def vectors(topics):
+        return {"v": list(centres[topics] + rng.normal(size=(len(topics), 64)))}
+
+    usual = rng.integers(8, size=(2, 1000))
+    schema, train, reference, current = framed(*map(vectors, (*usual, [8] * 30 + list(usual[0, :470]))))
+    ranking = rank_records(schema, reference, current, fit_encoders(schema, train, FitSettings()))
+    assert np.count_nonzero(ranking.order[:20] < 30) >= 18
+    assert (np.diff([record["score"] for record in ranking.to_dict()["records"]]) <= 0).all()
+
+
 def test_private_values_and_labels_play_no_part():
     rng = np.random.default_rng(7)
     sides = ({"x": rng.normal(size=500), "pay": rng.normal(mean, 1, 500), "y": [mean] * 500} for mean in (0, 9))
