@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
-from benchmarks.paper.plan import TRIALS, Setup, finished, perform, record
+from benchmarks.paper.plan import TRIALS, WITHOUT_NETWORKS, Setup, finished, perform, record
 
 _ROOT = Path(__file__).parents[2]
 
@@ -29,7 +29,9 @@ def main():
     wanted = {kind: [every[0], every[-1]] if setup.smoke else every for kind, every in wanted.items()}
     left = [(kind, each) for kind, every in wanted.items() for each in every if each not in done[kind]]
     unfitted = [("fit", each) for each in TRIALS["fit"] if not (setup.results / f"{each[0]}.model").exists()]
-    unfitted = unfitted if any(kind != "digit" for kind, _ in left) or "fit" in (options.only or ()) else []
+    unfitted = (
+        unfitted if any(kind not in WITHOUT_NETWORKS for kind, _ in left) or "fit" in (options.only or ()) else []
+    )
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
         for stage in (unfitted, left):

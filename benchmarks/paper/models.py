@@ -30,7 +30,7 @@ _CLASSIFIER_STEPS = 4000
 @dataclass(frozen=True)
 class Models:
     schema: Schema
-    classifier: torch.nn.Module
+    classifier: torch.nn.Module | None
     encoders: dict
 
     def encode(self, images, names=None):
@@ -75,6 +75,16 @@ def load(setup, name):
     network.to(choose_device(setup.device)).eval()
     encoders = [load_encoder(each, schema, Runtime(setup.device, network)) for each in state["encoders"]]
     return Models(schema, network, {encoder.signal.encoder: encoder for encoder in encoders})
+
+
+@functools.cache
+def linear(setup, name):
+    """PCA alone, which is quick enough to fit wherever it is needed."""
+    arrays = data.load(setup.data, name)
+    table = _table(data.labelled(arrays, setup.scaled(data.train_rows(arrays, name))[:_ENCODER_ROWS])[0])
+    schema = infer_schema(table, FitSettings(), Limits())
+    (encoder,) = fit_encoders(schema, schema.apply(Batch.of(table)).frame, FitSettings(encoder=("pca",)))
+    return Models(schema, None, {"pca": encoder})
 
 
 def _table(images):

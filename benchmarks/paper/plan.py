@@ -24,6 +24,8 @@ TRIALS = {
     "null_classifier": [(name, run) for run in range(10) for name in SETS],
     "natural_classifier": list(product(PAIRS, SPLITS, [0])) + list(product(["mnist"], ["original"], range(1, 5))),
 }
+TRIALS["source_size"] = [each for each in TRIALS["shift"] if each[1] < 3 and each[2] != "adv"]
+WITHOUT_NETWORKS = ("digit", "source_size")
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 
 from benchmarks.paper import data, methods, models
-from benchmarks.paper.models import DEFAULT, fit
+from benchmarks.paper.models import DEFAULT
 from streamdrift.shifts import paper_shift
 from streamdrift.twosample import ks_test
 
-__all__ = ["classifier", "digit", "fit", "natural", "natural_classifier", "null", "null_classifier", "shift"]
+
+def fit(setup, name):
+    return models.fit(setup, name)
 
 
 def shift(setup, name, run, family, share):
@@ -72,6 +74,26 @@ def digit(setup, label):
         "random": random.pvalue,
         "difference": (images[tested].mean(axis=0) - images[~tested].mean(axis=0)).round(1).tolist(),
     }
+
+
+def source_size(setup, name, run, family, share):
+    """KS on PCA against as many source rows as target rows, and against all of them. It needs no network."""
+    arrays, rng = data.load(setup.data, name), np.random.default_rng(_seed(name, run, family, share))
+    rows = setup.scaled(data.random_split(arrays, name, run)[1])
+    images, _ = paper_shift(family, *data.labelled(arrays, rows if family == "oz+m_img" else rows[:1200]), share, rng)
+    source = _projected_source(setup, name, run)
+    target = models.linear(setup, name).encode(images[rng.permutation(len(images))])["pca"].values
+    return {
+        "pca/equal": [ks_test(source[:size], target[:size]).pvalue for size in setup.sizes[:-1]],
+        "pca/whole": [ks_test(source, target[:size]).pvalue for size in setup.sizes[:-1]],
+    }
+
+
+@functools.lru_cache(maxsize=1)
+def _projected_source(setup, name, run):
+    arrays = data.load(setup.data, name)
+    images, _ = data.labelled(arrays, setup.scaled(data.random_split(arrays, name, run)[0]))
+    return models.linear(setup, name).encode(images)["pca"].values
 
 
 def _seed(*parts):
