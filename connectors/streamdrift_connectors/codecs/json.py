@@ -17,6 +17,7 @@ from streamdrift.settings import Limits
 from streamdrift.values import flatten, is_list, rows_to_table
 from streamdrift.values.arrays import EXACT_FLOATS
 from streamdrift_connectors.codecs.base import Decoded, Failure, TooManyCells, too_large
+from streamdrift_connectors.codecs.flat_json import FlatReader
 from streamdrift_connectors.codecs.text import as_utf8, is_utf8
 
 _DECODE = msgspec.json.Decoder().decode
@@ -47,12 +48,13 @@ class JsonDecoder:
         self._limits, self._max_cells = limits, max_cells
         self._keys = 0
         self._layout: pa.Schema | None = None
+        self._flat = FlatReader(pa.schema([]))
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         if len(payloads) > _FEW:
             if self._layout is None:
                 self._one_by_one(payloads[:_SAMPLE])
-            table = self._at_once(b"\n".join(payloads))
+            table = self._as_flat(payloads) or self._at_once(b"\n".join(payloads))
             if table is not None and table.num_rows == len(payloads) and all(payloads):
                 return Decoded.of(table)
         return self._one_by_one(payloads)
@@ -63,6 +65,17 @@ class JsonDecoder:
             self._one_by_one(_lines(block[: 2**18])[:_SAMPLE])
         table = self._at_once(block)
         return self._one_by_one(_lines(block)) if table is None else Decoded.of(table)
+
+    def _as_flat(self, payloads: Sequence[bytes]) -> pa.Table | None:
+        limit = self._limits.record_bytes
+        if self._layout is None or (limit is not None and max(map(len, payloads)) > limit):
+            return None
+        if self._max_cells is not None and len(payloads) * self._keys > self._max_cells:
+            return None
+        if self._flat.layout != self._layout:
+            self._flat = FlatReader(self._layout)
+        table = self._flat.read(payloads)
+        return None if table is None else self._checked(table, len(payloads))
 
     def _at_once(self, block: bytes) -> pa.Table | None:
         if self._layout is None or (lines := self._count_objects(block)) is None or not is_utf8(block):
@@ -75,6 +88,12 @@ class JsonDecoder:
                 pyarrow.json.ReadOptions(use_threads=False, block_size=min(len(block) + 1, _ARROW_BLOCK)),
                 pyarrow.json.ParseOptions(explicit_schema=self._layout, unexpected_field_behavior="error"),
             )
+        except pa.ArrowException:
+            return None
+        return self._checked(table, lines)
+
+    def _checked(self, table: pa.Table, lines: int) -> pa.Table | None:
+        try:
             table = flatten(table, self._limits)
         except (pa.ArrowException, LimitError):
             return None
