@@ -16,7 +16,7 @@ from streamdrift.runner.engine import Engine, Plan
 
 logger = logging.getLogger(__name__)
 
-_READ_SECONDS = 0.2
+_READ_SECONDS = 0.5
 _STATUS_SECONDS = 0.2
 _LONGEST_BACKOFF_SECONDS = 15
 

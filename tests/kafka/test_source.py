@@ -53,12 +53,13 @@ def test_every_partition_is_read_once_in_order_with_its_timestamps(broker, opene
 
 def test_a_position_resumes_without_loss_or_repeat(broker, opened):
     topic = broker.create_topic(partitions=3)
-    broker.produce(topic, numbered(0, 12_000))
+    broker.produce(topic, numbered(0, 3000))
     first = opened(broker.url(topic))
+    first.hold([2])
     before = read(first, 1)
-    assert len(before.records) < 12_000
+    assert len(before.records) < 3000
     after = read(opened(broker.url(topic), json.loads(json.dumps(first.position()))))
-    assert sorted(before.numbers + after.numbers) == list(range(12_000))
+    assert sorted(before.numbers + after.numbers) == list(range(3000))
 
 
 @pytest.mark.parametrize(("start", "first"), [(None, 10), ("latest", 10), ("earliest", 0)])

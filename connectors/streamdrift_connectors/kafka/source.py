@@ -20,7 +20,9 @@ from streamdrift_connectors.kafka.topic import Topic
 
 logger = logging.getLogger(__name__)
 
-_BATCH_RECORDS = 8192
+_BATCH_RECORDS = 32_768
+# Small polls keep a client's objects in the processor's cache, and let other threads in between.
+_POLL_RECORDS = 2048
 _BATCH_BYTES = 16 * 2**20
 _FIRST_POLL_RECORDS = 64
 # Timestamps are only roughly in order, and one record dated 2099 must not end a partition.
@@ -155,7 +157,7 @@ class KafkaSource:
         while count < _BATCH_RECORDS and size < _BATCH_BYTES and self._finished() != set(self._next):
             wait_seconds = max(deadline - time.monotonic(), 0)
             try:
-                part = self._poll(self._scout, min(self._poll_records, _BATCH_RECORDS - count), wait_seconds)
+                part = self._poll(self._scout, min(self._poll_records, _POLL_RECORDS), wait_seconds)
             except StreamdriftError as error:
                 # Reading goes on from `_next` with a fresh consumer, so whatever this one had fetched is not lost.
                 self._drop_reader()
