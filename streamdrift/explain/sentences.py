@@ -217,7 +217,7 @@ def _measures(field: Field, column: Column) -> dict[str, NDArray[np.float64]]:
     rows = np.arange(len(column.values)) if column.absent is None else np.flatnonzero(~column.absent)
     values = column.values[rows[:: 1 + len(rows) // _MEASURED_ROWS]].astype(np.float32)
     if field.type == "vector":
-        return {"length": np.linalg.norm(values, axis=1).astype(np.float64)}
+        return {"length": np.linalg.norm(values.astype(np.float64), axis=1)}
     grain = np.abs(np.diff(values, axis=2, prepend=values[:, :, :1]))
     return {
         "brightness": values.mean(axis=(1, 2, 3)).astype(np.float64),

@@ -103,7 +103,7 @@ def _measure(field: Field, column: Column) -> NDArray[np.float64]:
     values = column.values
     if field.shape:
         flat = values.reshape(len(values), -1)
-        values = flat.mean(axis=1) if field.type == "image" else np.linalg.norm(flat, axis=1)
+        values = flat.mean(1, np.float64) if field.type == "image" else np.linalg.norm(flat.astype(np.float64), axis=1)
         values = values if column.absent is None else np.where(column.absent, np.nan, values)
     # So that the span of the bins cannot overflow.
     return np.where(np.isinf(values), values, values.astype(np.float64).clip(-1e300, 1e300))

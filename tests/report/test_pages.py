@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 
@@ -153,3 +154,33 @@ def test_in_chromium_images_are_pictures(pictured, tmp_path):
     assert seen["pictures"] == [12] * 25
     assert "<i>old</i>" in seen["text"]
     assert (seen["injected"], seen["overflow"]) == (0, 0)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_every_type_of_column_can_break_in_every_way(caplog):
+    rng = np.random.default_rng(0)
+    words = np.array(["the", "card", "was", "lost", "and", "my", "top", "up", "has", "not", "arrived"])
+
+    def records(rows):
+        return {
+            "number": list(rng.normal(size=rows)),
+            "flag": list(rng.random(rows) < 0.3),
+            "level": list(rng.choice(["a", "b", "c"], rows)),
+            "text": [" ".join(each) for each in rng.choice(words, (rows, 9))],
+            "vector": rng.normal(size=(rows, 12)).tolist(),
+            "p": list(rng.random(rows)),
+            "y": list(rng.random(rows) < 0.5),
+        }
+
+    reference = streamdrift.fit(records(4000), probabilities="p", label="y", hop="100rows", alpha=0.001)
+    extreme = {"number": [np.inf, -1.7e308] * 100, "p": [np.inf, -7.0] * 100, "vector": [[1e30] * 12, [0.0]] * 100}
+    for broken in (extreme, *({name: [value] * 200 for name in records(1)} for value in (None, "junk"))):
+        reference, snapshot, history = watched(reference, records(200) | broken)
+        assert re.findall('<section id="(.*?)"', render_monitor(reference, snapshot, history))[2:5] == [
+            "overlays",
+            "records",
+            "harm",
+        ]
+        assert snapshot.verdict != "likely_benign"
+        json.dumps(history.frozen().incidents, allow_nan=False)
+    assert "No explanation" not in caplog.text
