@@ -23,7 +23,7 @@ def power(done, path):
     curves.axhline(ALPHA, color=_GREY, linewidth=0.6)
     curves.set(xscale="log", xlabel="Target rows", ylabel="Detection rate", ylim=(0, 1))
     curves.set_xticks(SIZES, [f"{size:,}" for size in SIZES])
-    curves.legend(frameon=False, loc=(0.5, 0.1))
+    curves.legend(frameon=False, loc=(0.44, 0.1))
 
     names = [method.replace("/", " on ") for method in BY_METHOD]
     means.plot(
