@@ -79,6 +79,7 @@ class TextReader:
         self._passed = 0
         # If not 0, the most bytes to parse at once.
         self._most = 0
+        self._blocks = 1
         self._to_skip = self._byte
         if self._transcoder is None:
             stream.skip(self._byte)
@@ -89,7 +90,7 @@ class TextReader:
 
     def read(self, final: bool, timeout_seconds: float | None = None) -> Decoded | None:
         """The next records, or None if there are none for now. `final` says that the file will not grow."""
-        wanted = BLOCK_BYTES
+        wanted = BLOCK_BYTES * self._blocks
         while True:
             dry = self._fill(wanted, timeout_seconds)
             last = dry and (self._stream.ended or (final and self._stream.regular))
@@ -128,6 +129,8 @@ class TextReader:
                 end = self._most = shorter
             else:
                 self._most += self._most // 16
+                # Each column of a batch has a fixed cost, which a wide table needs more rows to cover.
+                self._blocks = min(3, 1 + decoded.table.num_columns // 200)
                 self._consume(end)
                 return decoded
         return None
