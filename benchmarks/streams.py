@@ -193,3 +193,48 @@ STREAMS = (
         scale=1 / 4000,
     ),
 )
+
+
+def _redealt(log: pd.DataFrame, seconds: np.ndarray):
+    """Whole days of a real log in random order, each on its own weekday. That keeps its cycles and its storms, and
+    takes away its slow drift. Second 0 is the start of a week.
+    """
+
+    def draw(rng: Generator, days: float) -> pd.DataFrame:
+        day, dealt = seconds // DAY_SECONDS, np.arange(int(days))
+        place = np.full(day.max() + 1, -1)
+        for weekday in range(7):
+            slots = dealt[weekday::7]
+            place[rng.choice(np.unique(day[day % 7 == weekday]), len(slots), replace=False)] = slots
+        used = place[day] >= 0
+        times = place[day[used]] * DAY_SECONDS + seconds[used] % DAY_SECONDS
+        columns = {name: column.to_numpy() for name, column in log[used].items()}
+        return stamped(times, columns).sort_values("ts", kind="stable", ignore_index=True)
+
+    return draw
+
+
+def real_streams(folder) -> tuple[Stream, ...]:
+    flights = pd.read_csv(folder / "streams" / "nycflights13_flights.csv.gz")
+    left = pd.to_datetime(flights[["year", "month", "day", "hour", "minute"]]) - pd.Timestamp("2012-12-31")
+    flights = flights[["dep_delay", "arr_delay", "air_time", "distance", "carrier", "origin", "dest"]]
+    # Three columns are constant until day 363.
+    power = pd.read_csv(folder / "streams" / "elec2.csv.gz").iloc[363 * 48 :]
+    power = power[["nswprice", "nswdemand", "vicprice", "vicdemand", "transfer"]]
+    return (
+        Stream(
+            "flights",
+            "New York's departures of 2013, days shuffled",
+            _redealt(flights, left.dt.total_seconds().to_numpy().astype(int)),
+            (
+                Fault("air time in hours", "air_time", lambda f, r: f.air_time / 60),
+                Fault("air time x 1.15", "air_time", lambda f, r: (f.air_time * 1.15).round()),
+            ),
+        ),
+        Stream(
+            "electricity",
+            "a power market, 2 rows an hour, days shuffled",
+            _redealt(power, np.arange(len(power)) * 1800),
+            (Fault("transfer halved", "transfer", lambda f, r: f.transfer / 2),),
+        ),
+    )

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from streamdrift.calibration.choice import choose_probes
 from streamdrift.calibration.deviations import Deviations, damped, deviations, running_sums
+from streamdrift.calibration.plateau import Plateau
 from streamdrift.calibration.probes import Kind, Probes
 from streamdrift.calibration.seasons import Seasons, fit_seasons
-from streamdrift.calibration.tails import Tails, fit_tails
+from streamdrift.calibration.tails import Tails, fit_tails, squares_skew
 from streamdrift.ports import Progress, State, no_progress
 from streamdrift.results import SignalName
 from streamdrift.spans import Span
@@ -138,7 +139,13 @@ def calibrate(
     span, family, log_weights = int(index[-1]), families(probes), np.log(weights(probes))
     fitted, episodes = [], []
     single = np.arange(0, len(panes), max(1, len(panes) // 1500))
-    clustering = _clustering(probes, _scores(probes, running, single, single + 1, 0.0)[0], running[-1, 1] / len(panes))
+    plain = _scores(probes, running, single, single + 1, 0.0)[0]
+    clustering = _clustering(probes, plain, running[-1, 1] / len(panes))
+    skew = squares_skew(plain) * np.isin(probes.kind, (Kind.SPREAD, Kind.PAIR, Kind.POOL))
+    plateau = Plateau(probes, _mean_squares(plain), span)
+    # Encoders were calibrated without their training records. With all records, the same wander scores higher.
+    thinned = np.array([name.encoder not in (None, "pairs") for name in probes.names])[probes.signal]
+    thinning = np.where(thinned, np.clip(running[-1, 1] / (running[-1, 1].max() + 1e-9), 0.5, 1), 1)
     for done, window in enumerate(windows):
         progress("Calibrating", done, len(windows))
         # A window too long for the reference takes the law of the longest that fits, which wanders at least as much.
@@ -147,7 +154,11 @@ def calibrate(
         ends = np.flatnonzero(index >= window)[::stride] + 1
         starts = np.searchsorted(index, index[ends - 1] - window, "right")
         plain, scores, wander, usual_rows = _scores(probes, running, starts, ends, window / span)
-        tails, peaks = fit_tails(plain / clustering, scores, window, stride)
+        effects = _mean_squares(plain)
+        scores *= thinning ** (-np.clip(effects - 1, 0, 1) / 2)
+        lent, freedom = plateau.lend(window, effects)
+        lent = (lent + 1e-9) / (effects + 1e-9) * _mean_squares(scores)
+        tails, peaks = fit_tails(plain / clustering, scores, window, stride, lent, freedom, skew)
         fitted.append((wander, usual_rows, tails))
         surprise = peaks.surprise + log_weights
         # The first half of the peaks are downward.
@@ -218,13 +229,20 @@ def _scores(
     return plain, scores, (wander * (1 + share)).astype(np.float32), usual_rows
 
 
+def _mean_squares(scores: NDArray[np.float32]) -> NDArray[np.float64]:
+    squares: NDArray[np.float64] = (scores**2).mean(axis=0, dtype=np.float64)
+    return squares
+
+
 def _clustering(probes: Probes, plain: NDArray[np.float32], rows: NDArray[np.float64]) -> NDArray[np.float32]:
     """The root of the design effect within a pane, measured on a signal's common values and lent to its rare ones.
 
     A rare level may not have been hit by a burst of similar records in the reference, but it will be.
     """
     counted = np.isin(probes.kind, (Kind.CUT, Kind.LEVEL))
-    expected, spread = np.minimum(probes.mean, 1 - probes.mean) * rows, np.sqrt((plain**2).mean(axis=0))
+    expected = np.minimum(probes.mean, 1 - probes.mean) * rows
+    # The fourth moment agrees with the second for a normal score, and gives rare, large bursts their due.
+    spread = np.sqrt(np.maximum(_mean_squares(plain), np.sqrt(_mean_squares(plain**2) / 3)))
     clustering, of_column = np.ones(len(probes), np.float32), {}
     for name, (first, end) in zip(probes.names, pairwise(probes.bounds.tolist()), strict=True):
         own = first + np.flatnonzero(counted[first:end])

@@ -48,7 +48,7 @@ class BudgetRule:
     def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
         self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
         self._min_effect = min_effect
-        self._looks = looks_per_crossing(np.array(calibration.windows))[:, None]
+        self._looks = looks_per_crossing(np.array(calibration.windows), calibration.looks)[:, None]
         self._weights = weights(self._probes)
         self.level = min(_AIM / budget_looks, 0.25)
         rate = self._weights * np.exp(-calibration.surprise_for(self.level))

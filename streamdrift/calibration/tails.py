@@ -10,9 +10,14 @@ from scipy.special import log_ndtr, ndtri, stdtr, stdtrit
 _PEAKS = 12
 _STRETCHES = 128
 _FEWEST_FREEDOM = 3.0
+# Student's far tail stands for references whose variance came out absurdly low. No budget needs to allow for a rarer
+# reference than this, so beyond it the tail goes on as a normal one.
+_STUDENT_UNTIL = 1e-6
 # The mean excess of z² over a high level, for a normal score.
 _NORMAL_EXCESS = 1.8
 _NORMAL_PEAKS = 12.0
+# With this skew, Bernstein's bound follows the tail of a squared normal variable.
+_SQUARE_SKEW = 2.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Tails:
 
     1. Records are independent, and the undamped score is normal.
     2. The damped score is `scale` times Student's t, whose `freedom` counts the reference's independent windows.
+       Its tail is stretched by `skew`, as in Bernstein's inequality.
     3. Its square has the tail of the reference's own peaks: `rate` of them pass `level`, by excesses whose law is
        Lomax with `shape` and `reach`. That is an exponential whose mean is as uncertain as the peaks leave it.
 
@@ -29,6 +35,7 @@ class Tails:
 
     scale: NDArray[Any]
     freedom: NDArray[Any]
+    skew: NDArray[Any]
     rate: NDArray[Any]
     level: NDArray[Any]
     shape: NDArray[Any]
@@ -38,12 +45,19 @@ class Tails:
         """The undamped score, and the damped ones by side, that are crossed at `rate`."""
         chance = np.clip(rate * looks, 1e-100, 0.1)
         squares = self.level + self.reach * ((self.rate / rate) ** (1 / self.shape) - 1)
-        student = -self.scale * stdtrit(self.freedom.astype(np.float64), chance)
+        t = -stdtrit(self.freedom.astype(np.float64), np.maximum(chance, _STUDENT_UNTIL))
+        t *= np.maximum(ndtri(chance) / ndtri(_STUDENT_UNTIL), 1)
+        stretch = self.skew * t / 6
+        student = self.scale * t * (stretch + np.sqrt(stretch**2 + 1))
         return -ndtri(chance), np.maximum(student, np.sqrt(np.maximum(squares, 1e-12)))
 
     def surprise(self, plain: NDArray[Any], damped: NDArray[Any], looks: NDArray[Any] | float) -> NDArray[np.float64]:
         """Minus the log of the rate of crossing these scores, for tails that were narrowed to one side."""
-        student = np.log(stdtr(self.freedom.astype(np.float64), -damped / (self.scale + 1e-9)) + 1e-300)
+        freedom, t = self.freedom.astype(np.float64), damped / (self.scale + 1e-9)
+        t = t / np.sqrt(1 + self.skew * t / 3)
+        student = np.log(stdtr(freedom, -t) + 1e-300)
+        if (far := student < np.log(_STUDENT_UNTIL)).any():
+            student[far] = log_ndtr(-t[far] * ndtri(_STUDENT_UNTIL) / stdtrit(freedom[far], _STUDENT_UNTIL))
         excess = np.maximum(damped**2 - self.level, 0) / self.reach
         peaks = np.log(self.rate.astype(np.float64) + 1e-300) - self.shape * np.log1p(excess)
         surprise: NDArray[np.float64] = -np.maximum(np.maximum(log_ndtr(-plain), student) - np.log(looks), peaks)
@@ -57,13 +71,32 @@ class Peaks(NamedTuple):
     surprise: NDArray[np.float64]
 
 
-def looks_per_crossing(window: NDArray[Any] | int) -> Any:
-    """Overlapping windows cross together. The power is below 1 because a long window's false incident lasts longer."""
-    return np.asarray(window, np.float64) ** 0.75
+def looks_per_crossing(window: NDArray[Any] | int, reference_looks: int) -> Any:
+    """Overlapping windows cross together, for up to a window's length. Less is allowed for than that, which gives long
+    windows less of the budget: their false incidents last longer, and the reference holds few of them.
+    """
+    length = np.asarray(window, np.float64)
+    return length**0.75 / np.clip(48 * length / reference_looks, 1, 8)
 
 
-def fit_tails(plain: NDArray[np.float32], damped: NDArray[np.float32], window: int, stride: int) -> tuple[Tails, Peaks]:
-    """From the reference's scores (windows, probes), taken every `stride` looks in windows of `window` panes."""
+def fit_tails(
+    plain: NDArray[np.float32],
+    damped: NDArray[np.float32],
+    window: int,
+    stride: int,
+    lent_variance: NDArray[np.float64],
+    lent_freedom: NDArray[np.float64],
+    skew: NDArray[np.float64],
+) -> tuple[Tails, Peaks]:
+    """From the reference's scores (windows, probes), taken every `stride` looks in windows of `window` panes.
+
+    `skew` is that of the mean over the whole reference, from `squares_skew`.
+    """
+
+    def student(own: NDArray[np.float64], worth: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any]]:
+        total = np.maximum(worth, 1) + lent_freedom
+        return np.sqrt(own + (lent_variance - own) * lent_freedom / total), np.maximum(total, _FEWEST_FREEDOM)
+
     count, width = damped.shape
     squares = np.zeros((count + 1, width))
     np.cumsum(damped**2, axis=0, out=squares[1:])
@@ -72,6 +105,8 @@ def fit_tails(plain: NDArray[np.float32], damped: NDArray[np.float32], window: i
     length = max(-(-window // (2 * stride)), -(-count // _STRETCHES))
     used = min(_PEAKS, count // length // 10)
     used = used if used >= 3 else 0
+    skew = np.minimum(skew * np.sqrt(np.maximum(freedom, 1)), _SQUARE_SKEW)
+    looks = looks_per_crossing(window, count * stride + window)
     sides, places, surprises = [], [], []
     for sign in (-1, 1):
         height, place = _peaks(sign * damped, length, max(used + 2, 2))
@@ -83,12 +118,23 @@ def fit_tails(plain: NDArray[np.float32], damped: NDArray[np.float32], window: i
             columns = np.arange(width)
             others = (squares[-1] - squares[end, columns] + squares[start, columns]).clip(0) / rest
             lomax = _lomax(np.delete(height, rank, axis=0)[: used + 1] ** 2, others, count * stride)
-            without = Tails(np.sqrt(others), np.maximum(freedom * rest / count, _FEWEST_FREEDOM), *lomax)
-            surprise = without.surprise(sign * plain[place[rank], columns], height[rank], looks_per_crossing(window))
+            without = Tails(*student(others, freedom * rest / count), skew, *lomax)
+            surprise = without.surprise(sign * plain[place[rank], columns], height[rank], looks)
             surprises.append(np.where((height[rank] > 0) & (2 * rest > count), surprise, -np.inf))
             places.append(place[rank])
-    tails = Tails(np.sqrt(variance), np.maximum(freedom, _FEWEST_FREEDOM), *map(np.stack, zip(*sides, strict=True)))
+    tails = Tails(*student(variance, freedom), skew, *map(np.stack, zip(*sides, strict=True)))
     return tails, Peaks(np.stack(places), np.stack(surprises))
+
+
+def squares_skew(plain: NDArray[np.float32]) -> NDArray[np.float64]:
+    """For probes that add up squares or products, from their scores in single panes.
+
+    When a column's level wanders, they wander as its square does, which has a long tail that few references show. The
+    skew of that part falls with the root of the number of independent stretches that a window averages.
+    """
+    wandering = np.clip(1 - 1 / ((plain**2).mean(axis=0) + 1e-9), 0, 1)
+    skew: NDArray[np.float64] = _SQUARE_SKEW * np.sqrt(wandering / _independent_windows(plain, 1))
+    return skew
 
 
 def _independent_windows(scores: NDArray[np.float32], overlap: float) -> NDArray[np.float64]:

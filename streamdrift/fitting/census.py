@@ -40,13 +40,15 @@ class _Reservoir:
 class Census:
     """Up to a third of the records are set apart to train encoders, whose output is calibrated on the others.
 
-    They are picked in runs of `run` neighbours, because a flexible encoder finds the neighbours of a record it was
-    trained on more familiar than any later record.
+    A linear encoder needs fewer. For a `flexible` one they are picked in runs, because it finds the neighbours of a
+    record it was trained on more familiar than any later record.
     """
 
-    def __init__(self, schema: Schema, expected_rows: int, run: int, seed: int) -> None:
-        self._run, self._seed, self._expected = run, seed, max(expected_rows, 1)
-        self._share = np.uint64(min(1 / 3, _TRAINING_ROWS / self._expected) * 2**64)
+    def __init__(self, schema: Schema, expected_rows: int, seed: int, *, flexible: bool) -> None:
+        self._seed, self._expected = seed, max(expected_rows, 1)
+        self._run = int(np.clip(expected_rows // 500, 1, 200)) if flexible else 1
+        wanted = _TRAINING_ROWS if flexible else max(expected_rows / 10, 300, 20 * len(schema.fields))
+        self._share = np.uint64(min(1 / 3, min(wanted, _TRAINING_ROWS) / self._expected) * 2**64)
         self._training = _Reservoir(_TRAINING_ROWS, schema.empty(), seed)
         self._others = _Reservoir(_OTHER_ROWS, schema.empty(), seed)
         self.rows = 0

@@ -107,7 +107,7 @@ def _fit(
 ) -> tuple[Reference, list[Finding]]:
     schema, notes = log.schema, []
     flexible = any(field.shape or field.type == "text" for field in schema.fields) or "tae" in settings.encoder
-    census = Census(schema, log.rows, int(np.clip(log.rows // 500, 1, 200)) if flexible else 1, settings.seed)
+    census = Census(schema, log.rows, settings.seed, flexible=flexible)
     for frame, _ in log.frames("Sampling", without):
         census.add(frame)
     if census.rows < FEWEST_ROWS:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Strengths, where 1 opens an incident and noise is about 0.2. A slight change is over when no window reaches _FADED,
-# and is back at _STIRRING. A window whose mean was _CLEAR has seen a recovery when it stays _DROP below that mean.
-_FADED, _STIRRING, _CLEAR, _DROP = 0.45, 0.7, 0.75, 0.5
+# and is back at STIRRING. A window whose mean was _CLEAR has seen a recovery when it stays _DROP below that mean.
+_FADED, STIRRING, _CLEAR, _DROP = 0.45, 0.7, 0.7, 0.4
 _LEAST_PATIENCE, _MOST_PATIENCE = 4, 8
 
 
@@ -28,7 +28,7 @@ class _View:
 
 @dataclass
 class Alarm:
-    """`probes` are those that have crossed, with the `signs` of their deviations. Only they can hold the alarm.
+    """`probes` are those of the signal that have crossed, with the `signs` of their deviations. Only they can hold the alarm.
 
     `grace` is a number of looks that recovery must last, set when a recovery has proved short-lived.
     """
@@ -51,16 +51,16 @@ class Alarm:
             self.signs.append(sign)
 
     def recovered_at(
-        self, strengths: NDArray[np.float64], windows: Sequence[int], pane: int, rows: int, usual_rows: float
+        self, own: NDArray[np.float64], windows: Sequence[int], pane: int, rows: int, usual_rows: float
     ) -> int | None:
-        """Take one look's strengths (windows, `probes`). If the change is over, return the first pane free of it.
+        """Take the signal's strengths (windows, probes) at one look. If the change is over, return a pane free of it.
 
         Long windows remember a change for days, so they are overruled by any window that saw it clearly and no longer
         does. Patience grows with the alarm's age and is counted in rows too, so that a quiet night closes nothing.
         """
         self.looks += 1
         patience = max(_LEAST_PATIENCE, min(self.looks // 4, _MOST_PATIENCE), self.grace)
-        strengths = strengths * self.signs
+        strengths, strongest = own[:, self.probes] * self.signs, float(np.abs(own).max())
         highest, averages = strengths.max(axis=1).tolist(), (strengths.sum(axis=1) / len(self.probes)).tolist()
         recovered = None
         for view, strength, window in zip(self.views, averages, windows, strict=True):
@@ -69,18 +69,20 @@ class Alarm:
             view.quiet_strength += strength * rows
             view.quiet_rows += rows
             view.quiet_looks += 1
-            mean, wait = view.strength / view.rows if view.rows else 0.0, max(patience, window // 3)
-            if mean < _CLEAR or strength >= min(_STIRRING, mean / 2, mean - _DROP):
+            # A window that crossed by luck has not seen the change clearly, so its mean starts from some silence.
+            mean = view.strength / (view.rows + usual_rows * max(1, window / 4))
+            wait = max(patience, window // 3)
+            if mean < _CLEAR or strength >= min(STIRRING, 0.55 * mean, mean - _DROP):
                 view.strength += view.quiet_strength
                 view.rows += view.quiet_rows
                 view.quiet_strength, view.quiet_rows, view.quiet_looks = 0.0, 0.0, 0
             elif view.quiet_looks >= wait and view.quiet_rows >= 0.75 * wait * usual_rows and recovered is None:
                 # A change that has only become weaker still shows in the longest window that the quiet stretch fills.
                 filled = bisect(windows, pane + window - view.quiet_since) - 1
-                if highest[filled] < _STIRRING and averages[filled] < _FADED:
+                if highest[filled] < STIRRING and averages[filled] < _FADED:
                     recovered = min(view.quiet_since, pane + 1 - windows[0])
-        self.faded_looks = 0 if max(highest) >= _STIRRING else self.faded_looks + 1
-        if recovered is None and max(highest) < _FADED and self.faded_looks >= patience:
+        self.faded_looks = 0 if max(strongest, *highest) >= STIRRING else self.faded_looks + 1
+        if recovered is None and max(highest) < _FADED and self.faded_looks >= max(patience, _MOST_PATIENCE):
             return pane - windows[-1]
         return recovered
 

@@ -11,7 +11,7 @@ from streamdrift.calibration.deviations import running_sums
 from streamdrift.calibration.probes import Kind
 from streamdrift.calibration.replay import Calibration
 from streamdrift.calibration.rules import Rule
-from streamdrift.incidents.alarm import Alarm
+from streamdrift.incidents.alarm import STIRRING, Alarm
 from streamdrift.ports import State
 from streamdrift.results import Signal
 from streamdrift.spans import DAY, Span
@@ -20,6 +20,7 @@ from streamdrift.windows.recent import Closed
 
 _NEVER = -(2**62)
 _CHUNK_VALUES = 60_000
+_SOON = 32
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,7 @@ class Judge:
         self._clear_from = np.full(len(self._starts), _NEVER)
         # For each signal that has recovered: the pane at which it did, and how patient it had been.
         self._recovered: dict[int, tuple[int, int]] = {}
-        # A change that comes back within this many panes, such as one that shows only by day, is the same change.
-        self._relapse = max(32, DAY // hop.size if hop.timed else 0)
+        self._relapse = max(_SOON, DAY // hop.size if hop.timed else 0)
         self._last: tuple[int, NDArray[np.float64], NDArray[np.float64]] | None = None
 
     def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
@@ -93,42 +93,70 @@ class Judge:
 
     def _raise(self, place: int, strength: NDArray[np.float64], crossed: NDArray[np.intp]) -> dict[int, int]:
         pane, joined = int(self.closed.panes.index[place]), {}
-        counting = self._counting(pane)
         for signal in crossed.tolist():
-            first = int(self._probes.bounds[signal])
-            own = strength[:, first : self._probes.bounds[signal + 1]] * counting[:, signal, None]
+            first, own = int(self._starts[signal]), self._own(strength, signal, pane)
             if signal not in self.alarms:
-                ended, grace = self._recovered.pop(signal, (_NEVER, 0))
-                grace = min(grace + pane - ended + 8, 2 * self._relapse) if pane - ended <= self._relapse else 0
-                self.alarms[signal] = Alarm.raised(len(self._windows), grace)
+                self.alarms[signal] = Alarm.raised(len(self._windows), self._grace(signal, pane))
                 window, probe = np.unravel_index(np.abs(own).argmax(), own.shape)
                 joined[signal] = self._onset(place, signal, int(window), first + int(probe))
             elif self.alarms[signal].looks > 16 and self.alarms[signal].looks % 4:
                 continue
             windows, probes = np.nonzero(np.abs(own) >= 1)
-            self.alarms[signal].blame(first + probes, np.sign(own[windows, probes]))
+            self.alarms[signal].blame(probes, np.sign(own[windows, probes]))
         return joined
+
+    def _grace(self, signal: int, pane: int) -> int:
+        """A signal that comes back soon must next stay away for longer than it did. So must one that keeps coming back
+        within a day, as a fault does that shows only at some hours.
+        """
+        ended, grace = self._recovered.pop(signal, (_NEVER, 0))
+        if pane - ended > self._relapse:
+            return 0
+        return min(max(grace, pane - ended) + _SOON // 4, 2 * self._relapse) if grace or pane - ended <= _SOON else 1
 
     def _lower(self, place: int, strength: NDArray[np.float64]) -> bool:
         pane, rows = int(self.closed.panes.index[place]), int(self.closed.panes.rows[place])
-        counting, before = self._counting(pane), len(self.alarms)
+        before, usual = len(self.alarms), self._calibration.rows_per_look
         for signal, alarm in list(self.alarms.items()):
-            held = strength[:, alarm.probes] * counting[:, signal, None]
-            crossing = strength[:, self._probes.bounds[signal] : self._probes.bounds[signal + 1]]
-            usual = self._calibration.rows_per_look
-            clear_from = alarm.recovered_at(held, self._calibration.windows, pane, rows, usual)
-            if clear_from is None:
+            if signal not in self.alarms:
                 continue
+            own = self._own(strength, signal, pane)
+            clear_from = alarm.recovered_at(own, self._calibration.windows, pane, rows, usual)
             # Another probe of the signal may have crossed in a window that holds nothing of the change that is over.
-            later = pane + 1 - self._windows >= max(clear_from, self._clear_from[signal])
-            if np.abs(crossing[later]).max(initial=0) < 1:
-                del self.alarms[signal]
-                self._recovered[signal] = pane, alarm.grace
-                column = self._probes.names[signal].column
-                kin = [other for other, name in enumerate(self._probes.names) if name.column in (column, None)]
-                kin = [other for other in kin if other not in self.alarms]
-                self._clear_from[kin] = np.maximum(self._clear_from[kin], clear_from)
+            if clear_from is None or np.abs(own[pane + 1 - self._windows >= clear_from]).max(initial=0) >= 1:
+                continue
+            self._release(signal, pane, clear_from)
+            for other in self._kin(signal):
+                echo = self.alarms.get(other)
+                if echo is None:
+                    self._clear_from[other] = max(self._clear_from[other], clear_from)
+                elif clear_from > pane - self._windows[-1] and echo.looks <= alarm.looks + _SOON:
+                    fresh = self._own(strength, other, pane)[pane + 1 - self._windows >= clear_from]
+                    if np.abs(fresh).max(initial=0) < STIRRING:
+                        self._release(other, pane, clear_from)
         return len(self.alarms) < before
+
+    def _own(self, strength: NDArray[np.float64], signal: int, pane: int) -> NDArray[np.float64]:
+        """The strengths of a signal's probes, with zeros in the windows that do not count."""
+        own = strength[:, self._probes.bounds[signal] : self._probes.bounds[signal + 1]]
+        if self._clear_from[signal] <= pane + 1 - self._calibration.windows[-1]:
+            return own
+        counted: NDArray[np.float64] = own * (pane + 1 - self._windows >= self._clear_from[signal])[:, None]
+        return counted
+
+    def _release(self, signal: int, pane: int, clear_from: int) -> None:
+        self._recovered[signal] = pane, self.alarms.pop(signal).grace
+        self._clear_from[signal] = max(self._clear_from[signal], clear_from)
+
+    def _kin(self, signal: int) -> list[int]:
+        """The signals that the same fault would have moved: those of its column, and the joint ones if no other column
+        is in alarm. Their long windows would otherwise hold the incident open, or open the next.
+        """
+        names = self._probes.names
+        columns = {names[signal].column}
+        if {names[other].column for other in self.alarms} <= {*columns, None}:
+            columns.add(None)
+        return [other for other, name in enumerate(names) if name.column in columns and other != signal]
 
     def _onset(self, place: int, signal: int, window: int, probe: int) -> int:
         """The most likely place of a step: that from which on the probe's residuals are most significant."""
@@ -181,6 +209,7 @@ class Judge:
         """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
         self._terms, self._last = self._rule.terms(self.closed.panes), None
         alarms = {signal: Alarm.from_state(alarm) for signal, alarm in state["alarms"]}
-        self.alarms = {signal: alarm for signal, alarm in alarms.items() if self._heard[alarm.probes].any()}
+        heard = {signal: self._heard[self._starts[signal] :][alarm.probes].any() for signal, alarm in alarms.items()}
+        self.alarms = {signal: alarm for signal, alarm in alarms.items() if heard[signal]}
         self._clear_from = state["clear_from"].copy()
         self._recovered = {signal: (pane, grace) for signal, pane, grace in state["recovered"]}

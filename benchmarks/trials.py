@@ -1,0 +1,46 @@
+"""Running one log against a reference many times: it is summarised once, and only decided again."""
+
+from concurrent.futures import Executor, Future
+from dataclasses import replace
+
+import pandas as pd
+
+import streamdrift
+from streamdrift.values import to_table
+from streamdrift.windows.summariser import Summary
+
+DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
+
+
+class NoExplanations(Executor):
+    def submit(self, *_, **__):
+        future = Future()
+        future.set_result(None)
+        return future
+
+
+def summarised(reference, log):
+    summariser, hop = replace(streamdrift.Monitor(reference).summariser, per_pane=0), reference.hop.size
+    whole, parts = reference.schema.apply(streamdrift.Batch.of(to_table(log))).frame, []
+    for part in summariser.parts(whole, hop, timed=True):
+        frame, encoded, _ = summariser.encode(part)
+        parts.append(summariser.summarise(frame, encoded, frame.times // hop))
+    return Summary.merge(parts, 0)
+
+
+def incidents(reference, summary, **decision):
+    monitor = streamdrift.Monitor(reference, executor=NoExplanations(), **decision)
+    return [event for event in monitor.absorb(summary) + monitor.finish() if event.event.startswith("incident_")]
+
+
+def share_inside(events, rows):
+    signs = {"incident_opened": -1, "incident_closed": 1}
+    still_open = bool(events) and events[-1].event != "incident_closed"
+    return float(sum(signs.get(event.event, 0) * event.row for event in events) + still_open * rows) / float(rows)
+
+
+def inject(log, column, values, start, end, rng):
+    """The log with new values in `column` from `start` to `end`, or to its own end."""
+    faulty = (log.ts >= start) if end is None else (log.ts >= start) & (log.ts < end)
+    changed = log[faulty].assign(**{column: values(log[faulty], rng)})
+    return pd.concat([log[log.ts < start], changed, log[~faulty & (log.ts >= start)]])
