@@ -108,6 +108,14 @@ def _reference_findings(location: str, settings: Settings) -> Iterator[Finding]:
             yield from _attempt((name,), lambda chosen: Monitor(reference, **chosen), {name: value})
 
 
+def login_findings(settings: Settings) -> Iterator[Finding]:
+    """A login that is incomplete as it stands. Flags may still complete it."""
+    if settings.read.kafka:
+        from streamdrift_connectors.kafka.topic import check_client
+
+        yield from _attempt(("kafka",), lambda: check_client(settings.read).check_login())
+
+
 def process_findings(monitors: Mapping[str, Settings]) -> Iterator[tuple[str, Finding]]:
     """What two monitors cannot share, with the name of the second."""
     taken: dict[str, str] = {}

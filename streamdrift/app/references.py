@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from streamdrift_connectors import batches, is_pipe
 
 from streamdrift.app import sources
-from streamdrift.errors import SettingsError
+from streamdrift.app.labels import join_columns, with_labels
 from streamdrift.options import FITTING, WINDOWING, Settings, names
 from streamdrift.options.table import OPTIONS
 from streamdrift.ports import Batch, Progress, no_progress
@@ -23,8 +23,6 @@ SUFFIX = ".sdref"
 
 
 def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_progress) -> Reference:
-    from streamdrift.fitting import fit_reference
-
     chosen = sources.with_record_time(settings.fit, locations)
     read = sources.pinned(settings.read, chosen)
 
@@ -33,9 +31,17 @@ def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_pr
 
     # A topic grows between two passes, and a pipe is empty after one.
     if not any(is_pipe(each) or sources.is_kafka(each) for each in locations):
-        return fit_reference(one_pass, chosen, settings.decision, settings.runtime, progress)
+        return fit_passes(one_pass, chosen, settings, progress)
     with contextlib.closing(Spool(one_pass())) as spool:
-        return fit_reference(lambda: spool, chosen, settings.decision, settings.runtime, progress)
+        return fit_passes(lambda: spool, chosen, settings, progress)
+
+
+def fit_passes(
+    read: Callable[[], Iterable[Batch]], chosen: FitSettings, settings: Settings, progress: Progress = no_progress
+) -> Reference:
+    from streamdrift.fitting import fit_reference
+
+    return fit_reference(with_labels(read, settings), chosen, settings.decision, settings.runtime, progress)
 
 
 def is_fitted(location: str) -> bool:
@@ -61,7 +67,7 @@ def unheeded(reference: Reference, settings: Settings) -> str | None:
         for name in names(FITTING, WINDOWING)
         if name in settings.given and name != "seed" and getattr(settings.fit, name) not in _as_fitted(reference, name)
     ]
-    if not differing:
+    if not differing or (settings.run.reference and not is_fitted(settings.run.reference)):
         return None
     return (
         f"The reference was fitted with another value of {', '.join(differing)}, which only a new fit "
@@ -70,11 +76,8 @@ def unheeded(reference: Reference, settings: Settings) -> str | None:
 
 
 def check_label_join(fit: FitSettings, settings: Settings) -> None:
-    if settings.run.labels and (fit.id is None or fit.label is None):
-        raise SettingsError(
-            "--labels needs a reference that knows which column identifies a record and which holds its label. "
-            "Fit it with --id and --label, and with --probabilities or --prediction."
-        )
+    if settings.run.labels:
+        join_columns(fit)
 
 
 def _as_fitted(reference: Reference, name: str) -> list[object]:

@@ -5,9 +5,9 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from streamdrift_connectors import batches, open_dead_letters, open_sink
+from streamdrift_connectors import open_dead_letters, open_sink
 
-from streamdrift.app import references, sources
+from streamdrift.app import sources
 from streamdrift.app.files import write_whole
 from streamdrift.app.labels import LabelLog
 from streamdrift.monitor import Monitor
@@ -27,11 +27,8 @@ logger = logging.getLogger(__name__)
 def replay_log(settings: Settings, reference: Reference, show: Callable[[Event], None], progress: Progress) -> Snapshot:
     """Run the log of `settings.run.data` through a monitor, and write its events, dead letters and report."""
     run = settings.run
-    references.check_label_join(reference.settings, settings)
     source = _log(settings, reference)
-    labels = None
-    if run.labels:
-        labels = LabelLog(batches(sources.labels(run.labels, settings.read)), reference, settings.read.limits)
+    labels = LabelLog(run.labels, settings, reference.settings) if run.labels else None
     history: History | None = None
     if run.report:
         from streamdrift import report

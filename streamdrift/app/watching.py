@@ -16,7 +16,7 @@ from streamdrift.options import DECIDING, Settings, names
 from streamdrift.results import Event
 from streamdrift.runner.supervisor import Post, Supervisor, log_failure
 from streamdrift.runner.watcher import Watcher
-from streamdrift.store import Store
+from streamdrift.store import Store, monitors_in
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +59,7 @@ class Watch:
             server.start()
             host = self._process.listen.rpartition(":")[0] or "0.0.0.0"
             logger.info(f"Serving metrics and the status page at http://{host}:{server.port}/")
-            for name, settings in self._monitors.items():
-                self._supervisor.start(name, self._watcher(settings, stores[name]))
+            self._start(self._monitors, stores)
             failures = self._wait()
         for failure in failures:
             if len(self._supervisor.posts) == 1:
@@ -69,7 +68,7 @@ class Watch:
 
     def _wait(self) -> list[Exception]:
         """The failures that the exit status should show."""
-        supervisor = self._supervisor
+        ended: set[Post] = set()
         while True:
             message = self._inbox.get()
             if message == signal.SIGHUP:
@@ -77,12 +76,13 @@ class Watch:
             elif not isinstance(message, Post):
                 return self._stop()
             else:
-                if message.failure and len(supervisor.posts) > 1:
+                posts = self._supervisor.posts.values()
+                if message.failure and len(posts) > 1:
                     log_failure(message)
-                # A monitor's end is only seen here, so none is missed while another's message is still on its way.
-                if self._inbox.empty() and all(post.ended for post in supervisor.posts.values()):
+                ended = {message, *ended.intersection(posts)}
+                if ended.issuperset(posts):
                     self._files.close()
-                    return [post.failure for post in supervisor.posts.values() if post.failure]
+                    return [post.failure for post in posts if post.failure]
 
     def _stop(self) -> list[Exception]:
         running = [post for post in self._supervisor.posts.values() if not post.ended]
@@ -95,6 +95,11 @@ class Watch:
         if not late:
             self._files.close()
         return [post.failure for post in failed if post.failure]
+
+    def _start(self, monitors: Mapping[str, Settings], stores: Mapping[str, Store | None]) -> None:
+        state = self._process.state
+        builds = {name: self._watcher(settings, stores.get(name)) for name, settings in monitors.items()}
+        self._supervisor.start(builds, resuming=monitors_in(state) if state else ())
 
     def _store(self, name: str) -> Store | None:
         return Store(self._process.state, name) if self._process.state else None
@@ -121,12 +126,11 @@ class Watch:
                 logger.error("Nothing was reloaded, and the monitors run as before.")
                 return
             before, self._monitors = self._monitors, dict(wanted)
-            for name, settings in wanted.items():
-                post = self._supervisor.posts.get(name)
-                if post is None or post.failure:
-                    self._supervisor.start(name, self._watcher(settings))
-                elif not post.ended:
-                    self._replan(post, before[name], settings)
+            working = {name: post for name, post in self._supervisor.posts.items() if not post.failure}
+            self._start({name: settings for name, settings in wanted.items() if name not in working}, {})
+            for name, post in working.items():
+                if name in wanted and not post.ended:
+                    self._replan(post, before[name], wanted[name])
             for name in set(self._supervisor.posts) - set(wanted):
                 self._supervisor.retire(name)
                 logger.info(f"{name}: stopped, since the configuration no longer has it.")

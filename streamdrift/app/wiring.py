@@ -1,6 +1,7 @@
 """One live monitor's settings as a watcher, with its source, state and outputs."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import threading
@@ -11,6 +12,7 @@ from typing import Any
 from streamdrift_connectors import open_dead_letters, open_sink
 
 from streamdrift.app import references, sources
+from streamdrift.errors import StreamdriftError
 from streamdrift.options import Settings
 from streamdrift.ports import Batch, DeadLetters, Rejection, Sink, Source
 from streamdrift.reference import Reference
@@ -20,6 +22,7 @@ from streamdrift.runner.engine import Engine, Lesson, Plan
 from streamdrift.runner.learning import Learner
 from streamdrift.runner.pacing import Idleness
 from streamdrift.runner.watcher import Watcher
+from streamdrift.schema import Survey
 from streamdrift.settings import ReadSettings
 from streamdrift.spans import SECOND
 from streamdrift.store import Store
@@ -153,9 +156,7 @@ def _lesson(settings: Settings) -> Lesson:
     chosen = sources.with_record_time(settings.fit, [run.source])
 
     def fit(batches: Sequence[Batch]) -> Reference:
-        from streamdrift.fitting import fit_reference
-
-        reference = fit_reference(lambda: batches, chosen, settings.decision, settings.runtime)
+        reference = references.fit_passes(lambda: batches, chosen, settings)
         for note in reference.notes:
             logger.warning(f"{run.name}: {note}")
         if location := reference_location(settings):
@@ -163,7 +164,19 @@ def _lesson(settings: Settings) -> Lesson:
         logger.info(f"{run.name}: learned reference {reference.id}" + (f", kept in {location}." if location else "."))
         return reference
 
-    return Lesson(Learner(run.learn, chosen), fit)
+    def rehearse(batches: Sequence[Batch]) -> None:
+        # Labels that come from elsewhere are joined only for the real fit.
+        survey = Survey(dataclasses.replace(chosen, label=None) if run.labels else chosen, settings.read.limits)
+        try:
+            for batch in batches:
+                survey.add(batch)
+            survey.schema()
+        except StreamdriftError as error:
+            logger.warning(
+                f"{run.name}: unless later records differ, the fit at the end of learning will fail. {error}"
+            )
+
+    return Lesson(Learner(run.learn, chosen), fit, rehearse)
 
 
 def _rejections(name: str, dead_letters: DeadLetters | None) -> Callable[[Rejection], None]:

@@ -28,7 +28,7 @@ def run(request: Request) -> int:
         raise SettingsError("fit needs data to learn from: streamdrift fit DATA... -o FILE.sdref")
     if output is None or output == "-":
         raise SettingsError("fit needs a file to write the reference to. Add -o FILE.sdref.")
-    check_outputs({"--output": output}, [*data, request.config_path])
+    check_outputs({"--output": output}, [*data, settings.run.labels, request.config_path])
     from streamdrift.app import references
 
     with show_progress() as progress:
@@ -56,7 +56,7 @@ COMMAND = Command(
     {
         "Output": ("output", "name"),
         "Reading": names(READING),
-        "Fitting": names(FITTING, WINDOWING, ENCODING),
+        "Fitting": (*names(FITTING, WINDOWING, ENCODING), "labels"),
         "Deciding": names(DECIDING),
     },
 )

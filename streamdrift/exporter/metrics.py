@@ -117,7 +117,8 @@ class Collector(BaseCollector):
 
     def _samples(self) -> dict[str, _Samples]:
         samples: dict[str, _Samples] = {family.name: [] for family in FAMILIES}
-        for status in self._statuses():
+        # Zeros from a monitor that has not read its state yet would resolve its alert and reset its counters.
+        for status in (each for each in self._statuses() if not each.restoring):
             name = status.snapshot.monitor
             for metric, value in self._single_values(status).items():
                 samples[metric].append(((name,), value))

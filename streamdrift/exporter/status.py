@@ -34,7 +34,10 @@ class Pace:
 
 @dataclass(frozen=True)
 class Status:
-    """A monitor and its source at one moment. `gaps` counts the times that records were lost before being read."""
+    """A monitor and its source at one moment. `gaps` counts the times that records were lost before being read.
+
+    While it is `restoring` its state, the snapshot is empty and says nothing about the stream.
+    """
 
     snapshot: Snapshot
     health: Health = field(default_factory=Health)
@@ -43,6 +46,7 @@ class Status:
     ready: bool = True
     gaps: int = 0
     pace: Pace = Pace()
+    restoring: bool = False
 
     @property
     def lag(self) -> int | None:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -24,6 +23,8 @@ from streamdrift.spans import Span
 
 logger = logging.getLogger(__name__)
 
+_REHEARSAL_ROWS = 1000
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -37,10 +38,15 @@ class Plan:
 
 @dataclass(frozen=True)
 class Lesson:
-    """How to get by without a reference. `fit` also stores what it returns, and may take minutes."""
+    """How to get by without a reference.
+
+    `fit` also stores what it returns, and may take minutes. `rehearse` looks at the first records, so that a wrong
+    column name is heard of on the first day and not on the last.
+    """
 
     learner: Learner
     fit: Callable[[Sequence[Batch]], Reference]
+    rehearse: Callable[[Sequence[Batch]], None]
 
 
 class Engine:
@@ -111,7 +117,10 @@ class Engine:
         for rejection in batch.rejected:
             self._rejected(rejection)
         idle = self._idleness.idle(+self._usable, health, now)
-        self._lesson.learner.add(batch, set(health.lag) - idle, time.time_ns() // 1000)
+        learner, before = self._lesson.learner, self._lesson.learner.rows
+        learner.add(batch, set(health.lag) - idle)
+        if before < _REHEARSAL_ROWS <= learner.rows and not learner.complete:
+            self._lesson.rehearse(learner.batches)
         return [
             Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=vars(each))
             for each in batch.notices

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Collection, Sequence
+from statistics import median_low
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +16,14 @@ from streamdrift.schema import names
 from streamdrift.schema.dates import NO_TIME
 from streamdrift.schema.times import Clock
 from streamdrift.settings import MEBIBYTE, FitSettings
-from streamdrift.spans import DAY, Span
+from streamdrift.spans import Span
 from streamdrift.values import concat_tables
 
 _MOST_ROWS = 1_000_000
 _MOST_BYTES = 128 * MEBIBYTE
 _CHUNKS = 32
-# Learning is timed from the median of the first records' times, which a few wrong clocks do not move.
-_OPENING_ROWS = 11
+# Start and progress are medians of so many records' times, which a few wrong clocks do not move.
+_AGREEING_ROWS = 11
 _UNTIMED_ROWS_TO_GIVE_UP = 1000
 
 
@@ -47,7 +48,7 @@ class Learner:
         self._saved = 0
         self._rejected: Counter[str] = Counter()
         self._opening: list[int] = []
-        self._reached: dict[int, int] = {}
+        self._latest: dict[int, list[int]] = {}
         self._extensions = 0
 
     @property
@@ -63,11 +64,11 @@ class Learner:
     def complete(self) -> bool:
         return self.rest is not None
 
-    def add(self, batch: Batch, active: Collection[int], now: int) -> None:
-        """`active` are the partitions that must reach the end, and `now` is the wall clock in microseconds."""
+    def add(self, batch: Batch, active: Collection[int]) -> None:
+        """`active` are the partitions that must reach the end."""
         goal = self.length.size + self.length.size * self._extensions // 4
         if self.length.timed:
-            after = self._after_time(batch, goal, active, now)
+            after = self._after_time(batch, goal, active)
         else:
             after = np.arange(len(batch)) >= goal - self.rows if self.rows + len(batch) >= goal else None
         self._rejected.update(each.reason for each in batch.rejected)
@@ -98,7 +99,7 @@ class Learner:
             "counts": [self.rows, self.stride, self._extensions],
             "rejected": self._rejected,
             "opening": self._opening,
-            "reached": list(self._reached.items()),
+            "latest": list(self._latest.items()),
         }
 
     def unsaved(self) -> tuple[int, list[bytes]]:
@@ -110,26 +111,28 @@ class Learner:
         self.rest = state["rest"] and batch_from_bytes(state["rest"])
         self.rows, self.stride, self._extensions = state["counts"]
         self._rejected, self._opening = Counter(state["rejected"]), state["opening"]
-        self._reached = dict(state["reached"])
+        self._latest = dict(state["latest"])
         self._chunks, self._saved = list(map(batch_from_bytes, chunks)), len(chunks)
 
-    def _after_time(self, batch: Batch, goal: int, active: Collection[int], now: int) -> NDArray[np.bool_] | None:
+    def _after_time(self, batch: Batch, goal: int, active: Collection[int]) -> NDArray[np.bool_] | None:
         """Which records of the batch lie after the end, once every active partition has passed it."""
         times = self._times(batch)
-        credible = (times != NO_TIME) & (times < now + DAY)
-        self._opening += times[credible][: _OPENING_ROWS - len(self._opening)].tolist()
-        if len(self._opening) < _OPENING_ROWS:
+        timed = times != NO_TIME
+        for partition in np.unique(batch.partitions[timed]).tolist():
+            latest = times[timed & (batch.partitions == partition)][-_AGREEING_ROWS:].tolist()
+            self._latest[partition] = [*self._latest.get(partition, ()), *latest][-_AGREEING_ROWS:]
+        self._opening += times[timed][: _AGREEING_ROWS - len(self._opening)].tolist()
+        if len(self._opening) < _AGREEING_ROWS:
             if self.rows + len(batch) >= _UNTIMED_ROWS_TO_GIVE_UP:
                 raise InputError(
-                    f'--learn {self.length} goes by event time, but "{self._fit.time}" is missing, unreadable or in '
-                    "the future. Check --time and --time-format, or learn a number of records, such as 50000rows."
+                    f'--learn {self.length} goes by event time, but "{self._fit.time}" is missing or unreadable. '
+                    "Check --time and --time-format, or learn a number of records, such as 50000rows."
                 )
             return None
-        end = sorted(self._opening)[_OPENING_ROWS // 2] + goal
-        for partition in np.unique(batch.partitions[credible]).tolist():
-            self._reached[partition] = int(times[credible & (batch.partitions == partition)][-1])
-        reached = [self._reached.get(partition, NO_TIME) for partition in active] or [max(self._reached.values())]
-        return times >= end if min(reached) >= end else None
+        end = median_low(self._opening) + goal
+        reached = {partition: median_low(latest) for partition, latest in self._latest.items()}
+        slowest = min((reached.get(partition, NO_TIME) for partition in active), default=max(reached.values()))
+        return times >= end if slowest >= end else None
 
     def _times(self, batch: Batch) -> NDArray[np.int64]:
         known = dict.fromkeys(batch.table.column_names)

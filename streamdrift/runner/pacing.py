@@ -1,5 +1,6 @@
 """Keeping a source's partitions abreast in event time, and going on without those that have nothing to say."""
 
+import math
 import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -30,7 +31,7 @@ class Idleness:
         drained = {partition for partition, lag in health.lag.items() if lag == 0}
         since = dict.fromkeys(drained, now) | self._quiet_since if health.up else {}
         self._quiet_since = {partition: moment for partition, moment in since.items() if partition not in heard}
-        return {each for each in drained if now - self._quiet_since.get(each, float("inf")) >= self._after_seconds}
+        return {each for each in drained if now - self._quiet_since.get(each, math.inf) >= self._after_seconds}
 
 
 def keep_abreast(monitor: "Monitor", source: Source, health: Health, idle: Collection[int]) -> list[Event]:
@@ -39,8 +40,9 @@ def keep_abreast(monitor: "Monitor", source: Source, health: Health, idle: Colle
     if len(health.lag) < 2 or not hop.timed:
         return []
     known = {partition: mark for partition, mark in monitor.watermarks().items() if mark is not None}
-    slowest = min((mark for partition, mark in known.items() if health.lag.get(partition)), default=None)
-    limit = float("inf") if slowest is None else slowest + _LEAD_PANES * hop.size
+    # A backlog that has shown no time yet, such as one of another model's records, may be the oldest of all.
+    slowest = min((known.get(partition, -math.inf) for partition, lag in health.lag.items() if lag), default=math.inf)
+    limit = slowest + _LEAD_PANES * hop.size
     source.hold([partition for partition, mark in known.items() if mark > limit])
     # A producer whose clock is ahead must not drag the windows along while the others happen to be silent.
     ahead = {partition for partition, mark in known.items() if mark > time.time_ns() // 1000 + _CLOCK_SKEW}

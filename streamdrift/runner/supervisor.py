@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 
 from streamdrift.errors import StreamdriftError
@@ -19,8 +19,11 @@ logger = logging.getLogger(__name__)
 class Post:
     """A thread that builds a watcher and runs it. `on_end` is called on that thread, after `failure` is set."""
 
-    def __init__(self, name: str, build: AbstractContextManager[Watcher], on_end: Callable[["Post"], None]) -> None:
+    def __init__(
+        self, name: str, build: AbstractContextManager[Watcher], on_end: Callable[["Post"], None], resuming: bool
+    ) -> None:
         self.name = name
+        self._resuming = resuming
         self.watcher: Watcher | None = None
         self.failure: Exception | None = None
         self.ended = False
@@ -30,7 +33,8 @@ class Post:
     @property
     def status(self) -> Status:
         status = self.watcher.status if self.watcher else Status(Snapshot(self.name), Health(False, {}), ready=False)
-        return dataclasses.replace(status, failed=True) if self.failure else status
+        failed = self.failure is not None
+        return dataclasses.replace(status, failed=failed, restoring=self._resuming and not status.ready and not failed)
 
     def _run(self, build: AbstractContextManager[Watcher], on_end: Callable[["Post"], None]) -> None:
         try:
@@ -48,10 +52,12 @@ class Supervisor:
         self.posts: dict[str, Post] = {}
         self._on_end = on_end
 
-    def start(self, name: str, build: AbstractContextManager[Watcher]) -> None:
-        post = Post(name, build, self._on_end)
-        self.posts = {**self.posts, name: post}
-        post.thread.start()
+    def start(self, builds: Mapping[str, AbstractContextManager[Watcher]], resuming: Collection[str] = ()) -> None:
+        """`resuming` names the monitors that have a state to restore."""
+        posts = {name: Post(name, build, self._on_end, name in resuming) for name, build in builds.items()}
+        self.posts = self.posts | posts
+        for post in posts.values():
+            post.thread.start()
 
     def retire(self, name: str) -> None:
         """Stop a monitor, wait for it, and drop its metrics."""

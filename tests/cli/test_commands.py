@@ -107,8 +107,24 @@ def test_labels_in_any_order_reveal_a_model_that_went_wrong(here):
     def scored(first, count):
         return [{**each, "guess": each["amount"] > 20, "truth": each["amount"] > 21} for each in orders(first, count)]
 
-    (here / "scored.jsonl").write_text(lines(scored(0, 6000)))
-    streamdrift("fit", "scored.jsonl", "-o", "m.sdref", *FIT, "--prediction", "guess", "--label", "truth")
+    before = scored(0, 6000)
+    (here / "truths.csv").write_text(
+        "Order,truth\n" + "".join(f"{each['order']},{each.pop('truth')}\n" for each in before)
+    )
+    (here / "scored.jsonl").write_text(lines(before))
+    streamdrift(
+        "fit",
+        "scored.jsonl",
+        "-o",
+        "m.sdref",
+        *FIT,
+        "--prediction",
+        "guess",
+        "--label",
+        "truth",
+        "--labels",
+        "truths.csv",
+    )
     log = scored(6000, 6000)
     labels = [
         {"order": each["order"], "truth": each.pop("truth") ^ (n > 3000 and n % 3 == 0)} for n, each in enumerate(log)

@@ -114,6 +114,11 @@ def test_a_file_of_the_wrong_shape_is_explained(here, text, message):
     assert "hunter2" not in err
 
 
+def test_a_login_that_flags_may_complete_is_only_warned_of(here):
+    write(here, "source: kafka://b/t\nlearn: 3d\nkafka: {security_protocol: SASL_SSL, sasl_plain_password: x}")
+    assert "sasl_plain_username" in streamdrift("check", "drift.yaml").err
+
+
 def test_one_file_serves_fit_replay_and_check_from_any_folder_and_a_flag_beats_it(here, monkeypatch):
     path = write(
         here,

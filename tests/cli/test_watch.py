@@ -30,11 +30,13 @@ def test_kills_rotation_and_truncation_give_the_events_of_one_clean_run(here):
     with Watch(*WATCH) as watch:
         watch.reaches("records_total", 2500)
         watch.reaches("drift", 1)
+        watch.until(lambda: "is open" in streamdrift("explain", "--state", "state").out)
         append(log, records[2500:2600])
     append(log, records[2600:2700])
     log.rename(here / "log.jsonl.1")
     append(log, records[2700:2800])
     with Watch(*WATCH) as watch:
+        assert watch.until(lambda: {watch.metric("records_total")} - {None}).pop() > 0, "no zeros before the state"
         watch.reaches("records_total", 2800)
         assert (watch.metric("drift"), watch.metric("incidents_total")) == (1, 1), "the incident is still open"
         watch.stop()
@@ -126,6 +128,13 @@ def test_learning_survives_a_kill_then_fits_and_monitors(here):
     assert not any(b"DE-secret" in path.read_bytes() for path in (here / "state").iterdir())
     with Watch(*arguments) as watch:
         assert (watch.ready().metric("learning"), watch.metric("drift")) == (0, 1)
+
+
+def test_a_wrong_column_is_heard_of_when_learning_starts(here):
+    with Watch("quiet.jsonl", "--learn", "14d", "--time", "ts", "--id", "ordre") as watch:
+        watch.logs("the fit at the end of learning will fail")
+        assert '"order"' in watch.log
+        assert "3,000 records" in watch.stop().out
 
 
 def test_one_monitor_failing_leaves_the_others_running_and_a_reload_revives_it(here):

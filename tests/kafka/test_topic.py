@@ -20,7 +20,6 @@ def test_an_address_names_brokers_and_a_topic():
         ("kafka://broker/a?password=hunter2", {}, "HOST:PORT"),
         ("kafka://broker/a", {"sasl_plain_pasword": "hunter2"}, "sasl.plain.pas"),
         ("kafka://broker/a", {"sasl_plain_password": "hunter2"}, "security_protocol"),
-        ("kafka://broker/a", {"security_protocol": "SASL_SSL"}, "sasl_plain_username"),
         ("kafka://broker/a", {"security_protocol": "TLS"}, "Choose from"),
         ("kafka://broker/a", {"ssl_cafile": "absent.pem"}, "absent.pem"),
         ("kafka://broker/a", {"ssl_keyfile": "-----BEGIN hunter2"}, "path of a PEM file"),
@@ -32,6 +31,13 @@ def test_mistakes_are_found_without_connecting_and_hide_secrets(client, url, opt
     with pytest.raises(SettingsError, match=message) as raised:
         Topic.parse(url, ReadSettings(kafka=options, kafka_client=client))
     assert "hunter2" not in str(raised.value)
+
+
+def test_half_a_login_is_refused_before_connecting(client, closed_port):
+    settings = ReadSettings(kafka={"security_protocol": "SASL_SSL", "sasl.password": "x"}, kafka_client=client)
+    topic = Topic.parse(f"kafka://127.0.0.1:{closed_port}/a", settings)
+    with pytest.raises(SettingsError, match="Add the Kafka option sasl_plain_username"):
+        topic.consumer()
 
 
 def test_a_secret_that_a_library_repeats_is_masked():

@@ -7,10 +7,9 @@ from streamdrift.packing import pack, unpack
 from streamdrift.ports import Batch
 from streamdrift.runner.learning import Learner
 from streamdrift.settings import FitSettings
-from streamdrift.spans import SECOND, Span
+from streamdrift.spans import Span
 
 START = 1_709_251_200
-NOW = (START + 10**7) * SECOND
 TIMED = FitSettings(time="ts")
 
 
@@ -26,30 +25,30 @@ def kept(learner):
 
 @pytest.mark.parametrize("size", [1, 37, 5000])
 @pytest.mark.parametrize(("length", "rows"), [("500rows", 500), ("10m", 605)])
-def test_learning_ends_at_the_same_record_at_any_batch_size(size, length, rows):
+def test_learning_ends_within_a_few_records_at_any_batch_size(size, length, rows):
     learner, first = Learner(Span.parse(length), TIMED), 0
     while not learner.complete:
-        learner.add(batch(first, first + size), {0}, NOW)
+        learner.add(batch(first, first + size), {0})
         first += size
-    assert kept(learner).tolist() == list(range(rows))
-    assert learner.rest.offsets.tolist() == list(range(rows, first))
+    assert rows <= learner.rows <= rows + 5
+    assert [*kept(learner), *learner.rest.offsets] == list(range(first))
     assert len(learner.batches) < 12
 
 
 def test_wrong_clocks_neither_end_nor_shift_learning():
     learner = Learner(Span.parse("1h"), TIMED)
-    learner.add(batch(0, 1, ts=[1_000_000_000]), {0}, NOW)
-    learner.add(batch(1, 100), {0}, NOW)
-    learner.add(batch(100, 101, ts=[4_070_908_800]), {0}, NOW)
+    learner.add(batch(0, 1, ts=[1_000_000_000]), {0})
+    learner.add(batch(1, 100), {0})
+    learner.add(batch(100, 101, ts=[4_070_908_800]), {0})
     assert not learner.complete
 
 
 def test_every_active_partition_must_reach_the_end():
     learner = Learner(Span.parse("10m"), TIMED)
-    learner.add(batch(0, 700), {0, 1}, NOW)
-    learner.add(batch(0, 300, partition=1), {0, 1}, NOW)
+    learner.add(batch(0, 700), {0, 1})
+    learner.add(batch(0, 300, partition=1), {0, 1})
     assert not learner.complete
-    learner.add(batch(0, 0), {0}, NOW)
+    learner.add(batch(0, 0), {0})
     assert learner.complete
 
 
@@ -60,7 +59,7 @@ def test_a_long_stream_is_thinned_evenly_and_resumes_from_what_was_saved():
     whole, restarted, stored = fresh(), fresh(), []
     for first in range(0, 100_000, 2500):
         for learner in (whole, restarted):
-            learner.add(batch(first, first + 2500), {0}, NOW)
+            learner.add(batch(first, first + 2500), {0})
         standing, chunks = restarted.unsaved()
         stored[standing:] = chunks
         state, restarted = unpack(pack(restarted.state())), fresh()
@@ -75,11 +74,11 @@ def test_a_long_stream_is_thinned_evenly_and_resumes_from_what_was_saved():
 def test_of_counted_records_the_latest_stay_in_one_piece():
     learner = Learner(Span.parse("1000000rows"), FitSettings(), most_rows=5000)
     for first in range(0, 50_000, 100):
-        learner.add(batch(first, first + 100), {0}, NOW)
+        learner.add(batch(first, first + 100), {0})
         assert min(first, 2500) <= len(kept(learner)) <= 5000
     assert kept(learner).tolist() == list(range(kept(learner)[0], 50_000))
 
 
 def test_a_wrong_time_column_is_found_on_the_first_day():
     with pytest.raises(InputError, match='"tss" is missing'):
-        Learner(Span.parse("14d"), FitSettings(time="tss")).add(batch(0, 1000), {0}, NOW)
+        Learner(Span.parse("14d"), FitSettings(time="tss")).add(batch(0, 1000), {0})

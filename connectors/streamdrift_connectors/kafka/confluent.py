@@ -1,6 +1,7 @@
 """confluent-kafka, and through it librdkafka, as a client."""
 
 import contextlib
+import dataclasses
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -27,7 +28,8 @@ _UNUSABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError.MSG_SI
 
 def check_options(topic: Topic) -> None:
     # With no brokers to call, making a client only checks its options.
-    _make(confluent_kafka.Producer, topic, {})
+    login = {"sasl_plain_username": "unchecked", "sasl_plain_password": "unchecked"}
+    _make(confluent_kafka.Producer, dataclasses.replace(topic, options=login | dict(topic.options)), {})
 
 
 def _make(kind: Callable[[dict[str, Any]], Any], topic: Topic, ours: Mapping[str, Any]) -> Any:

@@ -92,10 +92,20 @@ class Topic:
         return f"kafka://{','.join(self.servers)}/{self.name}"
 
     def consumer(self, group: str | None = None) -> Consumer:
+        self.check_login()
         return self._library().consumer(self, group)
 
     def producer(self) -> Producer:
+        self.check_login()
         return self._library().producer(self)
+
+    def check_login(self) -> None:
+        """Apart from `parse`, since a user and password can be left out of a file and given as flags."""
+        if self.options.get("security_protocol", "").startswith("SASL"):
+            mechanism = self.options["sasl_mechanism"]
+            lacking = [name for name in ("sasl_plain_username", "sasl_plain_password") if not self.options.get(name)]
+            if lacking and mechanism.startswith(("PLAIN", "SCRAM")):
+                raise SettingsError(f"SASL {mechanism} needs a login. Add the Kafka option {' and '.join(lacking)}.")
 
     def scrubbed(self, cause: object) -> str:
         text = " ".join(str(cause).split())
@@ -142,9 +152,9 @@ class Topic:
         return kafka_python
 
 
-def check_client(settings: ReadSettings) -> None:
+def check_client(settings: ReadSettings) -> Topic:
     """Raises SettingsError for a client or an option of it that no address could make right."""
-    Topic.parse("kafka://broker/topic", settings)
+    return Topic.parse("kafka://broker/topic", settings)
 
 
 def _normalised(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -159,9 +169,7 @@ def _normalised(given: Mapping[str, Any]) -> dict[str, Any]:
                     f"The Kafka option {name} is not valid{suggestion(word, known)}. Choose from: {', '.join(known)}."
                 )
     if options.get("security_protocol", "").startswith("SASL"):
-        mechanism = options.setdefault("sasl_mechanism", "PLAIN")
-        login = ("sasl_plain_username", "sasl_plain_password") if mechanism.startswith(("PLAIN", "SCRAM")) else ()
-        problems += [f"SASL {mechanism} needs the Kafka option {name}." for name in login if not options.get(name)]
+        options.setdefault("sasl_mechanism", "PLAIN")
     elif "sasl_plain_password" in options and "security_protocol" not in options:
         problems.append("A Kafka password is used only with security_protocol SASL_SSL or SASL_PLAINTEXT. Set one.")
     for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
