@@ -107,4 +107,4 @@ def widen(values: NDArray[np.float32]) -> NDArray[np.float64]:
     """The float64 that each float32 prints as: 0.1, and not 0.10000000149."""
     distinct = pa.array(values).dictionary_encode()
     wide: NDArray[np.float64] = distinct.dictionary.cast(pa.string()).cast(pa.float64()).to_numpy()
-    return wide.take(distinct.indices.to_numpy())
+    return wide[np.asarray(distinct.indices, np.intp)]

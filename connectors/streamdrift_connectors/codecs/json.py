@@ -54,6 +54,8 @@ class JsonDecoder:
         if len(payloads) > _FEW:
             if self._layout is None:
                 self._one_by_one(payloads[:_SAMPLE])
+            if self._max_cells is not None and len(payloads) > _SAMPLE and len(payloads) * self._keys > self._max_cells:
+                raise TooManyCells
             table = self._as_flat(payloads) or self._at_once(b"\n".join(payloads))
             if table is not None and table.num_rows == len(payloads) and all(payloads):
                 return Decoded.of(table)

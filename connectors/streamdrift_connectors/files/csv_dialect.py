@@ -1,6 +1,7 @@
 """How a CSV file is laid out, judged from its first rows."""
 
 import codecs
+import copy
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -44,7 +45,7 @@ class Dialect:
 
     @classmethod
     def from_state(cls, state: State) -> "Dialect":
-        return cls(**state | {"decimals": dict(state["decimals"])})
+        return cls(**copy.deepcopy(state))
 
 
 def carries_on(dialect: Dialect, data: bytes, last: bool) -> bool:
