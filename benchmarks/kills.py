@@ -34,8 +34,8 @@ class Outcome:
 
     clean: tuple
     killed: tuple
+    events_before_the_last_kill: int
     repeated_events: int
-    kills_with_unsaved_records: int
     kills_during_an_incident: int
     outage_shown: bool
     stop_seconds: float
@@ -78,16 +78,17 @@ def run(broker, folder, *, kills, records, seed, client="kafka-python"):
         counts = {key: events[-1][key] for key in ("rows", "rejected", "incidents")}
         return (incidents(events), counts), events, time.monotonic() - started
 
-    unsaved = during = 0
-    outage_shown = False
+    during, outage_shown, log_file = 0, False, folder / "killed.jsonl"
     for life in range(kills):
         with watch("killed") as process:
             if life % 10 == 9:
-                time.sleep(rng.uniform(0, LONGEST_LIFE_SECONDS))
+                # While it starts, restores its state or catches up.
+                time.sleep(rng.uniform(0, 3 * LONGEST_LIFE_SECONDS))
                 process.kill()
                 produce(life)
                 continue
-            process.ready()
+            # Without this, a slow machine would kill every life before it had done anything.
+            process.ready().until(lambda goal=life * records // (kills + 2): _read(process) == goal, 600)
             if life == kills // 2:
                 broker.stop(kill=True)
                 process.reaches("source_up", 0)
@@ -96,12 +97,16 @@ def run(broker, folder, *, kills, records, seed, client="kafka-python"):
                 broker.await_leaders(topic, PARTITIONS)
                 process.reaches("source_up", 1)
             feeding = threading.Thread(target=produce, args=(life,), kwargs={"pieces": 20})
+            size, deadline = log_file.stat().st_size, time.monotonic() + rng.uniform(0, 1.5 * LONGEST_LIFE_SECONDS)
             feeding.start()
-            time.sleep(rng.uniform(0, LONGEST_LIFE_SECONDS))
-            read, during = _read(process), during + (process.metric("drift") == 1)
+            # Every other life also ends as soon as it writes an event, which is just before a checkpoint.
+            while time.monotonic() < deadline and not (life % 2 and log_file.stat().st_size > size):
+                time.sleep(0.001)
             process.kill()
             feeding.join()
-        unsaved += read > _saved(folder / "killed")
+        told = incidents(read_events(log_file))
+        during += bool(told) and told[-1][1][0] != "incident_closed"
+    told_before = len(incidents(read_events(log_file)))
     for share in (kills, kills + 1):
         produce(share)
     with watch("killed") as process:
@@ -109,19 +114,11 @@ def run(broker, folder, *, kills, records, seed, client="kafka-python"):
     with watch("clean") as process:
         clean, _, _ = finish("clean", process)
     repeated = sum(event["event"].startswith("incident_") for event in events) - len(killed[0])
-    return Outcome(clean, killed, repeated, unsaved, during, outage_shown, stop_seconds)
+    return Outcome(clean, killed, told_before, repeated, during, outage_shown, stop_seconds)
 
 
 def _read(process):
     return (process.metric("records_total") or 0) + (process.metric("records_rejected_total") or 0)
-
-
-def _saved(state):
-    from streamdrift.store import Store
-
-    with contextlib.closing(Store(str(state), "default")) as store:
-        (position,) = store.load()["positions"].values()
-    return sum(position["offsets"].values())
 
 
 def main():

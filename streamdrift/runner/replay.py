@@ -27,6 +27,7 @@ def replay(
     """
     steps = read_ahead(_read(source)) if ahead and usable_cores() > 1 else _read(source)
     records = 0
+    progress("replaying", 0, None)
     with contextlib.closing(steps):
         for batch, health in steps:
             for labelled in labels(batch) if labels else ():

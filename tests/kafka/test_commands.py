@@ -184,5 +184,6 @@ def test_an_unreachable_broker_gets_one_clear_message(reference, closed_port, tm
 def test_kills_and_a_broker_restart_give_the_incidents_of_one_clean_run(broker, tmp_path):
     outcome = kills.run(broker, tmp_path, kills=4, records=24_000, seed=0)
     assert outcome.incident_events >= 4
+    assert outcome.events_before_the_last_kill >= 2
     assert outcome.outage_shown
     assert outcome.killed == outcome.clean
