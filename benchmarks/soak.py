@@ -1,6 +1,6 @@
 """Run `watch` through many messages and incidents, and follow its memory, its state and the time that scrapes take.
 
-python -m benchmarks.soak [--messages 10000000] [--client confluent]
+python -m benchmarks.soak [--messages 10000000] [--client kafka-python]
 """
 
 import argparse
@@ -79,7 +79,7 @@ def run(broker, folder, messages, client):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--messages", type=int, default=10_000_000)
-    parser.add_argument("--client", default="confluent")
+    parser.add_argument("--client", default="kafka-python")
     options = parser.parse_args()
     messages = max(options.messages // ROUND, 1) * ROUND
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:

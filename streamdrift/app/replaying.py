@@ -16,12 +16,15 @@ from streamdrift.ports import DeadLetters, Progress, Sink, Source
 from streamdrift.reading import InOrder, Transformed
 from streamdrift.reference import Reference
 from streamdrift.results import Event, Snapshot
+from streamdrift.runner.ahead import usable_cores
 from streamdrift.runner.replay import replay
 
 if TYPE_CHECKING:
     from streamdrift.report import History
 
 logger = logging.getLogger(__name__)
+
+_MOST_THREADS = 4
 
 
 def replay_log(settings: Settings, reference: Reference, show: Callable[[Event], None], progress: Progress) -> Snapshot:
@@ -41,6 +44,7 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
         name=run.name,
         **vars(settings.decision),
         explain_every=run.explain_every,
+        threads=min(usable_cores(), _MOST_THREADS),
         on_look=history.look if history else None,
         on_rejected=(lambda each: dead_letters.write(each) if dead_letters else None) if run.dead_letters else None,
     )

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import sqlite3
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -18,30 +19,32 @@ SUFFIX = ".sqlite"
 _APPLICATION_ID = int.from_bytes(b"sdft")
 _BUSY_SECONDS = 30
 _INCIDENTS_KEPT = 100
-# Of the events that an incident can repeat for as long as it lasts.
-_REPEATS_KEPT = 5
+# Of explanations and verdicts, an older incident keeps the last. A recent one keeps a few, because records that were
+# exported from one may come back with labels after the next.
+_REPEATS_KEPT, _RECENT_INCIDENTS = 5, 3
 
 _TABLES = f"""
 BEGIN;
 CREATE TABLE blobs (name TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE chunks (place INTEGER PRIMARY KEY, content BLOB NOT NULL);
-CREATE TABLE events (place INTEGER PRIMARY KEY, id TEXT UNIQUE, incident TEXT, kind TEXT, fields TEXT);
+CREATE TABLE events (place INTEGER PRIMARY KEY, id TEXT UNIQUE, incident TEXT, kind TEXT, fields BLOB);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_NEWEST_FIRST = "SELECT incident FROM events WHERE incident IS NOT NULL GROUP BY incident ORDER BY max(place) DESC"
 _DROP_REPEATS = f"""
 DELETE FROM events WHERE place IN (
     SELECT place FROM (
-        SELECT place, row_number() OVER (PARTITION BY incident, kind ORDER BY place DESC) AS age
+        SELECT place, incident, row_number() OVER (PARTITION BY incident, kind ORDER BY place DESC) AS age
         FROM events WHERE kind NOT LIKE 'incident%'
-    ) WHERE age > {_REPEATS_KEPT}
+    ) WHERE age > {_REPEATS_KEPT} OR (age > 1 AND incident IN ({_NEWEST_FIRST} LIMIT -1 OFFSET {_RECENT_INCIDENTS}))
 )"""
-_DROP_OLD_INCIDENTS = f"""
-DELETE FROM events WHERE incident IN (
-    SELECT incident FROM events WHERE incident IS NOT NULL
-    GROUP BY incident ORDER BY max(place) DESC LIMIT -1 OFFSET {_INCIDENTS_KEPT}
-)"""
+_DROP_OLD_INCIDENTS = f"DELETE FROM events WHERE incident IN ({_NEWEST_FIRST} LIMIT -1 OFFSET {_INCIDENTS_KEPT})"
+
+
+def _compressed(event: Event) -> bytes:
+    return zlib.compress(json.dumps(event.to_dict()).encode())
 
 
 def monitors_in(folder: str) -> list[str]:
@@ -61,7 +64,7 @@ class Archive:
         """Oldest first."""
         with self._database() as database:
             rows = database.execute("SELECT fields FROM events ORDER BY place").fetchall()
-            return [Event.from_dict(json.loads(fields)) for (fields,) in rows]
+            return [Event.from_dict(json.loads(zlib.decompress(fields))) for (fields,) in rows]
 
     def blob(self, name: str) -> bytes | None:
         with self._database() as database:
@@ -89,7 +92,7 @@ class Archive:
             yield self._connection
         except sqlite3.Error as error:
             raise self._failure(error) from error
-        except (json.JSONDecodeError, UnicodeError) as error:
+        except zlib.error as error:
             raise self.damaged("an event in it is damaged") from error
 
     def _connect(self) -> sqlite3.Connection:
@@ -188,7 +191,7 @@ class Store(Archive):
                 database.executemany(
                     "REPLACE INTO blobs VALUES (?, ?)", [("checkpoint", content), *(blobs or {}).items()]
                 )
-                rows = [(each.id, each.incident, each.event, json.dumps(each.to_dict())) for each in events]
+                rows = [(each.id, each.incident, each.event, _compressed(each)) for each in events]
                 database.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", rows)
                 if rows:
                     database.execute(_DROP_REPEATS)

@@ -75,11 +75,14 @@ def test_another_programs_database_is_not_touched(store):
 def test_the_file_stops_growing_however_many_incidents_pass(store):
     def incidents(first, end):
         for number in range(first, end):
-            events = [Event("harm", f"{number}-{n}", "orders", str(number), details={"x": "y" * 900}) for n in range(8)]
+            events = [
+                Event("harm", f"{number}-{n}", "orders", str(number), details={"x": list(range(300))}) for n in range(8)
+            ]
             store.save({}, [Event("incident_opened", str(number), "orders", str(number)), *events])
         return store.path.stat().st_size
 
-    assert incidents(110, 220) * 1.1 > incidents(220, 440)
+    assert incidents(0, 120) * 1.1 > incidents(120, 440)
+    assert [event.id for event in store.events() if event.incident in ("339", "400")] == ["400", "400-7"]
     assert [event.id for event in store.events() if event.incident == "439"] == [
         "439",
         *(f"439-{n}" for n in range(3, 8)),
