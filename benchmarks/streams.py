@@ -24,7 +24,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Stream:
-    """`draw` gives that many days. `scale` shortens every length of a trial, for a stream too fast to run for a year."""
+    """`draw` gives that many days. `scale` shortens every length of a trial, for a stream too large to run whole."""
 
     name: str
     about: str

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamdrift.api import compare, fit, load
+    from streamdrift.api import compare, fit, load, run
     from streamdrift.comparison import Comparison
     from streamdrift.encoders import CustomEncoder
     from streamdrift.errors import InputError, ServiceError, SettingsError, StreamdriftError
@@ -37,12 +37,13 @@ __all__ = [
     "compare",
     "fit",
     "load",
+    "run",
     "stress_test",
 ]
 
 # Names are imported when first used, so that `streamdrift --help` does not wait for NumPy.
 _HOMES = {
-    "api": ("compare", "fit", "load"),
+    "api": ("compare", "fit", "load", "run"),
     "comparison": ("Comparison",),
     "encoders": ("CustomEncoder",),
     "errors": ("InputError", "ServiceError", "SettingsError", "StreamdriftError"),

@@ -1,18 +1,22 @@
 """The functions of the Python API. Their options are those of the command line, under the same names."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.errors import SettingsError
 from streamdrift.options import DECIDING, ENCODING, FITTING, WINDOWING, names, to_settings
-from streamdrift.ports import Batch
+from streamdrift.ports import Batch, Position, Sink, Source
+from streamdrift.reading.wrapper import Wrapper
 from streamdrift.reference import Reference, load_reference
+from streamdrift.results import Event
 from streamdrift.settings import Limits
 from streamdrift.values import to_table
 
 if TYPE_CHECKING:
     from streamdrift.comparison import Comparison
+    from streamdrift.monitor import Monitor
 
 _BATCH_ROWS = 131_072
 
@@ -78,9 +82,37 @@ def compare(first: Any, second: Any, **options: Any) -> "Comparison":
     )
 
 
+def run(source: Source, monitor: "Monitor", sink: Sink, position: Position | None = None) -> Event:
+    """Read `source` from `position` to its end, write every event to `sink`, and return the summary.
+
+    After each batch the sink is flushed, and then the source's position is committed. Both are closed at the end.
+    """
+    from streamdrift.runner.replay import replay
+
+    with contextlib.closing(sink):
+        source.open(position)
+        for event in replay(_Committing(source, sink), monitor, ahead=False):
+            sink.write(event)
+        sink.flush()
+    return monitor.summary()
+
+
+class _Committing(Wrapper):
+    """Before each read, the events of the last batch have been written, so its position can be committed."""
+
+    def __init__(self, source: Source, sink: Sink) -> None:
+        super().__init__(source)
+        self._sink = sink
+
+    def read(self, timeout_seconds: float) -> Batch | None:
+        self._sink.flush()
+        self.commit(self.position())
+        return super().read(timeout_seconds)
+
+
 def _table(data: Any, limits: Limits) -> Any:
     if isinstance(data, str | os.PathLike):
         raise SettingsError(
-            f"{os.fspath(data)!r} is a path, not records. Read it first, with pandas or pyarrow, or use the command line."
+            f"{os.fspath(data)!r} is a path, not records. Read it with pandas or pyarrow, or use the command line."
         )
     return to_table(data, limits)

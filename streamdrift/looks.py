@@ -38,7 +38,7 @@ class Look:
     rows: int
     time: datetime | None
     names: tuple[SignalName, ...]
-    strength: NDArray[np.float64]
+    strength: NDArray[np.floating]
     incident: Incident | None
     events: tuple[Event, ...]
     recent: Recent

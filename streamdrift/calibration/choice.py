@@ -40,7 +40,6 @@ class _Probe:
     variance: float = 1.0
     members: int = 0
     dimension: int = -1
-    cut: int = -1
     skew: float = 0.0
 
 
@@ -70,7 +69,7 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
         total = place * (CUTS + 1) + CUTS
         cuts = _cuts(grids[place], supported[place], _QUANTILES[dimension.part])
         boost = 4.0 if dimension.part == "scores" else 1.0
-        probes = [_Probe(Kind.CUT, total - CUTS + cut, total, boost * 0.5 / len(cuts), cut=cut) for cut in cuts]
+        probes = [_Probe(Kind.CUT, total - CUTS + cut, total, boost * 0.5 / len(cuts)) for cut in cuts]
         for moment, (kind, weight) in enumerate(_MOMENTS if len(cuts) > 2 else ()):
             at, variance, skew = places[kind.name.lower()] + place, variances[moment, place], skews[moment, place]
             probes.append(_Probe(kind, at, total, boost * weight, variance=variance, skew=skew))

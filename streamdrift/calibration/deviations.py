@@ -1,4 +1,7 @@
-"""How far a window lies from what was expected of it."""
+"""How far a window lies from what was expected of it.
+
+This runs for every probe, window and look, so it works in single precision once the differences have been taken.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +12,9 @@ from streamdrift.calibration.probes import Kind, Probes
 
 # Counts are whole numbers, and without this a single record of a kind never seen would be overwhelming evidence.
 _CONTINUITY = 0.4
+TINY = 1e-30
+
+Scores = NDArray[np.float32]
 
 
 class Deviations(NamedTuple):
@@ -17,65 +23,87 @@ class Deviations(NamedTuple):
     `effect` is on the scale of a KS distance at the median.
     """
 
-    size: NDArray[np.float64]
-    z: NDArray[np.float64]
-    rows: NDArray[np.float64]
-    effect: NDArray[np.float64]
+    size: Scores
+    z: Scores
+    rows: Scores
+    effect: Scores
 
 
 def running_sums(terms: NDArray[Any]) -> NDArray[np.float64]:
     """Sums of the first 0, 1, 2... panes, so that a window is the difference of two of them."""
     sums = np.zeros((len(terms) + 1, *terms.shape[1:]))
-    np.cumsum(terms, axis=0, out=sums[1:])
+    if terms[0].size < 256:
+        np.cumsum(terms, axis=0, out=sums[1:])
+        return sums
+    # cumsum walks down each column, which is several times slower for wide rows.
+    for place, row in enumerate(terms):
+        np.add(sums[place], row, out=sums[place + 1])
     return sums
 
 
-def deviations(probes: Probes, sums: NDArray[np.float64], *, own_error: bool = True) -> Deviations:
-    """From the sums over windows (..., 3, probes): above the ratio, below it, and what was expected above."""
-    above, below, expected = sums[..., 0, :], sums[..., 1, :], sums[..., 2, :]
-    rows = np.maximum(below, 1e-9)
-    information = rows / (1 + rows / probes.rows) if own_error else rows
-    size = np.where(below > 0.5, above - expected, 0) / (rows * np.sqrt(probes.variance))
-    # As in Bernstein's inequality: a few extreme records of a skewed score are less telling than their mean suggests.
-    z = size * np.sqrt(information / (1 + probes.skew / 3 * np.abs(size)))
-    effect = np.abs(size) * 0.4
-    shares = probes.shares
-    continuity = np.where(probes.kind[shares] <= Kind.GAP, _CONTINUITY, 0)
-    n = rows[..., shares]
-    least = n * probes.floor[shares]
-    k, e = np.clip(above[..., shares], 0, n), np.clip(expected[..., shares], least, n - least)
-    size[..., shares], deviance, effect[..., shares] = _shares(k, e, n, continuity)
-    z[..., shares] = np.copysign(np.sqrt(deviance * information[..., shares] / n), size[..., shares])
-    for pool in probes.pools.tolist():
-        members, freedom = slice(pool - probes.members[pool], pool), probes.variance[pool]
-        # Wilson and Hilferty's cube root makes a chi-squared statistic normal.
-        ratio = (z[..., members] ** 2).mean(axis=-1)
-        size[..., pool] = np.maximum(np.cbrt(ratio) - 1 + 2 / (9 * freedom), 0)
-        z[..., pool] = size[..., pool] * np.sqrt(4.5 * freedom)
-        effect[..., pool] = 0.4 * np.sqrt(np.maximum(ratio - 1, 0) * freedom / information[..., pool])
-    return Deviations(size, z, below, effect)
+class Scorer:
+    """Turns the sums over windows (..., 3, probes), above the ratio, below it and expected above, into deviations."""
+
+    def __init__(self, probes: Probes, *, own_error: bool = True) -> None:
+        is_share = probes.kind <= Kind.FLAT
+        self._shares, self._means = np.flatnonzero(is_share), np.flatnonzero(~is_share)
+        self._order = np.argsort(np.r_[self._shares, self._means])
+        self._error = (own_error / probes.rows).astype(np.float32)
+        self._floor = probes.floor[self._shares].astype(np.float32)
+        self._continuity = np.where(probes.kind[self._shares] <= Kind.GAP, _CONTINUITY, 0).astype(np.float32)
+        self._unit = (probes.variance[self._means] ** -0.5).astype(np.float32)
+        self._skew = (probes.skew[self._means] / 3).astype(np.float32)
+        self._pools = [
+            (pool, int(probes.members[pool]), float(probes.variance[pool])) for pool in probes.pools.tolist()
+        ]
+
+    def __call__(self, sums: NDArray[np.float64]) -> Deviations:
+        above, below, expected = sums[..., 0, :], sums[..., 1, :], sums[..., 2, :]
+        rows = below.astype(np.float32)
+        gap = (above - expected).astype(np.float32) * (rows > 1e-3)
+        n = np.maximum(rows, 1e-3)
+        shares = self._of_shares(*(part.take(self._shares, axis=-1) for part in (gap, expected.astype(np.float32), n)))
+        means = self._of_means(gap.take(self._means, axis=-1), n.take(self._means, axis=-1))
+        size, squares, effect = (
+            np.concatenate(pair, axis=-1).take(self._order, axis=-1) for pair in zip(shares, means, strict=True)
+        )
+        inflation = 1 + n * self._error
+        squares /= inflation
+        z = np.copysign(np.sqrt(squares), size)
+        for pool, members, freedom in self._pools:
+            # Wilson and Hilferty's cube root makes a chi-squared statistic normal.
+            ratio = squares[..., pool - members : pool].mean(axis=-1)
+            size[..., pool] = np.maximum(np.cbrt(ratio) - 1 + 2 / (9 * freedom), 0)
+            z[..., pool] = size[..., pool] * (4.5 * freedom) ** 0.5
+            effect[..., pool] = 0.4 * np.sqrt(np.maximum(ratio - 1, 0) * freedom * inflation[..., pool] / n[..., pool])
+        return Deviations(size, z, rows, effect)
+
+    def _of_shares(self, gap: Scores, expected: Scores, n: Scores) -> tuple[Scores, Scores, Scores]:
+        """The log odds ratio, the binomial deviance and the effect."""
+        least = n * self._floor
+        some, others = np.maximum(expected, least), np.maximum(n - expected, least)
+        gap = np.minimum(np.maximum(gap, -some), others)
+        log_odds = np.log((1 + gap / (some + 0.5)) / np.maximum(1 - gap / (others + 0.5), 1e-9) + 1e-9)
+        # Cohen's h, near enough: it lets a rare share count for more than its difference alone would.
+        effect = np.abs(gap) / np.sqrt((2 * some + gap) * (2 * others - gap) + TINY)
+        gap -= np.minimum(np.maximum(gap, -self._continuity), self._continuity)
+        deviance = (some + gap) * np.log1p(np.maximum(gap / some, -0.9999999))
+        deviance += (others - gap) * np.log1p(np.maximum(-gap / others, -0.9999999))
+        return log_odds, 2 * np.maximum(deviance, 0), effect
+
+    def _of_means(self, gap: Scores, n: Scores) -> tuple[Scores, Scores, Scores]:
+        size = gap / n * self._unit
+        distance = np.abs(size)
+        # As in Bernstein's inequality: a few extreme records of a skewed score tell less than their mean suggests.
+        return size, n * size * size / (1 + self._skew * distance), 0.4 * distance
 
 
-def _shares(
-    k: NDArray[np.float64], e: NDArray[np.float64], n: NDArray[np.float64], continuity: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-    """The log odds ratio, binomial deviance and effect of `k` in `n` where `e` were expected."""
-    log_odds = np.log((k + 0.5) * (n - e + 0.5) / ((e + 0.5) * (n - k + 0.5)))
-    gap = k - e
-    # Cohen's h, near enough: it lets a rare share count for more than its difference alone would.
-    effect = np.abs(gap) / np.sqrt((k + e) * (2 * n - k - e))
-    gap -= np.clip(gap, -continuity, continuity)
-    some, others = e + gap, n - e - gap
-    deviance = some * np.log(some / e + 1e-300) + others * np.log(np.abs(others) / (n - e) + 1e-300)
-    return log_odds, 2 * np.maximum(deviance, 0), effect
-
-
-def damped(found: Deviations, wander: NDArray[np.float32], usual_rows: NDArray[np.float32]) -> NDArray[np.float64]:
+def damped(found: Deviations, wander: Scores, usual_rows: Scores) -> Scores:
     """`z` once the probe's own wander, a variance on the scale of `size`, is added to the noise of sampling.
 
     The reference cannot tell wander in time, which more rows do not cure, from records that come in clusters, which
     fewer rows make worse. So the wander is kept as it is for a window with more rows than usual, and raised otherwise.
     """
     spread = wander * np.maximum(usual_rows / np.maximum(found.rows, 1), 1)
-    z: NDArray[np.float64] = found.z / np.sqrt(1 + spread * found.z**2 / (found.size**2 + 1e-300))
+    z: Scores = found.z / np.sqrt(1 + spread * np.square(found.z / (np.abs(found.size) + 1e-12)))
     return z

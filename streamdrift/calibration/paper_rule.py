@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, kolmogorov, ndtr, ndtri
 
-from streamdrift.calibration.deviations import Deviations, deviations
+from streamdrift.calibration.deviations import Deviations, Scorer, Scores
 from streamdrift.calibration.probes import Kind
 from streamdrift.calibration.replay import Calibration
-from streamdrift.calibration.rules import probe_sums, signal_effects, signed
+from streamdrift.calibration.rules import MinimumEffect, probe_sums, signal_effects
 from streamdrift.windows.layout import Layout
 from streamdrift.windows.panes import Panes
 
@@ -24,7 +24,7 @@ class PaperRule:
 
     def __init__(self, layout: Layout, calibration: Calibration, alpha: float, min_effect: float) -> None:
         self._layout, self._probes, self._totals = layout, calibration.probes, calibration.totals
-        self._min_effect = min_effect
+        self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
         self.level = alpha
         probes = self._probes
         gridded = np.flatnonzero(np.isin(probes.kind, (Kind.CUT, Kind.FAR, Kind.LOCATION, Kind.SPREAD)))
@@ -41,7 +41,7 @@ class PaperRule:
         self._tested = tested
         tests = np.maximum(np.bincount(probes.signal, tested)[probes.signal], 1)
         self._multiplicity = tests * len(probes.names) * len(calibration.windows)
-        self._critical = -ndtri(alpha / self._multiplicity / 2)
+        self._scale = (tested / -ndtri(alpha / self._multiplicity / 2)).astype(np.float32)
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         probes = self._probes
@@ -49,14 +49,14 @@ class PaperRule:
         expected = np.where(probes.kind <= Kind.FLAT, np.clip(probes.mean, probes.floor, 1 - probes.floor), probes.mean)
         return np.hstack([above, below, below * expected, panes.sums[:, : self._layout.gaps_at]])
 
-    def strength(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    def strength(self, sums: NDArray[np.float64]) -> Scores:
         found = self._tests(sums)
-        return signed(self._probes, found, np.abs(found.z) / self._critical * self._tested, self._min_effect)
+        return self._minimum.signed(found, np.abs(found.z) * self._scale)
 
     def pvalues(
         self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]
     ) -> NDArray[np.float64]:
-        z = self._tests(sums).z[windows, chosen]
+        z = self._tests(sums).z[windows, chosen].astype(np.float64)
         z = np.where(self._probes.upward[chosen], np.maximum(z, 0), np.abs(z)) * self._tested[chosen]
         return np.clip(2 * ndtr(-z) * self._multiplicity[chosen], 1e-300, 1.0)
 
@@ -71,7 +71,7 @@ class PaperRule:
     def _tests(self, sums: NDArray[np.float64]) -> Deviations:
         """Every test as the normal score that has its two-sided p-value."""
         probes = self._probes
-        found = deviations(probes, probe_sums(probes, sums))
+        found = self._score(probe_sums(probes, sums))
         distance, rows = self._distances(sums)
         statistic = distance * np.sqrt(rows)
         found.z[..., self._ks] = _score(kolmogorov(statistic), 2 * statistic)

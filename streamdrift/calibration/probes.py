@@ -69,11 +69,11 @@ class Derived:
 class Probes:
     """One entry of each array a probe, in order of `signal`, which indexes `names`.
 
-    `above` and `below` are the places of the ratio's two sums. `mean` is the ratio over the whole reference, `floor` the
-    least that a share is ever expected to be, `variance` and `skew` those of one record for a mean, and `rows` the
-    reference's sum below. `weight` is the probe's part of its signal's share of the budget; with 0 it is tested only within a pool.
-    A pool adds the `members` probes before it, and its `variance` holds its degrees of freedom. `dimension` is the
-    probe's place among the layout's dimensions, or its cell or pair, and `cut` is its place on the grid.
+    `above` and `below` are the places of the ratio's two sums. `mean` is the ratio over the whole reference, `floor`
+    the least that a share is ever expected to be, `variance` and `skew` those of one record for a mean, and `rows` the
+    reference's sum below. `weight` is the probe's part of its signal's share of the budget; with 0 it is tested only
+    within a pool. A pool adds the `members` probes before it, and its `variance` holds its degrees of freedom.
+    `dimension` is the probe's place among the layout's dimensions, cells or pairs, or -1.
     """
 
     names: tuple[SignalName, ...]
@@ -92,14 +92,9 @@ class Probes:
     upward: NDArray[np.bool_]
     members: NDArray[np.int64]
     dimension: NDArray[np.int64]
-    cut: NDArray[np.int64]
 
     def __len__(self) -> int:
         return len(self.signal)
-
-    @cached_property
-    def shares(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self.kind <= Kind.FLAT)
 
     @cached_property
     def pools(self) -> NDArray[np.intp]:
@@ -120,7 +115,7 @@ class Probes:
         for start in range(0, len(panes), step):
             part = slice(start, start + step)
             extended = self.derived.extend(layout, panes[part])
-            above[part], below[part] = extended[:, self.above], extended[:, self.below]
+            above[part], below[part] = extended.take(self.above, axis=1), extended.take(self.below, axis=1)
         if panes.rows.max(initial=0) > self.most_rows:
             scale = np.minimum(self.most_rows / panes.rows, 1)[:, None] ** ~np.isin(self.kind, (Kind.FAR, Kind.FLAT))
             above *= scale

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.calibration.choice import choose_probes
-from streamdrift.calibration.deviations import Deviations, damped, deviations, running_sums
+from streamdrift.calibration.deviations import Deviations, Scorer, damped, running_sums
 from streamdrift.calibration.plateau import Plateau
 from streamdrift.calibration.probes import Kind, Probes
 from streamdrift.calibration.seasons import Seasons, fit_seasons
@@ -28,7 +28,7 @@ _FAMILY_SHARES = np.array([0.6, 0.25, 0.15])
 # most never occur in the reference, which therefore says nothing of their overlap.
 _LARGEST_REFUND = np.log([5.0, 5.0, 1.0])
 _STRETCHES, _CLUSTERS = 64, 8
-_CHUNK_VALUES = 100_000
+_CHUNK_VALUES = 30_000
 
 
 class Episode(NamedTuple):
@@ -139,26 +139,30 @@ def calibrate(
     span, family, log_weights = int(index[-1]), families(probes), np.log(weights(probes))
     fitted, episodes = [], []
     single = np.arange(0, len(panes), max(1, len(panes) // 1500))
-    plain = _scores(probes, running, single, single + 1, 0.0)[0]
+    plain, _, wander, _ = _scores(probes, running, single, single + 1, 0.0)
     clustering = _clustering(probes, plain, running[-1, 1] / len(panes))
-    skew = squares_skew(plain) * np.isin(probes.kind, (Kind.SPREAD, Kind.PAIR, Kind.POOL))
+    squared, most_wander = np.isin(probes.kind, (Kind.SPREAD, Kind.PAIR, Kind.POOL)), wander + 1e-30
     plateau = Plateau(probes, _mean_squares(plain), span)
     # Encoders were calibrated without their training records. With all records, the same wander scores higher.
     thinned = np.array([name.encoder not in (None, "pairs") for name in probes.names])[probes.signal]
     thinning = np.where(thinned, np.clip(running[-1, 1] / (running[-1, 1].max() + 1e-9), 0.5, 1), 1)
+    eighth = max(span // 8, 1)
+    mean_wander = _scores(probes, running, *_windows(index, eighth)[:2], eighth / span)[2] * eighth / span
     for done, window in enumerate(windows):
         progress("Calibrating", done, len(windows))
         # A window too long for the reference takes the law of the longest that fits, which wanders at least as much.
         window = min(window, max(span // 4, 1))
-        stride = max(1, window // 8)
-        ends = np.flatnonzero(index >= window)[::stride] + 1
-        starts = np.searchsorted(index, index[ends - 1] - window, "right")
+        starts, ends, stride = _windows(index, window)
         plain, scores, wander, usual_rows = _scores(probes, running, starts, ends, window / span)
         effects = _mean_squares(plain)
         scores *= thinning ** (-np.clip(effects - 1, 0, 1) / 2)
+        most_wander = np.maximum(most_wander, wander)
+        skew = squared * squares_skew(effects, wander / most_wander)
         lent, freedom = plateau.lend(window, effects)
         lent = (lent + 1e-9) / (effects + 1e-9) * _mean_squares(scores)
         tails, peaks = fit_tails(plain / clustering, scores, window, stride, lent, freedom, skew)
+        # The wander of the reference's own mean is missing from its windows once, and adds to a later window's once.
+        wander += 2 * np.maximum(mean_wander - wander * window / span, 0)
         fitted.append((wander, usual_rows, tails))
         surprise = peaks.surprise + log_weights
         # The first half of the peaks are downward.
@@ -196,19 +200,24 @@ def calibrate(
     return calibration, [episode for found in clusters for episode in found], running
 
 
+def _windows(index: NDArray[np.int64], window: int) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
+    """Where full windows of the reference start and end, and the looks from one to the next."""
+    stride = max(1, window // 8)
+    ends = np.flatnonzero(index >= window)[::stride] + 1
+    return np.searchsorted(index, index[ends - 1] - window, "right"), ends, stride
+
+
 def _scores(
     probes: Probes, running: NDArray[np.float64], starts: NDArray[np.intp], ends: NDArray[np.intp], share: float
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
     """The plain and damped scores of these windows as a later one would show them, the wander and the usual rows."""
     size, plain, rows = np.empty((3, len(ends), len(probes)), np.float32)
-    step = max(1, _CHUNK_VALUES // len(probes))
+    step, score = max(1, _CHUNK_VALUES // len(probes)), Scorer(probes, own_error=False)
     for first in range(0, len(ends), step):
         part = slice(first, first + step)
-        size[part], plain[part], rows[part], _ = deviations(
-            probes, running[ends[part]] - running[starts[part]], own_error=False
-        )
+        size[part], plain[part], rows[part], _ = score(running[ends[part]] - running[starts[part]])
     # A window that is `share` of the reference pulls the mean toward itself. A later one does not, and instead adds the
-    # mean's error to its own: for sampling noise `deviations` allows for that, and for wander it is done here.
+    # mean's error to its own: for sampling noise the `Scorer` allows for that, and for wander it is done here.
     never = (probes.mean < probes.floor) & (probes.kind <= Kind.FLAT)
     size[:, never], plain[:, never] = size[:, never].clip(0), plain[:, never].clip(0)
     size /= np.sqrt(1 - min(share, 0.5))
@@ -224,7 +233,7 @@ def _scores(
     scores = np.empty_like(plain)
     for first in range(0, len(ends), step):
         part = slice(first, first + step)
-        found = Deviations(size[part].astype(np.float64), plain[part].astype(np.float64), rows[part], rows[part])
+        found = Deviations(size[part], plain[part], rows[part], rows[part])
         scores[part] = damped(found, wander, usual_rows)
     return plain, scores, (wander * (1 + share)).astype(np.float32), usual_rows
 

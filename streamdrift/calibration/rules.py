@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.calibration.deviations import Deviations, damped, deviations
+from streamdrift.calibration.deviations import TINY, Deviations, Scorer, Scores, damped
 from streamdrift.calibration.probes import Kind, Probes
 from streamdrift.calibration.replay import Calibration, weights
 from streamdrift.calibration.tails import Tails, looks_per_crossing
@@ -23,7 +23,7 @@ class Rule(Protocol):
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         """What is added up over a window, (panes, terms). It begins with the three sums of every probe."""
 
-    def strength(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    def strength(self, sums: NDArray[np.float64]) -> Scores:
         """From sums (looks, windows, terms) to (looks, windows, probes), with the sign of the deviation."""
 
     def pvalues(
@@ -47,38 +47,35 @@ class BudgetRule:
 
     def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
         self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
-        self._min_effect = min_effect
+        self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
         self._looks = looks_per_crossing(np.array(calibration.windows), calibration.looks)[:, None]
         self._weights = weights(self._probes)
         self.level = min(_AIM / budget_looks, 0.25)
         rate = self._weights * np.exp(-calibration.surprise_for(self.level))
-        plain, (self._down, self._up) = calibration.tails.heights(rate, self._looks)
-        self._plain = plain * calibration.clustering
+        plain, sides = calibration.tails.heights(rate, self._looks)
+        self._plain = (1 / (plain * calibration.clustering)).astype(np.float32)
+        self._down, self._up = (1 / sides).astype(np.float32)
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         above, below = self._probes.ratios(self._layout, panes)
         return np.hstack([above, below, below * self._calibration.seasons.expected(self._probes, panes.index)])
 
-    def strength(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
-        found = beyond_tolerance(
-            self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect
-        )
+    def strength(self, sums: NDArray[np.float64]) -> Scores:
+        found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
         z = damped(found, self._calibration.wander, self._calibration.usual_rows)
-        strength = np.minimum(np.abs(found.z) / self._plain, np.abs(z) / np.where(z > 0, self._up, self._down))
-        return signed(self._probes, found, strength, self._min_effect)
+        strength = np.minimum(np.abs(found.z) * self._plain, np.maximum(z * self._up, -z * self._down))
+        return self._minimum.signed(found, strength)
 
     def pvalues(
         self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]
     ) -> NDArray[np.float64]:
         calibration, at = self._calibration, (windows, chosen)
-        found = beyond_tolerance(
-            self._probes, deviations(self._probes, probe_sums(self._probes, sums)), self._min_effect
-        )
-        z = damped(found, calibration.wander, calibration.usual_rows)[at]
+        found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
+        z = damped(found, calibration.wander, calibration.usual_rows)[at].astype(np.float64)
         side = (z > 0).astype(np.intp)
         laws = (law[at] if law.ndim == 2 else law[side, windows, chosen] for law in vars(calibration.tails).values())
         surprise = Tails(*laws).surprise(
-            np.abs(found.z[at]) / calibration.clustering[chosen], np.abs(z), self._looks[windows, 0]
+            np.abs(found.z[at], dtype=np.float64) / calibration.clustering[chosen], np.abs(z), self._looks[windows, 0]
         )
         rates = calibration.rate_for(surprise + np.log(self._weights[chosen]), chosen)
         return np.where(self._probes.upward[chosen] & (z <= 0), 1.0, np.minimum(rates, 1.0))
@@ -90,24 +87,31 @@ class BudgetRule:
         return bool(self._probes.kind[probe] != Kind.POOL)
 
 
-def beyond_tolerance(probes: Probes, found: Deviations, min_effect: float) -> Deviations:
-    """Test against a band of a third of the minimum effect, so that a trifling change does not use up the budget."""
-    tolerance = min_effect / 3 * np.where(probes.kind <= Kind.FLAT, 4.0, 2.5) * (probes.kind != Kind.POOL)
-    kept = np.maximum(1 - tolerance / (np.abs(found.size) + 1e-300), 0)
-    return Deviations(found.size * kept, found.z * kept, found.rows, found.effect)
+class MinimumEffect:
+    """Keeps a change that is significant but trifling from opening an incident."""
 
-
-def signed(probes: Probes, found: Deviations, strength: NDArray[np.float64], min_effect: float) -> NDArray[np.float64]:
-    """Hold back a strength whose effect is too small, and give it the deviation's sign."""
-    if min_effect:
+    def __init__(self, probes: Probes, effect: float) -> None:
+        self._effect = effect
+        tolerance = effect / 3 * np.where(probes.kind <= Kind.FLAT, 4.0, 2.5) * (probes.kind != Kind.POOL)
+        self._tolerance = tolerance.astype(np.float32)
         # However rare a share is, it matters if it has doubled, provided that the reference knows it well.
         known = (probes.kind <= Kind.GAP) & (np.minimum(probes.mean, 1 - probes.mean) * probes.rows >= 20)
-        worth = np.maximum(found.effect / min_effect, np.abs(found.size) * (known / np.log(2)))
-        # A large effect leaves the strength whole, and one near the minimum cannot flap.
-        strength = np.minimum(strength, worth * np.maximum(worth, 1))
-    tested = probes.weight > 0
-    result: NDArray[np.float64] = np.where(found.z > 0, strength * tested, -strength * (tested & ~probes.upward))
-    return result
+        self._doubling = (known / np.log(2)).astype(np.float32)
+        self._highest = np.where(probes.weight > 0, np.inf, 0).astype(np.float32)
+        self._lowest = np.where(probes.upward, 0, -self._highest)
+
+    def beyond_tolerance(self, found: Deviations) -> Deviations:
+        """Test against a band of a third of the effect, so that a trifling change does not use up the budget."""
+        kept = np.maximum(1 - self._tolerance / (np.abs(found.size) + TINY), 0)
+        return Deviations(found.size * kept, found.z * kept, found.rows, found.effect)
+
+    def signed(self, found: Deviations, strength: Scores) -> Scores:
+        """Hold back a strength whose effect is too small, and give it the sign of a deviation that is tested for."""
+        if self._effect:
+            worth = np.maximum(found.effect / self._effect, np.abs(found.size) * self._doubling)
+            # A large effect leaves the strength whole, and one near the minimum cannot flap.
+            strength = np.minimum(strength, worth * np.maximum(worth, 1))
+        return np.minimum(np.maximum(np.copysign(strength, found.z), self._lowest), self._highest)
 
 
 def signal_effects(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -94,7 +94,10 @@ def fit_seasons(
     tables = {}
     for name in names:
         slot = _slots(name, local, hop)
-        visits, visit = np.unique(local // DAY * _SLOTS[name] + slot, return_inverse=True)
+        # A Saturday resembles the Sunday after it for being next to it, so given enough weeks a whole one is left out.
+        by_week = name.startswith("weekend") and "weekday" in names
+        stay = (local // DAY + _EPOCH_WEEKDAY) // 7 if by_week else local // DAY
+        visits, visit = np.unique(stay * _SLOTS[name] + slot, return_inverse=True)
         visit_slot = visits % _SLOTS[name]
         own, own_rows = _add_up(residual, visit, len(visits)), _add_up(below, visit, len(visits))
         total, rows = _add_up(own, visit_slot, _SLOTS[name]), _add_up(own_rows, visit_slot, _SLOTS[name])
@@ -103,7 +106,7 @@ def fit_seasons(
         guess = (total[visit_slot] - own) / (rows[visit_slot] - own_rows + prior)
         gains = own * guess
         slope = gains.sum(axis=0) / ((own_rows * guess**2).sum(axis=0) + 1e-300)
-        # Neighbouring slots share their noise, so the evidence for a table is counted in days.
+        # Neighbouring slots share their noise, so the evidence for a table is counted in days or weeks.
         _, day = np.unique(visits // _SLOTS[name], return_inverse=True)
         daily = _add_up(gains, day, int(day.max()) + 1)
         convincing = daily.sum(axis=0) > 1.2 * np.sqrt((daily**2).sum(axis=0))

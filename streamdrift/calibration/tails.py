@@ -65,7 +65,7 @@ class Tails:
 
 
 class Peaks(NamedTuple):
-    """The highest scores of each probe, as (peaks, probes): where they were, and how surprising had they been left out."""
+    """Each probe's highest scores, as (peaks, probes): where they were, and how surprising if left out."""
 
     place: NDArray[np.intp]
     surprise: NDArray[np.float64]
@@ -88,10 +88,7 @@ def fit_tails(
     lent_freedom: NDArray[np.float64],
     skew: NDArray[np.float64],
 ) -> tuple[Tails, Peaks]:
-    """From the reference's scores (windows, probes), taken every `stride` looks in windows of `window` panes.
-
-    `skew` is that of the mean over the whole reference, from `squares_skew`.
-    """
+    """From the reference's scores (windows, probes), taken every `stride` looks in windows of `window` panes."""
 
     def student(own: NDArray[np.float64], worth: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any]]:
         total = np.maximum(worth, 1) + lent_freedom
@@ -105,15 +102,15 @@ def fit_tails(
     length = max(-(-window // (2 * stride)), -(-count // _STRETCHES))
     used = min(_PEAKS, count // length // 10)
     used = used if used >= 3 else 0
-    skew = np.minimum(skew * np.sqrt(np.maximum(freedom, 1)), _SQUARE_SKEW)
     looks = looks_per_crossing(window, count * stride + window)
+    # A peak is left out together with all that is correlated with it.
+    reach = np.maximum(np.minimum(count / (freedom + 1), count / 8), max(window // stride, length)).astype(np.intp)
     sides, places, surprises = [], [], []
     for sign in (-1, 1):
         height, place = _peaks(sign * damped, length, max(used + 2, 2))
         sides.append(_lomax(height[: used + 1] ** 2, variance, count * stride))
         for rank in range(2):
-            start = np.maximum(place[rank] - max(window // stride, length), 0)
-            end = np.minimum(place[rank] + max(window // stride, length) + 1, count)
+            start, end = np.maximum(place[rank] - reach, 0), np.minimum(place[rank] + reach + 1, count)
             rest = np.maximum(count - (end - start), 1)
             columns = np.arange(width)
             others = (squares[-1] - squares[end, columns] + squares[start, columns]).clip(0) / rest
@@ -126,14 +123,13 @@ def fit_tails(
     return tails, Peaks(np.stack(places), np.stack(surprises))
 
 
-def squares_skew(plain: NDArray[np.float32]) -> NDArray[np.float64]:
-    """For probes that add up squares or products, from their scores in single panes.
+def squares_skew(effects: NDArray[np.float64], persistence: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The skew of a probe that adds up squares or products, from its design effect in a window.
 
-    When a column's level wanders, they wander as its square does, which has a long tail that few references show. The
-    skew of that part falls with the root of the number of independent stretches that a window averages.
+    When a column's level wanders, such a probe wanders as its square does, with a long tail that few references show.
+    `persistence` is the part of the wander's variance that the window has not averaged away.
     """
-    wandering = np.clip(1 - 1 / ((plain**2).mean(axis=0) + 1e-9), 0, 1)
-    skew: NDArray[np.float64] = _SQUARE_SKEW * np.sqrt(wandering / _independent_windows(plain, 1))
+    skew: NDArray[np.float64] = _SQUARE_SKEW * np.sqrt(np.clip(1 - 1 / (effects + 1e-9), 0, 1) * persistence)
     return skew
 
 

@@ -11,6 +11,7 @@ from streamdrift.encoders.stages import Array, Head, snap, squared_norms
 
 _NEIGHBOUR_DIMENSIONS = 128
 _EXACT_WIDTH = 1024
+_BLOCK_VALUES = 2**16
 _RANK_POWER = 6
 
 
@@ -37,6 +38,8 @@ class Principal(Head):
 
     def __post_init__(self) -> None:
         self._weights = np.stack([self.deviations[: self.tested] ** -2, np.ones(self.tested)])
+        largest = max(np.abs(self.mean).max(), self.deviations[0])
+        self._moderate = self.deviations[self.tested - 1] > 1e-6 and largest < 100
 
     @classmethod
     def fit(
@@ -65,6 +68,9 @@ class Principal(Head):
         return head
 
     def __call__(self, vectors: Array) -> Encoded:
+        plain = self.neighbours is None and self.fourier is None
+        if plain and vectors.dtype == np.float32 and len(self.mean) <= _BLOCK_VALUES // 256 and self._moderate:
+            return self._in_blocks(vectors)
         centred = vectors.T.astype(np.float64)
         centred -= self.mean[:, None]
         points = self.axes @ centred
@@ -83,6 +89,30 @@ class Principal(Head):
         if features is not None and self.landmarks is not None:
             features *= np.interp(scores[:, -1:], self.landmarks[0], self.landmarks[1], right=1.0) ** _RANK_POWER
         return Encoded(values, scores, features=features)
+
+    def _in_blocks(self, vectors: Array) -> Encoded:
+        """The path of every record of a table, in single precision.
+
+        Each product has one shape, whatever the batch, so a record that repeats is always rounded in the same way.
+        """
+        rows, width = vectors.shape
+        size = _BLOCK_VALUES // width // 64 * 64
+        axes, mean = self.axes.astype(np.float32), self.mean.astype(np.float32)[:, None]
+        padded = -(-rows // size) * size
+        values, scores = np.empty((self.tested, padded), np.float32), np.empty((2, padded), np.float32)
+        block, weights = np.zeros((width, size), np.float32), self._weights.astype(np.float32)
+        for start in range(0, rows, size):
+            part, into = vectors[start : start + size].T, slice(start, start + size)
+            np.subtract(part, mean, out=block[:, : part.shape[1]])
+            values[:, into] = points = axes @ block
+            if self.tested < width:
+                block -= axes.T @ points
+                beyond = np.einsum("ij,ij->j", block, block)
+            scores[:, into] = weights @ np.square(points, out=points)
+            if self.tested < width:
+                # What is left outside the components by rounding alone counts as zero.
+                scores[1, into] = np.maximum(beyond - 1e-6 * scores[1, into], 0) / float(self.deviations[0]) ** 2
+        return Encoded(values[:, :rows].T, np.sqrt(scores[: 1 + (self.tested < width), :rows]).T)
 
     def describe(self) -> str:
         parts = [f"{self.tested} principal components", "Mahalanobis distance"]

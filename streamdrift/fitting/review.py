@@ -47,8 +47,8 @@ def coverage_notes(reference: Reference) -> list[str]:
         return notes
     if calibration.looks < _FEWEST_LOOKS:
         notes.append(
-            f"The reference has only {calibration.looks} hops of {reference.hop}, too few to measure how records depend "
-            "on each other. Thresholds are cautious, and the budget may still be missed. Fit on more records."
+            f"The reference has only {calibration.looks} hops of {reference.hop}, too few to measure how records "
+            "depend on each other. Thresholds are cautious, and the budget may still be missed. Fit on more records."
         )
     elif calibration.looks < 0.95 * reference.budget_looks(budget):
         length = _length(duration) if budget.timed else f"{reference.rows:,} records"

@@ -16,7 +16,7 @@ _LEAST_PATIENCE, _MOST_PATIENCE = 4, 8
 
 @dataclass
 class _View:
-    """What one window length has seen. Sums are weighted by rows, and the `quiet` ones are those since it last spoke."""
+    """What one window length has seen, weighted by rows. The `quiet` sums are those since it last spoke."""
 
     strength: float = 0.0
     rows: float = 0.0
@@ -28,7 +28,7 @@ class _View:
 
 @dataclass
 class Alarm:
-    """`probes` are those of the signal that have crossed, with the `signs` of their deviations. Only they can hold the alarm.
+    """`probes` are those of the signal that have crossed, and `signs` the directions in which they did.
 
     `grace` is a number of looks that recovery must last, set when a recovery has proved short-lived.
     """
@@ -44,14 +44,14 @@ class Alarm:
     def raised(cls, windows: int, grace: int) -> "Alarm":
         return cls([_View() for _ in range(windows)], grace=grace)
 
-    def blame(self, probes: NDArray[np.intp], signs: NDArray[np.float64]) -> None:
+    def blame(self, probes: NDArray[np.intp], signs: NDArray[np.float32]) -> None:
         known = set(zip(self.probes, self.signs, strict=True))
         for probe, sign in sorted(set(zip(probes.tolist(), map(int, signs), strict=True)) - known):
             self.probes.append(probe)
             self.signs.append(sign)
 
     def recovered_at(
-        self, own: NDArray[np.float64], windows: Sequence[int], pane: int, rows: int, usual_rows: float
+        self, own: NDArray[np.float32], windows: Sequence[int], pane: int, rows: int, usual_rows: float
     ) -> int | None:
         """Take the signal's strengths (windows, probes) at one look. If the change is over, return a pane free of it.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.calibration.deviations import running_sums
+from streamdrift.calibration.deviations import Scores, running_sums
 from streamdrift.calibration.probes import Kind
 from streamdrift.calibration.replay import Calibration
 from streamdrift.calibration.rules import Rule
@@ -19,7 +19,7 @@ from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed
 
 _NEVER = -(2**62)
-_CHUNK_VALUES = 60_000
+_CHUNK_VALUES = 30_000
 _SOON = 32
 
 
@@ -32,7 +32,7 @@ class Verdict:
     """
 
     place: int
-    strength: NDArray[np.float64]
+    strength: Scores
     joined: Mapping[int, int]
     left: bool
 
@@ -55,7 +55,7 @@ class Judge:
         # For each signal that has recovered: the pane at which it did, and how patient it had been.
         self._recovered: dict[int, tuple[int, int]] = {}
         self._relapse = max(_SOON, DAY // hop.size if hop.timed else 0)
-        self._last: tuple[int, NDArray[np.float64], NDArray[np.float64]] | None = None
+        self._last: tuple[int, NDArray[np.float64], Scores] | None = None
 
     def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
         """Take panes that have just closed, and look at each in turn."""
@@ -73,7 +73,7 @@ class Judge:
             best[self._unheard] = np.nan
             yield Verdict(place, best, joined, left)
 
-    def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]]:
+    def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], Scores, Scores]]:
         index = self.closed.panes.index
         starts = np.searchsorted(index, index[first:, None] - self._windows, "right")
         base = int(starts[0, -1])
@@ -91,7 +91,7 @@ class Judge:
         counting: NDArray[np.bool_] = (pane + 1 - self._windows)[:, None] >= self._clear_from
         return counting
 
-    def _raise(self, place: int, strength: NDArray[np.float64], crossed: NDArray[np.intp]) -> dict[int, int]:
+    def _raise(self, place: int, strength: Scores, crossed: NDArray[np.intp]) -> dict[int, int]:
         pane, joined = int(self.closed.panes.index[place]), {}
         for signal in crossed.tolist():
             first, own = int(self._starts[signal]), self._own(strength, signal, pane)
@@ -114,7 +114,7 @@ class Judge:
             return 0
         return min(max(grace, pane - ended) + _SOON // 4, 2 * self._relapse) if grace or pane - ended <= _SOON else 1
 
-    def _lower(self, place: int, strength: NDArray[np.float64]) -> bool:
+    def _lower(self, place: int, strength: Scores) -> bool:
         pane, rows = int(self.closed.panes.index[place]), int(self.closed.panes.rows[place])
         before, usual = len(self.alarms), self._calibration.rows_per_look
         for signal, alarm in list(self.alarms.items()):
@@ -136,12 +136,12 @@ class Judge:
                         self._release(other, pane, clear_from)
         return len(self.alarms) < before
 
-    def _own(self, strength: NDArray[np.float64], signal: int, pane: int) -> NDArray[np.float64]:
+    def _own(self, strength: Scores, signal: int, pane: int) -> Scores:
         """The strengths of a signal's probes, with zeros in the windows that do not count."""
         own = strength[:, self._probes.bounds[signal] : self._probes.bounds[signal + 1]]
         if self._clear_from[signal] <= pane + 1 - self._calibration.windows[-1]:
             return own
-        counted: NDArray[np.float64] = own * (pane + 1 - self._windows >= self._clear_from[signal])[:, None]
+        counted: Scores = own * (pane + 1 - self._windows >= self._clear_from[signal])[:, None]
         return counted
 
     def _release(self, signal: int, pane: int, clear_from: int) -> None:

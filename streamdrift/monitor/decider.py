@@ -18,8 +18,8 @@ from streamdrift.results import Event, Incident, Signal, SignalName
 from streamdrift.schema import Frame
 from streamdrift.settings import Decision
 from streamdrift.spans import DAY, HOUR, iso, to_datetime, to_micros
+from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed, RecentPanes
-from streamdrift.windows.summariser import Summary
 
 PERFORMANCE = SignalName(None, "performance")
 _DESCRIBED_ROWS, _MOST_DESCRIBED = 2000, 25
@@ -46,11 +46,10 @@ class Decider:
         self.now = Place(0, 0, None)
         self._signals: tuple[int, tuple[Signal, ...]] | None = None
 
-    def close(self, summary: Summary) -> list[Event]:
+    def close(self, panes: Panes) -> list[Event]:
         """Look at each of these panes in turn."""
         events: list[Event] = []
-        self._closed.add_sample(summary.sample)
-        for verdict in self._judge.judge(summary.panes, self.now.row):
+        for verdict in self._judge.judge(panes, self.now.row):
             pane, rows = int(self._closed.panes.index[verdict.place]), int(self._closed.panes.rows[verdict.place])
             self.now, self.looks = Place(pane, self.now.row + rows, self._time(pane + 1)), self.looks + 1
             recent = RecentPanes(self._closed, verdict.place)
@@ -70,7 +69,6 @@ class Decider:
             if self._on_look:
                 self._on_look(look)
             events += [*caused, *self._analyst.review(look)]
-        self._closed.compact()
         return events
 
     def heed_labels(self) -> list[Event]:

@@ -23,6 +23,7 @@ from streamdrift.results import Event, Snapshot, opaque_id
 from streamdrift.schema import Frame
 from streamdrift.spans import Span, to_micros
 from streamdrift.values import to_table
+from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed
 from streamdrift.windows.sampling import frame_bytes
 from streamdrift.windows.summariser import Summariser, Summary, set_aside
@@ -131,10 +132,10 @@ class Monitor:
             self._analyst.tally,
             self._analyst.tally_width,
         )
-        self._open = [self.summariser.nothing()]
-        closed = Closed(self._open[0], reference.calibration.windows[-1], per_pane)
+        self._open = [self.summariser.nothing().panes]
+        self._closed = Closed(self.summariser.nothing(), reference.calibration.windows[-1], per_pane)
         self._decider = Decider(
-            reference, name, chosen.decision.over(reference.decision), self._analyst, closed, on_look
+            reference, name, chosen.decision.over(reference.decision), self._analyst, self._closed, on_look
         )
         agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
         self._timeline = Timeline(reference.hop.size, reference.lateness, agree)
@@ -163,8 +164,7 @@ class Monitor:
         ):
             self._reject(rejected)
             self._analyst.observe(frame)
-            self._open.append(summary)
-            self._rows += len(frame)
+            self._keep(summary)
             events += self._close(complete_below)
         return events + self.poll()
 
@@ -184,8 +184,7 @@ class Monitor:
         if summary is not None:
             late, timely = summary.split(self._timeline.complete_below)
             self._rejected += Counter(late=int(late.panes.rows.sum()))
-            self._rows += int(timely.panes.rows.sum())
-            self._open.append(timely)
+            self._keep(timely)
         for partition, times in (tails or {}).items():
             self._timeline.follow(partition, times)
         return self._notice(notices) + self._close()
@@ -202,7 +201,7 @@ class Monitor:
 
     @_exclusive
     def advance(self, time: datetime) -> list[Event]:
-        """Close the panes that end at or before `time`. A record that comes for one of them later is counted as late."""
+        """Close the panes that end at or before `time`. A later record for one of them is counted as late."""
         self._timeline.advance(to_micros(time))
         return self._close()
 
@@ -219,7 +218,7 @@ class Monitor:
     def finish(self) -> list[Event]:
         """Test the panes that are still open, wait for explanations, and end with a summary."""
         hop = self.reference.hop
-        if hop.timed and (filled := [part.panes.index[-1] for part in self._open if len(part.panes)]):
+        if hop.timed and (filled := [part.index[-1] for part in self._open if len(part)]):
             self._timeline.advance((int(max(filled)) + 1) * hop.size)
         elif not hop.timed:
             self._skipped += -(self._rows + self._skipped) % hop.size
@@ -311,14 +310,19 @@ class Monitor:
                 del self._noticed[next(iter(self._noticed))]
         return events
 
+    def _keep(self, summary: Summary) -> None:
+        self._open.append(summary.panes)
+        self._closed.add_sample(summary.sample)
+        self._rows += int(summary.panes.rows.sum())
+
     def _close(self, complete_below: int | None = None) -> list[Event]:
         if not self.reference.hop.timed:
             complete_below = (self._rows + self._skipped) // self.reference.hop.size
         elif complete_below is None:
             complete_below = self._timeline.complete_below
-        due = any(len(part.panes) and part.panes.index[0] < complete_below for part in self._open)
+        due = any(len(part) and part.index[0] < complete_below for part in self._open)
         if due or len(self._open) > _MOST_PARTS:
-            self._open = [Summary.merge(self._open, self.summariser.per_pane)]
+            self._open = [Panes.merge(self._open)]
         if not due:
             return []
         complete, self._open[0] = self._open[0].split(complete_below)
@@ -327,7 +331,7 @@ class Monitor:
     @_exclusive
     def state(self) -> State:
         """All that `restore` needs to go on exactly from here, as values that `streamdrift.packing` can keep."""
-        self._open = [Summary.merge(self._open, self.summariser.per_pane)]
+        self._open = [Panes.merge(self._open)]
         return {
             "version": STATE_VERSION,
             "reference": self.reference.id,
@@ -337,7 +341,7 @@ class Monitor:
             "rejected": dict(self._rejected),
             "noticed": list(self._noticed),
             "timeline": self._timeline.state(),
-            "open": self._open[0].state(self.reference.schema),
+            "open": self._open[0].state(),
             "decider": self._decider.state(),
             "analyst": self._analyst.state(),
         }
@@ -358,5 +362,5 @@ class Monitor:
             self._timeline.restore(state["timeline"], state["hop"])
         if same:
             self._noticed = dict.fromkeys(state["noticed"])
-            self._open = [Summary.from_state(state["open"], self.reference.schema)]
+            self._open = [Panes.from_state(state["open"])]
         return self._decider.restore(state["decider"], self._rows, same_reference=same)

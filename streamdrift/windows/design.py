@@ -28,7 +28,7 @@ def design_layout(
     *,
     pairs: bool,
 ) -> Layout:
-    """`encoded` is each encoder's view of rows it was not trained on, and `extremes` are those of the whole reference."""
+    """`encoded` is each encoder's view of rows it was not trained on. `extremes` are the whole reference's."""
     watched = [field for field in fields if field.role != "label"]
     numeric = [field for field in watched if field.type in ("number", "text") and field.role != "probability"]
     own = [Dimension(_signal(field), "column") for field in numeric]

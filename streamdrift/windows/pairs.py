@@ -1,7 +1,7 @@
 """Sums that follow the correlation of each pair of numeric columns."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 # Columns are paired within blocks of neighbours, so that the cost grows in step with their number.
 BLOCK = 32
 _WINSORISED = 0.025
-_PRODUCTS_UP_TO = 2000
+_PRODUCTS_UP_TO = 4000
+_CACHED_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,31 @@ class Pairs:
         done = 0
         for start in range(0, len(self.dimensions) - 1, BLOCK):
             block = slice(start, start + BLOCK)
-            scores = values[self.dimensions[block]]
-            np.minimum(np.maximum(scores, self.low[block], out=scores), self.high[block], out=scores)
-            scores -= self.mean[block]
-            scores *= self.scale[block]
-            first, second = np.triu_indices(len(scores), 1)
+            first, second = _triangle(len(self.dimensions[block]))
             pairs = slice(done, done := done + len(first))
-            by_row = len(first) * scores.shape[1] <= _PRODUCTS_UP_TO * len(sums)
-            add = _add_by_row if by_row else _add_by_matrix
-            add(scores, first, second, self.correlation[pairs] / 2, bounds, sums[:, :, pairs])
+            half = self.correlation[pairs] / 2
+            if len(first) * values.shape[1] <= _PRODUCTS_UP_TO * len(sums):
+                _add_by_row(self._scores(values, block), first, second, half, bounds, sums[:, :, pairs])
+                continue
+            for stretch, (begin, end) in enumerate(pairwise(bounds.tolist())):
+                for piece in range(begin, end, _CACHED_ROWS):
+                    scores = self._scores(values[:, piece : min(piece + _CACHED_ROWS, end)], block)
+                    _add_by_matrix(scores, first, second, half, sums[stretch, :, pairs])
         return sums.reshape(len(sums), -1)
+
+    def _scores(self, values: NDArray[np.float32], block: slice) -> NDArray[np.float32]:
+        chosen = self.dimensions[block]
+        unbroken = chosen[-1] - chosen[0] == len(chosen) - 1
+        scores = np.maximum(values[slice(chosen[0], chosen[-1] + 1) if unbroken else chosen], self.low[block])
+        np.minimum(scores, self.high[block], out=scores)
+        scores -= self.mean[block]
+        scores *= self.scale[block]
+        return scores
+
+
+@cache
+def _triangle(columns: int) -> tuple[NDArray[np.intp], ...]:
+    return np.triu_indices(columns, 1)
 
 
 def _indices(columns: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -106,20 +122,17 @@ def _add_by_matrix(
     first: NDArray[np.intp],
     second: NDArray[np.intp],
     half: NDArray[np.float64],
-    bounds: NDArray[np.intp],
     sums: NDArray[np.float64],
 ) -> None:
-    for stretch, (start, end) in enumerate(pairwise(bounds.tolist())):
-        block = scores[:, start:end]
-        products = block @ block.T
-        squares = products.diagonal()
-        if np.isnan(squares).any():
-            present = (~np.isnan(block)).astype(np.float32)
-            block = np.nan_to_num(block)
-            products, shared = block @ block.T, (block * block) @ present.T
-            both = shared[first, second] + shared[second, first]
-            sums[stretch, 1] = (present @ present.T)[first, second]
-        else:
-            both = squares[first] + squares[second]
-            sums[stretch, 1] = end - start
-        sums[stretch, 0] = products[first, second] - half * both
+    products = scores @ scores.T
+    squares = products.diagonal()
+    if np.isnan(squares).any():
+        present = (~np.isnan(scores)).astype(np.float32)
+        scores = np.where(present, scores, np.float32(0))
+        products, shared = scores @ scores.T, (scores * scores) @ present.T
+        both = shared[first, second] + shared[second, first]
+        sums[1] += (present @ present.T)[first, second]
+    else:
+        both = squares[first] + squares[second]
+        sums[1] += scores.shape[1]
+    sums[0] += products[first, second] - half * both

@@ -55,6 +55,11 @@ class Panes:
                 combine(vars(merged)[name][place], vars(joined)[name][row], out=vars(merged)[name][place])
         return merged
 
+    def split(self, pane: int) -> tuple["Panes", "Panes"]:
+        """The panes below this one, and a copy of the others."""
+        cut = int(np.searchsorted(self.index, pane))
+        return self[:cut], self[np.arange(cut, len(self))]
+
     def state(self) -> State:
         return dict(vars(self))
 

@@ -37,8 +37,11 @@ class Closed:
         return panes
 
     def add_sample(self, sample: Sample) -> None:
+        """Records of any panes, open ones too."""
         self._samples.append(sample)
-        self._fresh_rows += len(sample.panes) + 50
+        self._fresh_rows += len(sample.panes) + 100
+        if self._fresh_rows > max(48 * self._per_pane, len(self._samples[0].panes), 1000):
+            self._compact()
 
     def forget(self) -> int:
         """Drop what no later look can use, and return the number of panes dropped."""
@@ -48,11 +51,10 @@ class Closed:
         self.panes, self.ends = self.panes[stale:], self.ends[stale:]
         return stale
 
-    def compact(self, *, always: bool = False) -> None:
-        if len(self.panes) and (always or self._fresh_rows > 32 * self._per_pane):
-            newest = int(self.panes.index[-1])
-            thinned = [sample.thin(self._allowed(newest - sample.panes)) for sample in self._samples]
-            self._samples, self._fresh_rows = [Sample.join(thinned)], 0
+    def _compact(self) -> None:
+        joined = Sample.join(self._samples)
+        age = self.panes.index[-1] - joined.panes if len(self.panes) else np.zeros(len(joined.panes), np.int64)
+        self._samples, self._fresh_rows = [joined.thin(self._allowed(age))], 0
 
     def _allowed(self, age: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.where(age < self.reach, np.ceil(4 * self._per_pane / np.maximum(age + 1, 4)), 0).astype(np.int64)
@@ -77,7 +79,7 @@ class Closed:
         return frame.take(chosen[np.lexsort([key[chosen] for key in order])])
 
     def state(self, schema: Schema) -> State:
-        self.compact(always=True)
+        self._compact()
         return Summary(self.panes, self._samples[0]).state(schema) | {"ends": self.ends}
 
     def restore(self, state: Mapping[str, Any], schema: Schema) -> None:

@@ -68,7 +68,9 @@ class Sample:
         crowded = np.flatnonzero(held[which] > per_pane)
         if not len(crowded):
             return self
-        order = crowded[np.lexsort((keys(self.frame.partitions[crowded], self.frame.offsets[crowded]), which[crowded]))]
+        order = crowded[np.argsort(keys(self.frame.partitions[crowded], self.frame.offsets[crowded]))]
+        # A stable sort of small integers is a radix sort.
+        order = order[np.argsort(which[order].astype(np.min_scalar_type(len(held))), kind="stable")]
         ranks = np.zeros(len(which), np.int64)
         ranks[order] = np.arange(len(order)) - np.searchsorted(which[order], which[order])
         return self.take(ranks < per_pane)

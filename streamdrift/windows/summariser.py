@@ -34,9 +34,8 @@ class Summary:
 
     def split(self, pane: int) -> tuple["Summary", "Summary"]:
         """The panes below this one, and the others."""
-        cut, early = int(np.searchsorted(self.panes.index, pane)), self.sample.panes < pane
-        later = self.panes[np.arange(cut, len(self.panes))]
-        return Summary(self.panes[:cut], self.sample.take(early)), Summary(later, self.sample.take(~early))
+        (before, after), early = self.panes.split(pane), self.sample.panes < pane
+        return Summary(before, self.sample.take(early)), Summary(after, self.sample.take(~early))
 
     def state(self, schema: Schema) -> State:
         return {"panes": self.panes.state(), "sample": schema.to_table(self.sample.frame), "of": self.sample.panes}

@@ -72,7 +72,7 @@ def test_seasons_follow_the_local_clock_across_daylight_saving():
         columns = stream(0, days, start_day=start_day)
         local = pa.compute.hour(pa.array(columns["ts"]).cast(pa.timestamp("us", "Europe/Berlin"))).to_numpy()
         columns["x0"] += 3.0 * ((local >= 9) & (local < 17))
-        return columns
+        return columns | {"ts": pa.array(columns["ts"]).cast(pa.timestamp("us", "UTC"))}
 
     # Berlin's clocks go forward on day 90.
     before, after = office(21, 63), office(14, 84)

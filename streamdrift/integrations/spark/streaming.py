@@ -48,8 +48,8 @@ def watch(
     trigger
         The arguments of Spark's `trigger`, such as `{"processingTime": "10 seconds"}`.
     **options
-        Those of a `Monitor`; `listen`, `idle_after` and `show_records` as for `streamdrift watch`; and for the executors
-        those of `replay`.
+        Those of a `Monitor`; `listen`, `idle_after` and `show_records` as for `streamdrift watch`; and for the
+        executors those of `replay`.
     """
     chosen = {name: options.pop(name) for name in (*_MONITOR_OPTIONS, *_RUN_OPTIONS) if name in options}
     job = Job.of(stream, reference, options)
