@@ -10,7 +10,7 @@ from streamdrift.windows.sampling import frame_bytes, keys, smallest
 
 _TRAINING_ROWS, _OTHER_ROWS = 20_000, 50_000
 _SAMPLE_BYTES = 256 * 2**20
-_STRETCHES = 64
+_STRETCHES, _RUNS = 64, 8
 
 
 class _Reservoir:
@@ -40,15 +40,17 @@ class _Reservoir:
 class Census:
     """Up to a third of the records are set apart to train encoders, whose output is calibrated on the others.
 
-    A linear encoder needs fewer. For a `flexible` one they are picked in runs, because it finds the neighbours of a
-    record it was trained on more familiar than any later record.
+    They are picked in runs, because an encoder also learns the mood of the hours it was trained on, and finds those
+    hours more ordinary than any later ones. A linear encoder needs few records and gets them in a few long runs. A
+    `flexible` one gets many short runs, so that it sees everything.
     """
 
     def __init__(self, schema: Schema, expected_rows: int, seed: int, *, flexible: bool) -> None:
         self._seed, self._expected = seed, max(expected_rows, 1)
-        self._run = int(np.clip(expected_rows // 500, 1, 200)) if flexible else 1
         wanted = _TRAINING_ROWS if flexible else max(expected_rows / 10, 300, 20 * len(schema.fields))
-        self._share = np.uint64(min(1 / 3, min(wanted, _TRAINING_ROWS) / self._expected) * 2**64)
+        share = min(1 / 3, min(wanted, _TRAINING_ROWS) / self._expected)
+        self._run = max(1, min(expected_rows // 500, 200) if flexible else int(share * expected_rows / _RUNS))
+        self._share = np.uint64(share * 2**64)
         self._training = _Reservoir(_TRAINING_ROWS, schema.empty(), seed)
         self._others = _Reservoir(_OTHER_ROWS, schema.empty(), seed)
         self.rows = 0
@@ -58,7 +60,9 @@ class Census:
         self._disorder: list[int] = []
 
     def trains(self, frame: Frame) -> NDArray[np.bool_]:
-        return keys(frame.partitions, frame.offsets // self._run, self._seed + 1) < self._share
+        # Multiples of the golden ratio spread the runs evenly, and fall in step with no cycle.
+        runs = (frame.offsets // self._run + frame.partitions * np.int64(1_000_003) + self._seed % 2**32).astype(np.uint64)
+        return runs * np.uint64(0x9E3779B97F4A7C15) < self._share
 
     def add(self, frame: Frame) -> None:
         training, hashes = self.trains(frame), keys(frame.partitions, frame.offsets, self._seed)
