@@ -63,7 +63,7 @@ def runs(digits, encoder, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="a folder that holds images/mnist.npz")
-    parser.add_argument("--runs", type=int, default=5, help="streams for each angle")
+    parser.add_argument("--runs", type=int, default=3, help="streams for each angle")
     arguments = parser.parse_args()
     digits, results = load(arguments.data, "mnist"), {}
     for encoder in ("bbsds", "tae", "uae", "default"):

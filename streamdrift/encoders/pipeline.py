@@ -14,10 +14,9 @@ from streamdrift.results import SignalName
 from streamdrift.schema.frame import Frame
 
 # Numbers worked on at once: few enough to stay in the processor's cache, or enough to keep a GPU busy.
-_HEAD_INPUT = 2**16
-_CACHED = 2**19
+_CACHED, _HEAD_INPUT = 2**19, 2**16
 _MODEL_INPUT = 2**25
-_LEAST_ROWS = 1024
+_LEAST_ROWS, _MOST_ROWS = 1024, 65_536
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +31,11 @@ class Mapped:
 
 def mapped(view: View, steps: Sequence[Step], frame: Frame) -> Iterator[Mapped]:
     """The frame through a view and its steps, piece by piece, so that memory does not grow with the frame."""
-    if any(isinstance(step, ModelStep) for step in steps):
-        size = min(32_768, max(16, _MODEL_INPUT // view.width))
+    if steps and isinstance(steps[0], ModelStep):
+        # The piece is only a view of the frame, and the model takes it in batches of its own.
+        size = min(_MOST_ROWS, max(16, 8 * _MODEL_INPUT // view.width))
+    elif any(isinstance(step, ModelStep) for step in steps):
+        size = min(_MOST_ROWS, max(16, _MODEL_INPUT // view.width))
     else:
         size = max(_CACHED // view.width, min(_LEAST_ROWS, 8 * _CACHED // view.width), 1)
     for start in range(0, len(frame), size):

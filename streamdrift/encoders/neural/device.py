@@ -9,9 +9,10 @@ import torch
 from streamdrift.encoders.stages import Array
 from streamdrift.errors import ServiceError, SettingsError
 
-# Input numbers in one batch. A CPU is fastest while the activations stay in its cache.
-_BATCH_NUMBERS = {"cpu": 2**16, "cuda": 2**23}
-_BATCH_ROWS = {"cpu": (4, 4096), "cuda": (32, 8192)}
+# Input numbers in one batch. A CPU is fastest while the activations stay in its cache, and a GPU when
+# a batch takes it longer than the host needs to queue the next.
+_BATCH_NUMBERS = {"cpu": 2**16, "cuda": 2**25}
+_BATCH_ROWS = {"cpu": (4, 4096), "cuda": (32, 16_384)}
 
 
 def choose_device(name: str) -> torch.device:

@@ -45,7 +45,7 @@ class Pretrained(Opened):
         self.network.eval().to(device)
         forward, width = (self._forward_text, 2048) if self._reads_text else (self._forward_images, 3 * 224 * 224)
         self._batcher = Batcher(forward, device, half=runtime.half, width=width)
-        self._batcher.rows = min(self._batcher.rows, 512)
+        self._batcher.rows = min(self._batcher.rows, 256)
         self._lock = threading.Lock()
         self._recent: OrderedDict[str, Array] = OrderedDict()
 
