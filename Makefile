@@ -52,5 +52,5 @@ $(VENV)/.torch: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing the test tools and the extras. torch is several gigabytes on Linux."
-	$(INSTALL) -e ".[dev,transformers,confluent]"
+	$(INSTALL) -e ".[dev,transformers,confluent,spark]"
 	touch $@

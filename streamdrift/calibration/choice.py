@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from streamdrift.calibration.probes import PAIRS, Derived, Kind, Probes
 from streamdrift.results import SignalName
 from streamdrift.windows.grid import CUTS
-from streamdrift.windows.layout import Layout
+from streamdrift.windows.layout import Cells, Dimension, Layout
 from streamdrift.windows.panes import Panes
 
 _TAIL = np.array([0.001, 0.003, 0.01, 0.03, 0.08, 0.18, 0.33])
@@ -77,8 +77,8 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
             probes.append(_Probe(Kind.FAR, places["far"] + place, places["filled"] + place, 0.05, True))
         chosen[dimension.signal] += [replace(probe, dimension=place) for probe in probes]
     for cells, at in zip(layout.cells, layout.cells_at, strict=True):
-        counts, total = totals[at : at + cells.count], at + cells.count
-        if totals[total] >= _FEWEST_ROWS and cells.count > 1:
+        counts, total = totals[at : at + cells.size], at + cells.size
+        if totals[total] >= _FEWEST_ROWS and cells.size > 1:
             chosen[cells.signal] += _levels(counts[:-1], at, total)
         else:
             untested[cells.signal] = "the reference has too few values of it"
@@ -100,7 +100,7 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
         at = layout.gaps_at + 2 * place
         chosen[SignalName(column, "missing")].append(_Probe(Kind.GAP, at, places["rows"], 1))
         chosen[SignalName(column, "invalid")].append(_Probe(Kind.GAP, at + 1, places["rows"], 1, True))
-    owners = [*layout.dimensions[: layout.own_dimensions], *layout.cells]
+    owners: list[Dimension | Cells] = [*layout.dimensions[: layout.own_dimensions], *layout.cells]
     for place, owner in enumerate(owners):
         if owner.encoder < 0 and np.isfinite(derived.flat_rows[place]):
             probe = _Probe(Kind.FLAT, places["flat"] + place, places["telling"] + place, 1, True)
@@ -170,7 +170,7 @@ def _flat_rows(layout: Layout, totals: NDArray[np.float64], shares: NDArray[np.f
     """The rows from which independent records would all be equal less than once in a hundred panes."""
     commonest = list(shares[: layout.own_dimensions].max(axis=1))
     for cells, at in zip(layout.cells, layout.cells_at, strict=True):
-        commonest.append(totals[at : at + cells.count].max() / max(totals[at + cells.count], 1))
+        commonest.append(totals[at : at + cells.size].max() / max(totals[at + cells.size], 1))
     share = np.array(commonest)
     varies = (share > 0) & (share < 1)
     return np.where(varies, 1 + np.ceil(np.log(_PANE_FLOOR) / np.log(np.where(varies, share, 0.5))), np.inf)

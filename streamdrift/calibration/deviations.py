@@ -14,7 +14,7 @@ from streamdrift.calibration.probes import Kind, Probes
 _CONTINUITY = 0.4
 TINY = 1e-30
 
-Scores = NDArray[np.float32]
+Scores = NDArray[np.floating]
 
 
 class Deviations(NamedTuple):

@@ -25,7 +25,6 @@ class PaperRule:
     def __init__(self, layout: Layout, calibration: Calibration, alpha: float, min_effect: float) -> None:
         self._layout, self._probes, self._totals = layout, calibration.probes, calibration.totals
         self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
-        self.level = alpha
         probes = self._probes
         gridded = np.flatnonzero(np.isin(probes.kind, (Kind.CUT, Kind.FAR, Kind.LOCATION, Kind.SPREAD)))
         self._dimensions, firsts = np.unique(probes.dimension[gridded], return_index=True)
@@ -58,7 +57,8 @@ class PaperRule:
     ) -> NDArray[np.float64]:
         z = self._tests(sums).z[windows, chosen].astype(np.float64)
         z = np.where(self._probes.upward[chosen], np.maximum(z, 0), np.abs(z)) * self._tested[chosen]
-        return np.clip(2 * ndtr(-z) * self._multiplicity[chosen], 1e-300, 1.0)
+        pvalues: NDArray[np.float64] = np.clip(2 * ndtr(-z) * self._multiplicity[chosen], 1e-300, 1.0)
+        return pvalues
 
     def effects(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
         effects = signal_effects(self._probes, probe_sums(self._probes, sums))

@@ -58,8 +58,8 @@ class Derived:
         far = (grids[:, :, FAR_BELOW] > 0) | (grids[:, :, FAR_ABOVE] < grids[:, :, -1])
         present, flat = [grids[:, : layout.own_dimensions, -1]], [panes.low == panes.high]
         for cells, at in zip(layout.cells, layout.cells_at, strict=True):
-            present.append(sums[:, at + cells.count, None])
-            flat.append(sums[:, at : at + cells.count - 1].max(axis=1, keepdims=True, initial=0) == present[-1])
+            present.append(sums[:, at + cells.size, None])
+            flat.append(sums[:, at : at + cells.size - 1].max(axis=1, keepdims=True, initial=0) == present[-1])
         telling = np.hstack(present) >= self.flat_rows
         parts = [sums, panes.rows[:, None], location, spread, far, grids[:, :, -1] > 0, np.hstack(flat) & telling]
         return np.hstack([*parts, telling], dtype=np.float64)

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from streamdrift.calibration.deviations import TINY, Deviations, Scorer, Scores, damped
 from streamdrift.calibration.probes import Kind, Probes
 from streamdrift.calibration.replay import Calibration, weights
-from streamdrift.calibration.tails import Tails, looks_per_crossing
+from streamdrift.calibration.tails import Tails
 from streamdrift.windows.layout import Layout
 from streamdrift.windows.panes import Panes
 
 DEFAULT_MIN_EFFECT = 0.03
 # Calibration aims below the budget, so that it holds for most references and not only on average.
-_AIM = 0.6
+_AIM = 0.5
 
 
 class Rule(Protocol):
@@ -48,11 +48,9 @@ class BudgetRule:
     def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
         self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
         self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
-        self._looks = looks_per_crossing(np.array(calibration.windows), calibration.looks)[:, None]
         self._weights = weights(self._probes)
-        self.level = min(_AIM / budget_looks, 0.25)
-        rate = self._weights * np.exp(-calibration.surprise_for(self.level))
-        plain, sides = calibration.tails.heights(rate, self._looks)
+        rate = self._weights * np.exp(-calibration.surprise_for(min(_AIM / budget_looks, 0.25)))
+        plain, sides = calibration.tails.heights(rate)
         self._plain = (1 / (plain * calibration.clustering)).astype(np.float32)
         self._down, self._up = (1 / sides).astype(np.float32)
 
@@ -75,7 +73,7 @@ class BudgetRule:
         side = (z > 0).astype(np.intp)
         laws = (law[at] if law.ndim == 2 else law[side, windows, chosen] for law in vars(calibration.tails).values())
         surprise = Tails(*laws).surprise(
-            np.abs(found.z[at], dtype=np.float64) / calibration.clustering[chosen], np.abs(z), self._looks[windows, 0]
+            np.abs(found.z[at], dtype=np.float64) / calibration.clustering[chosen], np.abs(z)
         )
         rates = calibration.rate_for(surprise + np.log(self._weights[chosen]), chosen)
         return np.where(self._probes.upward[chosen] & (z <= 0), 1.0, np.minimum(rates, 1.0))

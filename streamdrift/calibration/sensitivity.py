@@ -47,12 +47,12 @@ def smallest_changes(
             at = place * (CUTS + 1)
             sums[:, at : at + CUTS] = _shifted(cut, grid, sign * spread * _STEPS)
         for cells, at in zip(layout.cells, layout.cells_at, strict=True):
-            counts = mean[at : at + cells.count - 1]
+            counts = mean[at : at + cells.size - 1]
             if len(counts) > 1:
                 others = counts + 1e-9
                 others[counts.argmax()] = 0
                 moved = others / others.sum() - (others == 0)
-                sums[:, at : at + cells.count - 1] += np.outer(lost * counts.max(), moved)
+                sums[:, at : at + cells.size - 1] += np.outer(lost * counts.max(), moved)
         missing = slice(layout.gaps_at, layout.gaps_at + 2 * len(layout.columns), 2)
         sums[:, missing] += np.outer(lost, calibration.rows_per_look - mean[missing])
         seen.append(_crossings(layout, calibration, rule, heard, sums))

@@ -30,9 +30,11 @@ class Tails:
     3. Its square has the tail of the reference's own peaks: `rate` of them pass `level`, by excesses whose law is
        Lomax with `shape` and `reach`. That is an exponential whose mean is as uncertain as the peaks leave it.
 
-    The arrays of 3 have a first axis for the side, down and then up. All end with the probes.
+    The first two give a chance per look, and `looks` of those make a crossing. The arrays of 3 have a first axis for
+    the side, down and then up. All end with the probes.
     """
 
+    looks: NDArray[Any]
     scale: NDArray[Any]
     freedom: NDArray[Any]
     skew: NDArray[Any]
@@ -41,9 +43,9 @@ class Tails:
     shape: NDArray[Any]
     reach: NDArray[Any]
 
-    def heights(self, rate: NDArray[np.float64], looks: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    def heights(self, rate: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The undamped score, and the damped ones by side, that are crossed at `rate`."""
-        chance = np.clip(rate * looks, 1e-100, 0.1)
+        chance = np.clip(rate * self.looks, 1e-100, 0.1)
         squares = self.level + self.reach * ((self.rate / rate) ** (1 / self.shape) - 1)
         t = -stdtrit(self.freedom.astype(np.float64), np.maximum(chance, _STUDENT_UNTIL))
         t *= np.maximum(ndtri(chance) / ndtri(_STUDENT_UNTIL), 1)
@@ -51,7 +53,7 @@ class Tails:
         student = self.scale * t * (stretch + np.sqrt(stretch**2 + 1))
         return -ndtri(chance), np.maximum(student, np.sqrt(np.maximum(squares, 1e-12)))
 
-    def surprise(self, plain: NDArray[Any], damped: NDArray[Any], looks: NDArray[Any] | float) -> NDArray[np.float64]:
+    def surprise(self, plain: NDArray[Any], damped: NDArray[Any]) -> NDArray[np.float64]:
         """Minus the log of the rate of crossing these scores, for tails that were narrowed to one side."""
         freedom, t = self.freedom.astype(np.float64), damped / (self.scale + 1e-9)
         t = t / np.sqrt(1 + self.skew * t / 3)
@@ -60,7 +62,7 @@ class Tails:
             student[far] = log_ndtr(-t[far] * ndtri(_STUDENT_UNTIL) / stdtrit(freedom[far], _STUDENT_UNTIL))
         excess = np.maximum(damped**2 - self.level, 0) / self.reach
         peaks = np.log(self.rate.astype(np.float64) + 1e-300) - self.shape * np.log1p(excess)
-        surprise: NDArray[np.float64] = -np.maximum(np.maximum(log_ndtr(-plain), student) - np.log(looks), peaks)
+        surprise: NDArray[np.float64] = -np.maximum(np.maximum(log_ndtr(-plain), student) - np.log(self.looks), peaks)
         return surprise
 
 
@@ -69,14 +71,6 @@ class Peaks(NamedTuple):
 
     place: NDArray[np.intp]
     surprise: NDArray[np.float64]
-
-
-def looks_per_crossing(window: NDArray[Any] | int, reference_looks: int) -> Any:
-    """Overlapping windows cross together, for up to a window's length. Less is allowed for than that, which gives long
-    windows less of the budget: their false incidents last longer, and the reference holds few of them.
-    """
-    length = np.asarray(window, np.float64)
-    return length**0.75 / np.clip(48 * length / reference_looks, 1, 8)
 
 
 def fit_tails(
@@ -102,7 +96,10 @@ def fit_tails(
     length = max(-(-window // (2 * stride)), -(-count // _STRETCHES))
     used = min(_PEAKS, count // length // 10)
     used = used if used >= 3 else 0
-    looks = looks_per_crossing(window, count * stride + window)
+    # Overlapping windows cross together, for up to a window's length. Less than that is allowed for, so that a score
+    # with a long memory gets less of the budget: its false incidents last longer, and the reference knows it less well.
+    memory = np.maximum(window / (count * stride + window), 1 / (freedom + 1))
+    looks = window**0.75 / np.clip(48 * memory, 1, 8)
     # A peak is left out together with all that is correlated with it.
     reach = np.maximum(np.minimum(count / (freedom + 1), count / 8), max(window // stride, length)).astype(np.intp)
     sides, places, surprises = [], [], []
@@ -115,11 +112,11 @@ def fit_tails(
             columns = np.arange(width)
             others = (squares[-1] - squares[end, columns] + squares[start, columns]).clip(0) / rest
             lomax = _lomax(np.delete(height, rank, axis=0)[: used + 1] ** 2, others, count * stride)
-            without = Tails(*student(others, freedom * rest / count), skew, *lomax)
-            surprise = without.surprise(sign * plain[place[rank], columns], height[rank], looks)
+            without = Tails(looks, *student(others, freedom * rest / count), skew, *lomax)
+            surprise = without.surprise(sign * plain[place[rank], columns], height[rank])
             surprises.append(np.where((height[rank] > 0) & (2 * rest > count), surprise, -np.inf))
             places.append(place[rank])
-    tails = Tails(*student(variance, freedom), skew, *map(np.stack, zip(*sides, strict=True)))
+    tails = Tails(looks, *student(variance, freedom), skew, *map(np.stack, zip(*sides, strict=True)))
     return tails, Peaks(np.stack(places), np.stack(surprises))
 
 
@@ -138,7 +135,7 @@ def _independent_windows(scores: NDArray[np.float32], overlap: float) -> NDArray
     count = len(scores)
     total = np.einsum("ij,ij->j", scores, scores) + 1e-30
     lags = np.unique(np.geomspace(1, max(count // 4, 1), 20).astype(int))
-    squared, going, previous, last = np.zeros(scores.shape[1]), np.ones(scores.shape[1], np.bool_), 0, 1.0
+    squared, going, previous, last = np.zeros(scores.shape[1]), np.ones(scores.shape[1], np.bool_), 0, np.ones(1)
     for lag in lags[lags < count].tolist():
         correlation = np.einsum("ij,ij->j", scores[lag:], scores[:-lag]) / total * count / (count - lag)
         going &= correlation > 0

@@ -61,7 +61,9 @@ class Census:
 
     def trains(self, frame: Frame) -> NDArray[np.bool_]:
         # Multiples of the golden ratio spread the runs evenly, and fall in step with no cycle.
-        runs = (frame.offsets // self._run + frame.partitions * np.int64(1_000_003) + self._seed % 2**32).astype(np.uint64)
+        runs = (frame.offsets // self._run + frame.partitions * np.int64(1_000_003) + self._seed % 2**32).astype(
+            np.uint64
+        )
         return runs * np.uint64(0x9E3779B97F4A7C15) < self._share
 
     def add(self, frame: Frame) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +73,7 @@ def fit_reference(
     progress: Progress = no_progress,
 ) -> Reference:
     """`read` gives the same records each time it is called. With event time, they may come in any order."""
-    survey, rows, notices = Survey(settings, runtime.limits), 0, {}
+    survey, rows, notices = Survey(settings, runtime.limits), 0, dict[str, None]()
     for batch in read():
         survey.add(batch)
         rows += len(batch)
@@ -199,7 +200,9 @@ def _blanked(view: Encoded, trained: NDArray[np.bool_], encoder: Encoder) -> Enc
     """An encoding as if the records that the encoder was trained on had lacked its input."""
     if encoder.signal.encoder == "threshold":
         return view
-    parts = {name: part.copy(order="K") for name, part in vars(view).items() if isinstance(part, np.ndarray)}
+    parts: dict[str, Any] = {
+        name: part.copy(order="K") for name, part in vars(view).items() if isinstance(part, np.ndarray)
+    }
     for name, part in parts.items():
         part[trained] = {"classes": -1, "failed": False}.get(name, np.nan)
     return replace(view, **parts)

@@ -44,14 +44,14 @@ class Alarm:
     def raised(cls, windows: int, grace: int) -> "Alarm":
         return cls([_View() for _ in range(windows)], grace=grace)
 
-    def blame(self, probes: NDArray[np.intp], signs: NDArray[np.float32]) -> None:
+    def blame(self, probes: NDArray[np.intp], signs: NDArray[np.floating]) -> None:
         known = set(zip(self.probes, self.signs, strict=True))
         for probe, sign in sorted(set(zip(probes.tolist(), map(int, signs), strict=True)) - known):
             self.probes.append(probe)
             self.signs.append(sign)
 
     def recovered_at(
-        self, own: NDArray[np.float32], windows: Sequence[int], pane: int, rows: int, usual_rows: float
+        self, own: NDArray[np.floating], windows: Sequence[int], pane: int, rows: int, usual_rows: float
     ) -> int | None:
         """Take the signal's strengths (windows, probes) at one look. If the change is over, return a pane free of it.
 
@@ -91,4 +91,5 @@ class Alarm:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Alarm":
-        return cls(**state | {"views": [_View(**view) for view in state["views"]]})
+        fields = dict(state)
+        return cls([_View(**view) for view in fields.pop("views")], **fields)

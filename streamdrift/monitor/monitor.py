@@ -238,7 +238,14 @@ class Monitor:
         }
         key, incident = opaque_id(self.name, "summary", self._rows, rejected), ledger.incident
         return Event(
-            "summary", key, self.name, incident and incident.id, self._rows, self._decider.now.time, (), details
+            "summary",
+            key,
+            self.name,
+            incident.id if incident else None,
+            self._rows,
+            self._decider.now.time,
+            (),
+            details,
         )
 
     def snapshot(self) -> Snapshot:
@@ -265,7 +272,7 @@ class Monitor:
             decider.now.time,
             decider.signals(),
             incident,
-            incident and (self._analyst.verdict or "unknown"),
+            (self._analyst.verdict or "unknown") if incident else None,
         )
 
     def _batch(self, records: Any, first_offset: int) -> Batch:

@@ -25,7 +25,7 @@ def fit_cuts(values: NDArray[np.float32], low: float = np.inf, high: float = -np
     """
     finite = np.sort(values[np.isfinite(values)]).astype(np.float64)
     if not len(finite):
-        return np.r_[-_LARGEST, np.zeros(CUTS - 2), _LARGEST].astype(np.float32)
+        return np.array([-_LARGEST, *[0.0] * (CUTS - 2), _LARGEST], np.float32)
     low, high = min(low, finite[0]), max(high, finite[-1])
     rounding = 1e-5 * max(abs(low), abs(high), 1e-30)
     steps = np.flatnonzero(np.diff(finite)) + 1

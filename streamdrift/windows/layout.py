@@ -25,11 +25,11 @@ class Dimension(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The cell of each level of a column, or of each class of an encoder. Unseen levels have the last of `count`."""
+    """The cell of each level of a column, or of each class of an encoder. Unseen levels have the last of `size`."""
 
     signal: SignalName
     of_level: NDArray[np.int64]
-    count: int
+    size: int
     encoder: int = -1
 
 
@@ -60,7 +60,7 @@ class Layout:
 
     def __post_init__(self) -> None:
         self.own_dimensions = sum(dimension.part == "column" for dimension in self.dimensions)
-        sizes = [len(self.dimensions) * (CUTS + 1), *(cells.count + 1 for cells in self.cells), 2 * len(self.columns)]
+        sizes = [len(self.dimensions) * (CUTS + 1), *(cells.size + 1 for cells in self.cells), 2 * len(self.columns)]
         sizes += [*(len(features.variance) + 1 for features in self.features), 2 * len(self.pairs)]
         starts: list[int] = np.cumsum(sizes).tolist()
         self.cells_at = starts[: len(self.cells)]
@@ -82,14 +82,12 @@ class Layout:
         for cells, at in zip(self.cells, self.cells_at, strict=True):
             if cells.encoder < 0:
                 # The codes below zero, ABSENT and UNSEEN, index from the end.
-                cell = np.r_[cells.of_level, cells.count, cells.count - 1][
-                    frame.columns[str(cells.signal.column)].values
-                ]
+                cell = np.r_[cells.of_level, cells.size, cells.size - 1][frame.columns[str(cells.signal.column)].values]
             else:
-                cell = np.r_[cells.of_level, cells.count][encoded[cells.encoder].classes]
-            counts = np.bincount(stretch * (cells.count + 1) + cell, None, stretches * (cells.count + 1))
-            sums[:, at : at + cells.count] = counts.reshape(stretches, -1)[:, :-1]
-            sums[:, at + cells.count] = sums[:, at : at + cells.count].sum(axis=1)
+                cell = np.r_[cells.of_level, cells.size][encoded[cells.encoder].classes]
+            counts = np.bincount(stretch * (cells.size + 1) + cell, None, stretches * (cells.size + 1))
+            sums[:, at : at + cells.size] = counts.reshape(stretches, -1)[:, :-1]
+            sums[:, at + cells.size] = sums[:, at : at + cells.size].sum(axis=1)
         for place, name in enumerate(self.columns):
             for kind, mask in enumerate((frame.columns[name].missing, frame.columns[name].invalid)):
                 if mask is not None:

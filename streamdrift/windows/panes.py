@@ -70,4 +70,4 @@ class Panes:
 
 def bounds_of(index: NDArray[np.int64]) -> NDArray[np.intp]:
     """Where each run of equal pane numbers begins, and where the last one ends."""
-    return np.r_[0, np.flatnonzero(index[1:] != index[:-1]) + 1, len(index)]
+    return np.concatenate([[0], np.flatnonzero(index[1:] != index[:-1]) + 1, [len(index)]])

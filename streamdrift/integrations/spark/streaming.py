@@ -155,7 +155,7 @@ class Watch:
         if self._sink:
             self._sink.flush()
         reference = self.monitor.reference
-        state = {"spark": [query_id, batch], "reference": reference.id}
+        state: dict[str, Any] = {"spark": [query_id, batch], "reference": reference.id}
         state |= {"monitor": self.monitor.state(), "history": self._history.state()}
         blobs = {} if reference.id == self._saved_reference else {"reference": reference.to_bytes()}
         self._store.save(state, self._unsaved, blobs=blobs)
