@@ -90,7 +90,7 @@ class KafkaSource:
         if self._undecoded is None and not self._notices and self._finished() == set(self._next):
             return None
         deadline = time.monotonic() + timeout_seconds
-        messages = self._undecoded or self._gather(deadline)
+        messages = self._undecoded or self._gather(deadline, deadline + timeout_seconds)
         try:
             batch = self._decoder.decode(messages)
         except ServiceError as error:
@@ -149,7 +149,7 @@ class KafkaSource:
     def _finished(self) -> set[int]:
         return {partition for partition, stop in self._stop.items() if self._next[partition] >= stop}
 
-    def _gather(self, deadline: float) -> Messages:
+    def _gather(self, deadline: float, backlog_deadline: float) -> Messages:
         """Poll until a batch is full or the time is up. A batch costs the same however few records it has."""
         assert self._scout is not None, "the source is not open"
         parts: list[Messages] = []
@@ -168,7 +168,10 @@ class KafkaSource:
                 self._poll_records = max(_BATCH_BYTES * len(part) // (2 * part_size + 1), 1)
                 parts.append(part)
                 count, size = count + len(part), size + part_size
-            if time.monotonic() >= deadline or (count and not len(part) and self._paused):
+            backlog = len(part) >= _POLL_RECORDS
+            if time.monotonic() >= (backlog_deadline if backlog else deadline) or (
+                count and not len(part) and self._paused
+            ):
                 break
         self._check_patience(self._scout)
         return Messages.joined(parts)
