@@ -32,6 +32,10 @@ def measure(tool, rows, columns, repeats):
         def test():
             return mmd_test(first, second, permutations=PERMUTATIONS).pvalue
     else:
+        import torch
+
+        # alibi-detect 0.13 decorates its distance with this, which recent torch lacks. The permutations do not use it.
+        vars(torch.jit).setdefault("script", lambda function: function)
         from alibi_detect.cd import MMDDrift
 
         def test():
