@@ -14,8 +14,10 @@ ON_TIME, LATE, FUTURE = 0, 1, 2
 
 _UNKNOWN = -(2**62)
 # A record this far ahead of its partition has a wrong date, unless so many in a row agree that the log did jump.
-_LEAP = 366 * DAY
+_LEAP, _LEAP_HOPS = 366 * DAY, 8
 _LEAP_RECORDS = 200
+# A run this long would seldom be free of late records, so it overlooks those that come singly.
+_LONG_RUN = 64
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Timeline:
 
     def __init__(self, hop: int, lateness: int, agree: int) -> None:
         self._hop, self._lateness, self._agree = hop, lateness, agree
+        self._leap = min(max(_LEAP, _LEAP_HOPS * hop), -_UNKNOWN)
         self._partitions: dict[int, _Partition] = {}
         self.complete_below = _UNKNOWN
 
@@ -72,14 +75,14 @@ class Timeline:
 
     def _judge(self, partition: _Partition, times: NDArray[np.int64]) -> NDArray[np.int8]:
         joined = np.concatenate([partition.recent, times])
-        agreed = _rolling_minimum(joined, self._agree)[len(partition.recent) :]
+        agreed = _agreed(joined, self._agree, self._leap)[len(partition.recent) :]
         partition.recent = joined[max(0, len(joined) - self._agree + 1) :].copy()
         before = np.empty(len(times), np.int64)
         done, reach = 0, len(times)
         while done < len(times):
             part = slice(done, done + reach)
             reached = np.maximum.accumulate(np.concatenate([[partition.reached], agreed[part]]))
-            leaps = np.flatnonzero((times[part] - reached[:-1] > _LEAP) & (reached[:-1] > _UNKNOWN))
+            leaps = np.flatnonzero((times[part] - reached[:-1] > self._leap) & (reached[:-1] > _UNKNOWN))
             # Looking only a little way on after a leap keeps the cost linear when there are many.
             reach = 64 if len(leaps) else 2 * reach
             if not len(leaps) or leaps[0]:
@@ -87,7 +90,7 @@ class Timeline:
                 before[done : done + steps], partition.reached = reached[:steps], int(reached[steps])
                 partition.ahead = 0
             else:
-                run = times[done : done + _LEAP_RECORDS - partition.ahead] - partition.reached > _LEAP
+                run = times[done : done + _LEAP_RECORDS - partition.ahead] - partition.reached > self._leap
                 steps = len(run) if run.all() else int(run.argmin())
                 before[done : done + steps] = partition.reached
                 partition.ahead += steps
@@ -101,7 +104,7 @@ class Timeline:
         if len(behind):
             oldest_open = np.maximum((before[behind] - self._lateness) // self._hop, self.complete_below)
             verdicts[behind[times[behind] // self._hop < oldest_open]] = LATE
-        verdicts[(times - before > _LEAP) & (before > _UNKNOWN)] = FUTURE
+        verdicts[(times - before > self._leap) & (before > _UNKNOWN)] = FUTURE
         return verdicts
 
     def state(self) -> State:
@@ -115,15 +118,32 @@ class Timeline:
         self._partitions = {number: _Partition(*fields) for number, *fields in state["partitions"]}
 
 
+def _agreed(times: NDArray[np.int64], length: int, leap: int) -> NDArray[np.int64]:
+    """The earliest of each time and those just before it, unknown until there are `length` of them."""
+    agreed = np.full(len(times), _UNKNOWN)
+    if (runs := len(times) - length + 1) < 1:
+        return agreed
+    if length >= _LONG_RUN:
+        earliest = _rolling_minimum(_median(times[:-2], times[1:-1], times[2:]), length - 2)
+    else:
+        earliest = _rolling_minimum(times, length)
+    if times.max() - times.min() > leap:
+        # A stray date such as 1970 is no place to start from, since it would put every sound record in the future.
+        usual = _median(times[:runs], times[length // 2 :][:runs], times[length - 1 :])
+        earliest = np.where(usual - earliest > leap, _UNKNOWN, earliest)
+    agreed[length - 1 :] = earliest
+    return agreed
+
+
+def _median(first: NDArray[np.int64], second: NDArray[np.int64], third: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
+
+
 def _rolling_minimum(times: NDArray[np.int64], length: int) -> NDArray[np.int64]:
-    """The minimum of each time and those just before it, unknown until there are `length` of them."""
-    minimum = np.full(len(times), _UNKNOWN)
-    if len(times) < length:
-        return minimum
+    """The minimum of every run of `length` times."""
     lowest, covered = times, 1
     if (times[1:] < times[:-1]).any():
         while covered < length:
             step = min(covered, length - covered)
             lowest, covered = np.minimum(lowest[:-step], lowest[step:]), covered + step
-    minimum[length - 1 :] = lowest[: len(times) - length + 1]
-    return minimum
+    return lowest[: len(times) - length + 1]

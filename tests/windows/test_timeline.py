@@ -40,6 +40,28 @@ def test_a_log_that_really_jumps_by_years_is_followed():
     assert not any(verdicts[-100:])
 
 
+@pytest.mark.parametrize("place", range(4))
+def test_a_stray_old_date_among_the_first_records_does_not_put_the_others_in_the_future(place):
+    minutes = YEARS / MINUTE + np.arange(50.0)
+    minutes[place] = 0
+    assert not any(admit(Timeline(10 * MINUTE, 0, agree=4), minutes))
+
+
+def test_yearly_records_are_not_in_the_future():
+    timeline = Timeline(364 * DAY, 0, agree=4)
+    assert not any(admit(timeline, np.arange(20) * 365 * DAY / MINUTE))
+    assert timeline.complete_below == 16
+
+
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_a_steady_trickle_of_late_records_does_not_stall_the_panes(batch):
+    timeline, minutes = Timeline(10 * MINUTE, 0, agree=200), 10_000 + np.arange(1000) / 10
+    minutes[::20] -= 5000
+    for start in range(0, 1000, batch):
+        admit(timeline, minutes[start : start + batch])
+    assert timeline.complete_below == 1008
+
+
 def test_panes_wait_for_the_slowest_partition_until_advanced():
     timeline = Timeline(10 * MINUTE, 0, agree=1)
     timeline.expect([0, 1])
@@ -51,7 +73,7 @@ def test_panes_wait_for_the_slowest_partition_until_advanced():
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
-@given(seed=st.integers(0, 2**32 - 1), agree=st.integers(1, 9))
+@given(seed=st.integers(0, 2**32 - 1), agree=st.integers(1, 9) | st.just(64))
 def test_verdicts_do_not_depend_on_batches_or_interleaving(seed, agree):
     rng = np.random.default_rng(seed)
     partitions = rng.integers(3, size=900).astype(np.int32)
@@ -66,7 +88,7 @@ def test_verdicts_do_not_depend_on_batches_or_interleaving(seed, agree):
         return found.tolist(), timeline.complete_below
 
     whole = verdicts(np.arange(900), [])
-    assert LATE in whole[0]
+    assert LATE in whole[0] or agree > 9
     assert verdicts(np.argsort(partitions, kind="stable"), np.sort(rng.integers(900, size=40))) == whole
 
 
