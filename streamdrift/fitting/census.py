@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.schema import Frame, Schema, concat
+from streamdrift.spans import DAY
 from streamdrift.windows.sampling import frame_bytes, keys, smallest
 
 _TRAINING_ROWS, _OTHER_ROWS = 20_000, 50_000
@@ -104,5 +105,7 @@ def believable_times(samples: Sequence[Frame]) -> tuple[int, int] | None:
     if samples[0].times is None:
         return None
     times = np.concatenate([sample.times for sample in samples if sample.times is not None])
-    first, last = (int(time) for time in np.quantile(times, [0.01, 0.99], method="nearest"))
-    return first - max(last - first, 1), last + max(last - first, 1)
+    first, early, late, last = (int(time) for time in np.quantile(times, [0.01, 0.1, 0.9, 0.99], method="nearest"))
+    # Strays may be more than one in a hundred, if they lie years from the bulk of the records.
+    near, far = max(last - first, 1), max(10 * (late - early), 2 * 366 * DAY)
+    return max(first - near, early - far), min(last + near, late + far)

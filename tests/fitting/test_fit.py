@@ -79,6 +79,12 @@ def test_stray_dates_do_not_stretch_the_reference():
     assert (str(reference.hop), reference.period[1].year, reference.rows) == ("1h", 2024, 7 * 960 - 2)
 
 
+def test_a_twentieth_of_the_records_dated_1970_are_strays_too():
+    columns = stream(0, 3)
+    columns["ts"][::20] = 0
+    assert streamdrift.fit(columns, time="ts").period[0].year == 2024
+
+
 def test_a_log_too_large_to_hold_is_streamed_in_any_order_to_the_same_result(monkeypatch):
     table, log = pa.table(stream(0, 14)), stream(0, 2, start_day=14)
     log["x0"] += 0.6 * between(log, 15)
