@@ -1,6 +1,7 @@
 """Sliding windows over the closed panes, and which signals are in alarm at each look."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -200,15 +201,15 @@ class Judge:
 
     def state(self) -> State:
         return {
-            "alarms": [[signal, alarm.state()] for signal, alarm in self.alarms.items()],
-            "clear_from": self._clear_from,
+            "alarms": [[signal, deepcopy(alarm.state())] for signal, alarm in self.alarms.items()],
+            "clear_from": self._clear_from.copy(),
             "recovered": [[signal, *recovery] for signal, recovery in self._recovered.items()],
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
         self._terms, self._last = self._rule.terms(self.closed.panes), None
-        alarms = {signal: Alarm.from_state(alarm) for signal, alarm in state["alarms"]}
+        alarms = {signal: Alarm.from_state(deepcopy(alarm)) for signal, alarm in state["alarms"]}
         heard = {signal: self._heard[self._starts[signal] :][alarm.probes].any() for signal, alarm in alarms.items()}
         self.alarms = {signal: alarm for signal, alarm in alarms.items() if heard[signal]}
         self._clear_from = state["clear_from"].copy()

@@ -48,7 +48,7 @@ class Ledger:
         faults = incident.faults
         if fresh and min(onset.pane for onset in fresh) > self._newest_fault + 1:
             faults, self._newest_fault = faults + 1, now.pane
-        self._seen += [name for name in onsets if name not in self._seen]
+        self._seen = list(dict.fromkeys([*self._seen, *onsets]))
         self.incident = replace(incident, signals=active, faults=faults)
         return [self._event("incident_updated", self.incident, now, active)] if onsets else []
 

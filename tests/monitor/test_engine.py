@@ -62,6 +62,18 @@ def test_a_restart_after_every_batch_changes_no_event(either, table):
     assert watcher.summary().details["rows"] == len(table)
 
 
+def test_a_state_stays_as_it_was_while_either_monitor_goes_on(reference, table):
+    first, second = monitor(reference), monitor(reference)
+    first.update(table.slice(0, 1050))
+    state = first.state()
+    assert first.snapshot().incident
+    kept = pack(state)
+    second.restore(state)
+    for watcher in (first, second):
+        watcher.update(table.slice(1050))
+    assert pack(state) == kept
+
+
 def test_partitions_read_at_uneven_speed_give_the_events_of_one(reference, table):
     partition = np.where(table["colour"].to_numpy() == "red", 0, 1).astype(np.int32)
     watcher, events = monitor(reference), []
