@@ -64,7 +64,7 @@ def measure(records=2_000_000):
     """Records per CPU second by (client, "consume" or "watch"), and the mean size of a message."""
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
         topic, reference = broker.create_topic(partitions=topics.PARTITIONS), topics.fit(Path(folder))
-        size, rates = topics.produce(broker, topic, 0, records), {}
+        size, rates = topics.produce(broker.bootstrap, topic, 0, records), {}
         for client in _ONLY_CONSUME:
             rates[client, "consume"] = records / _consuming(broker, topic, records, client)
             rates[client, "watch"] = records / _watching(broker, topic, records, client, reference)

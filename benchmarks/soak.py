@@ -5,11 +5,13 @@ python -m benchmarks.soak [--messages 10000000] [--client kafka-python]
 
 import argparse
 import csv
+import multiprocessing
 import re
 import tempfile
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -51,20 +53,26 @@ def run(broker, folder, messages, client):
     config, state, events = folder / "soak.yaml", folder / "state", folder / "events.jsonl"
     config.write_text(f"source: {broker.url(topic)}\nreference: {topics.fit(folder)}\nkafka_client: {client}\n")
 
+    # In this process, making messages would hold the interpreter for a second at a time and be timed as slow scrapes.
+    producer = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+    def produce(first, count, shifted):
+        producer.submit(topics.produce, broker.bootstrap, topic, first, count, shifted).result()
+
     def rounds(watch, first, end):
         samples, done = [], threading.Event()
         sampler = threading.Thread(target=_sample, args=(watch, state, samples, done), daemon=True)
         sampler.start()
         for start in range(first, end, ROUND):
-            topics.produce(broker, topic, start, ROUND - 2 * FAULT)
-            topics.produce(broker, topic, start + ROUND - 2 * FAULT, FAULT, shifted=True)
-            topics.produce(broker, topic, start + ROUND - FAULT, FAULT)
+            produce(start, ROUND - 2 * FAULT, False)
+            produce(start + ROUND - 2 * FAULT, FAULT, True)
+            produce(start + ROUND - FAULT, FAULT, False)
             watch.until(lambda goal=start + ROUND: samples and samples[-1]["records"] == goal, 1800)
         done.set()
         sampler.join()
         return samples, Counter(event["event"] for event in read_events(events))
 
-    with Watch("--config", config, "--state", state, "--events", events) as watch:
+    with producer, Watch("--config", config, "--state", state, "--events", events) as watch:
         soak, told = rounds(watch.ready(), 0, messages)
         # A ranking is then due at every look, so one starts as soon as the one before it has ended.
         config.write_text(config.read_text() + "explain_every: 1rows\n")

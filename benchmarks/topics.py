@@ -29,11 +29,11 @@ def fit(folder):
     return folder / "before.sdref"
 
 
-def produce(broker, topic, first, count, shifted=False):
+def produce(servers, topic, first, count, shifted=False):
     """Append records that follow the reference, going round the partitions. Returns their size in bytes."""
     from confluent_kafka import Producer
 
-    producer, size = Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 50, "batch.size": 2**18}), 0
+    producer, size = Producer({"bootstrap.servers": servers, "linger.ms": 50, "batch.size": 2**18}), 0
     for start in range(first, first + count, _CHUNK):
         text = io.BytesIO()
         chunk = records(REFERENCE_ROWS + start, min(_CHUNK, first + count - start), shifted)
