@@ -15,6 +15,9 @@ from streamdrift.windows.panes import Panes
 DEFAULT_MIN_EFFECT = 0.03
 # Calibration aims below the budget, so that it holds for most references and not only on average.
 _AIM = 0.5
+# A false incident lasts as long as its score's memory, and hides real ones. A score that remembers for more than this
+# part of the budget crosses less often in proportion.
+_BRIEF = 0.04
 
 
 class Rule(Protocol):
@@ -48,7 +51,8 @@ class BudgetRule:
     def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
         self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
         self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
-        self._weights = weights(self._probes)
+        memory = calibration.looks / (calibration.tails.freedom + 1)
+        self._weights = weights(self._probes) / np.clip(memory / (_BRIEF * budget_looks), 1, 3)
         rate = self._weights * np.exp(-calibration.surprise_for(min(_AIM / budget_looks, 0.25)))
         plain, sides = calibration.tails.heights(rate)
         self._plain = (1 / (plain * calibration.clustering)).astype(np.float32)
@@ -75,7 +79,7 @@ class BudgetRule:
         surprise = Tails(*laws).surprise(
             np.abs(found.z[at], dtype=np.float64) / calibration.clustering[chosen], np.abs(z)
         )
-        rates = calibration.rate_for(surprise + np.log(self._weights[chosen]), chosen)
+        rates = calibration.rate_for(surprise + np.log(self._weights[at]), chosen)
         return np.where(self._probes.upward[chosen] & (z <= 0), 1.0, np.minimum(rates, 1.0))
 
     def effects(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:

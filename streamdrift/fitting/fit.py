@@ -97,6 +97,8 @@ def fit_reference(
         without += [finding.stretch for finding in odd if finding.stretch]
         reference, findings = _fit(log, without, settings, decision, runtime, progress)
         notes = [*(finding.action for finding in odd), *(finding.advice for finding in findings)]
+    if "classifier" in settings.test:
+        notes.append("On a stream the domain classifier explains incidents, and opens none. Only compare tests by it.")
     if log.rejected:
         counts = ", ".join(f"{count:,} as {reason}" for reason, count in log.rejected.most_common())
         notes.append(f"Some records were set aside: {counts}.")

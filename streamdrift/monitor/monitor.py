@@ -202,6 +202,8 @@ class Monitor:
     @_exclusive
     def advance(self, time: datetime) -> list[Event]:
         """Close the panes that end at or before `time`. A later record for one of them is counted as late."""
+        if not isinstance(time, datetime):
+            raise SettingsError(f"advance takes a datetime, not {type(time).__name__}.")
         self._timeline.advance(to_micros(time))
         return self._close()
 

@@ -135,6 +135,8 @@ def _not_a_quantity(seen: Evidence) -> str | None:
             return TIME
     if len(head) < _FEW_VALUES:
         return None
+    if np.abs(head).max() > 1e300:
+        return None
     steps, different = np.diff(head), len(np.unique(head))
     whole = bool((np.floor(head) == head).all())
     if whole and different == len(head):

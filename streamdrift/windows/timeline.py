@@ -14,17 +14,23 @@ ON_TIME, LATE, FUTURE = 0, 1, 2
 
 _UNKNOWN = -(2**62)
 # A record this far ahead of its partition has a wrong date, unless so many in a row agree that the log did jump.
-_LEAP, _LEAP_HOPS = 366 * DAY, 8
+_LEAP = 366 * DAY
 _LEAP_RECORDS = 200
+# A smaller jump is either the end of a silence or a producer with a wrong clock. Its records are kept, but it moves the
+# watermark only once they have gone on for a while with no earlier record between them.
+_JUMP_HOPS, _SETTLING_HOPS = 8, 2
 # A run this long would seldom be free of late records, so it overlooks those that come singly.
 _LONG_RUN = 64
+_RUN_STEP = 512
 
 
 @dataclass
 class _Partition:
     reached: int = _UNKNOWN
     recent: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    # The run of records that are far ahead of `reached`: their number, and the time of the first.
     ahead: int = 0
+    ahead_from: int = 0
 
 
 class Timeline:
@@ -36,7 +42,8 @@ class Timeline:
 
     def __init__(self, hop: int, lateness: int, agree: int) -> None:
         self._hop, self._lateness, self._agree = hop, lateness, agree
-        self._leap = min(max(_LEAP, _LEAP_HOPS * hop), -_UNKNOWN)
+        self._jump = min(_JUMP_HOPS * hop, -_UNKNOWN)
+        self._leap = max(_LEAP, self._jump)
         self._partitions: dict[int, _Partition] = {}
         self.complete_below = _UNKNOWN
 
@@ -82,7 +89,7 @@ class Timeline:
         while done < len(times):
             part = slice(done, done + reach)
             reached = np.maximum.accumulate(np.concatenate([[partition.reached], agreed[part]]))
-            leaps = np.flatnonzero((times[part] - reached[:-1] > self._leap) & (reached[:-1] > _UNKNOWN))
+            leaps = np.flatnonzero((times[part] - reached[:-1] > self._jump) & (reached[:-1] > _UNKNOWN))
             # Looking only a little way on after a leap keeps the cost linear when there are many.
             reach = 64 if len(leaps) else 2 * reach
             if not len(leaps) or leaps[0]:
@@ -90,12 +97,9 @@ class Timeline:
                 before[done : done + steps], partition.reached = reached[:steps], int(reached[steps])
                 partition.ahead = 0
             else:
-                run = times[done : done + _LEAP_RECORDS - partition.ahead] - partition.reached > self._leap
-                steps = len(run) if run.all() else int(run.argmin())
-                before[done : done + steps] = partition.reached
-                partition.ahead += steps
-                if partition.ahead == _LEAP_RECORDS:
-                    partition.reached, partition.ahead = _UNKNOWN, 0
+                old = partition.reached
+                steps = self._follow_jump(partition, times[done:], agreed[done:])
+                before[done : done + steps] = old
             done += steps
         verdicts = np.zeros(len(times), np.int8)
         behind = np.flatnonzero(
@@ -106,6 +110,22 @@ class Timeline:
             verdicts[behind[times[behind] // self._hop < oldest_open]] = LATE
         verdicts[(times - before > self._leap) & (before > _UNKNOWN)] = FUTURE
         return verdicts
+
+    def _follow_jump(self, partition: _Partition, times: NDArray[np.int64], agreed: NDArray[np.int64]) -> int:
+        """Take some of the run of records far ahead with which `times` begins, and return how many."""
+        gaps = times[:_RUN_STEP] - partition.reached
+        run = len(gaps) if (far := gaps > self._jump).all() else int(far.argmin())
+        if not partition.ahead:
+            partition.ahead_from = int(times[0])
+        many = partition.ahead + np.arange(1, run + 1) >= _LEAP_RECORDS
+        lasting = np.abs(times[:run] - partition.ahead_from) >= _SETTLING_HOPS * self._hop
+        settled = np.where(gaps[:run] > self._leap, many, lasting)
+        if not settled.any():
+            partition.ahead += run
+            return run
+        last = int(settled.argmax())
+        partition.reached, partition.ahead = max(partition.reached, int(agreed[last])), 0
+        return last + 1
 
     def state(self) -> State:
         partitions = [[number, *vars(partition).values()] for number, partition in self._partitions.items()]

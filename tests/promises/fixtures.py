@@ -58,7 +58,7 @@ def write(folder):
             "-",
         )
         with Watch(*arguments, cwd=scratch) as watch:
-            watch.reaches("streamdrift_records_total", STOPPED_AT - REFERENCE_ROWS)
+            watch.reaches("records_total", STOPPED_AT - REFERENCE_ROWS)
             watch.until(lambda: '"explanation"' in watch.out)
             watch.stop()
         shutil.copytree(Path(scratch, "state"), folder / "state", ignore=shutil.ignore_patterns("*.lock"))

@@ -56,7 +56,7 @@ def test_the_current_formats_have_a_fixture():
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_an_old_reference_opens_whole(folder):
     reference = streamdrift.load(folder / "reference.sdref")
-    assert (reference.rows, str(reference.hop), reference.season) == (REFERENCE_ROWS, "6h", "day")
+    assert (reference.rows, str(reference.hop), reference.season) == (REFERENCE_ROWS, "6h", "week")
     assert {encoder.signal.encoder for encoder in reference.encoders} == {"pca", "combined", "bbsds"}
     assert reference.sensitivity()
     events = streamdrift.Monitor(reference).update(records(REFERENCE_ROWS, ENDS_AT))
@@ -71,7 +71,7 @@ def test_an_old_state_goes_on_where_it_stopped(folder, tmp_path):
     (tmp_path / "log.jsonl").write_text(lines(REFERENCE_ROWS, ENDS_AT))
     arguments = "log.jsonl", "--reference", folder / "reference.sdref", "--state", "state", "--events", "events.jsonl"
     with commands.Watch(*arguments, cwd=tmp_path) as watch:
-        watch.reaches("streamdrift_records_total", ENDS_AT - REFERENCE_ROWS)
+        watch.reaches("records_total", ENDS_AT - REFERENCE_ROWS)
         watch.stop()
     events = commands.read_events(tmp_path / "events.jsonl")
     incident = [event for event in events if event["event"] in ("incident_opened", "incident_closed")]

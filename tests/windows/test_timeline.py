@@ -33,6 +33,18 @@ def test_a_run_of_records_dated_decades_ahead_is_set_aside():
     assert admit(timeline, [1, 2, *[YEARS / MINUTE] * 50, 3, 4]) == [0, 0, *[FUTURE] * 50, 0, 0]
 
 
+def test_a_burst_from_a_clock_that_is_days_fast_costs_no_sound_record():
+    timeline = Timeline(10 * MINUTE, 0, agree=2)
+    assert not any(admit(timeline, [1, 2, *(90_000 + np.arange(2000) / 1000), 3, 14, 15]))
+    assert timeline.complete_below == 1
+
+
+def test_the_watermark_follows_a_stream_that_resumes_after_a_silence():
+    timeline = Timeline(10 * MINUTE, 0, agree=2)
+    assert not any(admit(timeline, [1, 2, *range(5000, 5035)]))
+    assert timeline.complete_below == 503
+
+
 def test_a_log_that_really_jumps_by_years_is_followed():
     timeline = Timeline(10 * MINUTE, 0, agree=2)
     verdicts = admit(timeline, [1, 2, *(YEARS / MINUTE + np.arange(300))])
@@ -65,7 +77,7 @@ def test_a_steady_trickle_of_late_records_does_not_stall_the_panes(batch):
 def test_panes_wait_for_the_slowest_partition_until_advanced():
     timeline = Timeline(10 * MINUTE, 0, agree=1)
     timeline.expect([0, 1])
-    admit(timeline, [5, 95])
+    admit(timeline, [5, 45, 95])
     assert admit(timeline, [7, 25], partition=1) == [0, 0]
     assert timeline.complete_below == 2
     timeline.advance(60 * MINUTE)
@@ -79,6 +91,8 @@ def test_verdicts_do_not_depend_on_batches_or_interleaving(seed, agree):
     partitions = rng.integers(3, size=900).astype(np.int32)
     times = (np.arange(900) * MINUTE + rng.standard_t(2, 900) * 5 * MINUTE).astype(np.int64)
     times[rng.integers(30, 900, 20)] += YEARS
+    times[300:330] += DAY
+    times[600:] += DAY
 
     def verdicts(order, cuts):
         timeline, found = Timeline(10 * MINUTE, 3 * MINUTE, agree), np.zeros(900, np.int8)
