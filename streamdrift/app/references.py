@@ -4,22 +4,25 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from streamdrift_connectors import batches, is_pipe
 
 from streamdrift.app import sources
 from streamdrift.app.labels import join_columns, with_labels
-from streamdrift.options import FITTING, WINDOWING, Settings, names
+from streamdrift.errors import StreamdriftError
+from streamdrift.options import DECIDING, FITTING, WINDOWING, Settings, names
 from streamdrift.options.table import OPTIONS
 from streamdrift.ports import Batch, Progress, no_progress
-from streamdrift.reference import Reference, is_reference, load_reference
+from streamdrift.reference import Reference, default_budget, is_reference, load_reference
 from streamdrift.runner.spool import Spool
 from streamdrift.settings import FitSettings
 
 logger = logging.getLogger(__name__)
 
 SUFFIX = ".sdref"
+# Either replaces the other.
+_RULES = {"alpha", "false_alarm_every"}
 
 
 def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_progress) -> Reference:
@@ -73,6 +76,37 @@ def unheeded(reference: Reference, settings: Settings) -> str | None:
         f"The reference was fitted with another value of {', '.join(differing)}, which only a new fit "
         "can change. Run streamdrift fit again, or leave the option out."
     )
+
+
+def forgotten(path: str, reference: Reference, settings: Settings) -> str | None:
+    """A message naming the options that the reference at `path` was fitted with, and its successor was not."""
+    if not (os.path.isfile(path) and is_reference(path)):
+        return None
+    try:
+        earlier = load_reference(path, settings.runtime)
+    except StreamdriftError:
+        return None
+    old, new = (vars(each.settings) | vars(each.decision) for each in (earlier, reference))
+    settled = {*settings.given, "exclude"}
+    if settled & _RULES or earlier.decision.false_alarm_every == default_budget(earlier.extent is not None):
+        settled |= _RULES
+    lost = [
+        _spelled(OPTIONS[name].flag, old[name])
+        for name in names(FITTING, WINDOWING, DECIDING)
+        if name not in settled and old[name] and old[name] != new[name]
+    ]
+    if not lost:
+        return None
+    return (
+        f"The earlier {path} was fitted with {' '.join(lost)}, and this one was not. A fit inherits nothing: "
+        "if that still applies, fit again with it before you reload."
+    )
+
+
+def _spelled(flag: str, value: object) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(f"{flag} {key}={item}" for key, item in value.items())
+    return f"{flag} {','.join(map(str, value)) if isinstance(value, tuple) else value}"
 
 
 def check_label_join(fit: FitSettings, settings: Settings) -> None:

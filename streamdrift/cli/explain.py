@@ -109,6 +109,9 @@ def _say(story: "Story", judged: dict[str, Any] | None) -> None:
     else:
         state, colour = ("open", "red") if story.open else ("closed", "green")
         say(f"Incident {story.id} of monitor {story.monitor} is {state}.", fg=colour, bold=True)
+    if opened := story.latest("incident_opened"):
+        time, row = opened.details["since_time"], f"row {opened.details['since_row']:,}"
+        say(f"  Began at about {time} ({row})" if time else f"  Began at about {row}")
     for kind in ("opened", "closed"):
         if event := story.latest(f"incident_{kind}"):
             reason = f": {event.details.get('reason')}" if kind == "closed" else ""

@@ -33,8 +33,9 @@ def run(request: Request) -> int:
 
     with show_progress() as progress:
         reference = references.fit(data, settings, progress)
+    forgotten = references.forgotten(output, reference, settings)
     reference.save(output)
-    for note in reference.notes:
+    for note in filter(None, [*reference.notes, forgotten]):
         logger.warning(note)
     say(f"Wrote {output}", bold=True)
     say_table(outline(reference), header=False)

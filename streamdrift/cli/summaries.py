@@ -80,8 +80,9 @@ class Narrator:
             say(f"{heading} opened at {place(event)}", fg="red", bold=True)
             say_signals(event.signals)
         elif event.event == "incident_updated":
-            say(f"{heading} grew at {place(event)}", fg="red")
-            say_signals([signal for signal in event.signals if signal.name not in self._told])
+            if new := [signal for signal in event.signals if signal.name not in self._told]:
+                say(f"{heading} grew at {place(event)}", fg="red")
+                say_signals(new)
             self._told |= {signal.name for signal in event.signals}
         elif event.event == "incident_closed":
             say(f"{heading} closed at {place(event)}: {event.details.get('reason')}", fg="green")

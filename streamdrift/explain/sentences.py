@@ -43,21 +43,25 @@ def describe_signal(
     if field is not None and not field.private and signal.kind in _BY_KIND and len(reference) and len(current):
         before = reference.columns[field.name]
         if season is not None and season.cycle != "none" and not field.shape:
-            rng = np.random.default_rng(0)
-            match = season.match(reference, current, _REFERENCE_ROWS, rng)
-            # Each row as often as its weight says, by systematic resampling.
-            places = np.searchsorted(np.cumsum(match.weights), np.arange(0.125, len(match.rows), 0.25))
-            before = before.take(match.rows[places])
+            before = before.take(_same_hours(season, reference, current, 4))
         with np.errstate(invalid="ignore", over="ignore"):
             change = _BY_KIND[signal.kind](field, before, current.columns[field.name])
     if signal.kind == "model" and signal.column is None and len(reference) and len(current):
         change = _predicted(schema, reference, current)
     if change is None and signal.kind == "joint" and signal.column is None:
+        if season is not None and season.cycle != "none" and len(reference) and len(current):
+            reference = reference.take(_same_hours(season, reference, current, 1))
         change = _correlation(schema, reference, current) or "columns changed together"
     subject = signal.column or ("model" if signal.kind in ("model", "performance") else "records")
     subject += f" ({signal.encoder})" if signal.encoder else ""
     since = since if not since or since.startswith("since") else f"since about {since}"
     return f"{subject}: {change or _PLAIN.get(signal.kind, 'changed')} {since}".rstrip()
+
+
+def _same_hours(season: Season, reference: Frame, current: Frame, copies: int) -> NDArray[np.intp]:
+    """Rows of the reference, each about `copies` times as often as its weight says, by systematic resampling."""
+    match = season.match(reference, current, _REFERENCE_ROWS, np.random.default_rng(0))
+    return match.rows[np.searchsorted(np.cumsum(match.weights), np.arange(0.5, copies * len(match.rows)) / copies)]
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -29,7 +29,13 @@ class Pace:
         pauses = np.sort(np.diff(np.sort(reference.sample.times)))
         # Each stretch that was left out of the reference looks like a pause.
         pauses = pauses[: max(0, len(pauses) - sum(stretch != "auto" for stretch in reference.settings.exclude))]
-        return cls(float(pauses[-1]) / SECOND if len(pauses) else None, hop)
+        pause = float(pauses[-1]) / SECOND if len(pauses) else None
+        if pause is not None and hop is not None and reference.extent:
+            # The sample lacks the runs of records that trained the encoders. The count of empty hops does not.
+            first, last = (time // reference.hop.size for time in reference.extent)
+            empty = last - first + 1 - reference.calibration.looks
+            pause = min(pause, (empty + 2) * hop)
+        return cls(pause, hop)
 
 
 @dataclass(frozen=True)

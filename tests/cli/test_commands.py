@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from streamdrift.cli.summaries import Narrator
+from streamdrift.results import Event, Signal
 from tests.support.commands import COMMAND, read_events, streamdrift
 from tests.support.orders import FIT, incidents, lines, orders
 
@@ -27,6 +29,19 @@ def test_fit_says_what_it_monitors_and_what_it_left_out(here):
     assert "12,000" in out
     assert "amount, country" in out
     assert "weight (is ignored)" in out
+
+
+def test_fitting_again_names_the_options_that_were_forgotten(here):
+    again = ("fit", "quiet.jsonl", "-o", "orders.sdref")
+    assert "The earlier" not in streamdrift(*again, *FIT, "--private", "country").err
+    assert "fitted with --id order --private country --hop 5m" in streamdrift(*again, "--time", "ts").err
+
+
+def test_a_signal_that_rejoins_prints_no_empty_heading(capsys):
+    narrate, signals = Narrator(), (Signal("amount", "distribution"),)
+    for kind in ("incident_opened", "incident_updated"):
+        narrate(Event(kind, "id", "orders", "incident", 100, None, signals, {}))
+    assert "grew" not in capsys.readouterr().out
 
 
 def test_fit_from_standard_input_gives_the_reference_that_the_file_gives(here):

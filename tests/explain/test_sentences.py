@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streamdrift.explain import describe_signal
+from streamdrift.explain import Season, describe_signal
 from streamdrift.results import Signal
 from tests.support.scored import framed
 
@@ -48,6 +48,18 @@ def test_a_joint_change_names_the_pair():
     sentence = describe_signal(schema, Signal(None, "joint", "pca"), reference, current)
     assert sentence.startswith("records (pca): the correlation of a and c went from 0.")
     assert " to -0." in sentence
+
+
+def test_a_correlation_that_only_the_daily_cycle_makes_is_not_blamed():
+    rng = np.random.default_rng(1)
+
+    def records(hours):
+        a, b = hours % 24 + rng.normal(size=(2, len(hours)))
+        return {"t": 1_700_006_400 + 3600 * hours, "a": a, "b": b}
+
+    schema, reference, current = framed(records(np.arange(7200) // 100), records(np.full(300, 80)), time="t")
+    sentence = describe_signal(schema, Signal(None, "joint", "pca"), reference, current, season=Season("day"))
+    assert sentence == "records (pca): columns changed together"
 
 
 def test_darker_images_are_called_so():

@@ -9,6 +9,7 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+import streamdrift
 from streamdrift.exporter import Collector, Pace, Status
 from streamdrift.exporter.metrics import FAMILIES
 from streamdrift.ports import Health
@@ -98,7 +99,16 @@ def test_promtool_accepts_the_metrics():
 def test_the_expected_pause_is_the_longest_that_was_not_left_out(exclude, hours):
     sample = SimpleNamespace(times=np.array([0, 1, 7, 8, 56, 57]) * HOUR)
     reference = SimpleNamespace(sample=sample, hop=Span.parse("1h"), settings=FitSettings(exclude=exclude))
+    reference.extent, reference.calibration = (0, 57 * HOUR), SimpleNamespace(looks=6)
     assert Pace.of(reference) == Pace(hours * 3600, 3600)
+
+
+@pytest.mark.parametrize("pause", [0, 48 * 3600])
+def test_the_records_that_trained_the_encoders_are_not_taken_for_a_pause(pause):
+    rows = np.arange(6000)
+    times, x = 1_700_000_000 + 30 * rows + pause * (rows >= 3000), np.random.default_rng(0).normal(size=len(rows))
+    reference = streamdrift.fit({"t": times, "x": x}, time="t", hop="5m")
+    assert pause <= Pace.of(reference).pause_seconds <= pause + 600
 
 
 def test_the_reference_page_lists_exactly_the_exported_metrics():
