@@ -4,7 +4,8 @@ VENV ?= .venv
 PYTEST_ARGS ?= -n auto --maxprocesses 4 --dist loadfile
 
 BIN := $(abspath $(VENV))/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# uv installs torch several times faster than pip does.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
 
 .PHONY: demo demo-images test lint format wheel constraints clean
 
@@ -32,7 +33,7 @@ wheel: $(BIN)/python
 
 # Pins what the environment holds now. Upgrade in it, and run the tests, first.
 constraints: $(VENV)/.dev
-	$(BIN)/python -m pip list --format freeze --exclude streamdrift --exclude pip --exclude setuptools > constraints.txt
+	$(BIN)/python -m pip list --format freeze --exclude streamdrift --exclude pip --exclude uv --exclude setuptools > constraints.txt
 
 clean:
 	rm -rf $(VENV) build dist .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
@@ -41,16 +42,19 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streamdrift needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/.torch: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.torch: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing torch, which is several gigabytes on Linux."
 	$(INSTALL) -e ".[torch]"
 	touch $@
 
-$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing the test tools and the extras. torch is several gigabytes on Linux."
 	$(INSTALL) -e ".[dev,transformers,confluent,spark]"
 	touch $@

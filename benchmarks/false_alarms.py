@@ -1,6 +1,6 @@
 """False alarms against the budget, and delays, for references of 7, 14 and 56 days.
 
-python -m benchmarks.false_alarms [--data DIR] [--seeds 4] [--plot FILE]
+python -m benchmarks.false_alarms [--data DIR] [--seeds 3] [--plot FILE]
 
 DIR holds streams/nycflights13_flights.csv.gz and streams/elec2.csv.gz. Finished trials are kept, so a run can resume.
 """
@@ -18,8 +18,8 @@ from benchmarks.streams import MONDAY, STREAMS, real_streams
 from benchmarks.trials import DAY, HOUR, incidents, inject, share_inside, summarised
 
 RESULTS = Path(__file__).parent / "results" / "false_alarms"
-REFERENCE_DAYS, BUDGET_DAYS = (7, 14, 56), (3, 10, 30)
-LOG_DAYS, FAULT_DAYS = 90, 5
+REFERENCE_DAYS, BUDGET_DAYS = (7, 14, 56), (10, 30)
+LOG_DAYS, FAULT_DAYS = 60, 4
 
 
 def kept(name, work):
@@ -50,7 +50,7 @@ def trial(stream, days, seed):
     )
     anyway = {(event.time, signal.name) for event in events for signal in event.signals}
     for fault in stream.faults:
-        onset = MONDAY + (days + rng.uniform(6, 13)) * day
+        onset = MONDAY + (days + rng.uniform(3, 10)) * day
         end = onset + FAULT_DAYS * day
         faulty = inject(log[log.ts < end + FAULT_DAYS * day], fault.column, fault.values, onset, end, rng)
         events = incidents(reference, summarised(reference, faulty), false_alarm_every=(30 * day).to_pytimedelta())
@@ -138,7 +138,7 @@ def plot(streams, results, path):
             places, middle, low, high = np.array(found).T
             axes.errorbar(
                 middle,
-                places + 0.24 * (shade - 1),
+                places + 0.3 * (shade - 0.5),
                 xerr=[middle - low, high - middle],
                 fmt="o",
                 ms=4,
@@ -155,7 +155,7 @@ def plot(streams, results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     streams, results = (*STREAMS, *(real_streams(arguments.data) if arguments.data else ())), {}

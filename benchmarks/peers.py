@@ -11,8 +11,8 @@ import streamdrift
 from benchmarks.streams import MONDAY, arrivals, named, stamped, wandering
 from benchmarks.trials import DAY, HOUR, incidents, inject, share_inside, summarised
 
-REFERENCE_DAYS, QUIET_DAYS, FAULT_DAYS = 56, 90, 4
-QUIET_LOGS, FAULT_LOGS = 2, 10
+REFERENCE_DAYS, QUIET_DAYS, FAULT_DAYS = 56, 60, 3
+QUIET_LOGS, FAULT_LOGS = 2, 7
 MOST_ALARMS = QUIET_LOGS * QUIET_DAYS // 30
 SHIFTS = (0.5, 1.5)
 # river's detectors take one record at a time, which bounds how much can be run.
@@ -96,7 +96,7 @@ def compare(stream):
     for trial in range(FAULT_LOGS):
         log = quiet[trial % QUIET_LOGS]
         onset = log.ts.iloc[0] + rng.uniform(7, QUIET_DAYS - FAULT_DAYS) * DAY
-        log = log[(log.ts >= onset - 3 * DAY) & (log.ts < onset + FAULT_DAYS * DAY)]
+        log = log[(log.ts >= onset - 2 * DAY) & (log.ts < onset + FAULT_DAYS * DAY)]
         for shift in SHIFTS:
             faulty = inject(log, "x0", lambda part, _, shift=shift: part.x0 + shift, onset, None, rng)
             faults.append((references[trial % QUIET_LOGS], shift, onset, faulty))

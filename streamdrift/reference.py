@@ -39,7 +39,8 @@ _DIGEST_BYTES = 16
 class Reference(Shown):
     """What normal looks like. `streamdrift.fit` makes one, `save` keeps it, and a `Monitor` tests against it.
 
-    `rows` counts the records it was fitted on, and `notes` say what it can and cannot support.
+    `rows` counts the records it was fitted on, and `notes` say what it can and cannot support. `extent` is its
+    first and last time, and `pause` bounds its longest silence, in microseconds.
     """
 
     schema: Schema
@@ -54,6 +55,7 @@ class Reference(Shown):
     lateness: int
     rows: int
     extent: tuple[int, int] | None
+    pause: int | None
     notes: tuple[str, ...] = ()
 
     @cached_property
@@ -150,7 +152,7 @@ class Reference(Shown):
             "decision": _plain(self.decision),
             "hop": [self.hop.size, self.hop.timed],
         }
-        state |= {name: getattr(self, name) for name in ("analysis", "lateness", "rows", "extent", "notes")}
+        state |= {name: getattr(self, name) for name in ("analysis", "lateness", "rows", "extent", "pause", "notes")}
         content = _MAGIC + f"{FORMAT_VERSION}\n".encode() + pack(state, compress=True)
         return content + hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
 
@@ -182,6 +184,7 @@ class Reference(Shown):
                 state["lateness"],
                 state["rows"],
                 state["extent"] and tuple(state["extent"]),
+                state["pause"],
                 tuple(state["notes"]),
             )
         except SettingsError:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.calibration.choice import choose_probes
-from streamdrift.calibration.deviations import Deviations, Scorer, damped, running_sums
+from streamdrift.calibration.deviations import Deviations, Scorer, Scores, damped, running_sums
 from streamdrift.calibration.plateau import Plateau
 from streamdrift.calibration.probes import Kind, Probes
 from streamdrift.calibration.seasons import Seasons, fit_seasons
@@ -160,7 +160,7 @@ def calibrate(
         skew = squared * squares_skew(effects, wander / most_wander)
         lent, freedom = plateau.lend(window, effects)
         lent = (lent + 1e-9) / (effects + 1e-9) * _mean_squares(scores)
-        tails, peaks = fit_tails(plain / clustering, scores, window, stride, lent, freedom, skew)
+        tails, peaks = fit_tails(declustered(probes, plain, clustering), scores, window, stride, lent, freedom, skew)
         # The wander of the reference's own mean is missing from its windows once, and adds to a later window's once.
         wander += 2 * np.maximum(mean_wander - wander * window / span, 0)
         fitted.append((wander, usual_rows, tails))
@@ -261,6 +261,11 @@ def _clustering(probes: Probes, plain: NDArray[np.float32], rows: NDArray[np.flo
         elif name.kind == "unseen":
             clustering[first:end] = of_column.get(name.column, 1.0)
     return clustering
+
+
+def declustered(probes: Probes, z: Scores, clustering: Scores) -> Scores:
+    """Plain scores with the clustering taken out on the side where the rarer outcome grows, as a burst makes it do."""
+    return np.where((z > 0) == (probes.mean < 0.5), z / clustering, z)
 
 
 def _separate(episodes: list[Episode], looks: int) -> list[Episode]:

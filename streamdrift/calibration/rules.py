@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamdrift.calibration.deviations import TINY, Deviations, Scorer, Scores, damped
 from streamdrift.calibration.probes import Kind, Probes
-from streamdrift.calibration.replay import Calibration, weights
+from streamdrift.calibration.replay import Calibration, declustered, weights
 from streamdrift.calibration.tails import Tails
 from streamdrift.windows.layout import Layout
 from streamdrift.windows.panes import Panes
@@ -55,7 +55,9 @@ class BudgetRule:
         self._weights = weights(self._probes) / np.clip(memory / (_BRIEF * budget_looks), 1, 3)
         rate = self._weights * np.exp(-calibration.surprise_for(min(_AIM / budget_looks, 0.25)))
         plain, sides = calibration.tails.heights(rate)
-        self._plain = (1 / (plain * calibration.clustering)).astype(np.float32)
+        signs = np.array([-1.0, 1.0])[:, None, None]
+        per_score = declustered(self._probes, signs, calibration.clustering) / plain
+        self._plain_down, self._plain_up = per_score.astype(np.float32)
         self._down, self._up = (1 / sides).astype(np.float32)
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
@@ -65,7 +67,8 @@ class BudgetRule:
     def strength(self, sums: NDArray[np.float64]) -> Scores:
         found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
         z = damped(found, self._calibration.wander, self._calibration.usual_rows)
-        strength = np.minimum(np.abs(found.z) * self._plain, np.maximum(z * self._up, -z * self._down))
+        plain = np.maximum(found.z * self._plain_up, found.z * self._plain_down)
+        strength = np.minimum(plain, np.maximum(z * self._up, -z * self._down))
         return self._minimum.signed(found, strength)
 
     def pvalues(
@@ -76,9 +79,8 @@ class BudgetRule:
         z = damped(found, calibration.wander, calibration.usual_rows)[at].astype(np.float64)
         side = (z > 0).astype(np.intp)
         laws = (law[at] if law.ndim == 2 else law[side, windows, chosen] for law in vars(calibration.tails).values())
-        surprise = Tails(*laws).surprise(
-            np.abs(found.z[at], dtype=np.float64) / calibration.clustering[chosen], np.abs(z)
-        )
+        plain = declustered(self._probes, found.z, calibration.clustering)[at].astype(np.float64)
+        surprise = Tails(*laws).surprise(np.abs(plain), np.abs(z))
         rates = calibration.rate_for(surprise + np.log(self._weights[at]), chosen)
         return np.where(self._probes.upward[chosen] & (z <= 0), 1.0, np.minimum(rates, 1.0))
 

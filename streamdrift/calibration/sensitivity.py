@@ -75,12 +75,9 @@ def smallest_changes(
             step = own[window]
             if name in numbers:
                 size = f"{_STEPS[step]:.2g} times its spread"
+                shift = float(f"{numbers[name] * _STEPS[step]:.3g}")
                 unit = " characters" if field.type == "text" else ""
-                change = (
-                    f"a shift of {size}"
-                    if field.private
-                    else f"a shift of {numbers[name] * _STEPS[step]:.3g}{unit} ({size})"
-                )
+                change = f"a shift of {size}" if field.private else f"a shift of {shift:,g}{unit} ({size})"
             elif name in categories:
                 change = f"its most frequent level losing {lost[step]:.0%} of its records"
             else:

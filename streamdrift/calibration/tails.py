@@ -74,7 +74,7 @@ class Peaks(NamedTuple):
 
 
 def fit_tails(
-    plain: NDArray[np.float32],
+    plain: NDArray[np.floating],
     damped: NDArray[np.float32],
     window: int,
     stride: int,

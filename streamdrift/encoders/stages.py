@@ -1,6 +1,7 @@
 """The three kinds of stage in an encoder: a view reads fields, steps map its rows, and a head makes them testable."""
 
 import math
+from abc import abstractmethod
 from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -44,17 +45,17 @@ class View(Stage):
     columns: tuple[str, ...]
 
     @property
+    @abstractmethod
     def width(self) -> int:
         """About how many numbers a record takes, which bounds how many records are worked on at once."""
-        raise NotImplementedError
 
     def absent(self, frame: Frame) -> NDArray[np.bool_] | None:
         """The records that have nothing to read."""
         masks = [mask for name in self.columns if (mask := frame.columns[name].absent) is not None]
         return np.any(masks, axis=0) if masks else None
 
-    def read(self, frame: Frame) -> Rows:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, frame: Frame) -> Rows: ...
 
 
 class Step(Stage):
@@ -64,8 +65,8 @@ class Step(Stage):
     def scores(self) -> int:
         return 0
 
-    def __call__(self, rows: Rows) -> Array:
-        raise NotImplementedError
+    @abstractmethod
+    def __call__(self, rows: Rows) -> Array: ...
 
 
 class ModelStep(Step):
@@ -77,15 +78,15 @@ class ModelStep(Step):
         self.runtime = runtime
         return self
 
-    def prepare(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def prepare(self) -> None: ...
 
 
 class Head(Stage):
     """Turns finite vectors, possibly none, into what the tests read."""
 
-    def __call__(self, vectors: Array) -> Encoded:
-        raise NotImplementedError
+    @abstractmethod
+    def __call__(self, vectors: Array) -> Encoded: ...
 
 
 def snap(values: Array, scale: float) -> NDArray[np.float32]:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from streamdrift.ports import Health
 from streamdrift.results import Snapshot
 from streamdrift.spans import SECOND
@@ -22,20 +20,8 @@ class Pace:
 
     @classmethod
     def of(cls, reference: "Reference") -> "Pace":
-        """The pause is the longest one in the reference's sample, so thinning errs towards patience."""
         hop = reference.hop.size / SECOND if reference.hop.timed else None
-        if reference.sample.times is None:
-            return cls(None, hop)
-        pauses = np.sort(np.diff(np.sort(reference.sample.times)))
-        # Each stretch that was left out of the reference looks like a pause.
-        pauses = pauses[: max(0, len(pauses) - sum(stretch != "auto" for stretch in reference.settings.exclude))]
-        pause = float(pauses[-1]) / SECOND if len(pauses) else None
-        if pause is not None and hop is not None and reference.extent:
-            # The sample lacks the runs of records that trained the encoders. The count of empty hops does not.
-            first, last = (time // reference.hop.size for time in reference.extent)
-            empty = last - first + 1 - reference.calibration.looks
-            pause = min(pause, (empty + 2) * hop)
-        return cls(pause, hop)
+        return cls(None if reference.pause is None else reference.pause / SECOND, hop)
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def fit_reference(
 def _fit(
     log: _Log, without: list[Stretch], settings: FitSettings, decision: Decision, runtime: Runtime, progress: Progress
 ) -> tuple[Reference, list[Finding]]:
-    schema, notes = log.schema, []
+    schema, notes, holes = log.schema, [], len(without)
     flexible = any(field.shape or field.type == "text" for field in schema.fields) or "tae" in settings.encoder
     census = Census(schema, log.rows, settings.seed, flexible=flexible)
     for frame, _ in log.frames("Sampling", without):
@@ -159,6 +159,7 @@ def _fit(
         settings.lateness.size if settings.lateness else _lateness(hop, census.disorder()),
         counted,
         extent,
+        _longest_pause(panes, holes) if extent else None,
         tuple(notes),
     )
     return reference, review(reference, panes, episodes, running, without)
@@ -219,6 +220,12 @@ def _duration(times: NDArray[np.int64]) -> int:
     steps = np.diff(times)
     holes = steps > steps.sum() / 8
     return int(steps[~holes].sum() if holes.sum() < np.count_nonzero(steps) / 8 else steps.sum())
+
+
+def _longest_pause(panes: Panes, holes: int) -> int | None:
+    """Too long by a hop at most. Each of the `holes` that were cut out of the reference looks like a pause."""
+    pauses = np.sort(np.diff(np.sort(panes.latest)))
+    return int(pauses[-1 - holes]) if len(pauses) > holes else None
 
 
 def _lateness(hop: Span, disorder: int) -> int:

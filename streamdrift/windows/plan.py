@@ -59,4 +59,11 @@ def choose_windows(hop: Span, windows: Sequence[Span], panes: int) -> tuple[int,
     if windows:
         return tuple(sorted({window.size // hop.size for window in windows}))
     longest = min(_LONGEST_PANES, max(panes // 7, min(4, panes)))
-    return tuple(2**power for power in range(longest.bit_length()))
+    doubling = [2**power for power in range(longest.bit_length())]
+    if not hop.timed or DAY % hop.size or (day := DAY // hop.size) > longest:
+        return tuple(doubling)
+    # Whole days always hold the same hours, so what the seasons miss cancels in them.
+    return (
+        *(panes for panes in doubling if 4 * panes < 3 * day),
+        *(day * days for days in doubling if day * days <= longest),
+    )

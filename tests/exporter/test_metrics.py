@@ -2,7 +2,6 @@ import re
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +13,6 @@ from streamdrift.exporter import Collector, Pace, Status
 from streamdrift.exporter.metrics import FAMILIES
 from streamdrift.ports import Health
 from streamdrift.results import Incident, Signal, Snapshot
-from streamdrift.settings import FitSettings
-from streamdrift.spans import HOUR, Span
 from tests.support.needs import program
 
 AWKWARD = 'a "b"\\\n{é}'
@@ -95,12 +92,11 @@ def test_promtool_accepts_the_metrics():
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize(("exclude", "hours"), [((), 48), (("2024-01-02..2024-01-04",), 6)])
+@pytest.mark.parametrize(("exclude", "hours"), [((), 48), ("2024-01-02..2024-01-04", 6)])
 def test_the_expected_pause_is_the_longest_that_was_not_left_out(exclude, hours):
-    sample = SimpleNamespace(times=np.array([0, 1, 7, 8, 56, 57]) * HOUR)
-    reference = SimpleNamespace(sample=sample, hop=Span.parse("1h"), settings=FitSettings(exclude=exclude))
-    reference.extent, reference.calibration = (0, 57 * HOUR), SimpleNamespace(looks=6)
-    assert Pace.of(reference) == Pace(hours * 3600, 3600)
+    times = 1_704_067_200 + 3600 * np.repeat([0, 1, 7, 8, 56, 57], 20)
+    columns = {"t": times, "x": np.random.default_rng(0).normal(size=len(times))}
+    assert Pace.of(streamdrift.fit(columns, time="t", hop="1h", exclude=exclude)) == Pace(hours * 3600, 3600)
 
 
 @pytest.mark.parametrize("pause", [0, 48 * 3600])

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import time
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
@@ -72,8 +73,8 @@ class _Client:
                 raise self._failure(found.error)
             time.sleep(0.1)
 
-    def close(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def close(self) -> None: ...
 
     def _may_appear(self, error: Any) -> bool:
         return bool(error.code() == KafkaError.LEADER_NOT_AVAILABLE)

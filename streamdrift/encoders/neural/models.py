@@ -4,6 +4,7 @@ import copy
 import hashlib
 import io
 import os
+from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,9 @@ class Opened:
         """Whether it could take an image, text or numbers."""
         return True
 
+    @abstractmethod
     def run(self, rows: Rows, white: float, *, precise: bool = False) -> Array:
         """Its outputs for Arrow text, a matrix, or (rows, height, width, channels) with white at `white`."""
-        raise NotImplementedError
 
     def digest(self) -> str:
         """Of its parameters, whatever their names and order, so that a module and its export agree."""
