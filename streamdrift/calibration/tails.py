@@ -174,7 +174,9 @@ def _lomax(
     excess = squares[:-1] - squares[-1]
     mean, normal = excess.mean(axis=0) + 1e-9, _NORMAL_EXCESS * variance + 1e-9
     # Excesses that are more uneven than an exponential's are worth fewer, which makes the tail heavier.
-    worth = np.maximum(count / np.maximum(excess.var(axis=0) / mean**2, 1), 3)
+    even = count / np.maximum(excess.var(axis=0) / mean**2, 1)
+    # A long window has few peaks, but averaging has thinned its tail, and Student's law already doubts its scale.
+    worth = np.maximum(even, 3 + (_PEAKS - count) / 2)
     # Peaks that look like a normal score's borrow from its law, so that their own noise costs little power.
-    borrowed = _NORMAL_PEAKS * np.clip(2 - mean / normal, 0, 1) * (worth / count) ** 2
+    borrowed = _NORMAL_PEAKS * np.clip(2 - mean / normal, 0, 1) * (np.maximum(even, 3) / count) ** 2
     return count / looks * ones, squares[-1], worth + borrowed, worth * mean + borrowed * normal
