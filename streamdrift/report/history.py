@@ -81,7 +81,8 @@ class History:
     def look(self, look: Look) -> None:
         if look.names is not self._names:
             self._arrange(look.names)
-        strength = look.strength[self._order].clip(0, 1000).astype(np.float32)
+        # At the precision of the saved state, so that a restart draws the same page.
+        strength = look.strength[self._order].clip(0, 1000).astype(np.float16).astype(np.float32)
         strength = np.fmax.reduceat(strength, self._starts) if len(strength) else strength
         time = to_micros(look.time) if look.time else None
         step = Step(look.row, time, look.rows, 1, look.incident is not None, strength)

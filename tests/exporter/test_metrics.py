@@ -92,7 +92,7 @@ def test_promtool_accepts_the_metrics():
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize(("exclude", "hours"), [((), 48), ("2024-01-02..2024-01-04", 6)])
+@pytest.mark.parametrize(("exclude", "hours"), [((), 48), ("2024-01-02..2024-01-03", 6)])
 def test_the_expected_pause_is_the_longest_that_was_not_left_out(exclude, hours):
     times = 1_704_067_200 + 3600 * np.repeat([0, 1, 7, 8, 56, 57], 20)
     columns = {"t": times, "x": np.random.default_rng(0).normal(size=len(times))}

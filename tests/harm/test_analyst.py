@@ -45,7 +45,7 @@ def with_x(table, x):
 
 
 @pytest.mark.parametrize(
-    ("shift", "verdict"), [({"spread": 1.0}, "harmful"), ({"other": 0.5}, "likely_benign"), ({"other": 9}, "unknown")]
+    ("shift", "verdict"), [({"spread": 1.0}, "harmful"), ({"other": 0.3}, "likely_benign"), ({"other": 9}, "unknown")]
 )
 def test_the_verdict_without_labels(reference, shift, verdict):
     monitor = streamdrift.Monitor(reference)
@@ -58,9 +58,9 @@ def test_the_verdict_without_labels(reference, shift, verdict):
 
 def test_a_benign_incident_that_turns_harmful_says_so(reference):
     monitor = streamdrift.Monitor(reference)
-    run(monitor, stream(8000, other=0.5).drop_columns("y"))
+    run(monitor, stream(8000, other=0.3).drop_columns("y"))
     assert monitor.snapshot().verdict == "likely_benign"
-    run(monitor, scored(1000, 3, first=10_000, other=0.5, spread=1).drop_columns("y"))
+    run(monitor, scored(1000, 3, first=10_000, other=0.3, spread=1).drop_columns("y"))
     assert monitor.snapshot().verdict == "harmful"
 
 

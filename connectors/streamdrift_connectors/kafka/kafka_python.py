@@ -73,8 +73,13 @@ class _Causes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.threadName == self._thread and isinstance(record.args, tuple):
             for cause in (each for each in record.args if isinstance(each, BaseException)):
-                if self.latest is None or not isinstance(cause, errors.KafkaTimeoutError):
+                if self.latest is None or _weight(cause) >= _weight(self.latest):
                     self.latest = cause
+
+
+def _weight(cause: BaseException) -> int:
+    """A broker hangs up right after refusing a login, and the library often sees only that."""
+    return 0 if isinstance(cause, errors.KafkaTimeoutError) else 1 if "socket disconnected" in str(cause) else 2
 
 
 def _connect(make: Callable[..., Any], known: Collection[str], topic: Topic, **ours: Any) -> tuple[Any, Any]:
