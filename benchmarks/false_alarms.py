@@ -104,6 +104,12 @@ def report(streams, results, beside):
     lengths = [f"{days} days" for days in REFERENCE_DAYS]
     rows = [[s.name, s.about, *cells(s, quiet), f"{results[s.name, 56][0]['paper']:.0%}"] for s in streams]
     table(["Stream", "What it is", *lengths, "Paper's rule"], rows)
+    pooled = {days: [t for (_, d), trials in results.items() if d == days for t in trials] for days in REFERENCE_DAYS}
+    rows = [
+        [f"{days} days", *("{:.2f} ({:.2f}-{:.2f})".format(*ratio(trials, b)) for b in BUDGET_DAYS)]
+        for days, trials in pooled.items()
+    ]
+    table(["Reference", *(f"All streams, budget of {budget} days" for budget in BUDGET_DAYS)], rows)
     rows = []
     for stream in streams:
         for fault in stream.faults:

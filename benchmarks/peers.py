@@ -3,9 +3,12 @@
 Each method gets the most sensitive of its settings that stays within the same count of false alarms on drift-free logs.
 """
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 from river import drift
+from scipy import stats
 
 import streamdrift
 from benchmarks.streams import MONDAY, arrivals, named, stamped, wandering
@@ -50,6 +53,19 @@ RIVER = {
 }
 
 
+_exact_ks, _known = stats.ks_2samp, {}
+
+
+def _remembered_ks(first, second, **options):
+    """KSWIN spends a millisecond a record in scipy's test, whose result depends only on the sizes and the distance."""
+    first, second = np.sort(first), np.sort(second)
+    pooled = np.concatenate([first, second])
+    gaps = first.searchsorted(pooled, "right") * len(second) - second.searchsorted(pooled, "right") * len(first)
+    if (key := (len(first), len(second), int(np.abs(gaps).max()))) not in _known:
+        _known[key] = _exact_ks(first, second, **options)
+    return _known[key]
+
+
 def _river_alarms(detector, setting, log):
     """The times of alarms on any column. Those within half a day of the one before count with it."""
     detectors, last = [detector(**setting) for _ in range(COLUMNS)], None
@@ -84,6 +100,7 @@ def _first_within(settings, count):
     return next(((setting, n) for setting in settings if (n := count(setting)) is not None), (None, None))
 
 
+@mock.patch("scipy.stats.ks_2samp", _remembered_ks)
 def compare(stream):
     """A row for each method: its setting, its false alarms, and its delays in hours for each shift."""
     rng, references, quiet = np.random.default_rng([7, list(STREAMS).index(stream)]), [], []

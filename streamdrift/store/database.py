@@ -97,7 +97,7 @@ class Archive:
 
     def _connect(self) -> sqlite3.Connection:
         with contextlib.ExitStack() as undo:
-            database = sqlite3.connect(self.path, _BUSY_SECONDS, check_same_thread=False)
+            database = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, check_same_thread=False)
             undo.callback(database.close)
             kind, version, tables = database.execute(
                 "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
