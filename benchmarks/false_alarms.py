@@ -150,8 +150,10 @@ def plot(streams, results, path):
                 ms=4,
                 label=f"{budget} days",
             )
+        axes.set_xscale("symlog", linthresh=1)
+        axes.set_xticks([0, 0.5, 1, 2, 5, 10], ["0", "0.5", "1", "2", "5", "10"])
         axes.axvline(1, color="black", lw=1)
-        axes.set(title=f"Reference of {days} days", xlabel="False incidents over the budget", xlim=(-0.05, 4))
+        axes.set(title=f"Reference of {days} days", xlabel="False incidents over the budget", xlim=(-0.05, 15))
     axes.set_yticks(range(len(streams)), [stream.name for stream in streams])
     axes.invert_yaxis()
     axes.legend(title="Budget")

@@ -47,6 +47,7 @@ def main(folder, servers, topic, batch, die_at=None):
         with urllib.request.urlopen(f"http://127.0.0.1:{running.port}/{path}") as reply:
             (folder / f"{path or 'page'}.txt").write_bytes(reply.read())
     running.stop()
+    stream.sparkSession.stop()
 
 
 if __name__ == "__main__":
