@@ -36,7 +36,7 @@ import time, numpy as np, torch
 vars(torch.jit).setdefault("script", lambda function: function)
 from alibi_detect.cd import MMDDriftOnline
 rows = np.random.default_rng(0).standard_normal((5000, 32), np.float32)
-detector = MMDDriftOnline(rows[:2000], 1000, 100, backend="pytorch", device="cpu", n_bootstraps=50, verbose=False)
+detector = MMDDriftOnline(rows[:2000], 200, 20, backend="pytorch", device="cpu", n_bootstraps=500, verbose=False)
 start = time.process_time()
 for row in rows[2000:]:
     detector.predict(row)
