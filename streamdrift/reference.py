@@ -1,6 +1,5 @@
 """A reference: all that `fit` learnt, as one versioned file without pickle."""
 
-import contextlib
 import dataclasses
 import hashlib
 import os
@@ -18,9 +17,10 @@ from streamdrift.calibration.probes import Kind
 from streamdrift.calibration.replay import Calibration
 from streamdrift.calibration.rules import DEFAULT_MIN_EFFECT, BudgetRule, Rule
 from streamdrift.calibration.sensitivity import Sensitivity, smallest_changes
+from streamdrift.disk import replace_file
 from streamdrift.display import Shown
 from streamdrift.encoders import Encoder, load_encoder
-from streamdrift.errors import InputError, LimitError, ServiceError, SettingsError
+from streamdrift.errors import InputError, LimitError, SettingsError
 from streamdrift.packing import pack, unpack
 from streamdrift.ports import State
 from streamdrift.results import SignalName
@@ -197,23 +197,7 @@ class Reference(Shown):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replace the file whole or not at all. Raises ServiceError if it cannot be written."""
-        target = Path(os.path.realpath(path))
-        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-        try:
-            if os.path.exists(path) and not os.path.isfile(path):
-                Path(path).write_bytes(self.to_bytes())
-                return
-            with partial.open("wb") as file:
-                file.write(self.to_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                partial.unlink()
-            raise ServiceError(
-                f"Cannot write {path}: {error.strerror}. Free some space, or choose another path."
-            ) from error
+        replace_file(path, self.to_bytes(), durable=True)
 
 
 def default_budget(timed: bool) -> Span:

@@ -1,12 +1,11 @@
 """Files that a command writes: checked before the work starts, and replaced whole or not at all."""
 
-import contextlib
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
-from streamdrift.errors import ServiceError, SettingsError
+from streamdrift.disk import replace_file
+from streamdrift.errors import SettingsError
 
 _MAKE_THEIR_FOLDERS = ("--events", "--dead-letters")
 
@@ -33,17 +32,4 @@ def write_whole(location: str, text: str) -> None:
         sys.stdout.flush()
         sys.stdout.buffer.write(content)
         return
-    path = Path(os.path.realpath(location))
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        if os.path.exists(location) and not os.path.isfile(location):
-            Path(location).write_bytes(content)
-        else:
-            partial.write_bytes(content)
-            partial.replace(path)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        raise ServiceError(
-            f"Cannot write {location}: {error.strerror}. Free some space, or choose another path."
-        ) from error
+    replace_file(location, content, durable=False)
