@@ -48,14 +48,19 @@ class Scorer:
         is_share = probes.kind <= Kind.FLAT
         self._shares, self._means = np.flatnonzero(is_share), np.flatnonzero(~is_share)
         self._order = np.argsort(np.r_[self._shares, self._means])
-        self._error = (own_error / probes.rows).astype(np.float32)
-        self._floor = probes.floor[self._shares].astype(np.float32)
-        self._continuity = np.where(probes.kind[self._shares] <= Kind.GAP, _CONTINUITY, 0).astype(np.float32)
-        self._unit = (probes.variance[self._means] ** -0.5).astype(np.float32)
-        self._skew = (probes.skew[self._means] / 3).astype(np.float32)
-        self._pools = [
-            (pool, int(probes.members[pool]), float(probes.variance[pool])) for pool in probes.pools.tolist()
-        ]
+        constants = {
+            "share": is_share,
+            "error": own_error / probes.rows,
+            "floor": probes.floor,
+            "continuity": np.where(probes.kind <= Kind.GAP, _CONTINUITY, 0),
+            "unit": np.where(is_share, 1, probes.variance) ** -0.5,
+            "skew": probes.skew / 3,
+        }
+        self.constants = {name: values.astype(np.float32) for name, values in constants.items()}
+        self._error = self.constants["error"]
+        self._floor, self._continuity = (self.constants[name][self._shares] for name in ("floor", "continuity"))
+        self._unit, self._skew = (self.constants[name][self._means] for name in ("unit", "skew"))
+        self.pools = [(pool, int(probes.members[pool]), float(probes.variance[pool])) for pool in probes.pools.tolist()]
 
     def __call__(self, sums: NDArray[np.float64]) -> Deviations:
         above, below, expected = sums[..., 0, :], sums[..., 1, :], sums[..., 2, :]
@@ -70,7 +75,7 @@ class Scorer:
         inflation = 1 + n * self._error
         squares /= inflation
         z = np.copysign(np.sqrt(squares), size)
-        for pool, members, freedom in self._pools:
+        for pool, members, freedom in self.pools:
             # Wilson and Hilferty's cube root makes a chi-squared statistic normal.
             ratio = squares[..., pool - members : pool].mean(axis=-1)
             size[..., pool] = np.maximum(np.cbrt(ratio) - 1 + 2 / (9 * freedom), 0)

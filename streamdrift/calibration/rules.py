@@ -9,6 +9,7 @@ from streamdrift.calibration.deviations import TINY, Deviations, Scorer, Scores,
 from streamdrift.calibration.probes import Kind, Probes
 from streamdrift.calibration.replay import Calibration, declustered, weights
 from streamdrift.calibration.tails import Tails
+from streamdrift.kernels import Strength, compiled
 from streamdrift.windows.layout import Layout
 from streamdrift.windows.panes import Panes
 
@@ -59,12 +60,17 @@ class BudgetRule:
         per_score = declustered(self._probes, signs, calibration.clustering) / plain
         self._plain_down, self._plain_up = per_score.astype(np.float32)
         self._down, self._up = (1 / sides).astype(np.float32)
+        limits = {"wander": calibration.wander, "usual_rows": calibration.usual_rows}
+        limits |= {"plain_up": self._plain_up, "plain_down": self._plain_down, "up": self._up, "down": self._down}
+        self._kernel = Strength(self._score.constants | self._minimum.constants, limits, self._score.pools, min_effect)
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         above, below = self._probes.ratios(self._layout, panes)
         return np.hstack([above, below, below * self._calibration.seasons.expected(self._probes, panes.index)])
 
     def strength(self, sums: NDArray[np.float64]) -> Scores:
+        if library := compiled():
+            return self._kernel(library, sums)
         found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
         z = damped(found, self._calibration.wander, self._calibration.usual_rows)
         plain = np.maximum(found.z * self._plain_up, found.z * self._plain_down)
@@ -103,6 +109,11 @@ class MinimumEffect:
         self._doubling = (known / np.log(2)).astype(np.float32)
         self._highest = np.where(probes.weight > 0, np.inf, 0).astype(np.float32)
         self._lowest = np.where(probes.upward, 0, -self._highest)
+
+    @property
+    def constants(self) -> dict[str, NDArray[np.float32]]:
+        limits = {"lowest": self._lowest, "highest": self._highest}
+        return {"tolerance": self._tolerance, "doubling": self._doubling, **limits}
 
     def beyond_tolerance(self, found: Deviations) -> Deviations:
         """Test against a band of a third of the effect, so that a trifling change does not use up the budget."""

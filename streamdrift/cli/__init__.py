@@ -23,6 +23,14 @@ class _InGivenOrder(click.Group):
         return list(self.commands)
 
 
+def _show_kernels(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from streamdrift.kernels import compiled
+
+        click.echo(library.copy if (library := compiled()) else "numpy")
+        context.exit()
+
+
 @click.group(
     "streamdrift",
     cls=_InGivenOrder,
@@ -31,6 +39,13 @@ class _InGivenOrder(click.Group):
     epilog="Exit status: 0 done; 1 drift, with --fail-on-drift; 2 wrong usage or settings; 3 input or service failed.",
 )
 @click.version_option(package_name="streamdrift", message="%(prog)s %(version)s")
+@click.option(
+    "--kernels",
+    is_flag=True,
+    expose_value=False,
+    callback=_show_kernels,
+    help="Show which compiled kernels run, or numpy for none, and exit.",
+)
 def group() -> None:
     """Watch the records that reach a model, and say when their distribution changes.
 

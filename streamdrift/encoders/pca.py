@@ -1,17 +1,22 @@
 """Principal components, with the distances that say how far a record lies from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.neighbours import Neighbours
-from streamdrift.encoders.stages import Array, Head, snap, squared_norms
+from streamdrift.encoders.stages import Array, Head, View, snap, squared_norms
+from streamdrift.encoders.views import CLIP, Scalars
+from streamdrift.kernels import Columns, Library, Projection
+from streamdrift.schema.frame import Frame
 
 _NEIGHBOUR_DIMENSIONS = 128
 _EXACT_WIDTH = 1024
-_BLOCK_VALUES = 2**16
+_BLOCK_VALUES, _SINGLE_WIDTH = 2**16, 256
 _RANK_POWER = 6
 
 
@@ -39,7 +44,8 @@ class Principal(Head):
     def __post_init__(self) -> None:
         self._weights = np.stack([self.deviations[: self.tested] ** -2, np.ones(self.tested)])
         largest = max(np.abs(self.mean).max(), self.deviations[0])
-        self._moderate = self.deviations[self.tested - 1] > 1e-6 and largest < 100
+        moderate = self.deviations[self.tested - 1] > 1e-6 and largest < 100
+        self._single = self.neighbours is None and self.fourier is None and moderate
 
     @classmethod
     def fit(
@@ -68,8 +74,7 @@ class Principal(Head):
         return head
 
     def __call__(self, vectors: Array) -> Encoded:
-        plain = self.neighbours is None and self.fourier is None
-        if plain and vectors.dtype == np.float32 and len(self.mean) <= _BLOCK_VALUES // 256 and self._moderate:
+        if self._single and vectors.dtype == np.float32 and len(self.mean) <= _SINGLE_WIDTH:
             return self._in_blocks(vectors)
         centred = vectors.T.astype(np.float64)
         centred -= self.mean[:, None]
@@ -89,6 +94,14 @@ class Principal(Head):
         if features is not None and self.landmarks is not None:
             features *= np.interp(scores[:, -1:], self.landmarks[0], self.landmarks[1], right=1.0) ** _RANK_POWER
         return Encoded(values, scores, features=features)
+
+    def fused(self, view: View) -> Callable[[Library, Frame], Encoded] | None:
+        # Rounding grows with the width, and could drown a faint component that was calibrated in double precision.
+        exact_enough = len(self.mean) <= _SINGLE_WIDTH or self.deviations[-1] > 0.01 * self.deviations[0]
+        if not (self._single and exact_enough and isinstance(view, Scalars)):
+            return None
+        project = Projection(view.factors, CLIP, view.levels, view.weights, self.mean, self.axes, self.deviations)
+        return partial(_projected, project, view)
 
     def _in_blocks(self, vectors: Array) -> Encoded:
         """The path of every record of a table, in single precision.
@@ -119,6 +132,11 @@ class Principal(Head):
         parts += ["residual"] * (self.tested < len(self.mean))
         parts += [f"distance to the nearest of {len(self.neighbours.anchors):,} records"] if self.neighbours else []
         return ", ".join(parts + ["random kernel features"] * (self.fourier is not None))
+
+
+def _projected(project: Projection, view: Scalars, library: Library, frame: Frame) -> Encoded:
+    numbers = Columns([frame.columns[name].values for name in view.numbers], view.centres.tolist(), len(frame))
+    return Encoded(*project(library, numbers, [frame.columns[name].values for name in view.categories]))
 
 
 def _outside(total: Array, inside: Array) -> Array:

@@ -1,7 +1,8 @@
 """The one kind of encoder there is: a view, then steps, then a head."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.stages import Array, Head, ModelStep, Step, View
+from streamdrift.kernels import Library, compiled
 from streamdrift.ports import State
 from streamdrift.results import SignalName
 from streamdrift.schema.frame import Frame
@@ -86,7 +88,13 @@ class Pipeline:
             if isinstance(step, ModelStep):
                 step.prepare()
 
+    @cached_property
+    def _fused(self) -> Callable[[Library, Frame], Encoded] | None:
+        return None if self.steps else self.head.fused(self.view)
+
     def encode(self, frame: Frame) -> Encoded:
+        if (library := compiled()) and self._fused:
+            return self._fused(library, frame)
         no_rows = self._finish(np.empty((0, self.inputs)), [np.empty((0, s.scores)) for s in self.steps if s.scores])
         whole: dict[str, Any] = {
             # Tests read one dimension at a time, so each is kept contiguous.

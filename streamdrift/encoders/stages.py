@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.encoders.base import Encoded
+from streamdrift.kernels import Library
 from streamdrift.ports import State
 from streamdrift.schema.frame import Frame
 from streamdrift.settings import Runtime
@@ -87,6 +89,10 @@ class Head(Stage):
 
     @abstractmethod
     def __call__(self, vectors: Array) -> Encoded: ...
+
+    def fused(self, view: View) -> Callable[[Library, Frame], Encoded] | None:
+        """A kernel that does the work of this view and then of this head, if there is one."""
+        return None
 
 
 def snap(values: Array, scale: float) -> NDArray[np.float32]:

@@ -12,7 +12,7 @@ from streamdrift.encoders.stages import Array, View
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
 
-_CLIP = 8.0
+CLIP = 8.0
 _LEVELS = 12
 _INDICATORS = 512
 _RAREST_LEVEL = 0.01
@@ -54,7 +54,7 @@ class Scalars(View):
             if len(common):
                 categories.append(field.name)
                 levels.append(common.astype(np.int32))
-                weights.append(min(_CLIP, float(shares[common] @ (1 - shares[common])) ** -0.5))
+                weights.append(min(CLIP, float(shares[common] @ (1 - shares[common])) ** -0.5))
         centres, deviations = np.array(list(spreads.values())).reshape(-1, 2).T
         return cls(list(spreads), centres, 1 / deviations, categories, levels, np.array(weights))
 
@@ -74,7 +74,7 @@ class Scalars(View):
                 # In the column's own precision, since it may be far from zero.
                 np.subtract(frame.columns[name].values, centre, out=row)
             numbers *= self._factors
-        np.clip(numbers, -_CLIP, _CLIP, out=numbers)
+        np.clip(numbers, -CLIP, CLIP, out=numbers)
         if (gaps := np.isnan(numbers)).any():
             np.putmask(numbers, gaps, 0)
         for name, levels, weight in zip(self.categories, self.levels, self.weights.astype(np.float32), strict=True):

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift import kernels
 from streamdrift.encoders.base import Encoded
 from streamdrift.ports import State
 from streamdrift.results import SignalName
@@ -74,10 +75,7 @@ class Layout:
         """For each stretch of rows between two `bounds`: its sums, and the extremes of each numeric column."""
         stretches, starts = len(bounds) - 1, bounds[:-1]
         sums = np.zeros((stretches, self.width))
-        values = matrix(self.dimensions, self.centres, frame, encoded)
-        sums[:, self.pairs_at :] = self.pairs.count(values, bounds)
-        grids, low, high = count_below(values, self.cuts, bounds)
-        sums[:, : len(self.dimensions) * (CUTS + 1)] = grids.reshape(stretches, -1)
+        low, high = self._count_numbers(frame, encoded, bounds, sums)
         stretch = np.repeat(np.arange(stretches), np.diff(bounds)) if self.cells else starts
         for cells, at in zip(self.cells, self.cells_at, strict=True):
             if cells.encoder < 0:
@@ -99,6 +97,23 @@ class Layout:
             sums[:, at:end] = np.add.reduceat(rows if present.all() else np.nan_to_num(rows), starts, dtype=np.float64)
             sums[:, end] = np.add.reduceat(present, starts, dtype=np.int64)
         return sums, low[:, : self.own_dimensions], high[:, : self.own_dimensions]
+
+    def _count_numbers(
+        self, frame: Frame, encoded: Sequence[Encoded], bounds: NDArray[np.intp], sums: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Fill in the grids and the pairs, and return the extremes of every dimension."""
+        grids, pairs = sums[:, : len(self.dimensions) * (CUTS + 1)], sums[:, self.pairs_at :]
+        if library := kernels.compiled():
+            arrays = _arrays(self.dimensions, frame, encoded)
+            centres = self.centres.tolist()[: self.own_dimensions] + [0.0] * (len(arrays) - self.own_dimensions)
+            columns, of = kernels.Columns(arrays, centres, len(frame), in_double=True), self.pairs
+            kernels.add_pairs(library, columns, of.dimensions, of.limits, of.correlation, bounds, pairs)
+            return kernels.count_grid(library, columns, self.cuts, bounds, grids)
+        values = matrix(self.dimensions, self.centres, frame, encoded)
+        pairs[:] = self.pairs.count(values, bounds)
+        counts, low, high = count_below(values, self.cuts, bounds)
+        grids[:] = counts.reshape(len(sums), -1)
+        return low, high
 
     def grids(self, sums: NDArray[Any]) -> NDArray[Any]:
         """The part of `sums` (..., width) that holds the grids, as (..., dimensions, CUTS + 1)."""
@@ -128,11 +143,15 @@ def matrix(
     """A new array (dimensions, rows)."""
     values = np.empty((len(dimensions), len(frame)), np.float32)
     with np.errstate(over="ignore"):
-        for row, dimension in enumerate(dimensions):
-            if dimension.part == "column":
-                column = frame.columns[str(dimension.signal.column)].values
-                values[row] = column - centres[row] if centres[row] else column
-            elif dimension.place == 0:
-                part = getattr(encoded[dimension.encoder], dimension.part)
-                values[row : row + part.shape[1]] = part.T
+        for row, array in enumerate(_arrays(dimensions, frame, encoded)):
+            values[row] = array - centres[row] if dimensions[row].part == "column" and centres[row] else array
     return values
+
+
+def _arrays(dimensions: Sequence[Dimension], frame: Frame, encoded: Sequence[Encoded]) -> list[NDArray[Any]]:
+    return [
+        frame.columns[str(each.signal.column)].values
+        if each.part == "column"
+        else getattr(encoded[each.encoder], each.part)[:, each.place]
+        for each in dimensions
+    ]

@@ -60,6 +60,11 @@ class Pairs:
         """The two places in `dimensions` of every pair."""
         return _indices(len(self.dimensions))
 
+    @cached_property
+    def limits(self) -> NDArray[np.float32]:
+        """The low, high, mean and scale of each column."""
+        return np.hstack([self.low, self.high, self.mean, self.scale])
+
     def __len__(self) -> int:
         return len(self.correlation)
 
