@@ -69,12 +69,26 @@ class _Case:
     events: int = 0
 
 
+_Explained = tuple[dict[str, Any], Study | None] | None
+
+
 @dataclass(frozen=True)
 class _Job:
     event: Event
     case: _Case | None
     faults: int
-    result: "Future[tuple[dict[str, Any], Study | None] | None]"
+    result: Future[_Explained]
+
+
+class Deferred(dict[str, Any]):
+    """Empty details, which stand in for those of an explanation that another thread is working out."""
+
+    def __init__(self, explained: Future[_Explained]) -> None:
+        self._explained, self.done = explained, explained.done
+
+    def result(self) -> dict[str, Any] | None:
+        """Blocks. None if there turned out to be no explanation, and so no event."""
+        return explained[0] if (explained := self._explained.result()) else None
 
 
 class Analyst:
@@ -82,6 +96,9 @@ class Analyst:
 
     The domain classifier runs on `executor`, or inline without one. It also runs every `explain_every`: by default once
     a day or every 100,000 records on an executor, and every 5,000,000 records inline, where it holds the stream up.
+
+    With `defer_to`, the events are those of running inline, but an explanation that no verdict waits for runs there
+    and has `Deferred` details.
     """
 
     def __init__(
@@ -99,6 +116,7 @@ class Analyst:
     ) -> None:
         self._schema, self._sample, self._encoders = schema, sample, encoders
         self._monitor, self._executor, self._seed = monitor, executor, fitted["seed"]
+        self.defer_to: Executor | None = None
         self._season = Season(season, timezone)
         timed = sample.times is not None
         if explain_every is not None and explain_every.timed and not timed:
@@ -206,15 +224,17 @@ class Analyst:
             return False
         signals = case.signals if case else ()
         event = self._event("explanation", case, case.faults if case else 0)
-        result: Future[tuple[dict[str, Any], Study | None] | None] = Future()
-        if self._executor is None:
-            result.set_result(self._explain(current, signals))
-        else:
+        result: Future[_Explained] = Future()
+        if self._executor is not None:
             result = self._executor.submit(self._explain, current, signals)
+        elif self.defer_to is not None and (self._baseline is None or not signals):
+            result.set_result((Deferred(self.defer_to.submit(self._explain, current, signals)), None))
+        else:
+            result.set_result(self._explain(current, signals))
         self._jobs.append(_Job(event, case, case.faults if case else 0, result))
         return True
 
-    def _explain(self, current: Frame, signals: tuple[Signal, ...]) -> tuple[dict[str, Any], Study | None] | None:
+    def _explain(self, current: Frame, signals: tuple[Signal, ...]) -> _Explained:
         """Runs on the executor, so it reads only what never changes."""
         try:
             suspects = {signal.column for signal in signals}

@@ -63,7 +63,7 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
             _flush(sink, dead_letters)
             undo.pop_all()
         ahead = not any(map(sources.is_kafka, run.data))
-        for event in replay(source, monitor, ahead=ahead, labels=labels, progress=progress):
+        for event in replay(source, monitor, ahead=ahead, defer=True, labels=labels, progress=progress):
             if sink:
                 sink.write(event)
             if history:

@@ -7,6 +7,7 @@ Rabanser, Günnemann and Lipton (2019). Failing Loudly: An Empirical Study of Me
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,23 @@ def score_out_of_fold(
     features: Features, weights: NDArray[np.float64], references: int, rng: np.random.Generator, *, ordered: bool
 ) -> Scored:
     """The first `references` rows are the reference. Both sides should have the same total weight."""
+    # Trees this small gain little from threads, and lose much when those compete with the stream for a core.
+    with _thread_pools().limit(limits=1):
+        return _score(features, weights, references, rng, ordered)
+
+
+@cache
+def _thread_pools() -> Any:
+    import sklearn.ensemble  # noqa: F401  A controller knows only the libraries that are loaded before it.
+    from threadpoolctl import ThreadpoolController
+
+    # OpenMP's limit is that of the calling thread alone.
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _score(
+    features: Features, weights: NDArray[np.float64], references: int, rng: np.random.Generator, ordered: bool
+) -> Scored:
     rows = len(weights)
     current = np.arange(rows) >= references
     folds = np.concatenate([_folds(size, rng, ordered) for size in (references, rows - references)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,19 @@ from numpy.typing import NDArray
 from streamdrift.calibration.deviations import Scores, running_sums
 from streamdrift.calibration.probes import Kind
 from streamdrift.calibration.replay import Calibration
-from streamdrift.calibration.rules import Rule
+from streamdrift.calibration.rules import Rule, probe_sums
 from streamdrift.incidents.alarm import STIRRING, Alarm
 from streamdrift.ports import State
 from streamdrift.results import Signal
 from streamdrift.spans import DAY, Span
 from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed
+from streamdrift.windows.tape import Tape
 
 _NEVER = -(2**62)
 _CHUNK_VALUES = 30_000
+# For so few looks, adding up each window is quicker than running sums over the longest.
+_FEW_LOOKS = 2
 _SOON = 32
 
 
@@ -45,11 +49,11 @@ class Judge:
         self, calibration: Calibration, rule: Rule, hop: Span, heard: NDArray[np.bool_], closed: Closed
     ) -> None:
         self._calibration, self._probes, self._rule, self._hop = calibration, calibration.probes, rule, hop
-        self._heard, self.closed = heard, closed
+        self._heard, self._muted, self.closed = heard, not heard.all(), closed
         self._windows = np.array(calibration.windows)
         self._starts = self._probes.bounds[:-1]
         self._unheard = ~np.logical_or.reduceat(heard, self._starts)
-        self._terms = rule.terms(closed.panes)
+        self._terms = Tape(rule.terms(closed.panes))
         self.alarms: dict[int, Alarm] = {}
         # For each signal: windows that reach back before this pane hold a change that is over, and do not count.
         self._clear_from = np.full(len(self._starts), _NEVER)
@@ -60,13 +64,13 @@ class Judge:
 
     def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
         """Take panes that have just closed, and look at each in turn."""
-        self._terms = self._terms[self.closed.forget() :]
+        self._terms.drop(self.closed.forget())
         first = len(self.closed.panes)
-        self._terms = np.concatenate([self._terms, self._rule.terms(self.closed.add(panes, rows_before))])
-        for place, sums, strength, by_signal in self._looks(first):
+        self._terms.add(self._rule.terms(self.closed.add(panes, rows_before)))
+        for place, sums, strength in self._looks(first):
             pane = int(self.closed.panes.index[place])
             self._last = pane, sums, strength
-            best = (by_signal * self._counting(pane)).max(axis=0)
+            best = self._strongest(strength, pane)
             joined, left = {}, False
             if self.alarms or best.max() >= 1:
                 joined = self._raise(place, strength, np.flatnonzero(best >= 1))
@@ -74,18 +78,40 @@ class Judge:
             best[self._unheard] = np.nan
             yield Verdict(place, best, joined, left)
 
-    def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], Scores, Scores]]:
-        index = self.closed.panes.index
+    def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], Scores]]:
+        for places, sums in self._window_sums(first):
+            strength = self._rule.strength(sums)
+            if self._muted:
+                strength *= self._heard
+            yield from zip(places, sums, strength, strict=True)
+
+    def _window_sums(self, first: int) -> Iterator[tuple[range, NDArray[np.float64]]]:
+        """For a few of the places from `first` on at a time, (looks, windows, terms)."""
+        index, terms = self.closed.panes.index, self._terms.rows
         starts = np.searchsorted(index, index[first:, None] - self._windows, "right")
+        if len(starts) <= _FEW_LOOKS:
+            for place, own in enumerate(starts.tolist(), first):
+                # Each window is the next shorter one and the panes before that.
+                sums = np.empty((len(own), terms.shape[1]))
+                for window, (end, start) in enumerate(pairwise([place + 1, *own])):
+                    terms[start:end].sum(axis=0, out=sums[window])
+                    sums[window] += sums[window - 1] if window else 0
+                yield range(place, place + 1), sums[None]
+            return
         base = int(starts[0, -1])
-        running = running_sums(self._terms[base:])
+        running = running_sums(terms[base:])
         step = max(1, _CHUNK_VALUES // (len(self._windows) * len(self._probes)))
         for done in range(0, len(starts), step):
-            places = np.arange(first + done, min(first + done + step, len(index)))
-            sums = running[places + 1 - base, None] - running[starts[done : done + step] - base]
-            strength = self._rule.strength(sums) * self._heard
-            by_signal = np.maximum.reduceat(np.abs(strength), self._starts, axis=-1)
-            yield from zip(places.tolist(), sums, strength, by_signal, strict=True)
+            places = range(first + done, min(first + done + step, len(index)))
+            sums = running.take(starts[done : done + step] - base, axis=0)
+            yield places, np.subtract(running[places.start + 1 - base : places.stop + 1 - base, None], sums, out=sums)
+
+    def _strongest(self, strength: Scores, pane: int) -> Scores:
+        """Of each signal, over its probes and the windows that count."""
+        if self._clear_from.max() <= pane + 1 - self._calibration.windows[-1]:
+            return np.maximum.reduceat(np.abs(strength).max(axis=0), self._starts)
+        best: Scores = (np.maximum.reduceat(np.abs(strength), self._starts, axis=-1) * self._counting(pane)).max(axis=0)
+        return best
 
     def _counting(self, pane: int) -> NDArray[np.bool_]:
         """(windows, signals)."""
@@ -161,13 +187,13 @@ class Judge:
 
     def _onset(self, place: int, signal: int, window: int, probe: int) -> int:
         """The most likely place of a step: that from which on the probe's residuals are most significant."""
-        index, count = self.closed.panes.index, len(self._probes)
+        index = self.closed.panes.index
         reach = min(8 * int(self._windows[window]), self.closed.reach)
         first = min(int(np.searchsorted(index, max(index[place] - reach + 1, self._clear_from[signal]))), place)
         members = slice(self._probes.bounds[signal], self._probes.bounds[signal + 1])
         if self._rule.stands_alone(probe):
             members = slice(probe, probe + 1)
-        terms = self._terms[first : place + 1, : 3 * count].reshape(-1, 3, count)[::-1, :, members].cumsum(axis=0)
+        terms = probe_sums(self._probes, self._terms.rows[first : place + 1])[::-1, :, members].cumsum(axis=0)
         mean = self._probes.mean[members]
         variance = np.where(
             self._probes.kind[members] <= Kind.FLAT, mean * (1 - mean) + 1e-3, self._probes.variance[members]
@@ -178,7 +204,7 @@ class Judge:
     def signals(self, chosen: list[int]) -> list[Signal]:
         """The evidence on these signals at the last look. There must have been one."""
         if self._last is None:
-            place, sums, strength, _ = next(self._looks(len(self.closed.panes) - 1))
+            place, sums, strength = next(self._looks(len(self.closed.panes) - 1))
             self._last = int(self.closed.panes.index[place]), sums, strength
         pane, sums, strength = self._last
         counting = self._counting(pane)[:, self._probes.signal]
@@ -208,7 +234,7 @@ class Judge:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
-        self._terms, self._last = self._rule.terms(self.closed.panes), None
+        self._terms, self._last = Tape(self._rule.terms(self.closed.panes)), None
         alarms = {signal: Alarm.from_state(deepcopy(alarm)) for signal, alarm in state["alarms"]}
         heard = {signal: self._heard[self._starts[signal] :][alarm.probes].any() for signal, alarm in alarms.items()}
         self.alarms = {signal: alarm for signal, alarm in alarms.items() if heard[signal]}

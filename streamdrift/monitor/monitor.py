@@ -373,3 +373,8 @@ class Monitor:
             self._noticed = dict.fromkeys(state["noticed"])
             self._open = [Panes.from_state(state["open"])]
         return self._decider.restore(state["decider"], self._rows, same_reference=same)
+
+
+def defer_explanations(monitor: Monitor, executor: Executor) -> None:
+    """For a caller that passes all events through `HeldEvents`. A monitor that counts on one thread is left as it is."""
+    monitor._analyst.defer_to = executor if monitor._workers.parallel else None

@@ -26,7 +26,8 @@ class Workers:
         # A model has threads, or a GPU, of its own.
         scalar = not any(field.shape or field.type == "text" for field in summariser.schema.fields)
         self._threads = threads if scalar else 1
-        self._pool = ThreadPoolExecutor(threads, "streamdrift-count") if self._threads > 1 else None
+        self.parallel = self._threads > 1
+        self._pool = ThreadPoolExecutor(threads, "streamdrift-count") if self.parallel else None
 
     def part_rows(self, whole: Frame) -> int:
         return max(_LEAST_PART_ROWS, -(-len(whole) // self._threads))

@@ -47,11 +47,15 @@ class _Disorder:
                 self._add(partition, times[batch.partitions == partition])
 
     def _add(self, partition: int, times: NDArray[np.int64]) -> None:
-        times = times[times != NO_TIME]
+        times = times[times != NO_TIME] if times.min() == NO_TIME else times
         if not len(times):
             return
         self.rows += len(times)
         reached, before = self._recent.get(partition, (NO_TIME, np.full(2, NO_TIME)))
+        steady = len(times) >= 3 and reached <= times[0] and times[-1] < self._tomorrow
+        if steady and not (times[1:] < times[:-1]).any():
+            self._recent[partition] = int(times[-3]), times[-2:].copy()
+            return
         # A record with a wrong date must not make all that follow it late, so time moves on only with three in a row.
         run = np.concatenate([before, times])
         agreed = np.minimum(np.minimum(run[2:], run[1:-1]), run[:-2])

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
-from streamdrift.monitor import Monitor
+from streamdrift.monitor.monitor import Monitor, defer_explanations
 from streamdrift.ports import Batch, Health, Progress, Source, no_progress
 from streamdrift.results import Event
 from streamdrift.runner.ahead import read_ahead, usable_cores
+from streamdrift.runner.deferring import HeldEvents
 from streamdrift.runner.pacing import keep_abreast
 
 _READ_SECONDS = 0.5
@@ -17,6 +19,7 @@ def replay(
     monitor: Monitor,
     *,
     ahead: bool = True,
+    defer: bool = False,
     labels: Callable[[Batch], Iterable[Batch]] | None = None,
     progress: Progress = no_progress,
 ) -> Iterator[Event]:
@@ -24,22 +27,49 @@ def replay(
 
     With `ahead`, a second thread reads. That is for a source of one partition: one of several has to be told, between
     reads, which partitions to hold back. `labels` gives the labels that go with a batch.
+
+    With `defer`, explanations get a thread too. The events are the same, but may come some batches later.
     """
     steps = read_ahead(_read(source)) if ahead and usable_cores() > 1 else _read(source)
+    held, explainer = HeldEvents(), ThreadPoolExecutor(1, "streamdrift-explain")
+    if defer:
+        defer_explanations(monitor, explainer)
+    try:
+        with contextlib.closing(steps):
+            for events in _decide(steps, source, monitor, labels, progress):
+                held.add(events)
+                yield from held.release()
+        yield from held.release(wait=True)
+    except Exception:
+        yield from held.release(wait=True)
+        raise
+    except KeyboardInterrupt:
+        yield from held.abandon()
+        raise
+    finally:
+        explainer.shutdown(wait=False, cancel_futures=True)
+
+
+def _decide(
+    steps: Iterable[tuple[Batch, Health]],
+    source: Source,
+    monitor: Monitor,
+    labels: Callable[[Batch], Iterable[Batch]] | None,
+    progress: Progress,
+) -> Iterator[list[Event]]:
     records = 0
     progress("replaying", 0, None)
-    with contextlib.closing(steps):
-        for batch, health in steps:
-            for labelled in labels(batch) if labels else ():
-                monitor.add_labels(labelled)
-            monitor.expect(health.lag)
-            yield from monitor.update(batch)
-            # In a log that has an end, a partition that was read to it has no more to say.
-            yield from keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])
-            records += len(batch) + len(batch.rejected)
-            lags = [lag for lag in health.lag.values() if lag is not None]
-            progress("replaying", records, records + sum(lags) if len(lags) == len(health.lag) else None)
-    yield from monitor.finish()
+    for batch, health in steps:
+        for labelled in labels(batch) if labels else ():
+            yield monitor.add_labels(labelled)
+        monitor.expect(health.lag)
+        yield monitor.update(batch)
+        # In a log that has an end, a partition that was read to it has no more to say.
+        yield keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])
+        records += len(batch) + len(batch.rejected)
+        lags = [lag for lag in health.lag.values() if lag is not None]
+        progress("replaying", records, records + sum(lags) if len(lags) == len(health.lag) else None)
+    yield monitor.finish()
 
 
 def _read(source: Source) -> Generator[tuple[Batch, Health], None, None]:

@@ -38,7 +38,9 @@ class Column:
         return self.missing | self.invalid
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Column":
-        return Column(self.values[rows], _mask(self.missing, rows), _mask(self.invalid, rows), _take(self.text, rows))
+        gathered = self.values.ndim == 1 and isinstance(rows, np.ndarray) and rows.dtype == np.intp
+        values = self.values.take(rows) if gathered else self.values[rows]
+        return Column(values, _mask(self.missing, rows), _mask(self.invalid, rows), _take(self.text, rows))
 
 
 @dataclass(frozen=True)

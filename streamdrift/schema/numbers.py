@@ -74,7 +74,8 @@ def cast_floats(text: pa.Array) -> pa.Array | None:
 
 def _clean(array: pa.Array) -> Column:
     values = array.to_numpy(zero_copy_only=False)
-    return Column(values, if_any(np.isnan(values)))
+    # The minimum is NaN if any value is, and takes less time than marking them.
+    return Column(values, np.isnan(values) if len(values) and np.isnan(values.min()) else None)
 
 
 def _decorated(text: pa.Array) -> NDArray[np.float64]:

@@ -13,6 +13,7 @@ from streamdrift.schema.frame import Frame
 from streamdrift.windows.panes import Panes
 from streamdrift.windows.sampling import Sample, keys, smallest
 from streamdrift.windows.summariser import Summary
+from streamdrift.windows.tape import Tape
 
 # Explanations may look this many panes back, however short the windows are.
 _LEAST_REACH = 128
@@ -24,16 +25,20 @@ class Closed:
     def __init__(self, empty: Summary, longest_window: int, per_pane: int) -> None:
         self.panes = empty.panes
         self.ends = np.zeros(0, np.int64)
+        self._sums = Tape(self.panes.sums)
         self.reach = max(longest_window, _LEAST_REACH)
         self._per_pane = per_pane
         self._samples = [empty.sample]
         self._fresh_rows = 0
 
     def add(self, panes: Panes, rows_before: int) -> Panes:
-        """Returns them as they are kept, at the precision of a saved state, so that a restart changes no figure."""
+        """Add later panes. They are returned at the precision of a saved state, so a restart changes no figure."""
         panes = replace(panes, sums=panes.sums.astype(np.float32))
-        self.panes = Panes.merge([self.panes, panes])
-        self.ends = np.r_[self.ends, rows_before + np.cumsum(panes.rows)]
+        self._sums.add(panes.sums)
+        narrow = (name for name in vars(panes) if name != "sums")
+        joined = {name: np.concatenate([vars(self.panes)[name], vars(panes)[name]]) for name in narrow}
+        self.panes = Panes(sums=self._sums.rows, **joined)
+        self.ends = np.concatenate([self.ends, rows_before + np.cumsum(panes.rows)])
         return panes
 
     def add_sample(self, sample: Sample) -> None:
@@ -49,6 +54,7 @@ class Closed:
             return 0
         stale = int(np.searchsorted(self.panes.index, self.panes.index[-1] - self.reach, "right"))
         self.panes, self.ends = self.panes[stale:], self.ends[stale:]
+        self._sums.drop(stale)
         return stale
 
     def _compact(self) -> None:
@@ -85,6 +91,7 @@ class Closed:
     def restore(self, state: Mapping[str, Any], schema: Schema) -> None:
         held = Summary.from_state(state, schema)
         self.panes, self.ends, self._samples = held.panes, state["ends"], [held.sample]
+        self._sums = Tape(self.panes.sums)
 
 
 @dataclass(frozen=True)

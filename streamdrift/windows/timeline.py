@@ -82,8 +82,13 @@ class Timeline:
 
     def _judge(self, partition: _Partition, times: NDArray[np.int64]) -> NDArray[np.int8]:
         joined = np.concatenate([partition.recent, times])
-        agreed = _agreed(joined, self._agree, self._leap)[len(partition.recent) :]
+        earlier, steady = len(partition.recent), self._steady(partition, joined)
         partition.recent = joined[max(0, len(joined) - self._agree + 1) :].copy()
+        if steady:
+            last = int(_agreed(joined[-self._agree :], self._agree, self._leap)[-1])
+            partition.reached, partition.ahead = max(partition.reached, last), 0
+            return np.zeros(len(times), np.int8)
+        agreed = _agreed(joined, self._agree, self._leap)[earlier:]
         before = np.empty(len(times), np.int64)
         done, reach = 0, len(times)
         while done < len(times):
@@ -110,6 +115,16 @@ class Timeline:
             verdicts[behind[times[behind] // self._hop < oldest_open]] = LATE
         verdicts[(times - before > self._leap) & (before > _UNKNOWN)] = FUTURE
         return verdicts
+
+    def _steady(self, partition: _Partition, joined: NDArray[np.int64]) -> bool:
+        """Whether the times after the recent ones go on in order, with none late and no jump, as most do."""
+        agree = self._agree
+        if len(partition.recent) != agree - 1 or len(joined) < 2 * agree or partition.reached == _UNKNOWN:
+            return False
+        first, oldest = int(joined[agree - 1]), max(partition.reached, self.complete_below * self._hop)
+        if not oldest <= first <= partition.reached + self._jump or (joined[1:] < joined[:-1]).any():
+            return False
+        return bool((joined[agree:] - joined[:-agree]).max() <= self._jump)
 
     def _follow_jump(self, partition: _Partition, times: NDArray[np.int64], agreed: NDArray[np.int64]) -> int:
         """Take some of the run of records far ahead with which `times` begins, and return how many."""

@@ -44,7 +44,8 @@ def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | 
     import pyarrow.parquet
 
     # With pre_buffer, pyarrow keeps everything that it has read. With buffer_size, it holds a page and not a group.
-    with pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**18) as reader:
+    # A small buffer lets large pages go past it, which saves copying them.
+    with pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**15) as reader:
         layout, about = reader.schema_arrow, reader.metadata
         check_columns(about.num_columns, limits)
         # pandas stores an index that only numbers the rows under such a name.
