@@ -376,5 +376,5 @@ class Monitor:
 
 
 def defer_explanations(monitor: Monitor, executor: Executor) -> None:
-    """For a caller that passes all events through `HeldEvents`. A monitor that counts on one thread is left as it is."""
+    """For a caller that passes all events through `HeldEvents`. It takes a monitor of several threads to defer."""
     monitor._analyst.defer_to = executor if monitor._workers.parallel else None

@@ -17,7 +17,7 @@ from streamdrift.windows.panes import Panes, bounds_of
 from streamdrift.windows.sampling import Sample
 
 # Bounds on the work done at once, which keep memory flat whatever a batch holds.
-_PART_ROWS, _PART_VALUES, _PART_SUMS = 65_536, 8_000_000, 2_000_000
+_PART_ROWS, _PART_VALUES, _PART_SUMS = 65_536, 10_000_000, 2_000_000
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from streamdrift_connectors.codecs.base import Decoded, too_large
 from streamdrift_connectors.files.stream import FREE_GROWTH, growth_error
 
 BATCH_ROWS, BATCH_BYTES = 65_536, 16 * MEBIBYTE
+_COLUMN_BYTES = 2**17
 _IMAGES_A_BATCH = 256
 
 
@@ -32,12 +33,17 @@ def check_loaded(size: int, what: str, limits: Limits) -> None:
         )
 
 
-def _batch_rows(row_bytes: float, limits: Limits) -> int:
+def batch_bytes(columns: int) -> int:
+    """Each column of a batch has a fixed cost, so a wide table in batches of one size would take quadratic time."""
+    return min(max(BATCH_BYTES, columns * _COLUMN_BYTES), 4 * BATCH_BYTES)
+
+
+def _batch_rows(row_bytes: float, limits: Limits, columns: int = 1) -> int:
     if limits.record_bytes is not None and row_bytes > limits.record_bytes:
         raise LimitError(
             f"its records hold {row_bytes:,.0f} bytes each. Raise the limit with --limit record_bytes=SIZE"
         )
-    return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
+    return max(1, min(BATCH_ROWS, int(batch_bytes(columns) / max(row_bytes, 1))))
 
 
 def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | None = None) -> Iterator[Decoded]:
@@ -65,7 +71,7 @@ def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | 
         # Dictionaries and runs make rows look small on disk, so a few are read to see their size in memory.
         _batch_rows(row_bytes, limits)
         first = next(reader.iter_batches(8, groups[:1], columns, use_threads=False))
-        rows = _batch_rows(max(row_bytes, first.nbytes / max(first.num_rows, 1)), limits)
+        rows = _batch_rows(max(row_bytes, first.nbytes / max(first.num_rows, 1)), limits, len(names))
         for batch in reader.iter_batches(rows, groups, columns, use_threads=False):
             if skip < batch.num_rows:
                 yield Decoded.of(flatten(pa.Table.from_batches([batch]).slice(skip), limits))
@@ -79,7 +85,7 @@ def arrow(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader:
         check_loaded(batch.nbytes, "one of its batches", limits)
         batch.validate(full=True)
-        rows = _batch_rows(batch.nbytes / max(batch.num_rows, 1), limits)
+        rows = _batch_rows(batch.nbytes / max(batch.num_rows, 1), limits, batch.num_columns)
         for start in range(skip, batch.num_rows, rows):
             yield Decoded.of(flatten(pa.Table.from_batches([batch.slice(start, rows)]), limits))
         skip = max(0, skip - batch.num_rows)
