@@ -5,7 +5,9 @@ PYTEST_ARGS ?= -n auto --maxprocesses 4 --dist loadfile
 
 BIN := $(abspath $(VENV))/bin
 # uv installs torch several times faster than pip does.
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt --reinstall-package streamdrift
+# Installing compiles the kernels.
+INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard streamdrift/kernels/*.[ch])
 
 .PHONY: demo demo-images test lint format wheel constraints clean
 
@@ -36,7 +38,7 @@ constraints: $(VENV)/.dev
 	$(BIN)/python -m pip list --format freeze --exclude streamdrift --exclude pip --exclude uv --exclude setuptools > constraints.txt
 
 clean:
-	rm -rf $(VENV) build dist .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+	rm -rf $(VENV) build dist .mypy_cache .ruff_cache .pytest_cache .import_linter_cache streamdrift/kernels/*.so
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streamdrift needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
@@ -45,16 +47,16 @@ $(BIN)/python:
 $(BIN)/uv: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
-$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/uv
+$(VENV)/.base: $(INSTALLED_FROM) | $(BIN)/uv
 	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/.torch: pyproject.toml constraints.txt | $(BIN)/uv
+$(VENV)/.torch: $(INSTALLED_FROM) | $(BIN)/uv
 	@echo "Installing torch, which is several gigabytes on Linux."
 	$(INSTALL) -e ".[torch]"
 	touch $@
 
-$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+$(VENV)/.dev: $(INSTALLED_FROM) | $(BIN)/uv
 	@echo "Installing the test tools and the extras. torch is several gigabytes on Linux."
 	$(INSTALL) -e ".[dev,transformers,confluent,spark]"
 	touch $@

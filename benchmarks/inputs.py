@@ -5,7 +5,6 @@ Run as `python -m benchmarks.inputs`. It writes generated logs of up to 500 MB t
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,17 +12,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.processes import measured
+
 RESULTS = Path(__file__).parent / "results" / "inputs.json"
 COLUMNS = 32
 
-# A child inherits its parent's peak memory, so each command is started from a small process.
-MEASURE = """
-import os, resource, subprocess, sys
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-"""
 CSV_ALONE = "import sys, pyarrow.csv as m; [0 for _ in m.open_csv(sys.argv[1])]"
 JSON_ALONE = "import sys, pyarrow.json as m; [0 for _ in m.open_json(sys.argv[1])]"
 
@@ -58,11 +51,8 @@ CASES = {
 
 def measure(*arguments: object) -> list[float]:
     """CPU seconds and peak megabytes of a Python process on one core."""
-    command = [sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return list(map(float, done.stdout.split()))
+    cost = measured(sys.executable, *arguments)
+    return [cost.cpu_seconds, cost.megabytes]
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 
 import streamdrift
-from benchmarks.speed import command, measured
+from benchmarks.processes import command, measured
 from tests.support.orders import incidents
 
 FLIGHT_COLUMNS = ["dep_delay", "arr_delay", "air_time", "distance", "carrier", "origin", "dest"]

@@ -8,29 +8,22 @@ PYTHON is that of an environment with alibi-detect[torch]. Finished parts are ke
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-RESULTS = Path(__file__).parent / "results" / "speed"
-COLUMNS, REFERENCE_ROWS, CHUNK = 32, 1_000_000, 100_000
+from benchmarks.processes import command, measured
 
-# A child inherits its parent's peak memory, so each process is started from a small one.
-_MEASURE = """
-import os, resource, subprocess, sys, time
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
-start = time.perf_counter()
-subprocess.run(sys.argv[2:], check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
-"""
+RESULTS = Path(__file__).parent / "results" / "speed"
+COLUMNS, REFERENCE_ROWS, LOG_ROWS, CHUNK = 32, 1_000_000, 20_000_000, 100_000
+HOP, TURNS = 6000, 3
+UNEXPLAINED = "--explain-every", "1000000000rows"
+
 _ONLINE_MMD = """
 import time, numpy as np, torch
 vars(torch.jit).setdefault("script", lambda function: function)
@@ -43,31 +36,6 @@ for row in rows[2000:]:
 print(3000 / (time.process_time() - start))
 """
 _READ_ONLY = "import sys, pyarrow.{0} as m; [0 for _ in m.open_{0}(sys.argv[1])]"
-
-
-class Cost(NamedTuple):
-    cpu_seconds: float
-    seconds: float
-    megabytes: float
-    output: str
-
-    def __str__(self):
-        return f"{self.cpu_seconds:.1f} CPU s, {self.seconds:.1f} s, {self.megabytes:.0f} MB"
-
-
-def command(*arguments):
-    return [sys.executable, "-m", "streamdrift", *arguments]
-
-
-def measured(*arguments, cores=1):
-    """A whole process, start-up included."""
-    environment = {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
-    launch = [sys.executable, "-c", _MEASURE, str(cores), *map(str, arguments)]
-    done = subprocess.run(launch, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    output, _, figures = done.stdout.rstrip().rpartition("\n")
-    return Cost(*map(float, figures.split()), output)
 
 
 def chunks(first, rows, columns=COLUMNS):
@@ -99,8 +67,8 @@ def fitted(folder, rows=REFERENCE_ROWS, columns=COLUMNS, options=()):
     return reference, measured(*command("fit", data, "--time", "ts", "-o", reference, *options))
 
 
-def replayed(log, reference, rows, cores=1):
-    cost = measured(*command("replay", log, "--reference", reference, "--events", "-"), cores=cores)
+def replayed(log, reference, rows, *options, **how):
+    cost = measured(*command("replay", log, "--reference", reference, "--events", "-", *options), **how)
     assert json.loads(cost.output.splitlines()[-1])["rows"] == rows
     return cost
 
@@ -111,45 +79,114 @@ def rate(work, rows):
     return rows / (time.process_time() - start)
 
 
+def best(jobs):
+    """The highest result of each function. They take turns, so that a busy spell of the machine slows all alike."""
+    turns = [{name: job() for name, job in jobs.items()} for _ in range(TURNS)]
+    return {name: max(turn[name] for turn in turns) for name in jobs}
+
+
+def normal_columns(rows):
+    return np.random.default_rng(0).standard_normal((COLUMNS, rows), np.float32)
+
+
+def adwin_rate():
+    from river.drift import ADWIN
+
+    records, detectors = normal_columns(CHUNK).T.tolist(), [ADWIN() for _ in range(COLUMNS)]
+
+    def work():
+        for record in records:
+            for detector, value in zip(detectors, record, strict=False):
+                detector.update(value)
+
+    return rate(work, CHUNK)
+
+
+def scipy_rate(hop, windows):
+    """At each of ten hops, it tests these windows, given in hops, against 10,000 records."""
+    from scipy.stats import ks_2samp
+
+    known, values = np.split(normal_columns(10_000 + (10 + max(windows)) * hop), [10_000], axis=1)
+    tested = [values[:, start * hop : (start + window) * hop] for start in range(10) for window in windows]
+    return rate(lambda: [ks_2samp(known, each, axis=1, method="asymp") for each in tested], 10 * hop)
+
+
+def kernel_rate():
+    """Counting the columns on their grids, and nothing else."""
+    from streamdrift import kernels
+    from streamdrift.windows.grid import CUTS, count_below, fit_cuts
+
+    values, bounds = normal_columns(600_000), np.arange(0, 600_001, HOP)
+    cuts = np.array([fit_cuts(column[:20_000]) for column in values])
+    if (library := kernels.compiled()) is None:
+        return rate(lambda: count_below(values, cuts, bounds), 600_000)
+    columns, sums = kernels.Columns(values, [0.0] * COLUMNS, 600_000), np.ones((len(bounds) - 1, COLUMNS * (CUTS + 1)))
+    return rate(lambda: kernels.count_grid(library, columns, cuts, bounds, sums), 600_000)
+
+
 def row(work, ours, against, theirs, target):
     return [work, f"{ours:,.0f}/s", f"{against}: {theirs:,.0f}/s", f"{ours / theirs:,.2f} times", target]
 
 
 def parquet(folder, peer):
-    from river.drift import ADWIN
-    from scipy.stats import ks_2samp
+    import streamdrift
 
-    from streamdrift.windows.grid import count_below, fit_cuts
+    dense = fitted(folder, options=("--hop", "10s"))[0].rename(folder / "dense.sdref")
+    reference, log = fitted(folder)[0], write(folder / "log.parquet", chunks(REFERENCE_ROWS, LOG_ROWS))
+    loaded = streamdrift.load(reference)
+    assert str(loaded.hop) == "1m", "HOP is no longer the default"
 
+    def ours(reference, *options, **how):
+        return lambda: LOG_ROWS / replayed(log, reference, LOG_ROWS, *options, **how).cpu_seconds
+
+    jobs = {
+        "default": ours(reference),
+        "adwin": adwin_rate,
+        "scipy": lambda: scipy_rate(HOP, [4]),
+        "scipy, all": lambda: scipy_rate(HOP, loaded.calibration.windows),
+        "dense": ours(dense),
+        "scipy, dense": lambda: scipy_rate(1000, [4]),
+        "unexplained": ours(reference, *UNEXPLAINED),
+        "kernel": kernel_rate,
+        "numpy": ours(reference, STREAMDRIFT_KERNELS="off"),
+    }
+    found = best(jobs | ({"mmd": lambda: float(measured(peer, "-c", _ONLINE_MMD).output)} if peer else {}))
+    for work, name, against, other, target in (
+        ("Replay of Parquet, 20 million records", "default", "river's ADWIN per column", "adwin", "7"),
+        ("The same", "default", "alibi-detect's online MMD", "mmd", "500"),
+        ("The same", "default", "scipy KS on one window", "scipy", "30"),
+        ("The same", "default", "scipy KS on the same five windows", "scipy, all", ""),
+        ("The same", "default", "the counting kernel alone", "kernel", ""),
+        ("With a hop of 1,000 records", "dense", "scipy KS on one window", "scipy, dense", "30"),
+        ("Without periodic explanations", "unexplained", "scipy KS on one window", "scipy", ""),
+        ("Without compiled kernels", "numpy", "river's ADWIN per column", "adwin", ""),
+    ):
+        if other in found:
+            yield row(work, found[name], against, found[other], target)
+
+
+def cores(folder, peer):
+    reference, log = fitted(folder)[0], write(folder / "log.parquet", chunks(REFERENCE_ROWS, LOG_ROWS))
+
+    def by_the_clock(cores, copies):
+        return lambda: copies * LOG_ROWS / replayed(log, reference, LOG_ROWS, cores=cores, copies=copies).seconds
+
+    found = best({"one": by_the_clock(1, 1), "two": by_the_clock(2, 1), "apart": by_the_clock(2, 2)})
+    yield row("Replay on two cores, by the clock", found["two"], "one core", found["one"], "1.5")
+    # Two virtual cores may be one physical core. This is the most that the second can add.
+    yield row("Two separate replays on them", found["apart"], "one core", found["one"], "")
+
+
+def memory(folder, peer):
     reference, fit = fitted(folder)
-    small = replayed(write(folder / "log.parquet", chunks(REFERENCE_ROWS, 2_000_000)), reference, 2_000_000)
-    log = write(folder / "log.parquet", chunks(REFERENCE_ROWS, 20_000_000))
-    one, two = (replayed(log, reference, 20_000_000, cores) for cores in (1, 2))
-    ours, values = (
-        20_000_000 / one.cpu_seconds,
-        np.random.default_rng(0).standard_normal((COLUMNS, 600_000), np.float32),
-    )
-    records, detectors = values[:, :CHUNK].T.tolist(), [ADWIN() for _ in range(COLUMNS)]
-    adwin = rate(lambda: [[d.update(v) for d, v in zip(detectors, r, strict=True)] and 0 for r in records], CHUNK)
-    # The default hop is 6,000 records here, and scipy gets one window of four hops against 10,000 records.
-    windows = [values[:, start : start + 24_000] for start in range(12_000, 72_000, 6000)]
-    scipy = rate(lambda: [ks_2samp(values[:, :10_000], w, axis=1, method="asymp") for w in windows], 60_000)
-    cuts = np.array([fit_cuts(column[:20_000]) for column in values])
-    kernel = rate(lambda: count_below(values, cuts, np.arange(0, 600_001, 6000)), 600_000)
-    yield row("Replay of Parquet, 20 million records", ours, "river's ADWIN per column", adwin, "7")
-    yield row("The same", ours, "the counting kernel alone", kernel, "")
-    yield row("The same", ours, "vectorised scipy KS", scipy, "30")
-    if peer:
-        yield row("The same", ours, "alibi-detect's online MMD", float(measured(peer, "-c", _ONLINE_MMD).output), "500")
-    yield row("The same on two cores, by the clock", 2e7 / two.seconds, "one core", 2e7 / one.seconds, "1.5")
-    growth = f"{one.megabytes / small.megabytes:.2f} times"
-    yield [
-        "Memory of that replay",
-        f"{one.megabytes:.0f} MB",
-        f"a tenth of the log: {small.megabytes:.0f} MB",
-        growth,
-        "500 MB, flat",
-    ]
+    found = {}
+    # Each log gets four explanations, since the first one loads scikit-learn.
+    for rows in (LOG_ROWS // 10, LOG_ROWS):
+        log = write(folder / "log.parquet", chunks(REFERENCE_ROWS, rows))
+        found[rows] = replayed(log, reference, rows, "--explain-every", f"{rows // 4}rows").megabytes
+    small, large = found.values()
+    figures = f"{large:.0f} MB", f"a tenth of the log: {small:.0f} MB", f"{large / small:.2f} times"
+    yield ["Memory of a replay of 20 million", *figures, "500 MB, flat"]
     yield ["Fit on a million records", f"{fit.cpu_seconds:.1f} s, {fit.megabytes:.0f} MB", "", "", "30 s, 1,500 MB"]
 
 
@@ -166,12 +203,18 @@ def text(folder, peer):
 
 
 def columns(folder, peer):
-    rates = {}
-    for width, rows in ((COLUMNS, 4_000_000), (1000, 400_000)):
-        reference, _ = fitted(folder, 200_000, width, ("--hop", "1m"))
+    """Every log holds 400 million values. Explanations come by records, which would favour the wide ones."""
+    narrowest = None
+    for width in (COLUMNS, 250, 1000):
+        reference, fit = fitted(folder, 200_000, width, ("--hop", "1m"))
+        rows = 400_000_000 // width
         log = write(folder / "log.parquet", chunks(200_000, rows, width))
-        rates[width] = width * rows / replayed(log, reference, rows).cpu_seconds
-    yield row("Values at 1,000 columns", rates[1000], f"at {COLUMNS}", rates[COLUMNS], "about 1")
+        cost = min(replayed(log, reference, rows, *UNEXPLAINED) for _ in range(TURNS))
+        narrowest = narrowest or cost.cpu_seconds
+        figures = f"{cost.cpu_seconds:.1f} s, {cost.megabytes:.0f} MB"
+        fitting = f"fit on 200,000 records: {fit.cpu_seconds:.1f} s, {fit.megabytes:.0f} MB"
+        ratio = f"{cost.cpu_seconds / narrowest:.2f} times"
+        yield [f"400 million values in {width:,} columns", figures, fitting, ratio, "about 1"]
 
 
 def start(folder, peer):
@@ -209,13 +252,14 @@ def mmd(folder, peer):
 
 
 def main():
-    parts = {each.__name__: each for each in (parquet, text, columns, start, kafka, encoders, mmd)}
+    parts = {each.__name__: each for each in (parquet, cores, memory, text, columns, start, kafka, encoders, mmd)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer", metavar="PYTHON")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     arguments = parser.parse_args()
     cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
-    print(f"{cpu.partition(': ')[2]}, {len(os.sched_getaffinity(0))} cores, Python {sys.version.split()[0]}\n")
+    machine = f"{cpu.partition(': ')[2]}, {len(os.sched_getaffinity(0))} cores"
+    print(f"{machine}, Python {sys.version.split()[0]}, {measured(*command('--kernels')).output} kernels\n")
     print("| Work | streamdrift | Against | Ratio | Target |\n|---|---|---|---|---|")
     RESULTS.mkdir(parents=True, exist_ok=True)
     for name in arguments.parts or parts:

@@ -1,22 +1,15 @@
 """Running one log against a reference many times: it is summarised once, and only decided again."""
 
-from concurrent.futures import Executor, Future
 from dataclasses import replace
 
 import pandas as pd
 
 import streamdrift
+from streamdrift.analysis import NoExplanations
 from streamdrift.values import to_table
 from streamdrift.windows.summariser import Summary
 
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
-
-
-class NoExplanations(Executor):
-    def submit(self, *_, **__):
-        future = Future()
-        future.set_result(None)
-        return future
 
 
 def summarised(reference, log):

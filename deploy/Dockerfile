@@ -3,8 +3,10 @@
 # Add --build-arg EXTRAS=torch for the torch encoders and GPUs, or EXTRAS=confluent for the faster Kafka client.
 FROM python:3.13-slim AS build
 ARG EXTRAS=""
+# For the kernels.
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
 WORKDIR /src
-COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY pyproject.toml hatch_build.py constraints.txt README.md LICENSE ./
 COPY streamdrift streamdrift
 COPY connectors connectors
 RUN python -m venv /opt/streamdrift \

@@ -1,7 +1,7 @@
 """The slow path of a monitor: what changed, which records, and whether it hurts the model."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -89,6 +89,15 @@ class Deferred(dict[str, Any]):
     def result(self) -> dict[str, Any] | None:
         """Blocks. None if there turned out to be no explanation, and so no event."""
         return explained[0] if (explained := self._explained.result()) else None
+
+
+class NoExplanations(Executor):
+    """The executor of a monitor that has nowhere to show an explanation, and so computes none."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.cancel()
+        return future
 
 
 class Analyst:

@@ -1,12 +1,12 @@
 """Drift detectors for river, backed by a streamdrift monitor."""
 
-from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import Executor, Future
+from collections.abc import Hashable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from river.base import DriftAndWarningDetector
 
+from streamdrift.analysis import NoExplanations
 from streamdrift.api import fit
 from streamdrift.errors import SettingsError
 from streamdrift.fitting.fit import FEWEST_ROWS
@@ -23,15 +23,6 @@ Direction: TypeAlias = Literal["auto", "up", "down", "both"]
 
 # Of the evidence that opens an incident.
 _WARNING_STRENGTH = 0.5
-
-
-class _NoExplanations(Executor):
-    """A detector has nowhere to show an explanation, so none is computed."""
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
-        future: Future[Any] = Future()
-        future.cancel()
-        return future
 
 
 class _Detector(DriftAndWarningDetector):  # type: ignore[misc]
@@ -91,7 +82,7 @@ class _Detector(DriftAndWarningDetector):  # type: ignore[misc]
         return True
 
     def _monitor_of(self, reference: Reference) -> Monitor:
-        return Monitor(reference, executor=_NoExplanations(), on_look=self._heed)
+        return Monitor(reference, executor=NoExplanations(), on_look=self._heed)
 
     def _heed(self, look: Look) -> None:
         self._strength = float(np.nan_to_num(look.strength).max(initial=0))

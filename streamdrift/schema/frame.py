@@ -38,8 +38,10 @@ class Column:
         return self.missing | self.invalid
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Column":
-        gathered = self.values.ndim == 1 and isinstance(rows, np.ndarray) and rows.dtype == np.intp
-        values = self.values.take(rows) if gathered else self.values[rows]
+        if self.values.ndim == 1 and isinstance(rows, np.ndarray) and rows.dtype == np.intp:
+            values = self.values.take(rows)
+        else:
+            values = self.values[rows]
         return Column(values, _mask(self.missing, rows), _mask(self.invalid, rows), _take(self.text, rows))
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import threading
-from concurrent.futures import Executor, Future
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pytest
 from streamdrift_connectors.memory import MemorySource
 
 import streamdrift
+from streamdrift.analysis import NoExplanations
 from streamdrift.errors import ServiceError
 from streamdrift.ports import Batch, Health
 from streamdrift.runner.checkpoints import Checkpoints
@@ -81,15 +81,6 @@ def test_a_partition_whose_clock_says_2099_drags_no_window_along(engine):
         engine.update(Holder(), batch(1, 6000, 100, ts=YEAR_2099_MS + now), health, now)
     engine.update(Holder(), batch(0, 7000, 1000), health, 81)
     assert (reached(engine), engine.snapshot().rejected.get("late", 0)) == (7980, 0)
-
-
-class NoExplanations(Executor):
-    """They take most of a run's time, and no incident depends on them."""
-
-    def submit(self, *_):
-        future = Future()
-        future.cancel()
-        return future
 
 
 class Crash(BaseException):

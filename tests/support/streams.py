@@ -1,26 +1,18 @@
 """Small generated streams for the engine's tests, and monitors that skip the slow explanations."""
 
-from concurrent.futures import Executor, Future
-
 import numpy as np
 import pyarrow as pa
 from scipy.signal import lfilter
 
 import streamdrift
+from streamdrift.analysis import NoExplanations
 from streamdrift.spans import DAY, HOUR
 
 MONDAY = 19_723 * DAY  # 2024-01-01
 
 
-class Unexplained(Executor):
-    def submit(self, *_, **__):
-        future = Future()
-        future.set_result(None)
-        return future
-
-
 def monitor(reference, **options):
-    return streamdrift.Monitor(reference, executor=Unexplained(), **options)
+    return streamdrift.Monitor(reference, executor=NoExplanations(), **options)
 
 
 def stream(seed, days, *, per_hour=40, start_day=0, rho=0.0, columns=3):

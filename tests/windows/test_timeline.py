@@ -134,3 +134,19 @@ def test_lengths_that_do_not_fit_together_are_refused():
         choose_hop(Span(HOUR, True), (Span(500, False),), 1000, DAY, 10)
     with pytest.raises(SettingsError, match="whole number of hops"):
         choose_windows(Span(HOUR, True), (Span(90 * MINUTE, True),), 100)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 2**32 - 1), agree=st.integers(1, 9) | st.just(64))
+def test_ordered_stretches_are_judged_in_bulk_as_they_are_one_by_one(seed, agree):
+    rng = np.random.default_rng(seed)
+    steps = rng.integers(0, MINUTE, 1500)
+    steps[rng.integers(1500, size=4)] = rng.choice([-30 * MINUTE, -MINUTE, 50 * MINUTE, 79 * MINUTE, DAY, YEARS], 4)
+    times, partitions = np.cumsum(steps), np.zeros(1500, np.int32)
+    bulk, single = (Timeline(10 * MINUTE, 3 * MINUTE, agree) for _ in range(2))
+    single._steady = lambda *_: False
+    for rows in np.split(np.arange(1500), np.sort(rng.integers(1500, size=12))):
+        assert (
+            bulk.admit(partitions[rows], times[rows]).tolist() == single.admit(partitions[rows], times[rows]).tolist()
+        )
+        assert (bulk.watermarks(), bulk.complete_below) == (single.watermarks(), single.complete_below)

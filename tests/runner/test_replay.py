@@ -1,0 +1,87 @@
+"""Explanations on a thread of their own, in a replay."""
+
+import threading
+from concurrent.futures import Future
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from streamdrift_connectors.memory import MemorySource
+
+import streamdrift
+from streamdrift import analysis
+from streamdrift.errors import InputError
+from streamdrift.results import Event
+from streamdrift.runner.deferring import HeldEvents
+from streamdrift.runner.replay import replay
+from tests.support.streams import between, stream
+
+
+def scored(columns):
+    return pa.table(columns | {"p": 1 / (1 + np.exp(-columns["x0"] - columns["x1"]))})
+
+
+@pytest.fixture(scope="module", params=[{}, {"probabilities": "p"}], ids=["inputs", "model"])
+def reference(request):
+    return streamdrift.fit(scored(stream(0, 21)), time="ts", **request.param)
+
+
+@pytest.fixture(scope="module")
+def log():
+    live = stream(1, 12, start_day=21)
+    live["x0"] = live["x0"] + 2 * between(live, 27, 27.5)
+    return scored(live)
+
+
+class Failing(MemorySource):
+    def __init__(self, log, failure):
+        super().__init__(log, batch_rows=1000)
+        self._failure = failure
+
+    def read(self, timeout_seconds):
+        if (batch := super().read(timeout_seconds)) is None:
+            raise self._failure
+        return batch
+
+
+def replayed(source, reference, *, defer):
+    monitor = streamdrift.Monitor(reference, threads=2, explain_every="4d")
+    return (event.to_dict() for event in replay(source, monitor, defer=defer))
+
+
+def test_the_events_and_their_order_are_those_of_explaining_inline(reference, log, monkeypatch):
+    inline = list(replayed(MemorySource(log, batch_rows=1000), reference, defer=False))
+    explained = [event["incident"] for event in inline if event["event"] == "explanation"]
+    assert None in explained
+    assert any(explained)
+    threads, rank = set(), analysis.rank_records
+    monkeypatch.setattr(analysis, "rank_records", lambda *a, **k: threads.add(threading.get_ident()) or rank(*a, **k))
+    assert list(replayed(MemorySource(log, batch_rows=1000), reference, defer=True)) == inline
+    assert threads - {threading.get_ident()}
+
+
+def test_a_log_that_fails_midway_loses_no_event(reference, log):
+    found = {False: [], True: []}
+    for defer, events in found.items():
+        with pytest.raises(InputError, match="cut short"):
+            events.extend(replayed(Failing(log, InputError("cut short")), reference, defer=defer))
+    assert found[True] == found[False] != []
+
+
+def test_an_interrupt_gives_the_incidents_and_waits_for_no_explanation(log, monkeypatch):
+    reference, over, events = streamdrift.fit(scored(stream(0, 21)), time="ts"), threading.Event(), []
+    monkeypatch.setattr(analysis, "rank_records", lambda *_, **__: over.wait(120) and None)
+    with pytest.raises(KeyboardInterrupt):
+        events.extend(replayed(Failing(log, KeyboardInterrupt()), reference, defer=True))
+    over.set()
+    assert {"incident_opened", "incident_closed"} <= {event["event"] for event in events}
+
+
+def test_events_wait_behind_an_explanation_and_one_that_failed_is_dropped():
+    first, second, held = Future(), Future(), HeldEvents()
+    details = [{}, analysis.Deferred(first), {}, analysis.Deferred(second), {}]
+    held.add(Event("any", str(number), "orders", details=each) for number, each in enumerate(details))
+    second.set_result(None)
+    assert [event.id for event in held.release()] == ["0"]
+    first.set_result(({"accuracy": 0.9}, None))
+    assert [(event.id, event.details) for event in held.release()] == [("1", {"accuracy": 0.9}), ("2", {}), ("4", {})]
