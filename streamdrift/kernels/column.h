@@ -15,7 +15,8 @@ enum { SINGLE, SINGLE_AS_DOUBLE, DOUBLE };
 
 /* Asks for the bytes that follow a stretch. The processor itself follows too few columns at once. */
 INLINE void fetch_next(const void *stretch, int64_t bytes) {
-    for (int64_t at = bytes; at < 2 * bytes; at += 64) __builtin_prefetch((const void *)((uintptr_t)stretch + at), 0, 2);
+    for (int64_t at = bytes; at < 2 * bytes; at += 64)
+        __builtin_prefetch((const void *)((uintptr_t)stretch + at), 0, 2);
 }
 
 /* `rows` values from `start` on, less the centre. */

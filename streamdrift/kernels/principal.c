@@ -71,7 +71,8 @@ int project(const Column *columns, const float *factors, int64_t numbers, float 
             for (int64_t top = 0; top < tested; top += TALL) {
                 product(forth + top * width, width, block + row, ROW, sums);
                 UNROLLED for (int i = 0; i < TALL; i++)
-                    UNROLLED for (int j = 0; j < ABREAST; j++) store(points + (top + i) * STRIP + j * LANES, sums[i][j]);
+                    UNROLLED for (int j = 0; j < ABREAST; j++)
+                        store(points + (top + i) * STRIP + j * LANES, sums[i][j]);
             }
             for (int64_t top = 0; tested < width && top < width; top += TALL) {
                 product(back + top * tested, tested, points, STRIP, sums);
