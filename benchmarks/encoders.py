@@ -94,6 +94,8 @@ def convolutional(name, model, shape, count, sizes, device):
     jobs = bare_jobs | product_jobs(reference, images)
     if device != "cpu":
         halved = streamdrift.fit(known, encoder="bbsds", model=model, device=device, half=True)
+        sparser = streamdrift.fit(known, encoder="bbsds", model=model, device=device, hop="1000rows")
+        jobs |= {"sparser": product_jobs(sparser, images)["monitor"]}
         jobs |= {"half": product_jobs(halved, images)["encoder"], "loop": (plain_loop, count)}
     rate = rates(jobs, device)
     best = max(rate[1, size] for size in sizes)
@@ -102,6 +104,7 @@ def convolutional(name, model, shape, count, sizes, device):
     yield Row(f"{name}: monitor", rate["monitor"], "bare model, channels last", best)
     yield Row(f"{name}: encoder alone", rate["encoder"], "bare model, channels last", best)
     if device != "cpu":
+        yield Row(f"{name}: monitor, hop of 1000rows", rate["sparser"], "bare model, channels last", best)
         yield Row(f"{name}: encoder alone", rate["encoder"], "plain copy, run, copy loop", rate["loop"])
         yield Row(f"{name}: encoder with `--half`", rate["half"], "encoder alone", rate["encoder"])
 
