@@ -33,14 +33,16 @@ class FlatReader:
         self.layout = layout
         self._decode = _row_decoder(layout)
 
-    def read(self, payloads: Sequence[bytes]) -> pa.Table | None:
-        """None if any message has another key or type, or is not strict JSON."""
+    def read(self, payloads: Sequence[bytes], most_bytes: int | None = None) -> pa.Table | None:
+        """None if any message has another key or type, is longer than `most_bytes` or is not strict JSON."""
         if self._decode is None:
             return None
         columns = _Columns(self.layout.types, len(payloads))
         try:
             for start in range(0, len(payloads), _CHUNK):
                 chunk = payloads[start : start + _CHUNK]
+                if most_bytes is not None and sum(map(len, chunk)) > most_bytes and max(map(len, chunk)) > most_bytes:
+                    return None
                 if not columns.stream(self._decode(chunk)):
                     columns.add(list(self._decode(chunk)))
             return pa.table(columns.arrays(), schema=self.layout)
@@ -71,7 +73,7 @@ class _Columns:
         self._kinds = kinds
         codes = [{pa.float64(): "d", pa.int64(): "q"}.get(kind, "?7x") for kind in kinds]
         # Every value gets eight bytes. "?" takes any object, and so holds the place of one that is not a number.
-        self._pack = struct.Struct("=" + "".join(codes)).pack
+        self._pack = struct.Struct("".join(codes)).pack
         self._floats = [place for place, code in enumerate(codes) if code == "d"]
         self._integers = [place for place, code in enumerate(codes) if code == "q"]
         self._others: dict[int, list[Any]] = {place: [] for place, code in enumerate(codes) if code == "?7x"}

@@ -56,8 +56,8 @@ class JsonDecoder:
                 self._one_by_one(payloads[:_SAMPLE])
             if self._max_cells is not None and len(payloads) > _SAMPLE and len(payloads) * self._keys > self._max_cells:
                 raise TooManyCells
-            table = self._as_flat(payloads) or self._at_once(b"\n".join(payloads))
-            if table is not None and table.num_rows == len(payloads) and all(payloads):
+            table = self._as_flat(payloads) or (self._at_once(b"\n".join(payloads)) if all(payloads) else None)
+            if table is not None and table.num_rows == len(payloads):
                 return Decoded.of(table)
         return self._one_by_one(payloads)
 
@@ -69,14 +69,11 @@ class JsonDecoder:
         return self._one_by_one(_lines(block)) if table is None else Decoded.of(table)
 
     def _as_flat(self, payloads: Sequence[bytes]) -> pa.Table | None:
-        limit = self._limits.record_bytes
-        if self._layout is None or (limit is not None and max(map(len, payloads)) > limit):
-            return None
-        if self._max_cells is not None and len(payloads) * self._keys > self._max_cells:
+        if self._layout is None or (self._max_cells is not None and len(payloads) * self._keys > self._max_cells):
             return None
         if self._flat.layout != self._layout:
             self._flat = FlatReader(self._layout)
-        table = self._flat.read(payloads)
+        table = self._flat.read(payloads, self._limits.record_bytes)
         return None if table is None else self._checked(table, len(payloads))
 
     def _at_once(self, block: bytes) -> pa.Table | None:

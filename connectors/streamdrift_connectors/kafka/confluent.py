@@ -6,6 +6,7 @@ import logging
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import filterfalse
 from operator import itemgetter
 from typing import Any
 
@@ -145,12 +146,12 @@ class _Consumer(_Client):
         with self._translated():
             # `consume` waits until it has all that was asked for.
             found = self._client.consume(most, min(timeout_seconds, 0.02))
-        if any(errors := list(map(Message.error, found))):
-            for message, error in ((found[index], error) for index, error in enumerate(errors) if error):
-                if error.code() != KafkaError._PARTITION_EOF:
-                    raise self._failure(error)
+        if any(map(Message.error, found)):
+            for message in filter(Message.error, found):
+                if message.error().code() != KafkaError._PARTITION_EOF:
+                    raise self._failure(message.error())
                 self._ends[message.partition()] = message.offset()
-            found = [message for message, error in zip(found, errors, strict=True) if not error]
+            found = list(filterfalse(Message.error, found))
         return Messages(
             np.fromiter(map(Message.partition, found), np.int32, len(found)),
             np.fromiter(map(Message.offset, found), np.int64, len(found)),

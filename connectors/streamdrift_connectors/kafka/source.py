@@ -211,7 +211,7 @@ class KafkaSource:
     def _select(self, polled: Messages) -> Messages:
         """Move the offsets past these messages, and keep those that are new and were asked for."""
         keep = np.ones(len(polled), bool)
-        for partition in np.unique(polled.partitions).tolist():
+        for partition in np.flatnonzero(np.bincount(polled.partitions)).tolist():
             own = polled.partitions == partition
             offsets = polled.offsets[own]
             keep[own] = (offsets >= self._next[partition]) & (offsets < self._stop.get(partition, 2**63 - 1))
