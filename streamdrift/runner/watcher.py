@@ -1,6 +1,7 @@
 """One monitor following one live source."""
 
 import dataclasses
+import gc
 import logging
 import queue
 import threading
@@ -142,6 +143,8 @@ class Watcher:
         self._pass_on(events)
         self._checkpoints.save(self.engine, self._sources)
         self._publish(self._records.health())
+        # The collector seldom runs by itself, and the monitor that was replaced may hold a large model.
+        gc.collect()
         reference = self.engine.plan.reference
         logger.info(f"{self.engine.name}: reloaded" + (f", with reference {reference.id}." if reference else "."))
 

@@ -25,6 +25,7 @@ _BATCH_RECORDS = 32_768
 _POLL_RECORDS = 2048
 _BATCH_BYTES = 16 * 2**20
 _FIRST_POLL_RECORDS = 64
+_PIN_EVERY = 256
 # Timestamps are only roughly in order, and one record dated 2099 must not end a partition.
 _RUN_PAST_UNTIL = 1000
 # How long a source that has an end waits out an outage, as a multiple of the time allowed for connecting.
@@ -65,6 +66,7 @@ class KafkaSource:
         self._paused: set[int] = set()
         self._notices: list[Notice] = []
         self._undecoded: Messages | None = None
+        self._arena_pins: list[bytes | None] = []
         self._poll_records = _FIRST_POLL_RECORDS
         self._last_up = time.monotonic()
 
@@ -102,6 +104,8 @@ class KafkaSource:
             time.sleep(max(deadline - time.monotonic(), 0))
             return self._decoder.decode(Messages.joined([]))
         self._undecoded, self._returned = None, dict(self._next)
+        # Python hands a wholly free arena back to the system, and the next batch would fault each page of it in again.
+        self._arena_pins = messages.values[_PIN_EVERY::_PIN_EVERY]
         notices, self._notices = [*self._notices, *batch.notices], []
         return dataclasses.replace(batch, notices=notices)
 
