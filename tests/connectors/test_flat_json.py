@@ -36,3 +36,19 @@ def test_any_other_message_is_left_to_the_slower_readers(payload):
 @pytest.mark.parametrize("layout", [{'say "hi"': pa.string()}, {"list": pa.list_(pa.float64())}, {}])
 def test_a_layout_that_it_cannot_serve_is_declined(layout):
     assert FlatReader(pa.schema(layout)).read([b"{}"]) is None
+
+
+@pytest.mark.parametrize("odd", [{}, {"x": None, "n": None}, {"x": -0.0, "n": -(2**63)}])
+@pytest.mark.parametrize("place", [0, 700, 1299])
+@pytest.mark.parametrize("more", [{}, {"shop": "s"}])
+def test_one_odd_record_among_whole_ones_keeps_its_row(odd, place, more):
+    records = [{"x": n / 7, **more, "n": 2**60 + n} for n in range(1300)]
+    layout, records[place] = pa.Table.from_pylist(records).schema, odd
+    table = FlatReader(layout).read([json.dumps(record).encode() for record in records])
+    assert table.equals(pa.Table.from_pylist(records, layout))
+
+
+def test_only_a_message_that_is_too_long_by_itself_is_declined():
+    reader, payloads = FlatReader(pa.schema({"n": pa.int64()})), [b'{"n": 1}'] * 600
+    assert reader.read(payloads, 8).num_rows == 600
+    assert reader.read([*payloads, b'{"n": 10}'], 8) is None
