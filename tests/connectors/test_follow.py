@@ -3,13 +3,16 @@ import json
 import os
 import random
 import shutil
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from streamdrift_connectors import open_source
-from streamdrift_connectors.files import text
+from streamdrift_connectors.files import follow, text
 
+from streamdrift.errors import InputError
+from streamdrift.settings import Limits, ReadSettings
 from tests.support.sources import drain, numbers
 
 
@@ -223,3 +226,73 @@ def test_no_record_is_lost_or_repeated_through_any_rotations_and_restarts(log, m
     assert numbers(follower.batches) == list(range(log.count))
     assert [offset for batch in follower.batches for offset in batch.offsets] == list(range(log.count))
     assert follower.notices == []
+
+
+class Clock:
+    """Time passes only while the source sleeps, and a writer may act then."""
+
+    def __init__(self):
+        self.now, self.meanwhile = 0.0, lambda: None
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+        self.meanwhile()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(follow, "time", clock := Clock())
+    return clock
+
+
+def test_a_batch_of_a_slow_file_is_filled_until_its_deadline(log, clock):
+    log.write(1)
+    clock.meanwhile = lambda: log.write(1)
+    batch = Follower(log.path).source.read(0.5)
+    assert clock.now == pytest.approx(0.5)
+    assert numbers([batch]) == batch.offsets.tolist() == list(range(log.count))
+    assert log.count > 5
+
+
+def test_a_full_batch_does_not_wait_for_its_deadline(log, clock):
+    log.write(1)
+    clock.meanwhile = lambda: log.write(10_000)
+    assert len(Follower(log.path).source.read(3600)) == 40_001
+    assert clock.now < 1
+
+
+def test_small_files_share_a_batch_and_bad_records_keep_their_numbers(tmp_path, clock):
+    for number, content in enumerate(['{"n": 0}\n{"n": \n', "{{\n{{\n", '{"n": 4.5, "new": "x"}\n{\n{"n": 6}\n']):
+        (tmp_path / f"{number}.jsonl").write_text(content)
+    batch = Follower(tmp_path).source.read(0.5)
+    assert batch.table.to_pydict() == {"n": [0, 4.5, 6], "new": [None, "x", None]}
+    assert batch.offsets.tolist() == [0, 4, 6]
+    assert [rejection.offset for rejection in batch.rejected] == [1, 2, 3, 5]
+
+
+@pytest.mark.parametrize("second", [{"n": [[2.0]]}, {"n": [2], "b": [0], "c": [0]}])
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_file_whose_columns_do_not_go_with_a_batch_begins_the_next(tmp_path, clock, second, restart):
+    pq.write_table(pa.table({"n": [0, 1], "a": [0, 0]}), tmp_path / "0.parquet")
+    pq.write_table(pa.table(second), tmp_path / "1.parquet")
+    with closing(open_source(tmp_path, ReadSettings(limits=Limits(columns=3)), follow=True)) as source:
+        source.open(None)
+        assert numbers([source.read(0.5)]) == [0, 1]
+        assert source.health().lag != {0: 0}
+        if restart:
+            source.open(json.loads(json.dumps(source.position())))
+        batch = source.read(0.5)
+        assert (batch.table.to_pydict(), batch.offsets.tolist()) == (second, [2])
+        assert not len(source.read(0.5))
+
+
+def test_the_records_before_an_unreadable_file_come_before_its_error(tmp_path, clock):
+    (tmp_path / "0.csv").write_text("n,shop\n0,s\n")
+    (tmp_path / "1.csv").write_bytes(b"%PDF-1.7\n")
+    source = Follower(tmp_path).source
+    assert numbers([source.read(0.5)]) == [0]
+    with pytest.raises(InputError, match="PDF"):
+        source.read(0.5)

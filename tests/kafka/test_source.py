@@ -1,9 +1,12 @@
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 from streamdrift_connectors import open_source
+from streamdrift_connectors.kafka import source as kafka_source
 
 from streamdrift.errors import InputError, ServiceError
 from streamdrift.ports import RECORD_TIME
@@ -212,3 +215,42 @@ def test_an_unreachable_broker_is_named_and_leaves_no_thread_behind(opened, clos
     with pytest.raises(ServiceError, match=f"(?i)Cannot reach {url} .*refused"):
         opened(url, kafka={"bootstrap_timeout_ms": 500})
     assert set(threading.enumerate()) <= before
+
+
+def test_a_batch_is_filled_across_pauses_in_the_traffic_until_it_is_full(broker, opened, monkeypatch):
+    monkeypatch.setattr(kafka_source, "BATCH_RECORDS", 30)
+    source = opened(broker.url(topic := broker.create_topic(partitions=2)), follow=True)
+    with ThreadPoolExecutor(1) as pool:
+        batch = pool.submit(source.read, 120)
+        for first in (0, 10, 20):
+            time.sleep(0.2)
+            assert not batch.done()
+            broker.produce(topic, numbered(first, first + 10))
+        assert sorted(batch.result(60).table["n"].to_pylist()) == list(range(30))
+
+
+def test_a_batch_that_is_not_full_comes_at_its_deadline(broker, opened):
+    broker.produce(topic := broker.create_topic(), numbered(0, 3))
+    source = opened(broker.url(topic), follow=True, start="earliest")
+
+    def timed_read():
+        started, batch = time.monotonic(), source.read(0.5)
+        assert time.monotonic() >= started + 0.5
+        return len(batch)
+
+    assert until(timed_read) == 3
+
+
+def test_a_backlog_is_taken_in_large_batches_even_with_no_time_to_wait(broker, opened):
+    broker.produce(topic := broker.create_topic(), numbered(0, 10_000))
+    source, sizes = opened(broker.url(topic), follow=True, start="earliest"), []
+    until(lambda: sizes.append(len(source.read(0))) or sum(sizes) == 10_000)
+    assert max(sizes) > 4096
+
+
+def test_a_batch_does_not_wait_while_only_held_partitions_have_more(broker, opened):
+    broker.produce(topic := broker.create_topic(partitions=2), numbered(0, 20))
+    source = opened(broker.url(topic), follow=True, start="earliest")
+    source.hold([1])
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(source.read, 120).result(60).table["n"].to_pylist() == list(range(0, 20, 2))

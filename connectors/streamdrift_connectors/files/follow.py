@@ -1,22 +1,25 @@
 """Following files as they grow, are rotated, truncated, compressed and joined by new ones."""
 
 import contextlib
+import dataclasses
 import os
 import re
 import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from streamdrift.errors import InputError
+from streamdrift.errors import InputError, StreamdriftError
 from streamdrift.ports import Batch, Health, Notice, Position
 from streamdrift.settings import ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
+from streamdrift_connectors.codecs.filling import Filling
 from streamdrift_connectors.files.listing import ROTATED, files_in, is_pattern, natural, no_such_file, uncompressed_name
 from streamdrift_connectors.files.logfile import chosen_format
 from streamdrift_connectors.files.stream import Rewritten
 from streamdrift_connectors.files.tail import Tail
 
 _POLL_SECONDS = 0.05
+_SMALL_PIECE_BYTES = 2**16
 _OPEN_FILES = 32
 # After this long, and with a newer file beside it, a last line without a line break is taken as it is.
 _ABANDONED_SECONDS = 300.0
@@ -44,10 +47,12 @@ class FollowedFiles:
         self._up = True
         self._before: dict[str, Any] | None = None
         self._bytes_a_record = 0.0
+        # What was met while a batch was filled and belongs to the next, with the position before it.
+        self._ahead: tuple[Position, Decoded | StreamdriftError] | None = None
 
     def open(self, position: Position | None) -> None:
         self.close()
-        self._notices = []
+        self._notices, self._ahead = [], None
         if position is not None:
             if "files" not in position:
                 raise InputError("The saved position belongs to another kind of source. Start with a new state folder.")
@@ -70,21 +75,23 @@ class FollowedFiles:
             tail.close()
 
     def read(self, timeout_seconds: float) -> Batch | None:
-        deadline = time.monotonic() + timeout_seconds
+        """Returns when the batch is full or the time is up."""
+        deadline, first = time.monotonic() + timeout_seconds, self._records
+        filling = Filling(self._settings.limits.columns)
         while True:
-            if time.monotonic() >= self._next_scan:
-                self._scan()
-            decoded = self._next_records()
-            if decoded is not None or self._notices or (left := deadline - time.monotonic()) <= 0:
+            piece = self._add_piece(filling)
+            if self._ahead or filling.full or (left := deadline - time.monotonic()) <= 0:
                 break
-            time.sleep(min(left, _POLL_SECONDS))
-        decoded = decoded or Decoded.nothing()
+            # Keeping right behind a busy writer would take its lines one by one.
+            if piece is None or (piece.table.nbytes < _SMALL_PIECE_BYTES and not self._unread_bytes()):
+                time.sleep(min(left, _POLL_SECONDS))
+        decoded = filling.joined()
         notices, self._notices = [*self._notices, *decoded.notices], []
-        batch = Decoded(decoded.table, decoded.kept, decoded.failures, notices).batch(self._records)
-        self._records += decoded.records
-        return batch
+        return dataclasses.replace(decoded, notices=notices).batch(first)
 
     def position(self) -> Position:
+        if self._ahead:
+            return self._ahead[0]
         files = [tail.state() for tail in self._tails if tail.mark]
         return {"records": self._records, "horizon_ns": self._horizon_ns, "before": self._before, "files": files}
 
@@ -93,8 +100,10 @@ class FollowedFiles:
 
     def health(self) -> Health:
         """The lag is estimated from the bytes that are left and the size of recent records."""
-        unread = sum(tail.unread_bytes for tail in self._tails)
+        unread = self._unread_bytes()
         lag = 0 if not unread else round(unread / self._bytes_a_record) if self._bytes_a_record else None
+        if lag is not None and self._ahead and isinstance(self._ahead[1], Decoded):
+            lag += self._ahead[1].records
         return Health(self._up, {0: lag})
 
     def hold(self, partitions: Collection[int]) -> None:
@@ -103,6 +112,38 @@ class FollowedFiles:
     def close(self) -> None:
         for tail in self._tails:
             tail.close()
+
+    def _unread_bytes(self) -> int:
+        return sum(tail.unread_bytes for tail in self._tails)
+
+    def _add_piece(self, filling: Filling) -> Decoded | None:
+        """The piece that was added, if any was."""
+        before = self.position() if filling.records else None
+        try:
+            piece = self._next_piece()
+        except StreamdriftError as error:
+            if before is None:
+                raise
+            self._ahead = before, error
+            return None
+        if piece is None:
+            return None
+        if not filling.add(piece):
+            assert before is not None, "any piece can begin a batch"
+            self._ahead = before, piece
+            return None
+        self._records += piece.records
+        return piece
+
+    def _next_piece(self) -> Decoded | None:
+        if self._ahead:
+            (_, found), self._ahead = self._ahead, None
+            if isinstance(found, StreamdriftError):
+                raise found
+            return found
+        if time.monotonic() >= self._next_scan:
+            self._scan()
+        return self._next_records()
 
     def _next_records(self) -> Decoded | None:
         newest = max((place for place, tail in enumerate(self._tails) if tail.size), default=0)

@@ -13,6 +13,7 @@ from streamdrift.errors import InputError, ServiceError, SettingsError, Streamdr
 from streamdrift.ports import Batch, Health, Notice, Position
 from streamdrift.settings import ReadSettings
 from streamdrift.spans import Span, to_micros
+from streamdrift_connectors.codecs.filling import BATCH_BYTES, BATCH_RECORDS
 from streamdrift_connectors.kafka.client import Consumer, Messages, OffsetOutOfRange
 from streamdrift_connectors.kafka.decoding import MessageDecoder
 from streamdrift_connectors.kafka.scout import Extent, Scout
@@ -20,10 +21,8 @@ from streamdrift_connectors.kafka.topic import Topic
 
 logger = logging.getLogger(__name__)
 
-_BATCH_RECORDS = 32_768
 # Small polls keep a client's objects in the processor's cache, and let other threads in between.
 _POLL_RECORDS = 2048
-_BATCH_BYTES = 16 * 2**20
 _FIRST_POLL_RECORDS = 64
 _PIN_EVERY = 256
 # Timestamps are only roughly in order, and one record dated 2099 must not end a partition.
@@ -92,7 +91,7 @@ class KafkaSource:
         if self._undecoded is None and not self._notices and self._finished() == set(self._next):
             return None
         deadline = time.monotonic() + timeout_seconds
-        messages = self._undecoded or self._gather(deadline, deadline + timeout_seconds)
+        messages = self._undecoded or self._gather(deadline)
         try:
             batch = self._decoder.decode(messages)
         except ServiceError as error:
@@ -153,15 +152,15 @@ class KafkaSource:
     def _finished(self) -> set[int]:
         return {partition for partition, stop in self._stop.items() if self._next[partition] >= stop}
 
-    def _gather(self, deadline: float, backlog_deadline: float) -> Messages:
-        """Poll until a batch is full or the time is up. A batch costs the same however few records it has."""
+    def _gather(self, deadline: float) -> Messages:
+        """Poll until a batch is full, or the time is up and no backlog is waiting."""
         assert self._scout is not None, "the source is not open"
         parts: list[Messages] = []
         count = size = 0
-        while count < _BATCH_RECORDS and size < _BATCH_BYTES and self._finished() != set(self._next):
-            wait_seconds = max(deadline - time.monotonic(), 0)
+        while count < BATCH_RECORDS and size < BATCH_BYTES and self._finished() != set(self._next):
+            most, wait_seconds = min(self._poll_records, _POLL_RECORDS), max(deadline - time.monotonic(), 0)
             try:
-                part = self._poll(self._scout, min(self._poll_records, _POLL_RECORDS), wait_seconds)
+                part = self._poll(self._scout, most, wait_seconds)
             except StreamdriftError as error:
                 # Reading goes on from `_next` with a fresh consumer, so whatever this one had fetched is not lost.
                 self._drop_reader()
@@ -169,16 +168,21 @@ class KafkaSource:
                 break
             if len(part):
                 part_size = sum(map(len, filter(None, part.values)))
-                self._poll_records = max(_BATCH_BYTES * len(part) // (2 * part_size + 1), 1)
+                self._poll_records = max(BATCH_BYTES * len(part) // (2 * part_size + 1), 1)
                 parts.append(part)
                 count, size = count + len(part), size + part_size
-            backlog = len(part) >= _POLL_RECORDS
-            if time.monotonic() >= (backlog_deadline if backlog else deadline) or (
-                count and not len(part) and self._paused
-            ):
+            if len(part) < most and time.monotonic() >= deadline:
+                break
+            if count and not len(part) and self._only_held_are_behind(self._scout.extent):
                 break
         self._check_patience(self._scout)
         return Messages.joined(parts)
+
+    def _only_held_are_behind(self, extent: Extent) -> bool:
+        """Their backlog is released only after the monitor has seen this batch, so waiting would not fill it."""
+        behind = {partition for partition, offset in self._next.items() if offset < extent.end.get(partition, 0)}
+        behind -= self._finished()
+        return bool(behind) and behind <= self._paused
 
     def _poll(self, scout: Scout, most: int, wait_seconds: float) -> Messages:
         if fresh := scout.take_reader():
