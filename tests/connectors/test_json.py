@@ -158,3 +158,22 @@ def test_records_with_a_few_of_many_keys_come_in_tables_of_bounded_size(tmp_path
     found = read(tmp_path / name)
     assert found.table["n"].to_pylist() == list(range(1500))
     assert max(batch.table.num_rows * batch.table.num_columns for batch in found.batches) <= 100_000
+
+
+@pytest.mark.parametrize("more", [{}, {"user": {"age": 31}}])
+@pytest.mark.parametrize("odd", [b'{"n": 7, "x": NaN}', b'{"n": 7, "x": "high"}', b'{"n": 7, "x": 0.5}'])
+def test_a_few_bad_messages_among_many_are_set_aside_as_each_would_be_alone(more, odd):
+    bad = [b'{"n": ', b"", b"[1]", b"null", b'{"n": 1}\n{"n": 2}', b'{"n":\n', b"1}", b"\xff", b"[" * 5000, b" " * 9000]
+    limits = Limits(record_bytes=8000)
+    decoder = JsonDecoder(limits)
+    for first_bad in (None, 0, 500, None, 990):
+        payloads = [json.dumps({"n": n, "x": n / 7, **more}).encode() for n in range(1000)]
+        payloads[707] = odd
+        if first_bad is not None:
+            payloads[first_bad : first_bad + len(bad)] = bad
+        alone, decoded = [JsonDecoder(limits).decode([payload]) for payload in payloads], decoder.decode(payloads)
+        failures = [failure._replace(place=place) for place, each in enumerate(alone) for failure in each.failures]
+        assert list(decoded.failures) == failures
+        assert len(failures) == (0 if first_bad is None else len(bad))
+        assert decoded.kept.tolist() == [place for place, each in enumerate(alone) if len(each.kept)]
+        assert decoded.table["n"].to_pylist() == [7 if place == 707 else place for place in decoded.kept]

@@ -21,6 +21,8 @@ from streamdrift_connectors.codecs.flat_json import FlatReader
 from streamdrift_connectors.codecs.text import as_utf8, is_utf8
 
 _DECODE = msgspec.json.Decoder().decode
+# Checks that a message is an object in strict JSON, and builds none of its values.
+_SKIM = msgspec.json.Decoder(msgspec.defstruct("Skimmed", [])).decode
 _SAMPLE = 256
 _CELLS_A_RECORD = 100
 # Arrow's reader costs more to start than decoding this many messages one by one.
@@ -33,9 +35,10 @@ _ARROW_BLOCK = 2**31 - 1
 class JsonDecoder:
     """Decodes messages that hold one JSON object each.
 
-    Messages are decoded one by one until their layout is known. Arrow then reads whole batches of that layout, and
-    any batch that it refuses, or could have read differently, is again decoded one by one. With `max_cells`, several
-    records whose keys would make a larger table than that raise TooManyCells.
+    Messages are decoded one by one until their layout is known. Whole batches of that layout are then read at once,
+    if need be without their malformed messages. Any batch that is still refused, or could have been read differently,
+    is again decoded one by one. With `max_cells`, several records whose keys would make a larger table than that raise
+    TooManyCells.
 
     Examples
     --------
@@ -49,6 +52,7 @@ class JsonDecoder:
         self._keys = 0
         self._layout: pa.Schema | None = None
         self._flat = FlatReader(pa.schema([]))
+        self._expect_failures = False
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         if len(payloads) > _FEW:
@@ -56,9 +60,8 @@ class JsonDecoder:
                 self._one_by_one(payloads[:_SAMPLE])
             if self._max_cells is not None and len(payloads) > _SAMPLE and len(payloads) * self._keys > self._max_cells:
                 raise TooManyCells
-            table = self._as_flat(payloads) or (self._at_once(b"\n".join(payloads)) if all(payloads) else None)
-            if table is not None and table.num_rows == len(payloads):
-                return Decoded.of(table)
+            if (decoded := self._in_bulk(payloads)) is not None:
+                return decoded
         return self._one_by_one(payloads)
 
     def decode_lines(self, block: bytes) -> Decoded:
@@ -67,6 +70,30 @@ class JsonDecoder:
             self._one_by_one(_lines(block[: 2**18])[:_SAMPLE])
         table = self._at_once(block)
         return self._one_by_one(_lines(block)) if table is None else Decoded.of(table)
+
+    def _in_bulk(self, payloads: Sequence[bytes]) -> Decoded | None:
+        tried = not self._expect_failures
+        if tried and (table := self._whole(payloads)) is not None:
+            return Decoded.of(table)
+        failures = self._malformed(payloads)
+        self._expect_failures = bool(failures)
+        if tried and not failures:
+            return None
+        kept = np.delete(np.arange(len(payloads), dtype=np.int64), [failure.place for failure in failures])
+        table = self._whole(list(map(payloads.__getitem__, kept.tolist())))
+        return None if table is None else Decoded(table, kept, failures)
+
+    def _whole(self, payloads: Sequence[bytes]) -> pa.Table | None:
+        table = self._as_flat(payloads) or (self._at_once(b"\n".join(payloads)) if all(payloads) else None)
+        return table if table is not None and table.num_rows == len(payloads) else None
+
+    def _malformed(self, payloads: Sequence[bytes]) -> list[Failure]:
+        """The failures that a quick look finds, unless so many messages are suspect that it would save nothing."""
+        suspects = [place for place, payload in enumerate(payloads) if not _is_strict_object(payload)]
+        if 4 * len(suspects) > len(payloads):
+            return []
+        outcomes = (self._object(place, payloads[place]) for place in suspects)
+        return [outcome for outcome in outcomes if isinstance(outcome, Failure)]
 
     def _as_flat(self, payloads: Sequence[bytes]) -> pa.Table | None:
         if self._layout is None or (self._max_cells is not None and len(payloads) * self._keys > self._max_cells):
@@ -182,6 +209,14 @@ class JsonDecoder:
                 layout = pa.unify_schemas([self._layout, layout], promote_options="permissive")
         self._layout = layout or self._layout
         self._keys = sum(_leaves(field.type) for field in self._layout or ())
+
+
+def _is_strict_object(payload: bytes) -> bool:
+    try:
+        _SKIM(payload)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False
+    return True
 
 
 def _leaves(kind: pa.DataType) -> int:
