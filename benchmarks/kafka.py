@@ -1,6 +1,6 @@
 """The rate of `watch` on Kafka JSON, beside that of each client only consuming. All are whole processes on one core.
 
-python -m benchmarks.kafka [--records 2000000]
+python -m benchmarks.kafka [--records 5000000]
 """
 
 import argparse
@@ -14,6 +14,9 @@ from pathlib import Path
 from benchmarks import topics
 from tests.support.commands import Watch
 from tests.support.kafka import Broker
+
+# Enough that starting and stopping the process are about a twentieth of the quickest `watch`.
+RECORDS = 5_000_000
 
 # Each client as its documentation shows it, with large polls and no work done on the messages.
 _ONLY_CONSUME = {
@@ -60,7 +63,7 @@ def _watching(broker, topic, records, client, reference):
         return _cpu_seconds(watch.process)
 
 
-def measure(records=2_000_000):
+def measure(records=RECORDS):
     """Records per CPU second by (client, "consume" or "watch"), and the mean size of a message."""
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
         topic, reference = broker.create_topic(partitions=topics.PARTITIONS), topics.fit(Path(folder))
@@ -71,7 +74,7 @@ def measure(records=2_000_000):
     return rates, size / records
 
 
-def rows(records=2_000_000):
+def rows(records=RECORDS):
     """Rows for a table: the work, its records per CPU second, what it is set against, the ratio and its target."""
     rates, size = measure(records)
     base = rates["kafka-python", "watch"]
@@ -95,7 +98,7 @@ def rows(records=2_000_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--records", type=int, default=2_000_000)
+    parser.add_argument("--records", type=int, default=RECORDS)
     print("| Work | Records per CPU second | Only consuming | Against | Ratio | Target |\n|---|---|---|---|---|---|")
     for row in rows(parser.parse_args().records):
         print("| {work} | {rate:,.0f} | {consume_rate:,.0f} | {against} | {ratio:.2f} | {target} |".format(**row))
