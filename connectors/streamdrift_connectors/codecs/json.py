@@ -243,7 +243,10 @@ def _may_have_rounded(column: pa.ChunkedArray) -> bool:
         column = pc.list_flatten(column)
     if not pa.types.is_floating(column.type):
         return False
-    size = np.abs(column.to_numpy())
+    values = column.to_numpy()
+    if values.min(initial=0) > -EXACT_FLOATS and values.max(initial=0) < EXACT_FLOATS:
+        return False
+    size = np.abs(values)
     return bool(((size >= EXACT_FLOATS) & (size < np.inf)).any())
 
 

@@ -4,7 +4,7 @@ Every call may block up to its timeout. Each raises ServiceError where trying ag
 will not. One thread uses a client at a time.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -32,18 +32,16 @@ class Messages:
     values: list[bytes | None]
 
     @classmethod
-    def joined(cls, parts: Sequence["Messages"]) -> "Messages":
-        if len(parts) == 1:
-            return parts[0]
+    def joined(cls, parts: Iterable["Messages"]) -> "Messages":
+        """Takes each part as it comes, while its values are still in the processor's cache."""
+        partitions, offsets, timestamps = [np.empty(0, np.int32)], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         values: list[bytes | None] = []
         for part in parts:
+            partitions.append(part.partitions)
+            offsets.append(part.offsets)
+            timestamps.append(part.timestamps_ms)
             values += part.values
-        return cls(
-            np.concatenate([np.empty(0, np.int32), *(part.partitions for part in parts)]),
-            np.concatenate([np.empty(0, np.int64), *(part.offsets for part in parts)]),
-            np.concatenate([np.empty(0, np.int64), *(part.timestamps_ms for part in parts)]),
-            values,
-        )
+        return cls(np.concatenate(partitions), np.concatenate(offsets), np.concatenate(timestamps), values)
 
     def __len__(self) -> int:
         return len(self.values)

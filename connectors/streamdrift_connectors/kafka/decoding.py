@@ -24,7 +24,7 @@ class MessageDecoder:
     def decode(self, messages: Messages) -> Batch:
         """Raises ServiceError while a schema registry cannot be reached."""
         rejected: list[Rejection] = []
-        if None in messages.values:
+        if not all(messages.values):
             present = np.array([value is not None for value in messages.values])
             gone = messages.where(~present)
             places = zip(gone.partitions.tolist(), gone.offsets.tolist(), strict=True)

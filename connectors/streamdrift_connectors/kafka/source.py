@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 
 import numpy as np
@@ -91,7 +91,7 @@ class KafkaSource:
         if self._undecoded is None and not self._notices and self._finished() == set(self._next):
             return None
         deadline = time.monotonic() + timeout_seconds
-        messages = self._undecoded or self._gather(deadline)
+        messages = self._undecoded or Messages.joined(self._gather(deadline))
         try:
             batch = self._decoder.decode(messages)
         except ServiceError as error:
@@ -152,10 +152,9 @@ class KafkaSource:
     def _finished(self) -> set[int]:
         return {partition for partition, stop in self._stop.items() if self._next[partition] >= stop}
 
-    def _gather(self, deadline: float) -> Messages:
+    def _gather(self, deadline: float) -> Iterator[Messages]:
         """Poll until a batch is full, or the time is up and no backlog is waiting."""
         assert self._scout is not None, "the source is not open"
-        parts: list[Messages] = []
         count = size = 0
         while count < BATCH_RECORDS and size < BATCH_BYTES and self._finished() != set(self._next):
             most, wait_seconds = min(self._poll_records, _POLL_RECORDS), max(deadline - time.monotonic(), 0)
@@ -169,14 +168,13 @@ class KafkaSource:
             if len(part):
                 part_size = sum(map(len, filter(None, part.values)))
                 self._poll_records = max(BATCH_BYTES * len(part) // (2 * part_size + 1), 1)
-                parts.append(part)
                 count, size = count + len(part), size + part_size
+                yield part
             if len(part) < most and time.monotonic() >= deadline:
                 break
             if count and not len(part) and self._only_held_are_behind(self._scout.extent):
                 break
         self._check_patience(self._scout)
-        return Messages.joined(parts)
 
     def _only_held_are_behind(self, extent: Extent) -> bool:
         """Their backlog is released only after the monitor has seen this batch, so waiting would not fill it."""
