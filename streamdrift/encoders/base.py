@@ -29,8 +29,20 @@ class Encoded:
     failed: NDArray[np.bool_] | None = None
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Encoded":
-        parts: dict[str, Any] = {key: part[rows] for key, part in vars(self).items() if isinstance(part, np.ndarray)}
+        parts: dict[str, Any] = {
+            key: _take(part, rows) for key, part in vars(self).items() if isinstance(part, np.ndarray)
+        }
         return replace(self, **parts)
+
+
+def _take(part: NDArray[Any], rows: NDArray[np.intp] | slice) -> NDArray[Any]:
+    if isinstance(rows, slice) or part.ndim < 2 or part.strides[0] != part.itemsize:
+        return part[rows]
+    # Tests read one dimension at a time, so each stays contiguous.
+    taken = np.empty((len(rows), part.shape[1]), part.dtype, order="F")
+    for place in range(part.shape[1]):
+        taken[:, place] = part[:, place].take(rows)
+    return taken
 
 
 class Encoder(Protocol):

@@ -27,7 +27,7 @@ from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed
 from streamdrift.windows.sampling import frame_bytes
 from streamdrift.windows.summariser import Summariser, Summary, set_aside
-from streamdrift.windows.timeline import FUTURE, LATE, Timeline
+from streamdrift.windows.timeline import FUTURE, LATE, Timeline, partitions_in
 
 STATE_VERSION = 1
 _PANE_SAMPLE_ROWS, _PANE_SAMPLE_BYTES = 500, 2**20
@@ -157,8 +157,8 @@ class Monitor:
         whole, rejected, notices = self.reference.schema.apply(batch)
         self._reject([*batch.rejected, *rejected])
         events = self._notice([*batch.notices, *notices])
-        if hop.timed and len(whole) > 1 and (whole.partitions != whole.partitions[0]).any():
-            self._timeline.expect(np.unique(whole.partitions).tolist())
+        if hop.timed and len(present := partitions_in(whole.partitions)) > 1:
+            self._timeline.expect(present)
         for frame, summary, rejected, complete_below in self._workers.summarise(
             self._admitted(whole), self._rows + self._skipped
         ):

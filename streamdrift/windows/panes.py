@@ -68,6 +68,6 @@ class Panes:
         return cls(**state)
 
 
-def bounds_of(index: NDArray[np.int64]) -> NDArray[np.intp]:
+def bounds_of(index: NDArray[np.integer]) -> NDArray[np.intp]:
     """Where each run of equal pane numbers begins, and where the last one ends."""
     return np.concatenate([[0], np.flatnonzero(index[1:] != index[:-1]) + 1, [len(index)]])

@@ -11,7 +11,7 @@ from streamdrift.ports import State
 from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.windows.panes import Panes
-from streamdrift.windows.sampling import Sample, keys, smallest
+from streamdrift.windows.sampling import Pool, Sample, smallest
 from streamdrift.windows.summariser import Summary
 from streamdrift.windows.tape import Tape
 
@@ -58,31 +58,29 @@ class Closed:
         return stale
 
     def _compact(self) -> None:
-        joined = Sample.join(self._samples)
-        age = self.panes.index[-1] - joined.panes if len(self.panes) else np.zeros(len(joined.panes), np.int64)
-        self._samples, self._fresh_rows = [joined.thin(self._allowed(age))], 0
+        pool = Pool(self._samples)
+        age = self.panes.index[-1] - pool.panes if len(self.panes) else np.zeros(len(pool.panes), np.int64)
+        self._samples, self._fresh_rows = [pool.take(pool.first_of_panes(self._allowed(age)))], 0
 
     def _allowed(self, age: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.where(age < self.reach, np.ceil(4 * self._per_pane / np.maximum(age + 1, 4)), 0).astype(np.int64)
 
     def sample(self, first_pane: int, last_pane: int, rows: int) -> Frame:
         """At most `rows` records of these panes, as they were held when `last_pane` was the newest."""
-        parts = [self._samples[0].take(np.zeros(len(self._samples[0].panes), np.bool_))]
-        for sample in self._samples:
-            if (inside := (sample.panes >= first_pane) & (sample.panes <= last_pane)).any():
-                parts.append(sample.take(inside))
-        joined = Sample.join(parts)
-        joined = joined.thin(self._allowed(last_pane - joined.panes))
-        frame, hashes = joined.frame, keys(joined.frame.partitions, joined.frame.offsets)
+        pool = Pool(self._samples, first_pane, last_pane)
+        kept = np.flatnonzero(pool.first_of_panes(self._allowed(last_pane - pool.panes)))
+        hashes = pool.hashes[kept]
         # Every pane is cut at the hash where the thinnest one ends, so that each record has the same chance.
-        numbers, which, held = np.unique(joined.panes, return_inverse=True, return_counts=True)
+        numbers, which, held = np.unique(pool.panes[kept], return_inverse=True, return_counts=True)
         largest = np.zeros(len(numbers), np.uint64)
         np.maximum.at(largest, which, hashes)
         thinned = held < self.panes.rows[np.searchsorted(self.panes.index, numbers)]
         even = np.flatnonzero(hashes <= largest[thinned].min(initial=2**64 - 1))
-        chosen = even[smallest(hashes[even], rows)]
-        order = (frame.offsets, frame.partitions, joined.panes if frame.times is None else frame.times)
-        return frame.take(chosen[np.lexsort([key[chosen] for key in order])])
+        chosen = np.zeros(len(pool.panes), np.bool_)
+        chosen[kept[even[smallest(hashes[even], rows)]]] = True
+        drawn = pool.take(chosen)
+        frame, times = drawn.frame, drawn.panes if drawn.frame.times is None else drawn.frame.times
+        return frame.take(np.lexsort((frame.offsets, frame.partitions, times)))
 
     def state(self, schema: Schema) -> State:
         self._compact()

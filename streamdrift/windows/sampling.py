@@ -63,15 +63,34 @@ class Sample:
         rows = np.flatnonzero(chosen)
         return Sample(self.frame.take(rows), self.panes[rows])
 
-    def thin(self, per_pane: int | NDArray[np.int64]) -> "Sample":
-        """Keep each record whose rank in its pane is below `per_pane`, which may be given for each record."""
+
+class Pool:
+    """The records of several samples that lie in some panes. They are chosen by their hashes, and only then copied."""
+
+    def __init__(self, samples: Sequence[Sample], first_pane: int = -(2**63), last_pane: int = 2**63 - 1) -> None:
+        self._parts = [
+            (each, np.flatnonzero((each.panes >= first_pane) & (each.panes <= last_pane))) for each in samples
+        ]
+        columns = ((each.panes[at], each.frame.partitions[at], each.frame.offsets[at]) for each, at in self._parts)
+        self.panes, partitions, offsets = map(np.concatenate, zip(*columns, strict=True))
+        self.hashes = keys(partitions, offsets)
+
+    def take(self, chosen: NDArray[np.bool_]) -> Sample:
+        taken, done = list[Sample](), 0
+        for sample, places in self._parts:
+            rows = places[chosen[done : (done := done + len(places))]]
+            if len(rows) or not taken:
+                whole = len(rows) == len(sample.panes)
+                taken.append(sample if whole else Sample(sample.frame.take(rows), sample.panes[rows]))
+        return Sample.join(taken)
+
+    def first_of_panes(self, per_pane: int | NDArray[np.int64]) -> NDArray[np.bool_]:
+        """The records whose rank by hash in their pane is below `per_pane`, which may be given for each record."""
         _, which, held = np.unique(self.panes, return_inverse=True, return_counts=True)
         crowded = np.flatnonzero(held[which] > per_pane)
-        if not len(crowded):
-            return self
-        order = crowded[np.argsort(keys(self.frame.partitions[crowded], self.frame.offsets[crowded]))]
+        order = crowded[np.argsort(self.hashes[crowded])]
         # A stable sort of small integers is a radix sort.
         order = order[np.argsort(which[order].astype(np.min_scalar_type(len(held))), kind="stable")]
         ranks = np.zeros(len(which), np.int64)
         ranks[order] = np.arange(len(order)) - np.searchsorted(which[order], which[order])
-        return self.take(ranks < per_pane)
+        return ranks < per_pane

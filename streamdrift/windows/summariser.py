@@ -14,7 +14,7 @@ from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.windows.layout import Layout
 from streamdrift.windows.panes import Panes, bounds_of
-from streamdrift.windows.sampling import Sample
+from streamdrift.windows.sampling import Pool, Sample
 
 # Bounds on the work done at once, which keep memory flat whatever a batch holds.
 _PART_ROWS, _PART_VALUES, _PART_SUMS = 65_536, 10_000_000, 2_000_000
@@ -29,8 +29,8 @@ class Summary:
 
     @classmethod
     def merge(cls, parts: Sequence["Summary"], per_pane: int) -> "Summary":
-        sample = Sample.join([part.sample for part in parts]).thin(per_pane)
-        return cls(Panes.merge([part.panes for part in parts]), sample)
+        pool = Pool([part.sample for part in parts])
+        return cls(Panes.merge([part.panes for part in parts]), pool.take(pool.first_of_panes(per_pane)))
 
     def split(self, pane: int) -> tuple["Summary", "Summary"]:
         """The panes below this one, and the others."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamdrift.ports import State
 from streamdrift.spans import DAY
+from streamdrift.windows.panes import bounds_of
 
 ON_TIME, LATE, FUTURE = 0, 1, 2
 
@@ -55,7 +56,7 @@ class Timeline:
         """ON_TIME, LATE or FUTURE for each record."""
         if not len(times):
             return np.zeros(0, np.int8)
-        present = [int(partitions[0])] if (partitions == partitions[0]).all() else np.unique(partitions).tolist()
+        present = partitions_in(partitions)
         self.expect(present)
         verdicts = np.zeros(len(times), np.int8)
         for partition in present:
@@ -151,6 +152,11 @@ class Timeline:
         if state["complete_below"] > _UNKNOWN:
             self.advance(state["complete_below"] * hop)
         self._partitions = {number: _Partition(*fields) for number, *fields in state["partitions"]}
+
+
+def partitions_in(partitions: NDArray[np.int32]) -> list[int]:
+    """Ascending. Records come in runs of one partition, and only the first of each is looked at."""
+    return sorted(set(partitions[bounds_of(partitions)[:-1]].tolist())) if len(partitions) else []
 
 
 def _agreed(times: NDArray[np.int64], length: int, leap: int) -> NDArray[np.int64]:
