@@ -2,12 +2,12 @@
 
 import runpy
 import shutil
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from packaging.tags import platform_tags
 
 
 class Kernels(BuildHookInterface):
@@ -21,8 +21,9 @@ class Kernels(BuildHookInterface):
             return
         if version != "editable":
             build_data["force_include"] |= {str(path): f"streamdrift/kernels/{path.name}" for path in built}
-            # The libraries know nothing of Python, so one wheel serves all its versions.
-            system = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+            # The libraries know nothing of Python, so one wheel serves all its versions. They were not checked against
+            # the manylinux or musllinux rules.
+            system = next(tag for tag in platform_tags() if not tag.startswith(("manylinux", "musllinux")))
             build_data.update(pure_python=False, tag=f"py3-none-{system}")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -29,6 +29,7 @@ from streamdrift.schema.names import several
 from streamdrift.settings import Decision, FitSettings, Runtime
 from streamdrift.spans import DAY, Span, iso, to_datetime
 from streamdrift.windows.layout import Layout
+from streamdrift.windows.rounding import faithful
 
 FORMAT_VERSION = 1
 _MAGIC = b"streamdrift reference "
@@ -171,12 +172,15 @@ class Reference(Shown):
         state = unpack(content[len(_MAGIC) + len(version) + 1 :], limit_bytes=runtime.limits.reference_bytes)
         try:
             schema = Schema.from_state(state["schema"], runtime.limits)
+            encoders = [load_encoder(encoder, schema, runtime) for encoder in state["encoders"]]
+            layout, calibration = Layout.from_state(state["layout"]), Calibration.from_state(state["calibration"])
+            sample, private = schema.from_table(state["sample"]), [each.name for each in schema.fields if each.private]
             reference = cls(
                 schema,
-                tuple(load_encoder(encoder, schema, runtime) for encoder in state["encoders"]),
-                Layout.from_state(state["layout"]),
-                Calibration.from_state(state["calibration"]),
-                schema.from_table(state["sample"]),
+                faithful(encoders, layout, calibration.totals, sample, private),
+                layout,
+                calibration,
+                sample,
                 state["analysis"],
                 FitSettings(**_revived(state["settings"])),
                 Decision(**_revived(state["decision"])),

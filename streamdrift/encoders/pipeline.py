@@ -78,6 +78,7 @@ class Pipeline:
     steps: Sequence[Step]
     head: Head
     inputs: int
+    may_fuse: bool = True
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -90,7 +91,11 @@ class Pipeline:
 
     @cached_property
     def _fused(self) -> Callable[[Library, Frame], Encoded] | None:
-        return None if self.steps else self.head.fused(self.view)
+        return self.head.fused(self.view) if self.may_fuse and not self.steps else None
+
+    @property
+    def runs_compiled(self) -> bool:
+        return self._fused is not None and compiled() is not None
 
     def encode(self, frame: Frame) -> Encoded:
         if (library := compiled()) and self._fused:

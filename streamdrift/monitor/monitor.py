@@ -375,6 +375,6 @@ class Monitor:
         return self._decider.restore(state["decider"], self._rows, same_reference=same)
 
 
-def defer_explanations(monitor: Monitor, executor: Executor) -> None:
+def defer_explanations(monitor: Monitor, executor: Executor | None) -> None:
     """For a caller that passes all events through `HeldEvents`. It takes a monitor of several threads to defer."""
     monitor._analyst.defer_to = executor if monitor._workers.parallel else None

@@ -32,21 +32,22 @@ def replay(
     """
     steps = read_ahead(_read(source)) if ahead and usable_cores() > 1 else _read(source)
     held, explainer = HeldEvents(), ThreadPoolExecutor(1, "streamdrift-explain")
-    if defer:
-        defer_explanations(monitor, explainer)
+    defer_explanations(monitor, explainer if defer else None)
     try:
-        with contextlib.closing(steps):
-            for events in _decide(steps, source, monitor, labels, progress):
-                held.add(events)
-                yield from held.release()
+        try:
+            with contextlib.closing(steps):
+                for events in _decide(steps, source, monitor, labels, progress):
+                    held.add(events)
+                    yield from held.release()
+        except Exception:
+            yield from held.release(wait=True)
+            raise
         yield from held.release(wait=True)
-    except Exception:
-        yield from held.release(wait=True)
-        raise
     except KeyboardInterrupt:
         yield from held.abandon()
         raise
     finally:
+        defer_explanations(monitor, None)
         explainer.shutdown(wait=False, cancel_futures=True)
 
 

@@ -42,9 +42,12 @@ def design_layout(
     cells = [_cells(field, sample) for field in watched if field.type in ("category", "boolean")]
     for number, (signal, view) in enumerate(zip(signals, encoded, strict=True)):
         for part in ("values", "scores"):
-            for place, column in enumerate(() if getattr(view, part) is None else getattr(view, part).T):
+            if (columns := getattr(view, part)) is None:
+                continue
+            noise = _noise(columns) if signal.encoder == "pca" else 0.0
+            for place, column in enumerate(columns.T):
                 dimensions.append(Dimension(signal, part, number, place))
-                cuts.append(fit_cuts(column))
+                cuts.append(fit_cuts(column, noise=noise))
         if view.classes is not None:
             counts = np.bincount(view.classes[view.classes >= 0], minlength=view.class_count)
             of_class = _share_cells(counts)
@@ -68,6 +71,12 @@ def _signal(field: Field) -> SignalName:
     if field.role == "prediction":
         return SignalName(field.name, "model")
     return SignalName(field.name, "distribution")
+
+
+def _noise(columns: NDArray[np.float32]) -> float:
+    """Components are sums in single precision, so each is rounded on the scale of the largest."""
+    sizes = np.abs(columns[np.isfinite(columns).all(axis=1)]).max(axis=1)
+    return 4e-6 * float(np.quantile(sizes, 0.99)) if len(sizes) else 0.0
 
 
 def _centre(values: NDArray[np.floating]) -> float:

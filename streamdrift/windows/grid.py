@@ -17,18 +17,24 @@ _LARGEST = float(np.finfo(np.float32).max)
 _SORT_FROM = 96
 
 
-def fit_cuts(values: NDArray[np.float32], low: float = np.inf, high: float = -np.inf) -> NDArray[np.float32]:
+def fit_cuts(
+    values: NDArray[np.float32], low: float = np.inf, high: float = -np.inf, noise: float = 0.0
+) -> NDArray[np.float32]:
     """`CUTS` ascending cuts for a sample of a dimension whose finite values reach at least from `low` to `high`.
 
     A cut lies midway between two distinct values, so a frequent value has a cell of its own and stays in it when it
     comes back with other rounding. Cuts repeat where there are too few distinct values.
+
+    `noise` is how far another machine's rounding may move a value. No cut goes through a cluster that narrow.
     """
     finite = np.sort(values[np.isfinite(values)]).astype(np.float64)
     if not len(finite):
         return np.array([-_LARGEST, *[0.0] * (CUTS - 2), _LARGEST], np.float32)
     low, high = min(low, finite[0]), max(high, finite[-1])
-    rounding = 1e-5 * max(abs(low), abs(high), 1e-30)
+    rounding = max(1e-5 * max(abs(low), abs(high), 1e-30), noise)
     steps = np.flatnonzero(np.diff(finite)) + 1
+    if noise:
+        steps = steps[~_in_cluster(finite, (finite[steps - 1] + finite[steps]) / 2, noise)]
     places = np.r_[0, steps, len(finite)]
     candidates = np.r_[low - rounding, (finite[steps - 1] + finite[steps]) / 2, high + rounding]
     wanted = QUANTILES * len(finite)
@@ -41,6 +47,16 @@ def fit_cuts(values: NDArray[np.float32], low: float = np.inf, high: float = -np
     cuts = np.r_[far_below, candidates[0], candidates[nearest], candidates[-1], far_above]
     clipped: NDArray[np.float32] = np.clip(cuts, -_LARGEST, _LARGEST).astype(np.float32)
     return clipped
+
+
+def _in_cluster(ordered: NDArray[np.float64], points: NDArray[np.float64], width: float) -> NDArray[np.bool_]:
+    """Whether several values lie within `width` of each point, and far more densely than they do around it."""
+    near, around = (
+        np.searchsorted(ordered, points + reach, "right") - np.searchsorted(ordered, points - reach)
+        for reach in (width, 30 * width)
+    )
+    clustered: NDArray[np.bool_] = (near >= 4) & (near >= 0.3 * around)
+    return clustered
 
 
 def count_below(

@@ -76,6 +76,16 @@ def test_disorder_that_shows_late_is_refused_by_name_unless_it_can_be_previewed(
     assert Read(list(batches(source))).table["t"].to_pylist() == expected
 
 
+def test_batches_that_are_each_in_order_are_sorted_if_one_goes_back():
+    def read(order):
+        return Read(list(batches(InOrder(MemorySource(log(order), 500), SCHEMA))))
+
+    assert read(np.arange(ROWS)).notices == ""
+    swapped = read(np.roll(np.arange(ROWS), 500))
+    assert "was sorted" in swapped.notices
+    assert swapped.table["t"].to_pylist() == (START + np.arange(ROWS) // 2).tolist()
+
+
 def test_sorting_passes_on_what_was_rejected(tmp_path):
     (tmp_path / "log.jsonl").write_text('{"t": 9}\nbroken\n{"t": "never"}\n{"t": 2}\n')
     found = Read(list(batches(InOrder(open_source(tmp_path / "log.jsonl"), SCHEMA, sort=True))))

@@ -70,9 +70,11 @@ def test_a_log_that_fails_midway_loses_no_event(reference, log):
 
 def test_an_interrupt_gives_the_incidents_and_waits_for_no_explanation(log, monkeypatch):
     reference, over, events = streamdrift.fit(scored(stream(0, 21)), time="ts"), threading.Event(), []
-    monkeypatch.setattr(analysis, "rank_records", lambda *_, **__: over.wait(120) and None)
+    finished = []
+    monkeypatch.setattr(analysis, "rank_records", lambda *_, **__: finished.append(over.wait(60)))
     with pytest.raises(KeyboardInterrupt):
         events.extend(replayed(Failing(log, KeyboardInterrupt()), reference, defer=True))
+    assert not finished
     over.set()
     assert {"incident_opened", "incident_closed"} <= {event["event"] for event in events}
 
