@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from datetime import datetime, timedelta
 from functools import wraps
@@ -15,7 +15,7 @@ from streamdrift.analysis import Analyst
 from streamdrift.errors import InputError, SettingsError
 from streamdrift.looks import Look
 from streamdrift.monitor.decider import Decider
-from streamdrift.monitor.workers import Workers
+from streamdrift.monitor.workers import Prepared, Workers
 from streamdrift.options import to_settings
 from streamdrift.ports import Batch, Notice, Rejection, State
 from streamdrift.reference import Reference
@@ -144,7 +144,7 @@ class Monitor:
         self._skipped = 0
         self._rejected: Counter[str] = Counter()
         self._noticed: dict[str, None] = {}
-        self._workers = Workers(self.summariser, reference.hop, threads)
+        self.workers = Workers(self.summariser, reference.hop, threads)
         self._lock = threading.RLock()
         self._snapshot: Snapshot | None = None
         self._snapshot_wanted = False
@@ -152,16 +152,17 @@ class Monitor:
     @_exclusive
     def update(self, records: Any) -> list[Event]:
         """Take the next records, as pandas, Polars, Arrow, NumPy, torch or dicts, and return the events they cause."""
-        hop = self.reference.hop
-        batch = self._batch(records, self._rows + self._rejected.total())
-        whole, rejected, notices = self.reference.schema.apply(batch)
-        self._reject([*batch.rejected, *rejected])
-        events = self._notice([*batch.notices, *notices])
-        if hop.timed and len(present := partitions_in(whole.partitions)) > 1:
+        if not isinstance(prepared := records, Prepared):
+            prepared = self.workers.prepare(self._batch(records, self._rows + self._rejected.total()))
+        whole, rejected, notices = prepared.applied
+        self._reject([*prepared.batch.rejected, *rejected])
+        events = self._notice([*prepared.batch.notices, *notices])
+        if self.reference.hop.timed and len(present := partitions_in(whole.partitions)) > 1:
             self._timeline.expect(present)
-        for frame, summary, rejected, complete_below in self._workers.summarise(
-            self._admitted(whole), self._rows + self._skipped
-        ):
+        # The timely records of each part, and the pane below which all are complete once they are counted.
+        admitted = ((self._timely(part), self._timeline.complete_below) for part in prepared.parts)
+        first_row = self._rows + self._skipped
+        for frame, summary, rejected, complete_below in self.workers.summarise(prepared, admitted, first_row):
             self._reject(rejected)
             self._analyst.observe(frame)
             self._keep(summary)
@@ -282,13 +283,6 @@ class Monitor:
             return records
         return Batch.of(to_table(records, self.reference.schema.limits), first_offset)
 
-    def _admitted(self, whole: Frame) -> Iterator[tuple[Frame, int]]:
-        """The timely records, part by part, each with the pane below which all are complete once it is counted."""
-        hop = self.reference.hop
-        for part in self.summariser.parts(whole, hop.size, timed=hop.timed, most_rows=self._workers.part_rows(whole)):
-            frame = self._timely(part)
-            yield frame, self._timeline.complete_below
-
     def _timely(self, frame: Frame) -> Frame:
         if not self.reference.hop.timed or frame.times is None:
             return frame
@@ -377,4 +371,4 @@ class Monitor:
 
 def defer_explanations(monitor: Monitor, executor: Executor | None) -> None:
     """For a caller that passes all events through `HeldEvents`. It takes a monitor of several threads to defer."""
-    monitor._analyst.defer_to = executor if monitor._workers.parallel else None
+    monitor._analyst.defer_to = executor if monitor.workers.parallel else None

@@ -1,21 +1,40 @@
 """Encoding and counting the parts of a batch, on several threads if asked, with the results in order."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 
 from streamdrift.errors import SettingsError
-from streamdrift.ports import Rejection
+from streamdrift.ports import Batch, Rejection
 from streamdrift.schema import Frame
+from streamdrift.schema.schema import Applied
 from streamdrift.spans import Span
 from streamdrift.windows.summariser import Summariser, Summary
 
 # Below this, handing a part to another thread costs more than it saves.
 _LEAST_PART_ROWS = 16_384
+# A summary can be large, so only so many of a batch are made before their turn.
+_PARTS_AHEAD = 2
 
 _Counted = tuple[Frame, Summary, list[Rejection]]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """All of the work on a batch that needs no state.
+
+    Its first `parts` may be `counted` already, each with the number that its first record was expected to get, as if
+    none were late. `given` counts the records of the batches that were prepared before it.
+    """
+
+    batch: Batch
+    applied: Applied
+    parts: Sequence[Frame]
+    counted: Sequence[tuple[int, Future[_Counted]]] = ()
+    given: int | None = None
 
 
 class Workers:
@@ -28,31 +47,67 @@ class Workers:
         self._threads = threads if scalar else 1
         self.parallel = self._threads > 1
         self._pool = ThreadPoolExecutor(threads, "streamdrift-count") if self.parallel else None
+        self._given = 0
+        # What the last batch suggests of the next: how its records are numbered, and whether none will be late.
+        self._renumbering, self._punctual = 0, True
 
-    def part_rows(self, whole: Frame) -> int:
-        return max(_LEAST_PART_ROWS, -(-len(whole) // self._threads))
+    def prepare(self, batch: Batch) -> Prepared:
+        applied = self._summariser.schema.apply(batch)
+        rows = max(_LEAST_PART_ROWS, -(-len(applied.frame) // self._threads))
+        return Prepared(batch, applied, self._parts(applied.frame, rows))
+
+    def prepare_ahead(self, batch: Batch) -> Future[Prepared] | None:
+        """Start on a batch while earlier ones are decided, if there are threads. One thread calls it, in order."""
+        given, self._given = self._given, self._given + len(batch)
+        return self._pool.submit(self._prepare_and_count, batch, given) if self._pool else None
+
+    def _prepare_and_count(self, batch: Batch, given: int) -> Prepared:
+        applied = self._summariser.schema.apply(batch)
+        parts, counted, row = self._parts(applied.frame, len(batch)), [], given + self._renumbering
+        for part in parts[: _PARTS_AHEAD * self._punctual]:
+            result: Future[_Counted] = Future()
+            try:
+                result.set_result(self._count(part, row))
+            except Exception as error:
+                # It is raised in its turn, and not at all if it came from a record that turns out to be late.
+                result.set_exception(error)
+            counted.append((row, result))
+            row += len(part)
+        return Prepared(batch, applied, parts, counted, given)
+
+    def _parts(self, whole: Frame, most_rows: int) -> list[Frame]:
+        return list(self._summariser.parts(whole, self._hop.size, timed=self._hop.timed, most_rows=most_rows))
 
     def summarise(
-        self, parts: Iterable[tuple[Frame, int]], first_row: int
+        self, prepared: Prepared, admitted: Iterable[tuple[Frame, int]], first_row: int
     ) -> Iterator[tuple[Frame, Summary, list[Rejection], int]]:
-        """For each part: its accepted records, their summary, the others, and the number that came with the part."""
+        """`admitted` has the timely records of each part, and a number.
+
+        For each of them: its accepted records, their summary, the others, and that number.
+        """
         waiting: deque[tuple[Future[_Counted] | None, Frame, int, int]] = deque()
-        parts, expected_row = iter(parts), first_row
+        parts, expected_row, punctual = enumerate(admitted), first_row, True
         while True:
             while len(waiting) < 2 * self._threads - 1 and (part := next(parts, None)):
-                frame, mark = part
-                large = self._pool is not None and 2 * len(frame) >= _LEAST_PART_ROWS
-                future = self._pool.submit(self._count, frame, expected_row) if self._pool and large else None
-                waiting.append((future, frame, expected_row, mark))
+                place, (frame, mark) = part
+                whole = frame is prepared.parts[place]
+                future, row, punctual = None, expected_row, punctual and whole
+                if whole and place < len(prepared.counted):
+                    row, future = prepared.counted[place]
+                elif self._pool and 2 * len(frame) >= _LEAST_PART_ROWS:
+                    future = self._pool.submit(self._count, frame, row)
+                waiting.append((future, frame, row, mark))
                 expected_row += len(frame)
             if not waiting:
-                return
+                break
             future, frame, assumed_row, mark = waiting.popleft()
-            # Where an encoder set records aside, the later parts were counted into the wrong panes.
+            # Where earlier records were set aside, the later parts were counted into the wrong panes.
             valid = future is not None and (self._hop.timed or assumed_row == first_row)
             frame, summary, rejected = future.result() if future and valid else self._count(frame, first_row)
             first_row += len(frame)
             yield frame, summary, rejected, mark
+        if prepared.given is not None:
+            self._renumbering, self._punctual = first_row - prepared.given - len(prepared.batch), punctual
 
     def _count(self, frame: Frame, first_row: int) -> _Counted:
         if not len(frame):

@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from streamdrift.monitor.monitor import Monitor, defer_explanations
+from streamdrift.monitor.workers import Prepared, Workers
 from streamdrift.ports import Batch, Health, Progress, Source, no_progress
 from streamdrift.results import Event
 from streamdrift.runner.ahead import read_ahead, usable_cores
@@ -12,6 +13,8 @@ from streamdrift.runner.deferring import HeldEvents
 from streamdrift.runner.pacing import keep_abreast
 
 _READ_SECONDS = 0.5
+
+_Step = tuple[Batch, Future[Prepared] | None, Health]
 
 
 def replay(
@@ -25,12 +28,14 @@ def replay(
 ) -> Iterator[Event]:
     """Yield events up to the summary. The source is open, and is closed at the end by the thread that read it.
 
-    With `ahead`, a second thread reads. That is for a source of one partition: one of several has to be told, between
-    reads, which partitions to hold back. `labels` gives the labels that go with a batch.
+    With `ahead`, a second thread reads, and the monitor's threads count each batch while earlier ones are decided.
+    That is for a source of one partition: one of several has to be told, between reads, which partitions to hold back.
+    `labels` gives the labels that go with a batch.
 
     With `defer`, explanations get a thread too. The events are the same, but may come some batches later.
     """
-    steps = read_ahead(_read(source)) if ahead and usable_cores() > 1 else _read(source)
+    threaded = ahead and usable_cores() > 1
+    steps = read_ahead(_read(source, monitor.workers)) if threaded else _read(source, None)
     held, explainer = HeldEvents(), ThreadPoolExecutor(1, "streamdrift-explain")
     defer_explanations(monitor, explainer if defer else None)
     try:
@@ -52,7 +57,7 @@ def replay(
 
 
 def _decide(
-    steps: Iterable[tuple[Batch, Health]],
+    steps: Iterable[_Step],
     source: Source,
     monitor: Monitor,
     labels: Callable[[Batch], Iterable[Batch]] | None,
@@ -60,11 +65,11 @@ def _decide(
 ) -> Iterator[list[Event]]:
     records = 0
     progress("replaying", 0, None)
-    for batch, health in steps:
+    for batch, prepared, health in steps:
         for labelled in labels(batch) if labels else ():
             yield monitor.add_labels(labelled)
         monitor.expect(health.lag)
-        yield monitor.update(batch)
+        yield monitor.update(prepared.result() if prepared else batch)
         # In a log that has an end, a partition that was read to it has no more to say.
         yield keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])
         records += len(batch) + len(batch.rejected)
@@ -73,7 +78,7 @@ def _decide(
     yield monitor.finish()
 
 
-def _read(source: Source) -> Generator[tuple[Batch, Health], None, None]:
+def _read(source: Source, workers: Workers | None) -> Generator[_Step, None, None]:
     with contextlib.closing(source):
         while (batch := source.read(_READ_SECONDS)) is not None:
-            yield batch, source.health()
+            yield batch, workers.prepare_ahead(batch) if workers else None, source.health()
