@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streamdrift.encoders.base import Encoded, Encoder
 from streamdrift.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.explain import Season, describe_signal, rank_records
+from streamdrift.explain.domain_classifier import Scored, score_out_of_fold
 from streamdrift.explain.ranking import FEWEST_ROWS, MOST_ROWS
 from streamdrift.harm import HARMFUL, LIKELY_BENIGN, UNKNOWN, Baseline, Finding, decide
 from streamdrift.harm.assessor import Assessor, Study
@@ -107,7 +108,7 @@ class Analyst:
     a day or every 100,000 records on an executor, and every 5,000,000 records inline, where it holds the stream up.
 
     With `defer_to`, the events are those of running inline, but an explanation that no verdict waits for runs there
-    and has `Deferred` details.
+    and has `Deferred` details. `score` may be replaced by anything that gives the same result.
     """
 
     def __init__(
@@ -126,6 +127,7 @@ class Analyst:
         self._schema, self._sample, self._encoders = schema, sample, encoders
         self._monitor, self._executor, self._seed = monitor, executor, fitted["seed"]
         self.defer_to: Executor | None = None
+        self.score: Callable[..., Scored] = score_out_of_fold
         self._season = Season(season, timezone)
         timed = sample.times is not None
         if explain_every is not None and explain_every.timed and not timed:
@@ -248,7 +250,14 @@ class Analyst:
         try:
             suspects = {signal.column for signal in signals}
             ranking = rank_records(
-                self._schema, self._sample, current, self._encoders, self._seed, season=self._season, suspects=suspects
+                self._schema,
+                self._sample,
+                current,
+                self._encoders,
+                self._seed,
+                season=self._season,
+                suspects=suspects,
+                score=self.score,
             )
             if ranking is None:
                 return None

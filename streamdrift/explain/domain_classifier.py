@@ -44,12 +44,13 @@ def score_out_of_fold(
 ) -> Scored:
     """The first `references` rows are the reference. Both sides should have the same total weight."""
     # Trees this small gain little from threads, and lose much when those compete with the stream for a core.
-    with _thread_pools().limit(limits=1):
+    with load_trees().limit(limits=1):
         return _score(features, weights, references, rng, ordered)
 
 
 @cache
-def _thread_pools() -> Any:
+def load_trees() -> Any:
+    """Import scikit-learn, which takes seconds, and return the controller of its threads."""
     import sklearn.ensemble  # noqa: F401  A controller knows only the libraries that are loaded before it.
     from threadpoolctl import ThreadpoolController
 

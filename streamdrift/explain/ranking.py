@@ -1,6 +1,6 @@
 """The records of a window, from most to least anomalous."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,6 +123,7 @@ def rank_records(
     *,
     season: Season | None = None,
     suspects: Collection[str | None] = (),
+    score: Callable[..., Scored] = score_out_of_fold,
 ) -> Ranking | None:
     """Train a domain classifier on at most 5,000 records a side. None if a side has fewer than 20.
 
@@ -144,7 +145,7 @@ def rank_records(
     clocks = clock_columns(schema.fields, reference) - set(suspects) if season else set()
 
     def attempt(features: Features) -> tuple[Scored, float]:
-        scored = score_out_of_fold(features, weights, references, rng, ordered=season is not None)
+        scored = score(features, weights, references, rng, ordered=season is not None)
         return scored, classifier_pvalue(scored.logits, weights, references, features.bins, stretches)
 
     features = column_features(schema.fields, encoders, frames, clocks)

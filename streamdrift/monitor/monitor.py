@@ -111,7 +111,7 @@ class Monitor:
         self.reference, self.name, self._on_rejected = reference, name, on_rejected
         for encoder in reference.encoders:
             encoder.prepare()
-        self._analyst = Analyst(
+        self.analyst = Analyst(
             reference.schema,
             reference.sample,
             reference.encoders,
@@ -129,13 +129,13 @@ class Monitor:
             reference.encoders,
             reference.layout,
             per_pane,
-            self._analyst.tally,
-            self._analyst.tally_width,
+            self.analyst.tally,
+            self.analyst.tally_width,
         )
         self._open = [self.summariser.nothing().panes]
         self._closed = Closed(self.summariser.nothing(), reference.calibration.windows[-1], per_pane)
         self._decider = Decider(
-            reference, name, chosen.decision.over(reference.decision), self._analyst, self._closed, on_look
+            reference, name, chosen.decision.over(reference.decision), self.analyst, self._closed, on_look
         )
         agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
         self._timeline = Timeline(reference.hop.size, reference.lateness, agree)
@@ -164,7 +164,7 @@ class Monitor:
         first_row = self._rows + self._skipped
         for frame, summary, rejected, complete_below in self.workers.summarise(prepared, admitted, first_row):
             self._reject(rejected)
-            self._analyst.observe(frame)
+            self.analyst.observe(frame)
             self._keep(summary)
             events += self._close(complete_below)
         return events + self.poll()
@@ -193,7 +193,7 @@ class Monitor:
     @_exclusive
     def add_labels(self, labels: Any) -> list[Event]:
         """Take true labels, in a table with the reference's id and label columns, before or after their records."""
-        self._analyst.add_labels(self._batch(labels, 0))
+        self.analyst.add_labels(self._batch(labels, 0))
         return self._decider.heed_labels() + self.poll()
 
     def expect(self, partitions: Iterable[int]) -> None:
@@ -215,7 +215,7 @@ class Monitor:
     @_exclusive
     def poll(self) -> list[Event]:
         """The explanations and verdicts that the executor has finished. Does not block."""
-        return self._analyst.poll()
+        return self.analyst.poll()
 
     @_exclusive
     def finish(self) -> list[Event]:
@@ -226,8 +226,8 @@ class Monitor:
         elif not hop.timed:
             self._skipped += -(self._rows + self._skipped) % hop.size
         events = self._close()
-        self._analyst.flush_labels()
-        return [*events, *self._decider.heed_labels(), *self._analyst.finish(), self.summary()]
+        self.analyst.flush_labels()
+        return [*events, *self._decider.heed_labels(), *self.analyst.finish(), self.summary()]
 
     def summary(self) -> Event:
         """The counts so far."""
@@ -275,7 +275,7 @@ class Monitor:
             decider.now.time,
             decider.signals(),
             incident,
-            (self._analyst.verdict or "unknown") if incident else None,
+            (self.analyst.verdict or "unknown") if incident else None,
         )
 
     def _batch(self, records: Any, first_offset: int) -> Batch:
@@ -346,7 +346,7 @@ class Monitor:
             "timeline": self._timeline.state(),
             "open": self._open[0].state(),
             "decider": self._decider.state(),
-            "analyst": self._analyst.state(),
+            "analyst": self.analyst.state(),
         }
 
     @_exclusive
@@ -360,15 +360,10 @@ class Monitor:
             raise InputError(f"The state has format {state['version']}, from a newer streamdrift. Upgrade to use it.")
         same = state["reference"] == self.reference.id
         self._rows, self._skipped, self._rejected = state["rows"], state["skipped"], Counter(state["rejected"])
-        self._analyst.restore(state["analyst"])
+        self.analyst.restore(state["analyst"])
         if state["hop"]:
             self._timeline.restore(state["timeline"], state["hop"])
         if same:
             self._noticed = dict.fromkeys(state["noticed"])
             self._open = [Panes.from_state(state["open"])]
         return self._decider.restore(state["decider"], self._rows, same_reference=same)
-
-
-def defer_explanations(monitor: Monitor, executor: Executor | None) -> None:
-    """For a caller that passes all events through `HeldEvents`. It takes a monitor of several threads to defer."""
-    monitor._analyst.defer_to = executor if monitor.workers.parallel else None

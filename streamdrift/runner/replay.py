@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
-from streamdrift.monitor.monitor import Monitor, defer_explanations
+from streamdrift.monitor import Monitor
 from streamdrift.monitor.workers import Prepared, Workers
 from streamdrift.ports import Batch, Health, Progress, Source, no_progress
 from streamdrift.results import Event
 from streamdrift.runner.ahead import read_ahead, usable_cores
-from streamdrift.runner.deferring import HeldEvents
+from streamdrift.runner.deferring import HeldEvents, SecondCore
 from streamdrift.runner.pacing import keep_abreast
 
 _READ_SECONDS = 0.5
@@ -32,16 +32,15 @@ def replay(
     That is for a source of one partition: one of several has to be told, between reads, which partitions to hold back.
     `labels` gives the labels that go with a batch.
 
-    With `defer`, explanations get a thread too. The events are the same, but may come some batches later.
+    With `defer`, a monitor that has threads also explains on one. The events are the same, but may come later.
     """
     threaded = ahead and usable_cores() > 1
     steps = read_ahead(_read(source, monitor.workers)) if threaded else _read(source, None)
-    held, explainer = HeldEvents(), ThreadPoolExecutor(1, "streamdrift-explain")
-    defer_explanations(monitor, explainer if defer else None)
+    held, second = HeldEvents(), SecondCore(monitor.analyst) if defer and monitor.workers.parallel else None
     try:
         try:
             with contextlib.closing(steps):
-                for events in _decide(steps, source, monitor, labels, progress):
+                for events in _decide(steps, source, monitor, labels, progress, second):
                     held.add(events)
                     yield from held.release()
         except Exception:
@@ -52,8 +51,8 @@ def replay(
         yield from held.abandon()
         raise
     finally:
-        defer_explanations(monitor, None)
-        explainer.shutdown(wait=False, cancel_futures=True)
+        if second:
+            second.close()
 
 
 def _decide(
@@ -62,17 +61,20 @@ def _decide(
     monitor: Monitor,
     labels: Callable[[Batch], Iterable[Batch]] | None,
     progress: Progress,
+    second: SecondCore | None,
 ) -> Iterator[list[Event]]:
     records = 0
     progress("replaying", 0, None)
     for batch, prepared, health in steps:
+        records += len(batch) + len(batch.rejected)
+        if second:
+            second.note(records)
         for labelled in labels(batch) if labels else ():
             yield monitor.add_labels(labelled)
         monitor.expect(health.lag)
         yield monitor.update(prepared.result() if prepared else batch)
         # In a log that has an end, a partition that was read to it has no more to say.
         yield keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])
-        records += len(batch) + len(batch.rejected)
         lags = [lag for lag in health.lag.values() if lag is not None]
         progress("replaying", records, records + sum(lags) if len(lags) == len(health.lag) else None)
     yield monitor.finish()

@@ -87,3 +87,32 @@ def test_events_wait_behind_an_explanation_and_one_that_failed_is_dropped():
     assert [event.id for event in held.release()] == ["0"]
     first.set_result(({"accuracy": 0.9}, None))
     assert [(event.id, event.details) for event in held.release()] == [("1", {"accuracy": 0.9}), ("2", {}), ("4", {})]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_batches_counted_ahead_give_the_state_of_one_thread_despite_records_set_aside(timed, monkeypatch):
+    class Picky:
+        """Gives no output for some records."""
+
+        name, columns = "picky", ("x1",)
+
+        def encode(self, records):
+            return np.where(records["x1"] > 50, np.nan, records["x1"])
+
+    monkeypatch.setattr("streamdrift.runner.replay.usable_cores", lambda: 2)
+    options = {"time": "ts"} if timed else {"ignore": "ts"}
+    reference = streamdrift.fit(stream(0, 21), encoder=["default", Picky()], **options)
+    live = stream(1, 12, start_day=21)
+    live["x0"] = live["x0"] + 2 * between(live, 27, 27.5)
+    live["ts"][[2300, 2301, 7000]] -= np.timedelta64(2, "D")
+    live["x1"][[4100, 9000]] = 99
+    found = []
+    for threads in (1, 2):
+        looks = []
+        monitor = streamdrift.Monitor(
+            reference, threads=threads, executor=analysis.NoExplanations(), on_look=looks.append
+        )
+        events = [event.to_dict() for event in replay(MemorySource(live, batch_rows=500), monitor)]
+        found.append((events, [(look.row, look.strength.tolist()) for look in looks]))
+    assert found[0][0][-1]["rejected_by_reason"] == {"encoder": 2} | ({"late": 3} if timed else {})
+    assert found[0] == found[1]
