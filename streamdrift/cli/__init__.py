@@ -1,6 +1,7 @@
 """The `streamdrift` command. Its modules import the engine only when a command runs, so `--help` is quick."""
 
 import contextlib
+import gc
 import os
 import sys
 import threading
@@ -16,6 +17,9 @@ from streamdrift.errors import StreamdriftError
 
 _INTERRUPTED = 130
 _READER_LEFT = 141
+# An import, or a poll of Kafka, makes thousands of objects at once. A collector that wakes every 700 finds them alive,
+# takes them for long-lived, and so keeps going through the whole heap.
+_COLLECT_AFTER_OBJECTS = 10_000
 
 
 class _InGivenOrder(click.Group):
@@ -81,6 +85,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     status = run(sys.argv[1:])
     if status == _READER_LEFT:
         # Python flushes standard output once more as it exits.

@@ -1,6 +1,7 @@
 """The domain classifier in a process of its own, where it does not share the interpreter's lock with the stream."""
 
 import contextlib
+import gc
 import logging
 import os
 import pickle
@@ -80,7 +81,10 @@ class ClassifierProcess:
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    gc.disable()
     load_trees()
+    gc.freeze()
+    gc.enable()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         features, weights, references, rng, ordered = pickle.load(sys.stdin.buffer)
         scored = score_out_of_fold(features, weights, references, rng, ordered=ordered)

@@ -12,7 +12,7 @@ from streamdrift.runner.classifier_process import ClassifierProcess
 
 # Each explanation under way holds a sample of records, and each event behind it some memory.
 _MOST_UNDER_WAY, _MOST_HELD = 8, 1000
-_SLOW_START_SECONDS, _LONG_RECORDS = 0.4, 1_000_000
+_SLOW_START_SECONDS, _LONG_RECORDS = 0.25, 1_000_000
 
 
 class SecondCore:

@@ -1,7 +1,6 @@
 """Several monitors in one process, each on a thread of its own, so that one that fails leaves the others running."""
 
 import dataclasses
-import gc
 import logging
 import threading
 import time
@@ -15,10 +14,6 @@ from streamdrift.results import Snapshot
 from streamdrift.runner.watcher import Watcher
 
 logger = logging.getLogger(__name__)
-
-# A poll of Kafka makes thousands of objects that are gone before the next. A collector that wakes every 700 finds them
-# alive, takes them for long-lived, and so keeps going through the whole heap.
-_COLLECT_AFTER_OBJECTS = 10_000
 
 
 class Post:
@@ -59,7 +54,6 @@ class Supervisor:
 
     def start(self, builds: Mapping[str, AbstractContextManager[Watcher]], resuming: Collection[str] = ()) -> None:
         """`resuming` names the monitors that have a state to restore."""
-        gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         posts = {name: Post(name, build, self._on_end, name in resuming) for name, build in builds.items()}
         self.posts = self.posts | posts
         for post in posts.values():

@@ -66,7 +66,11 @@ class Clock:
         kind = array.type
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             zone = getattr(kind, "tz", None)
-            times = _integers(array.cast(pa.timestamp("us", zone), safe=False))
+            if getattr(kind, "unit", None) in ("s", "ms") and not array.null_count:
+                # Several times quicker than Arrow's cast.
+                times = _integers(array) * int(_UNITS[kind.unit])
+            else:
+                times = _integers(array.cast(pa.timestamp("us", zone), safe=False))
             return times if zone else localize(times, self.timezone)
         if is_number(kind) and not self._has_pattern and not self.compact:
             numbers = array.to_numpy(zero_copy_only=False)
