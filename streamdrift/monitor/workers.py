@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,9 +52,14 @@ class Workers:
         self._renumbering, self._punctual = 0, True
 
     def prepare(self, batch: Batch) -> Prepared:
-        applied = self._summariser.schema.apply(batch)
-        rows = max(_LEAST_PART_ROWS, -(-len(applied.frame) // self._threads))
-        return Prepared(batch, applied, self._parts(applied.frame, rows))
+        return self._prepare(batch, self._threads)
+
+    def _prepare(self, batch: Batch, shares: int) -> Prepared:
+        """`shares` is how many threads will count it."""
+        applied, hop = self._summariser.schema.apply(batch), self._hop
+        rows = max(_LEAST_PART_ROWS, -(-len(applied.frame) // shares))
+        parts = self._summariser.parts(applied.frame, hop.size, timed=hop.timed, most_rows=rows)
+        return Prepared(batch, applied, list(parts))
 
     def prepare_ahead(self, batch: Batch) -> Future[Prepared] | None:
         """Start on a batch while earlier ones are decided, if there are threads. One thread calls it, in order."""
@@ -62,9 +67,8 @@ class Workers:
         return self._pool.submit(self._prepare_and_count, batch, given) if self._pool else None
 
     def _prepare_and_count(self, batch: Batch, given: int) -> Prepared:
-        applied = self._summariser.schema.apply(batch)
-        parts, counted, row = self._parts(applied.frame, len(batch)), [], given + self._renumbering
-        for part in parts[: _PARTS_AHEAD * self._punctual]:
+        prepared, counted, row = self._prepare(batch, 1), [], given + self._renumbering
+        for part in prepared.parts[: _PARTS_AHEAD * self._punctual]:
             result: Future[_Counted] = Future()
             try:
                 result.set_result(self._count(part, row))
@@ -73,10 +77,7 @@ class Workers:
                 result.set_exception(error)
             counted.append((row, result))
             row += len(part)
-        return Prepared(batch, applied, parts, counted, given)
-
-    def _parts(self, whole: Frame, most_rows: int) -> list[Frame]:
-        return list(self._summariser.parts(whole, self._hop.size, timed=self._hop.timed, most_rows=most_rows))
+        return replace(prepared, counted=counted, given=given)
 
     def summarise(
         self, prepared: Prepared, admitted: Iterable[tuple[Frame, int]], first_row: int

@@ -33,7 +33,7 @@ def check_loaded(size: int, what: str, limits: Limits) -> None:
         )
 
 
-def batch_bytes(columns: int) -> int:
+def _batch_bytes(columns: int) -> int:
     """Each column of a batch has a fixed cost, so a wide table in batches of one size would take quadratic time."""
     return min(max(BATCH_BYTES, columns * _COLUMN_BYTES), 4 * BATCH_BYTES)
 
@@ -43,7 +43,7 @@ def _batch_rows(row_bytes: float, limits: Limits, columns: int = 1) -> int:
         raise LimitError(
             f"its records hold {row_bytes:,.0f} bytes each. Raise the limit with --limit record_bytes=SIZE"
         )
-    return max(1, min(BATCH_ROWS, int(batch_bytes(columns) / max(row_bytes, 1))))
+    return max(1, min(BATCH_ROWS, int(_batch_bytes(columns) / max(row_bytes, 1))))
 
 
 def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | None = None) -> Iterator[Decoded]:
