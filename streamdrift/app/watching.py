@@ -21,6 +21,7 @@ from streamdrift.store import Store, monitors_in
 logger = logging.getLogger(__name__)
 
 _STOP_SECONDS = 4.0
+_SIGNAL_SECONDS = 0.1
 # A scrape needs the interpreter a dozen times, and by default waits 5 ms for each while a monitor is busy.
 _SWITCH_SECONDS = 0.001
 _RELOADABLE = {*names(DECIDING), "reference", "explain_every", "show_records", "model", "device", "half"}
@@ -70,7 +71,7 @@ class Watch:
         """The failures that the exit status should show."""
         ended: set[Post] = set()
         while True:
-            message = self._inbox.get()
+            message = self._next_message()
             if message == signal.SIGHUP:
                 threading.Thread(target=self._reload, name="reload", daemon=True).start()
             elif not isinstance(message, Post):
@@ -83,6 +84,13 @@ class Watch:
                 if ended.issuperset(posts):
                     self._files.close()
                     return [post.failure for post in posts if post.failure]
+
+    def _next_message(self) -> object:
+        # The system may hand a signal to any thread, such as one that starts for a scrape. That does not wake the main
+        # thread, and only the main thread runs Python's handlers.
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self._inbox.get(timeout=_SIGNAL_SECONDS)
 
     def _stop(self) -> list[Exception]:
         running = [post for post in self._supervisor.posts.values() if not post.ended]

@@ -1,9 +1,13 @@
 import csv
 import io
+import os
 import re
 import resource
+import signal
 import sqlite3
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +69,24 @@ def test_sigterm_ends_a_watch_on_a_silent_pipe(here):
         pipe.flush()
         watch.reaches("records_total", 50)
         assert "50 records, 0 incidents" in watch.stop().out
+
+
+def oldest_thread_open_to_signals(process):
+    """Other than the main one. Arrow's allocator has a thread that blocks them all."""
+    threads = sorted(set(map(int, os.listdir(f"/proc/{process}/task"))) - {process})
+    return next(each for each in threads if re.search(r"SigBlk:\s0+\n", Path(f"/proc/{each}/status").read_text()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a sender choose the thread")
+def test_signals_are_answered_when_another_thread_receives_them(here):
+    with Watch("quiet.jsonl", "--reference", "orders.sdref") as watch:
+        watch.reaches("records_total", 3000)
+        other = oldest_thread_open_to_signals(watch.process.pid)
+        (here / "orders.sdref").unlink()
+        os.kill(other, signal.SIGHUP)
+        watch.logs("not reloaded")
+        os.kill(other, signal.SIGTERM)
+        assert "3,000 records" in watch.wait().out
 
 
 def test_a_reload_changes_muting_and_the_reference_and_survives_bad_ones(here):
