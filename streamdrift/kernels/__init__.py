@@ -1,13 +1,14 @@
 """The loops that run for every value, compiled from the C files in this folder.
 
-Each repeats a NumPy function, which defines its result and runs wherever `compiled()` is None. The modules here check
-every array that C will read, and a call does not hold the interpreter's lock.
+Each repeats a NumPy function or a library's JSON reader, which defines its result and runs wherever `compiled()` is
+None. The modules here check every array that C will read, and a call does not hold the interpreter's lock.
 """
 
 from streamdrift.kernels.columns import Columns
 from streamdrift.kernels.counting import add_pairs, count_grid
 from streamdrift.kernels.library import Library, compiled
+from streamdrift.kernels.objects import ObjectScanner
 from streamdrift.kernels.principal import Projection
 from streamdrift.kernels.strength import Strength
 
-__all__ = ["Columns", "Library", "Projection", "Strength", "add_pairs", "compiled", "count_grid"]
+__all__ = ["Columns", "Library", "ObjectScanner", "Projection", "Strength", "add_pairs", "compiled", "count_grid"]

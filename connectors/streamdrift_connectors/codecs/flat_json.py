@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple
 
+from streamdrift.kernels import ObjectScanner, compiled
+
 _TYPES: dict[pa.DataType, Any] = {
     pa.float64(): float | None,
     pa.int64(): int | None,
@@ -27,14 +29,24 @@ Row = tuple[Any, ...]
 
 
 class FlatReader:
-    """Gives the table that Arrow's reader gives for the same layout, in about half of its time."""
+    """Gives the table that Arrow's reader gives for the same layout, through the kernel or else through msgspec."""
 
     def __init__(self, layout: pa.Schema) -> None:
         self.layout = layout
         self._decode = _row_decoder(layout)
+        library = compiled()
+        self._scanner = ObjectScanner(library, layout) if library and ObjectScanner.serves(layout) else None
+
+    def read_lines(self, block: bytes, lines: int, most_bytes: int | None = None) -> pa.Table | None:
+        """None unless the kernel can read them. Cutting them apart for msgspec would cost what it saves."""
+        if self._scanner is None:
+            return None
+        return self._scanner.read([memoryview(block)[: len(block) - block.endswith(b"\n")]], lines, most_bytes)
 
     def read(self, payloads: Sequence[bytes], most_bytes: int | None = None) -> pa.Table | None:
         """None if any message has another key or type, is longer than `most_bytes` or is not strict JSON."""
+        if self._scanner and (table := self._scanner.read(payloads, len(payloads), most_bytes)):
+            return table
         if self._decode is None:
             return None
         columns = _Columns(self.layout.types, len(payloads))

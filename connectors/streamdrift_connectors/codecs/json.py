@@ -68,7 +68,7 @@ class JsonDecoder:
         """One record for each line that is neither blank nor a // comment."""
         if self._layout is None:
             self._one_by_one(_lines(block[: 2**18])[:_SAMPLE])
-        table = self._at_once(block)
+        table = self._as_flat_lines(block) or self._at_once(block)
         return self._one_by_one(_lines(block)) if table is None else Decoded.of(table)
 
     def _in_bulk(self, payloads: Sequence[bytes]) -> Decoded | None:
@@ -96,12 +96,22 @@ class JsonDecoder:
         return [outcome for outcome in outcomes if isinstance(outcome, Failure)]
 
     def _as_flat(self, payloads: Sequence[bytes]) -> pa.Table | None:
-        if self._layout is None or (self._max_cells is not None and len(payloads) * self._keys > self._max_cells):
+        reader = self._flat_reader(len(payloads))
+        table = reader.read(payloads, self._limits.record_bytes) if reader else None
+        return None if table is None else self._checked(table, len(payloads))
+
+    def _as_flat_lines(self, block: bytes) -> pa.Table | None:
+        lines = int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n"))) + 1
+        reader = self._flat_reader(lines)
+        table = reader.read_lines(block, lines, self._limits.record_bytes) if reader else None
+        return None if table is None else self._checked(table, lines)
+
+    def _flat_reader(self, records: int) -> FlatReader | None:
+        if self._layout is None or (self._max_cells is not None and records * self._keys > self._max_cells):
             return None
         if self._flat.layout != self._layout:
             self._flat = FlatReader(self._layout)
-        table = self._flat.read(payloads, self._limits.record_bytes)
-        return None if table is None else self._checked(table, len(payloads))
+        return self._flat
 
     def _at_once(self, block: bytes) -> pa.Table | None:
         if self._layout is None or (lines := self._count_objects(block)) is None or not is_utf8(block):
