@@ -31,7 +31,7 @@ def imported(path: str) -> Any:
         for part in name.split("."):
             found = getattr(found, part)
         return found() if inspect.isclass(found) or (inspect.isfunction(found) and _takes_nothing(found)) else found
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SettingsError(
             f"Could not load {path}: {reason(error)}. It must be importable from this folder or PYTHONPATH, and name a "
             "model or encoder, or a function that returns one."

@@ -73,7 +73,7 @@ class Monitor:
     executor
         Where the domain classifier runs. Without one it runs inside `update`.
     threads
-        How many threads encode and count a large batch. The events do not depend on it.
+        How many threads encode and count a large batch. It changes the figures in events only by rounding.
     on_rejected
         Called with each record that is set aside.
 

@@ -42,7 +42,7 @@ class Workers:
         if threads < 1:
             raise SettingsError(f"threads is {threads}. Give 1 or more.")
         self._summariser, self._hop = summariser, hop
-        # A model has threads, or a GPU, of its own.
+        # The encoders of images, text and vectors have threads, or a GPU, of their own.
         scalar = not any(field.shape or field.type == "text" for field in summariser.schema.fields)
         self._threads = threads if scalar else 1
         self.parallel = self._threads > 1

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -38,6 +40,32 @@ def test_a_module_gives_its_softmax_and_is_left_as_it_was(columns):
     nn.init.zeros_(model[-1].weight)
     np.testing.assert_allclose(encode(encoders["bbsds"], columns).values, expected, atol=1e-6)
     np.testing.assert_array_equal(encode(encoders["bbsdh"], columns).classes, expected.argmax(axis=1))
+
+
+@pytest.mark.parametrize("make", [vectors, texts])
+def test_threads_and_monitors_take_turns_with_a_model_that_keeps_state(make):
+    class Hooked:
+        output = torch.zeros(4096, 2)
+
+        def embed(self, batch):
+            sums = [sum(map(ord, each)) if isinstance(each, str) else each.sum() for each in batch]
+            self.output[: len(batch)] = torch.tensor(sums)[:, None]
+            time.sleep(0.02)
+            return self.output[: len(batch)]
+
+    model, samples = Hooked(), [make(np.random.default_rng(seed), 60) for seed in range(8)]
+    encoders = [fitted(samples[0], "embedding", model=model.embed)[1]["embedding"] for _ in range(2)] * 4
+    expected = [encode(*pair).values for pair in zip(encoders, samples, strict=True)]
+    assert not np.array_equal(expected[0], expected[2])
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal([each.values for each in pool.map(encode, encoders, samples)], expected)
+
+
+def test_a_module_that_exits_as_it_is_imported_is_a_clear_error(columns, tmp_path, monkeypatch):
+    (tmp_path / "quitting.py").write_text("raise SystemExit('MODEL_PATH is not set')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(SettingsError, match="MODEL_PATH is not set"):
+        fitted(columns, "bbsds", model="quitting:model")
 
 
 def test_a_model_that_needs_contiguous_planes_gets_them(columns):

@@ -4,6 +4,8 @@ import copy
 import hashlib
 import io
 import os
+import threading
+import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +22,9 @@ from streamdrift.errors import SettingsError
 from streamdrift.settings import Runtime
 
 _CHECKPOINTS = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".onnx", ".safetensors")
+# A model may keep state during a call, as one with a forward hook does, so threads and monitors take turns with it.
+_TURNS: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()
+_FINDING_TURN = threading.Lock()
 
 
 class Opened:
@@ -78,6 +83,8 @@ class Program(Opened):
         self.origin, self._half, self._device = origin, runtime.half, choose_device(runtime.device)
         self._least_rows, self._most_rows = 1, None
         self._channels_last = True
+        with _FINDING_TURN:
+            self._turn = _TURNS.setdefault(id(getattr(model, "__self__", model)), threading.Lock())
         self._batchers: dict[tuple[Any, ...], Batcher] = {}
         if isinstance(model, torch.export.ExportedProgram):
             from torch.export.passes import move_to_device_pass
@@ -102,7 +109,7 @@ class Program(Opened):
         if not isinstance(rows, np.ndarray):
             with torch.inference_mode():
                 batches = (rows[start : start + 256].to_pylist() for start in range(0, len(rows), 256))
-                return np.concatenate([_matrix(self.network(b), len(b)).float().cpu().numpy() for b in batches])
+                return np.concatenate([self._on_texts(batch) for batch in batches])
         if (batcher := self._batchers.get(key := (white, rows.shape[1:]))) is None:
             batcher = Batcher(lambda x: self._forward(x, white), self._device, half=self._half, width=rows[0].size)
             batcher.rows = min(max(batcher.rows, self._least_rows), self._most_rows or batcher.rows)
@@ -114,8 +121,14 @@ class Program(Opened):
         batch = batch.to(self._dtype)
         if count < self._least_rows:
             batch = torch.cat([batch, batch[-1:].expand(self._least_rows - count, *batch.shape[1:])])
-        output = self._on_images(batch.permute(0, 3, 1, 2), white) if batch.ndim == 4 else self.network(batch)
-        return _matrix(output, len(batch))[:count]
+        with self._turn:
+            output = self._on_images(batch.permute(0, 3, 1, 2), white) if batch.ndim == 4 else self.network(batch)
+            # A copy, since the model may use the same memory for its next output.
+            return _matrix(output, len(batch))[:count].clone()
+
+    def _on_texts(self, texts: list[str]) -> Array:
+        with self._turn:
+            return _matrix(self.network(texts), len(texts)).float().cpu().numpy().copy()
 
     def _on_images(self, images: torch.Tensor, white: float) -> Any:
         """Convolutions and pooling are faster with the channels last in memory, but a model that calls view() fails."""
