@@ -75,15 +75,16 @@ class Watch:
             if message == signal.SIGHUP:
                 threading.Thread(target=self._reload, name="reload", daemon=True).start()
             elif not isinstance(message, Post):
-                return self._stop()
+                return self._stop(ended)
             else:
                 posts = self._supervisor.posts.values()
-                if message.failure and len(posts) > 1:
+                # The failure of a lone monitor is raised at the end, and not logged as well.
+                if message.failure and list(posts) != [message]:
                     log_failure(message)
                 ended = {message, *ended.intersection(posts)}
                 if ended.issuperset(posts):
-                    self._files.close()
-                    return [post.failure for post in posts if post.failure]
+                    # A reload may be starting another just now.
+                    return [post.failure for post in posts if post.failure] + self._stop(ended)
 
     def _next_message(self) -> object:
         # The system may hand a signal to any thread, such as one that starts for a scrape. That does not wake the main
@@ -92,12 +93,12 @@ class Watch:
             with contextlib.suppress(queue.Empty):
                 return self._inbox.get(timeout=_SIGNAL_SECONDS)
 
-    def _stop(self) -> list[Exception]:
-        running = [post for post in self._supervisor.posts.values() if not post.ended]
+    def _stop(self, heard_of: set[Post]) -> list[Exception]:
+        """The failures of the monitors whose end was not yet `heard_of`."""
         late = self._supervisor.stop(_STOP_SECONDS)
         for post in late:
             logger.warning(f"{post.name}: stopped while busy. With --state, it goes on from its last checkpoint.")
-        failed = [post for post in running if post.failure]
+        failed = [post for post in self._supervisor.posts.values() if post.failure and post not in heard_of]
         for post in failed if len(self._supervisor.posts) > 1 else ():
             log_failure(post)
         if not late:

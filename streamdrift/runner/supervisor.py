@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 
-from streamdrift.errors import StreamdriftError
+from streamdrift.errors import InputError, StreamdriftError
 from streamdrift.exporter import Status
 from streamdrift.ports import Health
 from streamdrift.results import Snapshot
@@ -42,6 +42,8 @@ class Post:
                 self.watcher.run(self.stop)
         except Exception as error:
             self.failure = error
+        except SystemExit as error:
+            self.failure = InputError(f"A model or encoder called sys.exit({error.code!r}). Have it raise instead.")
         self.ended = True
         on_end(self)
 
@@ -51,13 +53,16 @@ class Supervisor:
         # Replaced and never changed, because the server's threads read it.
         self.posts: dict[str, Post] = {}
         self._on_end = on_end
+        self._starting, self._stopped = threading.Lock(), False
 
     def start(self, builds: Mapping[str, AbstractContextManager[Watcher]], resuming: Collection[str] = ()) -> None:
-        """`resuming` names the monitors that have a state to restore."""
+        """`resuming` names the monitors that have a state to restore. After `stop`, none is started."""
         posts = {name: Post(name, build, self._on_end, name in resuming) for name, build in builds.items()}
-        self.posts = self.posts | posts
-        for post in posts.values():
-            post.thread.start()
+        with self._starting:
+            if not self._stopped:
+                self.posts = self.posts | posts
+                for post in posts.values():
+                    post.thread.start()
 
     def retire(self, name: str) -> None:
         """Stop a monitor, wait for it, and drop its metrics."""
@@ -76,6 +81,8 @@ class Supervisor:
     def stop(self, timeout_seconds: float) -> list[Post]:
         """Ask all to save and stop. Returns those that did not in time; their last checkpoints stand."""
         deadline = time.monotonic() + timeout_seconds
+        with self._starting:
+            self._stopped = True
         for post in self.posts.values():
             post.stop.set()
         for post in self.posts.values():
