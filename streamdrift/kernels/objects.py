@@ -63,9 +63,9 @@ class ObjectScanner:
             strings.validate(full=True)
         except pa.ArrowInvalid:
             return None
-        whole, columns = present[:, :rows].all(axis=1), []
+        columns = []
         for key, kind in zip(self._keys, self._layout.types, strict=True):
-            valid = None if whole[key] else pa.py_buffer(np.packbits(present[key], bitorder="little"))
+            valid = None if present[key, :rows].all() else pa.py_buffer(np.packbits(present[key], bitorder="little"))
             columns.append(_column(kind, rows, [valid, pa.py_buffer(cells[key, :rows])], strings))
         return pa.Table.from_arrays(columns, schema=self._layout)
 

@@ -17,8 +17,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def read_ahead(items: Iterable[_Item]) -> Generator[_Item, None, None]:
-    """The same items, or the same failure after them. One thread of its own iterates, and closes a generator."""
+def read_ahead(items: Iterable[_Item], idle_seconds: float | None = None) -> Generator[_Item | None, None, None]:
+    """The same items, or the same failure after them. One thread of its own iterates, and closes a generator.
+
+    It yields None whenever `idle_seconds` pass without an item.
+    """
     ready: queue.Queue[tuple[_Item] | BaseException | None] = queue.Queue(_DEPTH)
     abandoned = threading.Event()
 
@@ -33,10 +36,16 @@ def read_ahead(items: Iterable[_Item]) -> Generator[_Item, None, None]:
         except BaseException as error:
             ready.put(error)
 
+    def take() -> tuple[_Item | None] | BaseException | None:
+        try:
+            return ready.get(timeout=idle_seconds)
+        except queue.Empty:
+            return (None,)
+
     thread = threading.Thread(target=produce, name="read-ahead", daemon=True)
     thread.start()
     try:
-        while (next_one := ready.get()) is not None:
+        while (next_one := take()) is not None:
             if isinstance(next_one, BaseException):
                 raise next_one
             yield next_one[0]

@@ -20,7 +20,7 @@ from streamdrift.explain.features import Features
 logger = logging.getLogger(__name__)
 
 # The child finds its modules where this process does.
-_CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_CHILD = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 
 
 class ClassifierProcess:
@@ -35,15 +35,9 @@ class ClassifierProcess:
         """Does not wait for it. Most of the gain is in loading scikit-learn elsewhere, so it is skipped after that."""
         with self._starting, contextlib.suppress(OSError):
             wanted, self._may_start = self._may_start and "sklearn.ensemble" not in sys.modules, False
-            if wanted:
-                # In a session of its own it gets no Ctrl-C. It ends with its input, however this process ends.
-                self._process = subprocess.Popen(
-                    [sys.executable, "-c", _CHILD, *map(str, sys.path)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
+            # In a frozen application, sys.executable is the application.
+            if wanted and os.name == "posix" and sys.executable and not getattr(sys, "frozen", False):
+                self._process = _spawn()
 
     def score(
         self,
@@ -63,7 +57,7 @@ class ClassifierProcess:
                     answer: tuple[Scored, dict[str, Any]] = pickle.load(process.stdout)
                     scored, rng.bit_generator.state = answer
                     return scored
-                except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
+                except Exception as error:
                     logger.debug("The classifier's process failed: %r", error)
                     self.close()
         return score_out_of_fold(features, weights, references, rng, ordered=ordered)
@@ -78,9 +72,27 @@ class ClassifierProcess:
                 pass
 
 
-def serve() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+def _spawn() -> "subprocess.Popen[bytes]":
+    """Its `stdout` is a pipe for answers alone, since anything that Python loads as it starts may print."""
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb"), contextlib.ExitStack() as undo:
+        answers = undo.enter_context(os.fdopen(reading, "rb"))
+        # In a session of its own it gets no Ctrl-C. It ends with its input, however this process ends.
+        process = subprocess.Popen(
+            [sys.executable, "-c", _CHILD, str(writing), *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[writing],
+            start_new_session=True,
+        )
+        process.stdout = answers
+        undo.pop_all()
+    return process
+
+
+def serve(descriptor: int) -> None:
+    answers = os.fdopen(descriptor, "wb")
     gc.disable()
     load_trees()
     gc.freeze()

@@ -13,6 +13,7 @@ from streamdrift.runner.deferring import HeldEvents, SecondCore
 from streamdrift.runner.pacing import keep_abreast
 
 _READ_SECONDS = 0.5
+_IDLE_SECONDS = 0.2
 
 _Step = tuple[Batch, Future[Prepared] | None, Health]
 
@@ -35,7 +36,7 @@ def replay(
     With `defer`, a monitor that has threads also explains on one. The events are the same, but may come later.
     """
     threaded = ahead and usable_cores() > 1
-    steps = read_ahead(_read(source, monitor.workers)) if threaded else _read(source, None)
+    steps = read_ahead(_read(source, monitor.workers), _IDLE_SECONDS) if threaded else _read(source, None)
     held, second = HeldEvents(), SecondCore(monitor.analyst) if defer and monitor.workers.parallel else None
     try:
         try:
@@ -56,7 +57,7 @@ def replay(
 
 
 def _decide(
-    steps: Iterable[_Step],
+    steps: Iterable[_Step | None],
     source: Source,
     monitor: Monitor,
     labels: Callable[[Batch], Iterable[Batch]] | None,
@@ -65,7 +66,12 @@ def _decide(
 ) -> Iterator[list[Event]]:
     records = 0
     progress("replaying", 0, None)
-    for batch, prepared, health in steps:
+    for step in steps:
+        if step is None:
+            # Events that waited for an explanation must come out while the input is quiet, too.
+            yield []
+            continue
+        batch, prepared, health = step
         records += len(batch) + len(batch.rejected)
         if second:
             second.note(records)

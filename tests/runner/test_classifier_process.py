@@ -19,7 +19,10 @@ def twice(score):
 
 
 @pytest.fixture
-def started(monkeypatch):
+def started(monkeypatch, tmp_path):
+    """Its Python prints as it starts, as one with a tracing agent may."""
+    (tmp_path / "sitecustomize.py").write_text("print('custom site loaded', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     process = ClassifierProcess()
     with monkeypatch.context() as unloaded:
         unloaded.delitem(sys.modules, "sklearn.ensemble", raising=False)
@@ -44,3 +47,8 @@ def test_the_work_of_a_process_that_was_killed_is_done_here(started):
 def test_the_process_does_not_outlive_its_input(started):
     started._process.stdin.close()
     assert started._process.wait(120) == 0
+
+
+def test_a_frozen_application_is_not_started_again(monkeypatch, request):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    assert request.getfixturevalue("started")._process is None

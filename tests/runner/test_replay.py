@@ -79,6 +79,25 @@ def test_an_interrupt_gives_the_incidents_and_waits_for_no_explanation(log, monk
     assert {"incident_opened", "incident_closed"} <= {event["event"] for event in events}
 
 
+def test_held_events_come_out_while_the_input_is_quiet(log, monkeypatch):
+    reference, drained, closed = streamdrift.fit(scored(stream(0, 21)), time="ts"), threading.Event(), threading.Event()
+    rank, in_time = analysis.rank_records, []
+
+    class Stalling(MemorySource):
+        def read(self, timeout_seconds):
+            if (batch := super().read(timeout_seconds)) is None:
+                drained.set()
+                in_time.append(closed.wait(60))
+            return batch
+
+    monkeypatch.setattr("streamdrift.runner.replay.usable_cores", lambda: 2)
+    monkeypatch.setattr(analysis, "rank_records", lambda *a, **k: drained.wait(60) and rank(*a, **k))
+    for event in replayed(Stalling(log, batch_rows=1000), reference, defer=True):
+        if event["event"] == "incident_closed":
+            closed.set()
+    assert in_time == [True]
+
+
 def test_events_wait_behind_an_explanation_and_one_that_failed_is_dropped():
     first, second, held = Future(), Future(), HeldEvents()
     details = [{}, analysis.Deferred(first), {}, analysis.Deferred(second), {}]
