@@ -17,6 +17,8 @@ from tests.support.kafka import Broker
 
 # Enough that starting and stopping the process are about a twentieth of the quickest `watch`.
 RECORDS = 5_000_000
+# The best of each counts. They take turns, so that a busy spell of the machine slows all alike.
+TURNS = 3
 
 # Each client as its documentation shows it, with large polls and no work done on the messages.
 _ONLY_CONSUME = {
@@ -56,7 +58,8 @@ def _consuming(broker, topic, records, client):
 
 
 def _watching(broker, topic, records, client, reference):
-    options = ("--start", "earliest", "--kafka-client", client, "--state", reference.with_name(client))
+    state = tempfile.mkdtemp(dir=reference.parent)
+    options = ("--start", "earliest", "--kafka-client", client, "--state", state)
     with Watch(broker.url(topic), "--reference", reference, *options, preexec_fn=_one_core) as watch:
         watch.until(lambda: time.sleep(0.5) or watch.metric("records_total") == records, 1800)
         watch.process.terminate()
@@ -64,19 +67,22 @@ def _watching(broker, topic, records, client, reference):
 
 
 def measure(records=RECORDS):
-    """Records per CPU second by (client, "consume" or "watch"), and the mean size of a message."""
+    """Records per CPU second by (client, "consume" or "watch") in each turn, and the mean size of a message."""
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
         topic, reference = broker.create_topic(partitions=topics.PARTITIONS), topics.fit(Path(folder))
-        size, rates = topics.produce(broker.bootstrap, topic, 0, records), {}
-        for client in _ONLY_CONSUME:
-            rates[client, "consume"] = records / _consuming(broker, topic, records, client)
-            rates[client, "watch"] = records / _watching(broker, topic, records, client, reference)
-    return rates, size / records
+        size, turns = topics.produce(broker.bootstrap, topic, 0, records), [{} for _ in range(TURNS)]
+        for rates in turns:
+            for client in _ONLY_CONSUME:
+                rates[client, "consume"] = records / _consuming(broker, topic, records, client)
+                rates[client, "watch"] = records / _watching(broker, topic, records, client, reference)
+            print(*(f"{' '.join(work)} {rate:,.0f}/s" for work, rate in rates.items()), sep=", ", file=sys.stderr)
+    return turns, size / records
 
 
 def rows(records=RECORDS):
     """Rows for a table: the work, its records per CPU second, what it is set against, the ratio and its target."""
-    rates, size = measure(records)
+    turns, size = measure(records)
+    rates = {work: max(turn[work] for turn in turns) for work in turns[0]}
     base = rates["kafka-python", "watch"]
     against = {
         "kafka-python": ("kafka-python only consuming", rates["kafka-python", "consume"], 0.5),
