@@ -21,38 +21,40 @@ _TAG = "@packed"
 def pack(state: State, *, compress: bool = False) -> bytes:
     """The same state always gives the same bytes. Keys must be strings, and tuples come back as lists."""
     members: list[bytes] = []
-
-    def member(kind: str, content: bytes, **fields: Any) -> dict[str, Any]:
-        members.append(content)
-        return {_TAG: kind, "member": len(members) - 1, **fields}
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            items = {key: plain(item) for key, item in value.items()}
-            # Keys can be users' column names, and one of those must not pass for a tag.
-            return {_TAG: "mapping", "items": list(items.items())} if _TAG in items else items
-        if isinstance(value, list | tuple):
-            return [plain(item) for item in value]
-        if isinstance(value, np.ndarray):
-            if value.dtype.kind not in "biuf":
-                raise TypeError(f"an array of {value.dtype} cannot be packed")
-            return member("array", value.tobytes(), dtype=value.dtype.str, shape=value.shape)
-        if isinstance(value, pa.Table):
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, value.schema) as writer:
-                writer.write_table(value.combine_chunks())
-            return member("table", sink.getvalue().to_pybytes())
-        if isinstance(value, bytes):
-            return member("bytes", value)
-        return value.item() if isinstance(value, np.generic) else value
-
-    manifest = json.dumps(plain(state)).encode()
+    manifest = json.dumps(_plain(state, members)).encode()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in [(MANIFEST, manifest), *enumerate(members)]:
             method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
             archive.writestr(zipfile.ZipInfo(str(name)), content, method, compresslevel=1)
     return buffer.getvalue()
+
+
+def _plain(value: Any, members: list[bytes]) -> Any:
+    """Not nested in `pack`: a closure that calls itself is a cycle, and would hold `members` until a collection."""
+
+    def member(kind: str, content: bytes, **fields: Any) -> dict[str, Any]:
+        members.append(content)
+        return {_TAG: kind, "member": len(members) - 1, **fields}
+
+    if isinstance(value, Mapping):
+        items = {key: _plain(item, members) for key, item in value.items()}
+        # Keys can be users' column names, and one of those must not pass for a tag.
+        return {_TAG: "mapping", "items": list(items.items())} if _TAG in items else items
+    if isinstance(value, list | tuple):
+        return [_plain(item, members) for item in value]
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf":
+            raise TypeError(f"an array of {value.dtype} cannot be packed")
+        return member("array", value.tobytes(), dtype=value.dtype.str, shape=value.shape)
+    if isinstance(value, pa.Table):
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, value.schema) as writer:
+            writer.write_table(value.combine_chunks())
+        return member("table", sink.getvalue().to_pybytes())
+    if isinstance(value, bytes):
+        return member("bytes", value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def unpack(data: bytes, *, limit_bytes: int | None = None) -> State:
