@@ -5,6 +5,8 @@ import inspect
 import os
 import re
 import sys
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -41,6 +43,27 @@ def imported(path: str) -> Any:
 def _takes_nothing(function: Callable[..., Any]) -> bool:
     parameters = inspect.signature(function).parameters.values()
     return all(parameter.default is not parameter.empty for parameter in parameters)
+
+
+class Turns:
+    """A model may keep state during a call, as one with a forward hook does, so threads and monitors take turns."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+
+    def __deepcopy__(self, _copied: object) -> "Turns":
+        """A copy of a reference may still call the same function."""
+        return self
+
+
+_TURNS = weakref.WeakValueDictionary[int, Turns]()
+_FINDING_TURNS = threading.Lock()
+
+
+def turns_with(model: object) -> Turns:
+    """The same for all methods of one object."""
+    with _FINDING_TURNS:
+        return _TURNS.setdefault(id(getattr(model, "__self__", model)), Turns())
 
 
 def reason(error: BaseException) -> str:

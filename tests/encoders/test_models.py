@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 import time
@@ -59,6 +60,12 @@ def test_threads_and_monitors_take_turns_with_a_model_that_keeps_state(make):
     assert not np.array_equal(expected[0], expected[2])
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal([each.values for each in pool.map(encode, encoders, samples)], expected)
+
+
+def test_an_encoder_with_an_open_model_can_be_copied(columns):
+    model = classifier()
+    copied = copy.deepcopy(fitted(columns, "bbsds", model=model)[1]["bbsds"])
+    np.testing.assert_allclose(encode(copied, columns).values, by_hand(model, columns), atol=1e-6)
 
 
 def test_a_module_that_exits_as_it_is_imported_is_a_clear_error(columns, tmp_path, monkeypatch):

@@ -4,8 +4,6 @@ import copy
 import hashlib
 import io
 import os
-import threading
-import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,16 +13,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from streamdrift.encoders.foreign import check_rows, reason
+from streamdrift.encoders.foreign import check_rows, reason, turns_with
 from streamdrift.encoders.neural.device import Batcher, choose_device
 from streamdrift.encoders.stages import Array, Rows
 from streamdrift.errors import SettingsError
 from streamdrift.settings import Runtime
 
 _CHECKPOINTS = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".onnx", ".safetensors")
-# A model may keep state during a call, as one with a forward hook does, so threads and monitors take turns with it.
-_TURNS: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()
-_FINDING_TURN = threading.Lock()
 
 
 class Opened:
@@ -83,8 +78,7 @@ class Program(Opened):
         self.origin, self._half, self._device = origin, runtime.half, choose_device(runtime.device)
         self._least_rows, self._most_rows = 1, None
         self._channels_last = True
-        with _FINDING_TURN:
-            self._turn = _TURNS.setdefault(id(getattr(model, "__self__", model)), threading.Lock())
+        self._turns = turns_with(model)
         self._batchers: dict[tuple[Any, ...], Batcher] = {}
         if isinstance(model, torch.export.ExportedProgram):
             from torch.export.passes import move_to_device_pass
@@ -121,13 +115,13 @@ class Program(Opened):
         batch = batch.to(self._dtype)
         if count < self._least_rows:
             batch = torch.cat([batch, batch[-1:].expand(self._least_rows - count, *batch.shape[1:])])
-        with self._turn:
+        with self._turns.lock:
             output = self._on_images(batch.permute(0, 3, 1, 2), white) if batch.ndim == 4 else self.network(batch)
             # A copy, since the model may use the same memory for its next output.
             return _matrix(output, len(batch))[:count].clone()
 
     def _on_texts(self, texts: list[str]) -> Array:
-        with self._turn:
+        with self._turns.lock:
             return _matrix(self.network(texts), len(texts)).float().cpu().numpy().copy()
 
     def _on_images(self, images: torch.Tensor, white: float) -> Any:
