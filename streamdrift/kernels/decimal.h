@@ -65,6 +65,8 @@ INLINE Text read_decimal(Text at, Decimal *number) {
         if ((at = read_many_digits(fraction, &number->digits)) == fraction) return NULL;
         number->count += at - fraction;
         number->exponent = fraction - at;
+        for (; number->count > WHOLE_DIGITS && (*number->first == '.' || *number->first == '0'); number->first++)
+            number->count -= *number->first == '0';
         number->integer = 0;
     }
     if ((*at | 0x20) == 'e') {
@@ -110,8 +112,8 @@ INLINE double long_division(uint64_t digits, int64_t places) {
 }
 #endif
 
-/* Without its sign. It is infinite if the number is too large. */
-INLINE double size_of(const Decimal *number) {
+/* Without its sign. It is infinite if the number is too large. `slow` counts those that the library had to read. */
+INLINE double size_of(const Decimal *number, int64_t *slow) {
 #ifdef __SIZEOF_INT128__
     const int64_t places = -number->exponent;
     if (number->count <= WHOLE_DIGITS && places >= 0) {
@@ -119,7 +121,9 @@ INLINE double size_of(const Decimal *number) {
         if (number->count <= EXACT_DIGITS && places <= EXACT_DIGITS)
             return (double)(int64_t)number->digits / TENS[places];
         if (number->digits && places <= MOST_PLACES) return long_division(number->digits, places);
-    }
+    } else if (number->count <= EXACT_DIGITS && number->exponent <= EXACT_DIGITS)
+        return (double)(int64_t)number->digits * TENS[number->exponent];
 #endif
+    ++*slow;
     return size_by_library(number->first, number->count, number->exponent);
 }

@@ -9,6 +9,9 @@
 /* As `objects.py` numbers them. */
 enum { NUMBER, INTEGER, STRING, BOOLEAN, NOTHING };
 
+/* Where the C library has to read more of the numbers than this, a full parser is quicker. */
+enum { SLOW_FREELY = 64, BYTES_A_SLOW = 512 };
+
 /* Key n is names[bounds[n]] up to names[bounds[n + 1]], with its closing quote. They are sorted, and
  * seven more bytes can be read. */
 typedef struct {
@@ -116,16 +119,16 @@ INLINE Text read_string(Text at, Strings *strings) {
 }
 
 /* The cell gets the bits of a double, an integer, a string's number, or 0 or 1. */
-INLINE Text read_value(Text at, int64_t kind, int64_t *cell, Strings *strings) {
+INLINE Text read_value(Text at, int64_t kind, int64_t *cell, Strings *strings, int64_t *slow) {
     Decimal number;
     switch (kind) {
     case NUMBER: {
-        if (!(at = read_decimal(at, &number))) return NULL;
-        double size = size_of(&number);
+        /* Parsers differ on the sign of "-0". */
+        if (!(at = read_decimal(at, &number)) || (number.negative & number.integer & !number.count)) return NULL;
+        double size = size_of(&number, slow);
         uint64_t bits;
         memcpy(&bits, &size, sizeof size);
-        /* "-0" is an integer, and so has no sign. */
-        *cell = (int64_t)(bits | (uint64_t)(number.negative & !(number.integer & !bits)) << 63);
+        *cell = (int64_t)(bits | (uint64_t)number.negative << 63);
         return isinf(size) ? NULL : at;
     }
     case INTEGER:
@@ -147,7 +150,7 @@ typedef struct {
 
 /* `cells` and `present` have a row of `step` entries for each key, and `seen` has one more entry, for the start. */
 INLINE Text read_object(Text at, const Keys *keys, const int64_t *kinds, Seen *seen, int64_t row, int64_t step,
-                        int64_t *cells, uint8_t *present, Strings *strings) {
+                        int64_t *cells, uint8_t *present, Strings *strings, int64_t *slow) {
     if (*at++ != '{') return NULL;
     if (*(at = past_spaces(at)) == '}') return at + 1;
     for (int64_t before = keys->count, key;; before = key) {
@@ -162,7 +165,7 @@ INLINE Text read_object(Text at, const Keys *keys, const int64_t *kinds, Seen *s
         at = past_spaces(at + 1);
         int null = *at == 'n';
         present[key * step + row] = !null;
-        at = null ? past_word(at, "null") : read_value(at, kinds[key], cells + key * step + row, strings);
+        at = null ? past_word(at, "null") : read_value(at, kinds[key], cells + key * step + row, strings, slow);
         if (!at) return NULL;
         if (*(at = past_spaces(at)) != ',') return *at == '}' ? at + 1 : NULL;
         at = past_spaces(at + 1);
@@ -178,9 +181,9 @@ int read_objects(Text text, int64_t size, int64_t rows, int64_t most_bytes, Text
     Seen *seen = allocate((key_count + 1) * sizeof *seen);
     if (!seen) return NO_MEMORY;
     Text line = text, end = text + size;
-    int64_t row = 0;
-    for (; row < rows && line < end; row++) {
-        Text at = read_object(line, &keys, kinds, seen, row, step, cells, present, &strings);
+    int64_t row = 0, slow = 0;
+    for (; row < rows && line < end && slow < SLOW_FREELY + (line - text) / BYTES_A_SLOW; row++) {
+        Text at = read_object(line, &keys, kinds, seen, row, step, cells, present, &strings, &slow);
         if (!at || *(at += *at == '\r') != '\n' || at - line > most_bytes) break;
         line = at + 1;
     }

@@ -12,6 +12,7 @@ from streamdrift.kernels.library import Library
 _KINDS = {pa.float64(): 0, pa.int64(): 1, pa.string(): 2, pa.bool_(): 3, pa.null(): 4}
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _MOST_BYTES = 2**31 - 1
+_MOST_BYTES_A_KEY = 128
 _OVERREAD = bytes(7)
 
 
@@ -39,7 +40,10 @@ class ObjectScanner:
         """None unless the pieces, with a line break after each, make `rows` lines of one object each.
 
         Also None for a line longer than `most_bytes`, and for a key that is new, repeated, escaped or of another type.
+        Long strings, and many numbers of unusual length or size, are left to the parsers that read them faster.
         """
+        if self._string_columns and sum(map(len, pieces)) > _MOST_BYTES_A_KEY * rows * len(self._keys):
+            return None
         text = b"\n".join([*pieces, _OVERREAD])
         size = len(text) - len(_OVERREAD)
         if not 0 < rows <= size <= _MOST_BYTES:
@@ -66,7 +70,8 @@ class ObjectScanner:
         columns = []
         for key, kind in zip(self._keys, self._layout.types, strict=True):
             valid = None if present[key, :rows].all() else pa.py_buffer(np.packbits(present[key], bitorder="little"))
-            columns.append(_column(kind, rows, [valid, pa.py_buffer(cells[key, :rows])], strings))
+            # A view would keep the cells of all keys alive, which no limit on a table's bytes would see.
+            columns.append(_column(kind, rows, [valid, pa.py_buffer(cells[key, :rows].copy())], strings))
         return pa.Table.from_arrays(columns, schema=self._layout)
 
 

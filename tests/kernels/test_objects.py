@@ -2,6 +2,7 @@ import json
 import math
 import random
 import struct
+import tracemalloc
 from decimal import Decimal, localcontext
 
 import pyarrow as pa
@@ -26,7 +27,7 @@ LAYOUT = pa.schema(KINDS)
 VALUES = {
     pa.float64(): st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**53), 2**53),
     pa.int64(): st.integers(-(2**63), 2**63 - 1),
-    pa.string(): st.text(),
+    pa.string(): st.text(max_size=20),
     pa.bool_(): st.booleans(),
     pa.null(): st.none(),
 }
@@ -41,7 +42,12 @@ def written(record, gap="", escaped=False):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None)
-@given(st.lists(RECORDS, min_size=1), st.sampled_from(["", " ", "\t "]), st.booleans(), st.sampled_from([b"", b"\r"]))
+@given(
+    st.lists(RECORDS, min_size=1, max_size=30),
+    st.sampled_from(["", " ", "\t "]),
+    st.booleans(),
+    st.sampled_from([b"", b"\r"]),
+)
 def test_the_table_is_the_one_that_arrow_builds_from_the_same_records(library, records, gap, escaped, ending):
     lines = [written(record, gap, escaped) + ending for record in records]
     table = ObjectScanner(library, LAYOUT).read(lines, len(lines))
@@ -67,15 +73,18 @@ def test_every_number_gets_the_bits_that_python_gives_it(library):
     rng = random.Random(0)
     edges = ["0", "-0.0", "0e0", "0.0000000000000000", "5e-324", "2e-324", "1.7976931348623157e308", "9" * 19, "9" * 20]
     texts = [*edges, *(text for _ in range(20_000) for text in hard_numbers(rng))]
-    table = ObjectScanner(library, LAYOUT).read([f'{{"x":{text}}}'.encode() for text in texts], len(texts))
-    found = zip(texts, table["x"].to_pylist(), strict=True)
+    scanner, lines = ObjectScanner(library, pa.schema({"x": pa.float64()})), [f'{{"x":{t}}}'.encode() for t in texts]
+    parts = (lines[start : start + 60] for start in range(0, len(lines), 60))
+    found = zip(
+        texts, (value for part in parts for value in scanner.read(part, len(part))["x"].to_pylist()), strict=True
+    )
     assert [text for text, value in found if struct.pack("d", value) != struct.pack("d", float(text))] == []
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        *(b'{"x":%s}' % value for value in b"01 -01 1. .5 +1 - 1e 1e+ 0x1 1_0 NaN 1e999 1e99999 nul true".split()),
+        *(b'{"x":%s}' % value for value in b"-0 01 -01 1. .5 +1 - 1e 1e+ 0x1 1_0 NaN 1e999 1e99999 nul true".split()),
         *(b'{"":%s}' % value for value in b'1.0 1e2 9223372036854775808 -9223372036854775809 "1" 1/'.split()),
         *(b'{"note":"%s"}' % text for text in rb"\ \x \u12 \u12g4 \ud800 \udc00\udc00 \ud800\u0041".split()),
         *(b'{"note":"%s"}' % text for text in (b"\xff", b"\xc3", b"\xed\xa0\x80", b"\t", b"\0", b"\\\0")),
@@ -100,6 +109,23 @@ def test_a_line_may_be_as_long_as_the_limit_and_no_longer(library):
     scanner = ObjectScanner(library, LAYOUT)
     assert scanner.read([b'{"x":1}'] * 9, 9, 7).num_rows == 9
     assert scanner.read([b'{"x":1}', b'{"x":10}'], 2, 7) is None
+
+
+@pytest.mark.parametrize("slow", [b'{"x":1.2345678901234567e-15}', b'{"note":"%s"}' % (b"a" * 2000)])
+def test_what_a_full_parser_reads_faster_is_left_to_it_unless_it_is_rare(library, slow):
+    scanner = ObjectScanner(library, LAYOUT)
+    assert scanner.read([slow] * 1000, 1000) is None
+    assert scanner.read([slow, *[b'{"x":0.00012345678901234567,"x1":1.5e+08}'] * 99] * 100, 10_000)
+
+
+def test_a_table_holds_no_more_memory_than_it_reports(library):
+    scanner = ObjectScanner(library, pa.schema({"x": pa.float64()} | {f"on{n}": pa.bool_() for n in range(50)}))
+    tracemalloc.start()
+    try:
+        table = scanner.read([b'{"x":1}'] * 5000, 5000)
+        assert tracemalloc.get_traced_memory()[0] < 2 * table.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_of_damaged_lines_it_takes_only_those_that_python_reads_alike(library):
