@@ -57,9 +57,9 @@ INLINE Text read_decimal(Text at, Decimal *number) {
     int zero = *at == '0';
     at = read_digits(at, &number->digits);
     /* A leading zero is not counted, and must stand alone. */
+    if (at - number->first > 1 && zero) return NULL;
     number->first += zero;
     number->count = at - number->first;
-    if (zero & (number->count > 0)) return NULL;
     if (*at == '.') {
         Text fraction = at + 1;
         if ((at = read_many_digits(fraction, &number->digits)) == fraction) return NULL;

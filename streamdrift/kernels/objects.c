@@ -123,8 +123,9 @@ INLINE Text read_value(Text at, int64_t kind, int64_t *cell, Strings *strings, i
     Decimal number;
     switch (kind) {
     case NUMBER: {
+        if (!(at = read_decimal(at, &number))) return NULL;
         /* Parsers differ on the sign of "-0". */
-        if (!(at = read_decimal(at, &number)) || (number.negative & number.integer & !number.count)) return NULL;
+        if (number.integer && !number.count && number.negative) return NULL;
         double size = size_of(&number, slow);
         uint64_t bits;
         memcpy(&bits, &size, sizeof size);

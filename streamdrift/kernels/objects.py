@@ -34,6 +34,7 @@ class ObjectScanner:
         self._names = np.frombuffer(b"".join(names[place] for place in order) + _OVERREAD, np.uint8)
         self._name_bounds = np.cumsum([0, *(len(names[place]) for place in order)], dtype=np.int64)
         self._kinds = np.array([_KINDS[kind] for kind in layout.types], np.int64)[order]
+        self._numeric = self._kinds <= _KINDS[pa.int64()]
         self._string_columns = layout.types.count(pa.string())
 
     def read(self, pieces: Sequence[bytes | memoryview], rows: int, most_bytes: int | None = None) -> pa.Table | None:
@@ -67,11 +68,13 @@ class ObjectScanner:
             strings.validate(full=True)
         except pa.ArrowInvalid:
             return None
-        columns = []
+        # A view keeps the cells of all keys alive, which no limit on a table's bytes would see.
+        in_use = np.count_nonzero(self._numeric & present.any(axis=1)) * rows
+        copy, columns = in_use < 0.8 * cells.size, []
         for key, kind in zip(self._keys, self._layout.types, strict=True):
             valid = None if present[key, :rows].all() else pa.py_buffer(np.packbits(present[key], bitorder="little"))
-            # A view would keep the cells of all keys alive, which no limit on a table's bytes would see.
-            columns.append(_column(kind, rows, [valid, pa.py_buffer(cells[key, :rows].copy())], strings))
+            values = cells[key, :rows].copy() if copy else cells[key, :rows]
+            columns.append(_column(kind, rows, [valid, pa.py_buffer(values)], strings))
         return pa.Table.from_arrays(columns, schema=self._layout)
 
 
