@@ -102,8 +102,35 @@ class Incident(Shown):
 
 
 @dataclass(frozen=True, repr=False)
+class Break(Shown):
+    """An open break. `since_row` and `since_time` estimate where its fault began.
+
+    `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened with.
+    `segment` is None for the whole stream.
+    """
+
+    id: str
+    row: int
+    time: datetime | None
+    since_row: int
+    since_time: datetime | None
+    column: str | None
+    kind: str
+    signals: tuple[Signal, ...]
+    segment: Mapping[str, str] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        times = {"time": self.time and iso(self.time), "since_time": self.since_time and iso(self.since_time)}
+        return vars(self) | times | {"signals": [signal.to_dict() for signal in self.signals]}
+
+
+@dataclass(frozen=True, repr=False)
 class Snapshot(Shown):
-    """A monitor at one moment, safe to hand to another thread. `signals` lists every signal, tested or not."""
+    """A monitor at one moment, safe to hand to another thread. `signals` lists every signal, tested or not.
+
+    `breaks` are the open ones, oldest first, and `breaks_total` counts all that have opened. `breaks_ready` says
+    whether there is enough recent past to judge by.
+    """
 
     monitor: str
     rows: int = 0
@@ -114,6 +141,9 @@ class Snapshot(Shown):
     signals: tuple[Signal, ...] = ()
     incident: Incident | None = None
     verdict: str | None = None
+    breaks: tuple[Break, ...] = ()
+    breaks_total: int = 0
+    breaks_ready: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
@@ -121,6 +151,7 @@ class Snapshot(Shown):
             "last_window_time": self.last_window_time and iso(self.last_window_time),
             "signals": [signal.to_dict() for signal in self.signals],
             "incident": self.incident and self.incident.to_dict(),
+            "breaks": [each.to_dict() for each in self.breaks],
         }
 
 
