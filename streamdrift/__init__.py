@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from streamdrift.monitor import Monitor
     from streamdrift.ports import Batch, Health, Rejection, Sink, Source
     from streamdrift.reference import Reference
-    from streamdrift.results import Event, Incident, Signal, Snapshot
+    from streamdrift.results import Break, Event, Incident, Signal, Snapshot
 
 __all__ = [
     "Batch",
+    "Break",
     "Collector",
     "Comparison",
     "CustomEncoder",
@@ -52,7 +53,7 @@ _HOMES = {
     "monitor": ("Monitor",),
     "ports": ("Batch", "Health", "Rejection", "Sink", "Source"),
     "reference": ("Reference",),
-    "results": ("Event", "Incident", "Signal", "Snapshot"),
+    "results": ("Break", "Event", "Incident", "Signal", "Snapshot"),
 }
 
 

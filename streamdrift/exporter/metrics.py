@@ -43,6 +43,10 @@ class Family:
 
 
 FAMILIES = (
+    Family("streamdrift_break", "1 for each open break.", ("break", "column", "kind")),
+    Family("streamdrift_breaks_open", "Breaks that are open."),
+    Family("streamdrift_breaks_total", "Breaks opened."),
+    Family("streamdrift_breaks_ready", "1 once there is enough recent past to judge breaks by."),
     Family("streamdrift_drift", "1 while an incident is open."),
     Family("streamdrift_incidents_total", "Incidents opened."),
     Family("streamdrift_incident_faults", "Separate changes in the open incident, or 0 without one."),
@@ -129,6 +133,9 @@ class Collector(BaseCollector):
     def _single_values(self, status: Status) -> dict[str, float | None]:
         snapshot, incident, window = status.snapshot, status.snapshot.incident, status.snapshot.last_window_time
         return {
+            "streamdrift_breaks_open": len(snapshot.breaks),
+            "streamdrift_breaks_total": snapshot.breaks_total,
+            "streamdrift_breaks_ready": snapshot.breaks_ready,
             "streamdrift_drift": incident is not None,
             "streamdrift_incidents_total": snapshot.incidents,
             "streamdrift_incident_faults": incident.faults if incident else 0,
@@ -163,6 +170,7 @@ def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
     # An alert ranks an incident's columns by effect, so they keep their last evidence while they cannot be tested.
     signals |= {key: each for key, each in active.items() if key not in signals or signals[key].effect is None}
     return {
+        "streamdrift_break": [((name, each.id, each.column or "", each.kind), 1) for each in snapshot.breaks],
         "streamdrift_harm": [((name, each), each == verdict) for each in VERDICTS],
         "streamdrift_records_rejected_total": [((name, reason), count) for reason, count in rejected.items()],
         "streamdrift_signal_drift": [(key, key in active) for key in signals],

@@ -8,7 +8,7 @@ import re
 import socket
 import socketserver
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -18,6 +18,7 @@ from urllib.parse import parse_qs, urlencode
 from streamdrift.errors import ServiceError, SettingsError
 from streamdrift.exporter.metrics import Collector
 from streamdrift.exporter.status import Status
+from streamdrift.results import Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -118,12 +119,27 @@ def _probe(passed: bool, otherwise: str) -> _Reply:
     return _Reply(HTTPStatus.OK, "ok\n") if passed else _Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{otherwise}\n")
 
 
+def _verdict(snapshot: Snapshot) -> str:
+    drift = "Drift." if snapshot.incident else "No drift." if snapshot.windows else "Not tested yet."
+    if not snapshot.breaks:
+        return drift
+    names = ", ".join(each.column or each.kind for each in snapshot.breaks)
+    return f"{'Breaks' if snapshot.breaks[1:] else 'Break'}: {names}.{' Drift.' if snapshot.incident else ''}"
+
+
+def _on_breaks(snapshot: Snapshot) -> Iterator[str]:
+    if closed := snapshot.breaks_total - len(snapshot.breaks):
+        yield f"{closed:,} past break{'s' * (closed != 1)}."
+    if snapshot.windows and not snapshot.breaks_ready:
+        yield "There is too little recent past to find breaks yet."
+
+
 def _index(statuses: Sequence[Status]) -> str:
     def entry(status: Status) -> str:
         snapshot = status.snapshot
-        verdict = "Drift." if snapshot.incident else "No drift." if snapshot.windows else "Not tested yet."
         link = f'<a href="?{escape(urlencode({"monitor": snapshot.monitor}))}">{escape(snapshot.monitor)}</a>'
-        return f"<li>{link}: <b>{verdict}</b> {snapshot.rows:,} records. {escape(' '.join(status.troubles))}</li>"
+        remarks = escape(" ".join([*_on_breaks(snapshot), *status.troubles]))
+        return f"<li>{link}: <b>{escape(_verdict(snapshot))}</b> {snapshot.rows:,} records. {remarks}</li>"
 
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>streamdrift</title>'

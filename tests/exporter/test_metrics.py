@@ -13,6 +13,7 @@ from streamdrift.exporter import Collector, Pace, Status
 from streamdrift.exporter.metrics import FAMILIES
 from streamdrift.ports import Health
 from streamdrift.results import Incident, Signal, Snapshot
+from tests.support.breaks import VOLUME, opened, still_open
 from tests.support.needs import program
 
 AWKWARD = 'a "b"\\\n{é}'
@@ -20,8 +21,9 @@ NOON = datetime(2024, 3, 11, 12, tzinfo=UTC)
 CHANGED = Signal(AWKWARD, "distribution", pvalue=3e-12, effect=0.31)
 SIGNALS = (CHANGED, Signal(None, "joint", "pca", pvalue=1.0, effect=0.01), Signal("rare", "missing", reason="few"))
 INCIDENT = Incident("i", 900, NOON, 800, NOON, 8, (CHANGED,), faults=2)
+BREAKS = (still_open(opened("b1", 900, CHANGED, VOLUME)), still_open(opened("b2", 950, VOLUME)))
 FULL = Status(
-    Snapshot("orders", 1000, {"late": 4}, 1, 10, NOON, SIGNALS, INCIDENT, "harmful"),
+    Snapshot("orders", 1000, {"late": 4}, 1, 10, NOON, SIGNALS, INCIDENT, "harmful", BREAKS, 5, True),
     Health(True, {0: 5, 1: None, 2: 7}),
     gaps=1,
     pace=Pace(60.0, 3600.0),
@@ -48,6 +50,21 @@ def test_an_open_incident_shows_in_every_metric():
     assert value(FULL, "consumer_lag_records") == 12
     assert [value(FULL, "records_rejected_total", reason=each) for each in ("late", "malformed")] == [4, 0]
     assert value(FULL, "last_window_timestamp_seconds") == NOON.timestamp()
+
+
+def test_each_open_break_has_one_series_that_names_it():
+    assert [value(FULL, f"breaks_{part}") for part in ("open", "total", "ready")] == [2, 5, 1]
+    (family,) = (each for each in registry_of(FULL).collect() if each.name == "streamdrift_break")
+    assert [(each.labels, each.value) for each in family.samples] == [
+        ({"monitor": "orders", "break": "b1", "column": AWKWARD, "kind": "distribution"}, 1),
+        ({"monitor": "orders", "break": "b2", "column": "", "kind": "volume"}, 1),
+    ]
+
+
+def test_a_monitor_that_is_learning_is_not_ready_and_one_that_is_restoring_says_nothing():
+    assert value(Status(Snapshot("orders"), learning=True), "breaks_ready") == 0
+    restoring = Status(Snapshot("orders"), restoring=True)
+    assert [value(restoring, f"breaks_{part}") for part in ("open", "total", "ready")] == [None] * 3
 
 
 def test_what_is_unknown_is_left_out_rather_than_zero():
