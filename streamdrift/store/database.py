@@ -12,16 +12,13 @@ from streamdrift.errors import InputError, ServiceError, StreamdriftError
 from streamdrift.packing import pack, unpack
 from streamdrift.ports import State
 from streamdrift.results import Event
+from streamdrift.store import retention
 
 FORMAT = 1
 SUFFIX = ".sqlite"
 
 _APPLICATION_ID = int.from_bytes(b"sdft")
 _BUSY_SECONDS = 30
-_INCIDENTS_KEPT = 100
-# Of explanations and verdicts, an older incident keeps the last. A recent one keeps a few, because records that were
-# exported from one may come back with labels after the next.
-_REPEATS_KEPT, _RECENT_INCIDENTS = 5, 3
 
 _TABLES = f"""
 BEGIN;
@@ -32,15 +29,6 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_NEWEST_FIRST = "SELECT incident FROM events WHERE incident IS NOT NULL GROUP BY incident ORDER BY max(place) DESC"
-_DROP_REPEATS = f"""
-DELETE FROM events WHERE place IN (
-    SELECT place FROM (
-        SELECT place, incident, row_number() OVER (PARTITION BY incident, kind ORDER BY place DESC) AS age
-        FROM events WHERE kind NOT LIKE 'incident%'
-    ) WHERE age > {_REPEATS_KEPT} OR (age > 1 AND incident IN ({_NEWEST_FIRST} LIMIT -1 OFFSET {_RECENT_INCIDENTS}))
-)"""
-_DROP_OLD_INCIDENTS = f"DELETE FROM events WHERE incident IN ({_NEWEST_FIRST} LIMIT -1 OFFSET {_INCIDENTS_KEPT})"
 
 
 def _compressed(event: Event) -> bytes:
@@ -191,11 +179,10 @@ class Store(Archive):
                 database.executemany(
                     "REPLACE INTO blobs VALUES (?, ?)", [("checkpoint", content), *(blobs or {}).items()]
                 )
-                rows = [(each.id, each.incident, each.event, _compressed(each)) for each in events]
+                rows = [(each.id, retention.subject(each), each.event, _compressed(each)) for each in events]
                 database.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", rows)
                 if rows:
-                    database.execute(_DROP_REPEATS)
-                    database.execute(_DROP_OLD_INCIDENTS)
+                    retention.prune(database)
             if dropped and not chunks and not chunks_kept:
                 # Giving the space back needs some spare room, and can wait where there is none.
                 with contextlib.suppress(sqlite3.OperationalError):

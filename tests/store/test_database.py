@@ -7,6 +7,7 @@ import pytest
 from streamdrift.errors import InputError, ServiceError
 from streamdrift.results import Event
 from streamdrift.store import Archive, Store
+from tests.support.breaks import AMOUNT, COUNTRY, closed, examples, opened, updated
 
 
 @pytest.fixture
@@ -87,3 +88,25 @@ def test_the_file_stops_growing_however_many_incidents_pass(store):
         "439",
         *(f"439-{n}" for n in range(3, 8)),
     ]
+
+
+def test_breaks_are_bounded_apart_from_incidents_and_an_open_one_is_never_dropped(store):
+    def breaks(first, end):
+        for name in map(str, range(first, end)):
+            grown = [each for row in range(8) for each in (updated(name, row, AMOUNT, COUNTRY), examples(name, row))]
+            store.save({}, [opened(name, 0, AMOUNT), *grown, closed(name, 9)])
+        return store.path.stat().st_size
+
+    def kept(name):
+        return [(event.event, event.row) for event in store.events() if event.details.get("break") == name]
+
+    incident = [Event("incident_opened", "i", "orders", "i"), *(Event("harm", f"h{n}", "orders", "i") for n in (1, 2))]
+    store.save({}, [*incident, opened("long", 0, AMOUNT), examples("long", 0)])
+    assert breaks(0, 120) * 1.1 > breaks(120, 300)
+    assert store.events()[:5] == [*incident, opened("long", 0, AMOUNT), examples("long", 0)]
+    assert kept("200") == []
+    assert kept("201") == [("break_opened", 0), ("break_updated", 7), ("examples", 7), ("break_closed", 9)]
+
+    for name in map(str, range(120)):
+        store.save({}, [Event("incident_opened", name, "orders", name)])
+    assert len({event.details["break"] for event in store.events() if not event.incident}) == 100
