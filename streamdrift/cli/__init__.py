@@ -40,7 +40,10 @@ def _show_kernels(context: click.Context, _option: click.Parameter, wanted: bool
     cls=_InGivenOrder,
     commands=[module.COMMAND for module in (fit, replay, watch, compare, explain, inspect, check, demo)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    epilog="Exit status: 0 done; 1 drift, with --fail-on-drift; 2 wrong usage or settings; 3 input or service failed.",
+    epilog=(
+        "Exit status: 0 done; 1 drift, with --fail-on-drift, or a break, with --fail-on-break; "
+        "2 wrong usage or settings; 3 input or service failed."
+    ),
 )
 @click.version_option(package_name="streamdrift", message="%(prog)s %(version)s")
 @click.option(
@@ -51,14 +54,14 @@ def _show_kernels(context: click.Context, _option: click.Parameter, wanted: bool
     help="Show which compiled kernels run, or numpy for none, and exit.",
 )
 def group() -> None:
-    """Watch the records that reach a model, and say when their distribution changes.
+    """Watch the records that reach a model, and say when they break or drift.
 
     Start with `streamdrift demo`. Then fit a reference, replay an old log against it, and watch the live stream.
     """
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command and return its exit status. Status 1 means drift, so no failure may end with it."""
+    """Run one command and return its exit status. Status 1 is a finding, so no failure may end with it."""
     try:
         with log_to_stderr(), group.make_context("streamdrift", list(arguments)) as context:
             status = group.invoke(context)

@@ -5,7 +5,7 @@ from streamdrift.errors import SettingsError
 
 
 def run(request: Request) -> int:
-    """See an incident on generated data, with no server.
+    """See a break and an incident on generated data, with no server.
 
     Trains a small model, streams records with a daily cycle through the engine and breaks a column part-way.
     `streamdrift demo images` does the same with pictures, and needs the torch extra.

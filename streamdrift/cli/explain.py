@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from streamdrift.app.files import check_outputs, write_whole
 from streamdrift.cli.command import Command, Request
-from streamdrift.cli.summaries import listed, place, say_explanation, say_harm, say_signals
-from streamdrift.cli.terminal import counted, say, say_table
+from streamdrift.cli.stories import say_others, say_story
+from streamdrift.cli.summaries import say_harm
+from streamdrift.cli.terminal import counted, say
 from streamdrift.errors import InputError, SettingsError
 from streamdrift.options import ENCODING, Settings, names
 
@@ -17,16 +18,14 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_RECORDS_SHOWN = 20
-_OTHERS_SHOWN = 10
 _STRESS = ("reference", "inject", *names(ENCODING))
 
 
 def run(request: Request) -> int:
-    """Show what changed in an incident, and whether it hurts.
+    """Show what changed in a break or an incident, and whether it hurts.
 
-    INCIDENT is an id or its first characters; by default, the open or the latest incident. The monitor may be running.
-    To measure the model on the most anomalous records:
+    ID is that of a break or an incident, or its first characters. By default it shows the open or the latest incident,
+    and every open break. The monitor may be running. To measure the model on an incident's most anomalous records:
 
     \b
       streamdrift explain --state state/ --export top.csv
@@ -42,29 +41,48 @@ def run(request: Request) -> int:
     if not settings.given.isdisjoint(_STRESS):
         return _stress(settings)
     if chosen.state is None or len(request.arguments) > 1:
-        raise SettingsError(
-            "explain takes a state folder and at most one id: streamdrift explain --state DIR [INCIDENT]"
-        )
+        raise SettingsError("explain takes a state folder and at most one id: streamdrift explain --state DIR [ID]")
     check_outputs({"--json": "-" if chosen.json else None, "--export": chosen.export}, [chosen.labelled])
     from streamdrift.app import incidents
 
     found = incidents.stories(chosen.state, request.flags.get("name"))
     story = incidents.choose(found, request.arguments[0] if request.arguments else None)
-    if story is None:
-        if chosen.export or chosen.labelled:
-            raise InputError(f"There has been no incident in {chosen.state}, so there are no records to label.")
-        say(json.dumps({"incident": None, "events": []}) if chosen.json else "There has been no incident.")
-        return 0
-    judged = incidents.judge(chosen.state, story, chosen.labelled, settings.runtime) if chosen.labelled else None
-    if chosen.export:
+    if story is None and (chosen.export or chosen.labelled):
+        advice = " To export a break's examples, give its id." if found else ""
+        raise InputError(f"There has been no incident in {chosen.state}, so there are no records to label.{advice}")
+    judged = None
+    if story and chosen.labelled:
+        judged = incidents.judge(chosen.state, story, chosen.labelled, settings.runtime)
+    if story and chosen.export:
         _export(story, chosen.export)
     if chosen.json:
-        facts = {"monitor": story.monitor, "incident": story.id, "open": story.open, "labelled": judged}
-        print(json.dumps({**facts, "events": [event.to_dict() for event in story.events]}, allow_nan=False))
+        print(json.dumps(_facts(story, judged, found), allow_nan=False))
     elif chosen.export != "-":
-        _say(story, judged)
-        _say_others([each for each in found if each.id and each is not story])
+        _say(story, judged, found, with_breaks=not (request.arguments or chosen.export or chosen.labelled))
     return 0
+
+
+def _facts(story: "Story | None", judged: dict[str, Any] | None, found: list["Story"]) -> dict[str, Any]:
+    facts: dict[str, Any] = {"incident": None, "events": []}
+    if story:
+        facts = {"monitor": story.monitor, "incident": None, story.kind: story.id, "open": story.open}
+        facts |= {"labelled": judged, "events": [event.to_dict() for event in story.events]}
+    breaks = (each for each in found if each.kind == "break")
+    return facts | {"breaks": [{"monitor": each.monitor, "break": each.id, "open": each.open} for each in breaks]}
+
+
+def _say(story: "Story | None", judged: dict[str, Any] | None, found: list["Story"], *, with_breaks: bool) -> None:
+    """`with_breaks` adds every open break in full, or the latest one if there is no incident to tell of."""
+    if story:
+        say_story(story, judged)
+    else:
+        say("There has been no incident.")
+    breaks = [each for each in found if with_breaks and each.kind == "break"]
+    told = [each for each in breaks if each.open] or ([] if story and story.id else breaks[-1:])
+    for each in told:
+        say()
+        say_story(each)
+    say_others(found, [story, *told] if story else told)
 
 
 def _stress(settings: Settings) -> int:
@@ -97,62 +115,13 @@ def _export(story: "Story", path: str) -> None:
         if labels:
             raise SettingsError(f"{path} already holds {counted(len(labels), 'label')}. Export to another file.")
     write_whole(path, to_csv(records := story.records()))
-    logger.info(f'Wrote {counted(len(records), "record")}. Fill in "{LABEL}", and give the file to --labelled.')
-
-
-def _say(story: "Story", judged: dict[str, Any] | None) -> None:
-    explanation, harm = story.latest("explanation"), story.latest("harm")
-    if story.id is None:
-        say(
-            f"There has been no incident. Monitor {story.monitor} last ranked its records at {place(story.events[-1])}."
-        )
-    else:
-        state, colour = ("open", "red") if story.open else ("closed", "green")
-        say(f"Incident {story.id} of monitor {story.monitor} is {state}.", fg=colour, bold=True)
-    if opened := story.latest("incident_opened"):
-        time, row = opened.details["since_time"], f"row {opened.details['since_row']:,}"
-        say(f"  Began at about {time} ({row})" if time else f"  Began at about {row}")
-    for kind in ("opened", "closed"):
-        if event := story.latest(f"incident_{kind}"):
-            reason = f": {event.details.get('reason')}" if kind == "closed" else ""
-            say(f"  {kind.title()} at {place(event)}{reason}")
-    if signals := story.signals():
-        _heading("What changed")
-        say_signals(signals, None)
-    if explanation:
-        _heading(f"Which records, as of {place(explanation)}")
-        say_explanation(explanation.details, _RECORDS_SHOWN)
-    for title, details in (("Does it hurt", harm and harm.details), ("On the records that you labelled", judged)):
-        if details:
-            _heading(title)
-            say_harm(details)
-            for evidence in details.get("evidence", ()):
-                if evidence["description"] != details["reason"]:
-                    say(f"  {evidence['description']}")
-
-
-def _say_others(others: list["Story"]) -> None:
-    if others:
-        _heading(f"Other incidents ({len(others)})")
-        rows = [
-            [str(each.id), each.monitor, place(each.events[0]), "open" if each.open else "closed", _columns(each)]
-            for each in reversed(others[-_OTHERS_SHOWN:])
-        ]
-        say_table(rows, header=False)
-
-
-def _columns(story: "Story") -> str:
-    return listed(list(dict.fromkeys(signal.column or signal.kind for signal in story.signals())), 3)
-
-
-def _heading(title: str) -> None:
-    say()
-    say(title, bold=True)
+    advice = f' Fill in "{LABEL}", and give the file to --labelled.' if story.kind == "incident" else ""
+    logger.info(f"Wrote {counted(len(records), 'record')}.{advice}")
 
 
 COMMAND = Command(
     "explain",
     run,
-    "--state DIR [INCIDENT]",
+    "--state DIR [ID]",
     {"Options": ("state", "name", "json", "export", "labelled"), "Under a shift": _STRESS},
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamdrift.app.files import check_outputs
 from streamdrift.cli.command import Command, Request
-from streamdrift.cli.summaries import Narrator
+from streamdrift.cli.narrator import Narrator
 from streamdrift.cli.terminal import show_progress
 from streamdrift.errors import SettingsError
 from streamdrift.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
@@ -54,7 +54,13 @@ def run(request: Request) -> int:
         logger.warning(f"Records were set aside: {reasons}.{advice}")
     if doubt := _doubt(snapshot, str(reference.windows[0])):
         logger.warning(doubt)
-    return int(chosen.fail_on_drift and snapshot.incidents > 0)
+    elif chosen.fail_on_break and not snapshot.breaks_ready and not snapshot.breaks_total:
+        logger.warning(
+            "The log ended with too little recent past to find breaks, so --fail-on-break shows nothing. "
+            "Replay a longer log, or fit the reference on the records just before it."
+        )
+    drifted, broke = snapshot.incidents > 0, snapshot.breaks_total > 0
+    return int((chosen.fail_on_drift and drifted) or (chosen.fail_on_break and broke))
 
 
 def _doubt(snapshot: Snapshot, window: str) -> str | None:
@@ -79,7 +85,7 @@ COMMAND = Command(
     "DATA... --reference FILE",
     {
         "Running": (
-            *("reference", "name", "events", "dead_letters", "report", "fail_on_drift"),
+            *("reference", "name", "events", "dead_letters", "report", "fail_on_drift", "fail_on_break"),
             *("labels", "explain_every", "sort", "inject", *names(ENCODING)),
         ),
         "Deciding": names(DECIDING),

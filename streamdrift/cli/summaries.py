@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _SIGNALS_SHOWN = 5
 _RECORDS_SHOWN = 5
+_COLUMNS_SHOWN = 4
 _NAMES_SHOWN = 12
 _VALUE_WIDTH = 40
 
@@ -29,6 +30,12 @@ def place(event: Event) -> str:
     return f"{iso(event.time)} (row {event.row:,})" if event.time else f"row {event.row:,}"
 
 
+def onset(opened: Event) -> str:
+    """Where the change behind an incident or a break seems to have begun."""
+    time, row = opened.details["since_time"], f"row {opened.details['since_row']:,}"
+    return f"{time} ({row})" if time else row
+
+
 def say_signals(signals: Sequence[Signal], most: int | None = _SIGNALS_SHOWN) -> None:
     for signal in signals[:most]:
         effect = "" if signal.effect is None else f", effect {signal.effect:.2f}"
@@ -38,14 +45,38 @@ def say_signals(signals: Sequence[Signal], most: int | None = _SIGNALS_SHOWN) ->
         say(f"  and {listed([str(signal.name) for signal in signals[most:]])}")
 
 
+def _record_name(record: Mapping[str, Any]) -> str:
+    position = f"partition {record['partition']}, " if record["partition"] else ""
+    return f"{position}offset {record['offset']}" if record.get("id") is None else f"id {record['id']}"
+
+
+def say_examples(
+    records: Sequence[Mapping[str, Any]], signals: Sequence[Signal], most: int | None = _RECORDS_SHOWN
+) -> None:
+    """A break's records, with the columns of its signals, or with their first columns if it names none."""
+    if not records:
+        return
+    present = list(records[0]["values"])
+    named = list(dict.fromkeys(signal.column for signal in signals if signal.column))
+    columns = [name for name in named or present if name in present][:_COLUMNS_SHOWN]
+    timed = records[0]["time"] is not None
+
+    def row(record: Mapping[str, Any]) -> list[str]:
+        values = (record["values"].get(name) for name in columns)
+        cells = ("(missing)" if value is None else str(value) for value in values)
+        cut = (cell if len(cell) <= _VALUE_WIDTH else cell[: _VALUE_WIDTH - 3] + "..." for cell in cells)
+        return [_record_name(record), *([record["time"]] if timed else []), *cut]
+
+    say("  Example records:")
+    say_table([["record", *(["time"] if timed else []), *columns], *map(row, records[:most])], indent=4)
+
+
 def say_records(records: Sequence[Mapping[str, Any]]) -> None:
     def row(record: Mapping[str, Any]) -> list[str]:
-        position = f"partition {record['partition']}, " if record["partition"] else ""
-        name = f"{position}offset {record['offset']}" if record.get("id") is None else f"id {record['id']}"
         column = record.get("column")
         values = record.get("values") or {}
         shown = "" if column not in values else " is missing" if values[column] is None else f" = {values[column]}"
-        return [name, f"{record['score']:.3f}", f"{column or ''}{shown[:_VALUE_WIDTH]}"]
+        return [_record_name(record), f"{record['score']:.3f}", f"{column or ''}{shown[:_VALUE_WIDTH]}"]
 
     say_table([["record", "score", "stands out in"], *map(row, records)], indent=4)
 
@@ -66,42 +97,10 @@ def say_harm(details: Mapping[str, Any]) -> None:
     say(f"  Harm: {details['verdict']}. {details.get('reason') or ''}".rstrip())
 
 
-class Narrator:
-    """Prints events as they come, leaving out what an earlier line has said. `prefix` starts each heading."""
-
-    def __init__(self, prefix: str = "") -> None:
-        self._prefix = prefix
-        self._told: set[object] = set()
-
-    def __call__(self, event: Event) -> None:
-        heading = f"{self._prefix}Incident {event.incident}"
-        if event.event == "incident_opened":
-            self._told = {signal.name for signal in event.signals}
-            say(f"{heading} opened at {place(event)}", fg="red", bold=True)
-            say_signals(event.signals)
-        elif event.event == "incident_updated":
-            if new := [signal for signal in event.signals if signal.name not in self._told]:
-                say(f"{heading} grew at {place(event)}", fg="red")
-                say_signals(new)
-            self._told |= {signal.name for signal in event.signals}
-        elif event.event == "incident_closed":
-            say(f"{heading} closed at {place(event)}: {event.details.get('reason')}", fg="green")
-        elif event.event == "explanation" and event.incident and self._is_new(event.event):
-            say_explanation(event.details)
-        elif event.event == "harm" and self._is_new(event.details["verdict"]):
-            say_harm(event.details)
-        elif event.event == "summary":
-            say(f"{self._prefix}{summary(event.to_dict())}", bold=True)
-
-    def _is_new(self, topic: str) -> bool:
-        new = topic not in self._told
-        self._told.add(topic)
-        return new
-
-
 def summary(counts: Mapping[str, Any]) -> str:
     rejected = f", {counts['rejected']:,} rejected" if counts["rejected"] else ""
-    return f"{counted(counts['rows'], 'record')}{rejected}, {counted(counts['incidents'], 'incident')}."
+    breaks = f", {counted(counts['breaks'], 'break')}" if counts.get("breaks") else ""
+    return f"{counted(counts['rows'], 'record')}{rejected}, {counted(counts['incidents'], 'incident')}{breaks}."
 
 
 def outline(reference: "Reference") -> list[list[str]]:

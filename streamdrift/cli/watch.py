@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.monitors import checked_monitors
-from streamdrift.cli.summaries import Narrator
+from streamdrift.cli.narrator import Narrator
 from streamdrift.cli.terminal import stamp_logs
 from streamdrift.errors import SettingsError
 from streamdrift.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names

@@ -46,6 +46,7 @@ class RunSettings:
     explain_every: Span | None = None
     report: str | None = None
     fail_on_drift: bool = False
+    fail_on_break: bool = False
     sort: bool = False
     inject: tuple[str, ...] = ()
     listen: str = "127.0.0.1:9464"

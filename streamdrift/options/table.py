@@ -100,7 +100,7 @@ WINDOWING = (
 DECIDING = (
     Option("false_alarm_every", "LENGTH", p.span, "The false-alarm budget. Default: 30d, or 1000000rows without time."),
     Option("alpha", "P", p.fraction(zero=False, example=0.05), "A significance level per test, in place of a budget."),
-    _columns("mute", "Columns that never open an incident."),
+    _columns("mute", "Columns that never open an incident or a break."),
     Option("min_effect", "EFFECT", p.fraction(zero=True, example=0.03), "The smallest effect worth an incident."),
 )
 
@@ -134,6 +134,7 @@ RUNNING = (
     Option("explain_every", "LENGTH", p.span, "How often to rank anomalous records when there is no incident."),
     _path("report", "FILE", "Write a report as one HTML file."),
     _switch("fail_on_drift", "Exit with status 1 if there is drift."),
+    _switch("fail_on_break", "Exit with status 1 if a break opened."),
     _switch("sort", "Sort the log by time first, whatever order it seems to have."),
     Option("inject", "SHIFT", p.several(p.text), "Apply a shift, to see whether it is caught or hurts.", "items"),
     Option("listen", "HOST:PORT", p.address, "Where to serve metrics and the status page. Default: 127.0.0.1:9464."),
@@ -149,7 +150,7 @@ RUNNING = (
     _switch("show_records", "Show single records on the status page."),
     Option("correction", "NAME", p.choice("bonferroni", "bh"), "bonferroni (the default), or bh: Benjamini-Hochberg."),
     _switch("json", "Print JSON and nothing else."),
-    _path("export", "FILE", "Write the incident's top records as CSV, to be labelled."),
+    _path("export", "FILE", "Write an incident's top records as CSV, to be labelled, or a break's examples."),
     _path("labelled", "FILE", "Read an exported file with its labels filled in, and give the model's accuracy on it."),
 )
 

@@ -1,0 +1,64 @@
+"""Stored incidents and breaks as `explain` prints them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from streamdrift.cli.summaries import listed, onset, place, say_examples, say_explanation, say_harm, say_signals
+from streamdrift.cli.terminal import say, say_table
+
+if TYPE_CHECKING:
+    from streamdrift.app.incidents import Story
+
+_RECORDS_SHOWN = 20
+_OTHERS_SHOWN = 10
+
+
+def say_story(story: "Story", judged: dict[str, Any] | None = None) -> None:
+    explanation, harm = story.latest("explanation"), story.latest("harm")
+    if story.id is None:
+        say(
+            f"There has been no incident. Monitor {story.monitor} last ranked its records at {place(story.events[-1])}."
+        )
+    else:
+        state, colour = ("open", "red") if story.open else ("closed", "green")
+        say(f"{story.kind.title()} {story.id} of monitor {story.monitor} is {state}.", fg=colour, bold=True)
+    if opened := story.latest(f"{story.kind}_opened"):
+        say(f"  Began at about {onset(opened)}")
+        say(f"  Opened at {place(opened)}")
+    if closed := story.latest(f"{story.kind}_closed"):
+        say(f"  Closed at {place(closed)}: {closed.details.get('reason')}")
+    if signals := story.signals():
+        _heading("What changed")
+        say_signals(signals, None)
+    say_examples(story.examples(), signals, None)
+    if explanation:
+        _heading(f"Which records, as of {place(explanation)}")
+        say_explanation(explanation.details, _RECORDS_SHOWN)
+    for title, details in (("Does it hurt", harm and harm.details), ("On the records that you labelled", judged)):
+        if details:
+            _heading(title)
+            say_harm(details)
+            for evidence in details.get("evidence", ()):
+                if evidence["description"] != details["reason"]:
+                    say(f"  {evidence['description']}")
+
+
+def say_others(found: Sequence["Story"], told: Sequence["Story"]) -> None:
+    """A line for each open incident and break that was not `told` in full, and for the latest closed ones."""
+    for kind in ("incident", "break"):
+        others = [each for each in found if each.id and each.kind == kind and not any(each is one for one in told)]
+        if others:
+            title = f"Other {kind}s" if any(each.id and each.kind == kind for each in told) else f"{kind.title()}s"
+            _heading(f"{title} ({len(others)})")
+            shown = [each for age, each in enumerate(reversed(others)) if each.open or age < _OTHERS_SHOWN]
+            say_table(list(map(_line, shown)), header=False)
+
+
+def _line(story: "Story") -> list[str]:
+    columns = listed(list(dict.fromkeys(signal.column or signal.kind for signal in story.signals())), 3)
+    return [str(story.id), story.monitor, place(story.events[0]), "open" if story.open else "closed", columns]
+
+
+def _heading(title: str) -> None:
+    say()
+    say(title, bold=True)

@@ -1,0 +1,127 @@
+"""Breaks in the terminal, and in `explain`."""
+
+import contextlib
+import csv
+import io
+
+import pytest
+
+from streamdrift.cli.narrator import Narrator
+from streamdrift.results import Event, Signal
+from streamdrift.store import Store
+from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, closed, examples, opened, updated
+from tests.support.commands import streamdrift
+
+DRIFT = Event("incident_opened", "e", "orders", "1ac1de", 50, None, (AMOUNT,), {"since_row": 1, "since_time": None})
+BREAKS = (
+    *(opened("aa11", 600, AMOUNT), examples("aa11", 600), closed("aa11", 900, "settled")),
+    *(opened("ab22", 1200, AMOUNT), updated("ab22", 1500, AMOUNT, COUNTRY), examples("ab22", 1500, note="=1+1")),
+    opened("cc33", 1800, VOLUME),
+)
+
+
+def narrated(capsys, *events):
+    narrate = Narrator()
+    for event in events:
+        narrate(event)
+    return capsys.readouterr().out.splitlines()
+
+
+def test_a_break_is_told_once_with_its_sentences_and_examples(capsys):
+    lines = narrated(
+        capsys,
+        *(opened("b", 600, AMOUNT), examples("b", 600), updated("b", 900, AMOUNT, COUNTRY), examples("b", 900)),
+        closed("b", 1200),
+        Event("summary", "s", "orders", details={"rows": 1300, "rejected": 0, "incidents": 0, "breaks": 1}),
+    )
+    assert lines == [
+        "Break b opened at 2024-03-11T00:10:00Z (row 600)",
+        "  amount: 100 times its size  [distribution, p 3e-12, effect 0.93]",
+        "  Example records:",
+        "    record        time                  amount",
+        *(f"    id order-{590 + n}  2024-03-11T00:09:5{n}Z  2390.25" for n in range(5)),
+        "Break b grew at 2024-03-11T00:15:00Z (row 900)",
+        "  country: missing in 40%  [missing, p 1e-09, effect 0.40]",
+        "Break b closed at 2024-03-11T00:20:00Z (row 1,200): recovered",
+        "1,300 records, 0 incidents, 1 break.",
+    ]
+
+
+def test_details_never_stand_under_the_heading_of_something_else(capsys):
+    harm = Event("harm", "h", "orders", "1ac1de", 700, details={"verdict": "unknown"})
+    lines = narrated(capsys, DRIFT, opened("b", 600, COUNTRY), harm, examples("b", 600))
+    assert lines[4:7] == [
+        "Incident 1ac1de as of row 700",
+        "  Harm: unknown.",
+        "Break b as of 2024-03-11T00:10:00Z (row 600)",
+    ]
+    assert lines[-1].endswith("(missing)")
+
+
+def test_a_break_without_a_sentence_or_a_column_is_still_told_and_its_values_stay_text(capsys):
+    lines = narrated(capsys, opened("b", 600, Signal(None, "duplicates")), examples("b", 600, country="\x1b[2J"))
+    assert lines[1] == "  duplicates  [p -]"
+    assert lines[-1].split()[-3:] == ["5.5", "2390.25", r"\x1b[2J"]
+
+
+@pytest.fixture
+def explain(tmp_path):
+    def run(events, *arguments, status=0):
+        with contextlib.closing(Store(str(tmp_path), "orders")) as store:
+            store.save({}, events)
+        return streamdrift("explain", "--state", tmp_path, *arguments, status=status)
+
+    return run
+
+
+def test_explain_shows_the_incident_and_then_every_open_break(explain):
+    out = explain([DRIFT, *BREAKS]).out
+    assert [line for line in out.splitlines() if "monitor" in line] == [
+        f"{name} of monitor orders is open." for name in ("Incident 1ac1de", "Break ab22", "Break cc33")
+    ]
+    assert all(text in out for text in (COUNTRY.description, VOLUME.description, "order-1499"))
+    assert out.splitlines()[-2:] == [
+        "Other breaks (1)",
+        "  aa11  orders  2024-03-11T00:10:00Z (row 600)  closed  amount",
+    ]
+
+
+def test_explain_shows_the_latest_break_when_there_is_nothing_else(explain):
+    out = explain(BREAKS[:3]).out
+    assert out.startswith("There has been no incident.\n\nBreak aa11 of monitor orders is closed.")
+    assert "Closed at 2024-03-11T00:15:00Z (row 900): settled" in out
+
+
+def test_programs_get_a_break_only_by_its_id(explain):
+    (none,) = explain(BREAKS, "--json").events
+    assert (none["incident"], none["events"]) == (None, [])
+    assert [(each["break"], each["open"]) for each in none["breaks"]] == [
+        ("aa11", False),
+        ("ab22", True),
+        ("cc33", True),
+    ]
+    assert "give its id" in explain([], "--export", "-", status=3).err
+    (drift,) = explain([DRIFT], "--json").events
+    assert (drift["incident"], drift["events"]) == ("1ac1de", [DRIFT.to_dict()])
+    (one,) = explain([], "ab", "--json").events
+    assert (one["incident"], one["break"], one["open"]) == (None, "ab22", True)
+    assert one["events"] == [event.to_dict() for event in BREAKS[3:6]]
+
+
+def test_a_breaks_examples_are_exported_with_their_offsets(explain):
+    rows = list(csv.DictReader(io.StringIO(explain(BREAKS, "ab22", "--export", "-").out)))
+    assert [row["offset"] for row in rows] == list(map(str, range(1490, 1500)))
+    assert (rows[0]["amount"], rows[0]["note"]) == ("2390.25", "'=1+1")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("a", 2, 'Several breaks start with "a"'),
+        ("zz", 2, "The latest breaks are: aa11, ab22, cc33."),
+        ("cc33 --export -", 3, "no example records"),
+        ("ab22 --labelled top.csv", 2, "Give an incident's id"),
+    ],
+)
+def test_explain_says_what_a_break_cannot_give(explain, arguments, status, message):
+    assert message in explain(BREAKS, *arguments.split(), status=status).err
