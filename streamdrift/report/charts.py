@@ -25,6 +25,7 @@ class Timeline:
     width: int
     evidence: str
     drift: str
+    breaks: str
     volume: str
     ticks: list[str]
     columns: list[tuple[str, list[str]]]
@@ -43,7 +44,10 @@ def runs(marked: NDArray[np.bool_], height: int) -> str:
     return "".join(f"M{start} 0H{end}V{height}H{start}z" for start, end in edges)
 
 
-def timeline(steps: Sequence[Step], columns: Sequence[str], timezone: str) -> Timeline | None:
+def timeline(
+    steps: Sequence[Step], columns: Sequence[str], timezone: str, breaks: Sequence[tuple[int, int | None]] = ()
+) -> Timeline | None:
+    """`breaks` are the rows at which each opened and closed."""
     if not steps or not columns:
         return None
     strength = np.array([step.strength for step in steps], np.float64)
@@ -58,11 +62,23 @@ def timeline(steps: Sequence[Step], columns: Sequence[str], timezone: str) -> Ti
         len(steps),
         area(heights, 1.0),
         runs(np.array([step.drift for step in steps]), 100),
+        runs(_broken(steps, breaks), 1),
         area(rates, rates.max()) if np.ptp(rates) else "",
         _ticks(steps, ZoneInfo(timezone)),
         [(columns[each], [runs(shades[:, each] == shade, 1) for shade in (-1, 1, 2, 3, 4)]) for each in worst],
         len(columns) - len(worst),
     )
+
+
+def _broken(steps: Sequence[Step], breaks: Sequence[tuple[int, int | None]]) -> NDArray[np.bool_]:
+    ends = np.array([step.row for step in steps])
+    starts = ends - np.array([step.rows for step in steps])
+    marked = np.zeros(len(steps), np.bool_)
+    for opened, closed in breaks:
+        # A break may have opened since the last step ended, and one of volume may hold no record.
+        reached = ends >= min(opened, ends[-1])
+        marked |= reached if closed is None else reached & (starts < closed)
+    return marked
 
 
 def _ticks(steps: Sequence[Step], zone: ZoneInfo) -> list[str]:

@@ -1,8 +1,8 @@
 """What a monitor has seen and said, kept in bounded memory for its report."""
 
 from collections import deque
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from streamdrift.explain.records import shorten
 from streamdrift.looks import Look
 from streamdrift.ports import State
 from streamdrift.report import track
+from streamdrift.report.breaks import BreakLog
+from streamdrift.report.excerpts import trimmed, without_private
 from streamdrift.report.overlays import Overlay, overlays
 from streamdrift.report.track import Step
 from streamdrift.results import Event, Signal, SignalName
@@ -28,8 +30,6 @@ _OLDER_OVERLAYS = 6
 _SIGNALS = 30
 _LATEST_LOOKS = 96
 _SAMPLE_ROWS = 2000
-_RECORDS = 20
-_RECORD_COLUMNS = 12
 _NOTICES = 10
 
 
@@ -47,6 +47,7 @@ class Record:
 
     `steps` cover the whole stream and `latest` the last looks one by one, for each of `columns`. `incidents` are plain
     JSON, oldest first. `window` is of the newest incident while `window_incident` names it, and else of recent records.
+    `breaks` and `stretches` are those of a `BreakLog`, and `warming_up` is the last notice of why breaks are not ready.
     """
 
     columns: tuple[str, ...]
@@ -57,6 +58,9 @@ class Record:
     window_incident: str | None
     explanation: Mapping[str, Any] | None
     notices: tuple[str, ...]
+    breaks: tuple[Mapping[str, Any], ...]
+    stretches: tuple[tuple[int, int], ...]
+    warming_up: str | None
 
 
 class History:
@@ -73,6 +77,8 @@ class History:
         self._incidents: dict[str, Mapping[str, Any]] = {}
         self._explanation: Mapping[str, Any] | None = None
         self._notices: deque[str] = deque(maxlen=_NOTICES)
+        self._breaks = BreakLog()
+        self._warming_up: str | None = None
         self._window: Window | None = None
         self._window_incident: str | None = None
         self._window_row = 0
@@ -130,7 +136,14 @@ class History:
     def event(self, event: Event) -> None:
         place = {"row": event.row, "time": event.time and iso(event.time)}
         if event.event == "notice":
-            self._notices.append(shorten(str(event.details.get("message", "")), 400))
+            message = shorten(str(event.details.get("message", "")), 400)
+            # Unlike the others, this notice stops being true.
+            if event.details.get("kind") == "warming_up":
+                self._warming_up = message
+            else:
+                self._notices.append(message)
+        elif event.incident is None and event.details.get("break"):
+            self._breaks.event(event)
         elif event.incident is None:
             if event.event == "explanation":
                 self._explanation = trimmed(event.details) | place
@@ -172,6 +185,9 @@ class History:
             self._window_incident,
             self._explanation,
             tuple(self._notices),
+            tuple(self._breaks.entries.values()),
+            tuple(self._breaks.stretches),
+            self._warming_up,
         )
 
     def state(self) -> State:
@@ -183,10 +199,12 @@ class History:
             "incidents": list(self._incidents.values()),
             "explanation": self._explanation,
             "notices": list(self._notices),
+            "breaks": self._breaks.state(),
+            "warming_up": self._warming_up,
         }
 
     def restore(self, state: State) -> None:
-        """The state may have been made with another reference."""
+        """The state may have been made with another reference, or by a version that had no breaks."""
         self._names, self._columns, self._window, self._window_incident = (), list(state["columns"]), None, None
         self._steps = track.from_state(state["steps"], self._columns, self._columns)
         self._latest = deque(track.from_state(state["latest"], self._columns, self._columns), _LATEST_LOOKS)
@@ -194,6 +212,8 @@ class History:
         private = {field.name for field in self._reference.schema.fields if field.private}
         self._incidents = {each["id"]: _without(private, each) for each in state["incidents"]}
         self._explanation = state["explanation"] and trimmed(state["explanation"], private)
+        self._breaks.restore(state.get("breaks", {}), private)
+        self._warming_up = state.get("warming_up")
 
 
 def column_label(name: SignalName) -> str:
@@ -207,29 +227,12 @@ def overlays_of(reference: "Reference", window: Window) -> list[Overlay]:
     return overlays(reference.schema.fields, matched, match.weights, window.frame, window.signals, OVERLAYS)
 
 
-def trimmed(explanation: Mapping[str, Any], private: Collection[str] = ()) -> dict[str, Any]:
-    """As much of an explanation as a page shows: the driving columns first, and long values cut."""
-    records = explanation["records"][:_RECORDS]
-    present = [name for name in (records[0]["values"] if records else ()) if name not in private]
-    drivers = [each["column"] for each in explanation["columns"] if each["column"] in present]
-    names = list(dict.fromkeys([*drivers, *present]))[:_RECORD_COLUMNS]
-    longest = 300 if len(names) <= 3 else 60
-
-    def cut(record: Mapping[str, Any]) -> dict[str, Any]:
-        values = {name: record["values"].get(name) for name in names}
-        values = {name: shorten(each, longest) if isinstance(each, str) else each for name, each in values.items()}
-        return {**record, "id": record["id"] and shorten(record["id"], 60), "values": values}
-
-    return {**explanation, "records": list(map(cut, records)), "typical": list(map(cut, explanation["typical"]))}
-
-
 def _without(private: set[str], incident: Mapping[str, Any]) -> Mapping[str, Any]:
     """A column may have become private since the incident."""
     if not private:
         return incident
-    signals = [Signal(**each) for each in incident.get("signals", ())]
     parts = {
-        "signals": [(replace(s, description=None) if s.column in private else s).to_dict() for s in signals],
+        "signals": without_private(incident.get("signals", ()), private),
         "overlays": [each for each in incident.get("overlays", ()) if each["column"] not in private],
         "explanation": incident.get("explanation") and trimmed(incident["explanation"], private),
     }

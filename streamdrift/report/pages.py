@@ -1,6 +1,7 @@
 """The report of a monitor, and that of a comparison. Neither has a script or loads anything."""
 
 import functools
+import sys
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,9 @@ import numpy as np
 from streamdrift.explain.pictures import PREFIX
 from streamdrift.explain.records import shorten
 from streamdrift.explain.sentences import number, percent
-from streamdrift.report import charts
-from streamdrift.report.history import OVERLAYS, History, Record, overlays_of, trimmed
+from streamdrift.report import breaks, charts
+from streamdrift.report.excerpts import trimmed
+from streamdrift.report.history import OVERLAYS, History, Record, overlays_of
 from streamdrift.report.overlays import overlays
 from streamdrift.results import Signal, Snapshot
 
@@ -55,13 +57,16 @@ def render_monitor(
         }
         incidents = [{**told, **latest}, *(each for each in incidents if each is not told)]
     merged = bool(record.steps) and record.steps[0].looks > 1
+    stretches = [*record.stretches, *((each.row, None) for each in snapshot.breaks)]
     context = {
         "title": snapshot.monitor,
         "snapshot": snapshot,
         "reference": reference,
         "incidents": incidents,
-        "timeline": charts.timeline(record.steps, record.columns, timezone),
-        "latest": charts.timeline(record.latest, record.columns, timezone) if merged else None,
+        "breaks": breaks.listed(record.breaks, snapshot.breaks),
+        "warming_up": record.warming_up,
+        "timeline": charts.timeline(record.steps, record.columns, timezone, stretches),
+        "latest": charts.timeline(record.latest, record.columns, timezone, stretches) if merged else None,
         "recent": {"overlays": drawn if record.window_incident is None else [], "explanation": record.explanation},
         "untested": [each for each in snapshot.signals if each.reason and each.kind != "performance"],
         "rejected": {reason: count for reason, count in snapshot.rejected.items() if count},
@@ -71,8 +76,8 @@ def render_monitor(
         "moment": functools.partial(charts.moment, timezone=timezone),
     }
     template = _environment().get_template("monitor.html")
-    # Older incidents give up their details first when the page would be too large.
-    for detailed in (len(incidents), 8, 4, 2, 1):
+    # Older incidents and breaks give up their details first when the page would be too large.
+    for detailed in (sys.maxsize, 8, 4, 2, 1):
         page = template.render(context, detailed=detailed)
         if len(page.encode(errors="replace")) <= _MOST_BYTES:
             break

@@ -1,0 +1,92 @@
+"""A monitor's breaks as its report tells them, kept in bounded memory."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from streamdrift.report.excerpts import cut_records, without_private
+from streamdrift.results import Break, Event, Signal
+from streamdrift.spans import iso
+
+_KEPT = 100
+_DETAILED = 16
+_SIGNALS, _OLDER_SIGNALS = 30, 3
+# Twice the timeline's steps, so that the gaps that are closed up are too narrow to be drawn.
+_STRETCHES = 384
+
+
+class BreakLog:
+    """`entries` are plain JSON by id, oldest first. They are replaced, never changed, so they can be handed on.
+
+    `stretches` hold the rows at which every closed break opened and closed, also one whose entry has gone.
+    """
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Mapping[str, Any]] = {}
+        self.stretches: list[tuple[int, int]] = []
+
+    def event(self, event: Event) -> None:
+        name, details = event.details["break"], event.details
+        place = {"row": event.row, "time": event.time and iso(event.time)}
+        entry = dict(self.entries.get(name, {"id": name}))
+        if event.event == "break_opened":
+            entry["opened"] = place
+        if "opened" not in entry:
+            # The history was lost while this break was open. Until it closes, the snapshot tells of it.
+            return
+        if event.event in ("break_opened", "break_updated"):
+            entry |= {key: details[key] for key in ("since_row", "since_time")}
+            entry |= _told(event.signals)
+        elif event.event == "break_closed":
+            entry["closed"] = place | {"reason": details["reason"]}
+            self._mark(entry["opened"]["row"], event.row)
+        elif event.event == "examples" and details["records"]:
+            columns = [signal["column"] for signal in entry["signals"]]
+            entry["examples"] = cut_records(details["records"], columns)
+        self.entries[name] = entry
+        self._forget()
+
+    def _mark(self, opened: int, closed: int) -> None:
+        stretches = sorted([*self.stretches, (opened, closed)])
+        if len(stretches) > _STRETCHES:
+            first = min(range(_STRETCHES), key=lambda place: stretches[place + 1][0] - stretches[place][1])
+            (start, end), (_, later_end) = stretches[first : first + 2]
+            stretches[first : first + 2] = [(start, max(end, later_end))]
+        self.stretches = stretches
+
+    def _forget(self) -> None:
+        closed = [entry for entry in self.entries.values() if "closed" in entry]
+        for age, entry in enumerate(sorted(closed, key=lambda entry: entry["closed"]["row"])[::-1]):
+            if age >= _KEPT:
+                del self.entries[entry["id"]]
+            elif age >= _DETAILED:
+                self.entries[entry["id"]] = {**entry, "signals": entry["signals"][:_OLDER_SIGNALS], "examples": []}
+
+    def state(self) -> dict[str, Any]:
+        return {"entries": list(self.entries.values()), "stretches": [list(each) for each in self.stretches]}
+
+    def restore(self, state: Mapping[str, Any], private: Collection[str]) -> None:
+        """A column may have become private since a break."""
+        self.entries, self.stretches = {}, [(start, end) for start, end in state.get("stretches", ())]
+        for entry in state.get("entries", ()):
+            signals, examples = without_private(entry["signals"], private), entry.get("examples", ())
+            self.entries[entry["id"]] = {**entry, "signals": signals, "examples": cut_records(examples, (), private)}
+
+
+def listed(entries: Sequence[Mapping[str, Any]], now_open: Sequence[Break]) -> list[Mapping[str, Any]]:
+    """The open breaks and then the closed ones, each newest first."""
+    known = {entry["id"]: entry for entry in entries}
+    shown: list[Mapping[str, Any]] = []
+    for each in reversed(now_open):
+        facts = {
+            "id": each.id,
+            "opened": {"row": each.row, "time": each.time},
+            "column": each.column,
+            "kind": each.kind,
+        }
+        since = {"since_row": each.since_row, "since_time": each.since_time}
+        shown.append({**_told(each.signals), **known.get(each.id, {}), **facts, **since})
+    return [*shown, *(entry for entry in reversed(entries) if "closed" in entry)]
+
+
+def _told(signals: Sequence[Signal]) -> dict[str, Any]:
+    return {"signals": [signal.to_dict() for signal in signals[:_SIGNALS]], "signal_count": len(signals)}

@@ -1,0 +1,40 @@
+"""As much of an event as a page shows."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from streamdrift.explain.records import shorten
+from streamdrift.results import Signal
+
+_RECORDS = 20
+_RECORD_COLUMNS = 12
+
+
+def trimmed(explanation: Mapping[str, Any], private: Collection[str] = ()) -> dict[str, Any]:
+    """An explanation with its driving columns first."""
+    records = explanation["records"][:_RECORDS]
+    cut = cut_records([*records, *explanation["typical"]], [each["column"] for each in explanation["columns"]], private)
+    return {**explanation, "records": cut[: len(records)], "typical": cut[len(records) :]}
+
+
+def cut_records(
+    records: Sequence[Mapping[str, Any]], leading: Sequence[str | None], private: Collection[str] = ()
+) -> list[dict[str, Any]]:
+    """Records with a few of their columns, the `leading` ones first, and with long values cut."""
+    present = [name for name in (records[0]["values"] if records else ()) if name not in private]
+    names = list(dict.fromkeys([*(name for name in leading if name in present), *present]))[:_RECORD_COLUMNS]
+    longest = 300 if len(names) <= 3 else 60
+
+    def cut(record: Mapping[str, Any]) -> dict[str, Any]:
+        values = {name: record["values"].get(name) for name in names}
+        values = {name: shorten(each, longest) if isinstance(each, str) else each for name, each in values.items()}
+        return {**record, "id": record["id"] and shorten(record["id"], 60), "values": values}
+
+    return list(map(cut, records))
+
+
+def without_private(signals: Sequence[Mapping[str, Any]], private: Collection[str]) -> list[dict[str, Any]]:
+    """Sentences quote values, so the signals of private columns lose theirs."""
+    whole = (Signal(**each) for each in signals)
+    return [(replace(each, description=None) if each.column in private else each).to_dict() for each in whole]
