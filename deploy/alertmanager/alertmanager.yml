@@ -1,8 +1,8 @@
 # An example. Put your pager and your ticket queue in place of the two webhooks.
 route:
   receiver: tickets
-  # With `fault` here, a second fault is a group of its own, and so a new page.
-  group_by: [alertname, namespace, monitor, fault]
+  # With `column`, `kind` and `fault` here, each break and each fault is a group of its own, and so a new page.
+  group_by: [alertname, namespace, monitor, column, kind, fault]
   group_wait: 30s
   group_interval: 5m
   repeat_interval: 12h
@@ -17,6 +17,10 @@ inhibit_rules:
     equal: [namespace, monitor]
   - source_matchers: ['alertname="StreamdriftMostRecordsRejected"']
     target_matchers: ['alertname=~"StreamdriftRecordsRejected|StreamdriftLagging|StreamdriftNotTesting"']
+    equal: [namespace, monitor]
+  # Records that are set aside or never come are missing from the volume too.
+  - source_matchers: ['alertname=~"StreamdriftMostRecordsRejected|StreamdriftSourceDown|StreamdriftStreamSilent"']
+    target_matchers: ['alertname="StreamdriftBreak"', 'kind="volume"']
     equal: [namespace, monitor]
 
 receivers:

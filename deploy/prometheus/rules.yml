@@ -1,6 +1,39 @@
 # Alerts for streamdrift. Each has a section in docs/runbook.md and a test in rules_test.yml.
 # Everything is aggregated by namespace and monitor, so the replicas of a monitor make one alert.
 groups:
+  - name: streamdrift-breaks
+    rules:
+      # One series for each open break. The id is left out, since replicas that started at different times give one
+      # break different ids. The rule reads its own last result while a replica that had a break is away, which bridges
+      # a restart. A range over streamdrift_break would also do that, but would resolve every break ten minutes late.
+      - record: monitor_column_kind:streamdrift_break:open
+        expr: |
+          max by (namespace, monitor, column, kind) (
+            streamdrift_break
+            or monitor_column_kind:streamdrift_break:open
+              and on (namespace, monitor) (last_over_time(streamdrift_breaks_open[10m]) > 0 unless streamdrift_breaks_open)
+          )
+
+      # There is no `for`: the monitor has already weighed the evidence against the false-alarm budget.
+      - alert: StreamdriftBreak
+        expr: monitor_column_kind:streamdrift_break:open
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            Break in {{ $labels.monitor }}:
+            {{ if $labels.column }}{{ $labels.column }}
+            {{- else if eq $labels.kind "volume" }}the number of records
+            {{- else if eq $labels.kind "duplicates" }}repeated records
+            {{- else if eq $labels.kind "model" }}the model's outputs
+            {{- else }}the columns taken together{{ end }} ({{ $labels.kind }})
+          description: >-
+            The records differ sharply from the stream's own recent past.
+            The status page shows what changed and since when
+            {{- $own := printf "{namespace=%q,monitor=%q,column=%q,kind=%q}" $labels.namespace $labels.monitor $labels.column $labels.kind }}
+            {{- with query (printf "streamdrift_break%s" $own) }}, under break {{ . | sortByLabel "break" | first | label "break" }}{{ end }}.
+          runbook: docs/runbook.md#streamdriftbreak
+
   - name: streamdrift-drift
     rules:
       # One series for each fault of the open incident. The rule reads its own last result, so that the first fault
@@ -15,12 +48,14 @@ groups:
           )
           and on (namespace, monitor) last_over_time(streamdrift_drift[10m]) == 1
 
-      # There is no `for`: the monitor has already weighed the evidence against the false-alarm budget.
+      # Drift pages for as long as no replica can find breaks: while it warms up, or if its version has none.
       - alert: StreamdriftDrift
-        expr: monitor_fault:streamdrift_drift:open
+        expr: |
+          monitor_fault:streamdrift_drift:open
+          unless on (namespace, monitor) last_over_time(streamdrift_breaks_ready[10m]) == 1
         labels:
           severity: critical
-        annotations:
+        annotations: &drift
           summary: >-
             {{ if eq $labels.fault "1" }}Drift{{ else }}A further change{{ end }} in {{ $labels.monitor }}:
             {{- $own := printf "{namespace=%q,monitor=%q,column!=''}" $labels.namespace $labels.monitor }}
@@ -37,6 +72,15 @@ groups:
             The latest column to change is {{ (first .).Labels.column }}.{{ end }}{{ end }}
             The status page shows what changed and since when.
           runbook: docs/runbook.md#streamdriftdrift
+
+      # From then on a fault pages as a break, and drift is a ticket.
+      - alert: StreamdriftDrift
+        expr: |
+          monitor_fault:streamdrift_drift:open
+          and on (namespace, monitor) last_over_time(streamdrift_breaks_ready[10m]) == 1
+        labels:
+          severity: warning
+        annotations: *drift
 
       - alert: StreamdriftHarmfulDrift
         expr: max by (namespace, monitor) (last_over_time(streamdrift_harm{verdict="harmful"}[10m])) == 1

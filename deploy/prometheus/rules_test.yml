@@ -3,6 +3,106 @@
 rule_files: [rules.yml]
 evaluation_interval: 1m
 tests:
+  - name: two replicas make one break alert, whatever their ids, and it resolves as soon as the break closes
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_breaks_open{monitor="orders",instance="a"}', values: 0 0 1 1 0 0 stale}
+      - {series: 'streamdrift_breaks_open{monitor="orders",instance="b"}', values: 0 0 1 1 0 0 stale}
+      - {series: 'streamdrift_break{monitor="orders",instance="a",break="a1",column="{{ . }} \"x\"",kind="missing"}', values: _ _ 1 1 stale}
+      - {series: 'streamdrift_break{monitor="orders",instance="b",break="b1",column="{{ . }} \"x\"",kind="missing"}', values: _ _ 1 1 stale}
+    alert_rule_test:
+      - {alertname: StreamdriftBreak, eval_time: 1m}
+      - alertname: StreamdriftBreak
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {monitor: orders, column: '{{ . }} "x"', kind: missing, severity: critical}
+            exp_annotations:
+              summary: 'Break in orders: {{ . }} "x" (missing)'
+              description: &a1 >-
+                The records differ sharply from the stream's own recent past.
+                The status page shows what changed and since when, under break a1.
+              runbook: docs/runbook.md#streamdriftbreak
+      - {alertname: StreamdriftBreak, eval_time: 4m}
+      # A restart just after the break does not bring it back.
+      - {alertname: StreamdriftBreak, eval_time: 7m}
+
+  - name: a break outlasts a restart, also beside a replica that does not see it, but not its monitor
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_breaks_open{monitor="orders",instance="a"}', values: 1 stale _ _ _ _ _ _ _ 1 stale}
+      - {series: 'streamdrift_breaks_open{monitor="orders",instance="new"}', values: 0+0x30}
+      - {series: 'streamdrift_break{monitor="orders",instance="a",break="a1",kind="duplicates"}', values: 1 stale _ _ _ _ _ _ _ 1 stale}
+    alert_rule_test:
+      - alertname: StreamdriftBreak
+        eval_time: 8m
+        exp_alerts: &away
+          - exp_labels: {monitor: orders, kind: duplicates, severity: critical}
+            exp_annotations:
+              summary: "Break in orders: repeated records (duplicates)"
+              description: >-
+                The records differ sharply from the stream's own recent past.
+                The status page shows what changed and since when.
+              runbook: docs/runbook.md#streamdriftbreak
+      - {alertname: StreamdriftBreak, eval_time: 18m, exp_alerts: *away}
+      - {alertname: StreamdriftBreak, eval_time: 20m}
+
+  - name: each break is an alert of its own, and ends on its own
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_breaks_open{namespace="shop",monitor="orders"}', values: 1 2 1}
+      - {series: 'streamdrift_break{namespace="shop",monitor="orders",break="a1",column="amount",kind="distribution"}', values: 1 1 stale}
+      - {series: 'streamdrift_break{namespace="shop",monitor="orders",break="a2",kind="volume"}', values: _ 1 1}
+    alert_rule_test:
+      - alertname: StreamdriftBreak
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {namespace: shop, monitor: orders, column: amount, kind: distribution, severity: critical}
+            exp_annotations:
+              summary: "Break in orders: amount (distribution)"
+              description: *a1
+              runbook: docs/runbook.md#streamdriftbreak
+          - &volume
+            exp_labels: {namespace: shop, monitor: orders, kind: volume, severity: critical}
+            exp_annotations:
+              summary: "Break in orders: the number of records (volume)"
+              description: >-
+                The records differ sharply from the stream's own recent past.
+                The status page shows what changed and since when, under break a2.
+              runbook: docs/runbook.md#streamdriftbreak
+      - {alertname: StreamdriftBreak, eval_time: 2m, exp_alerts: [*volume]}
+
+  - name: drift pages until its own monitor can find breaks, and is then a warning, also across a restart
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_drift{monitor="orders"}', values: 1 1 1 stale _ _ 1}
+      - {series: 'streamdrift_incident_faults{monitor="orders"}', values: 1 1 1 stale _ _ 2}
+      - {series: 'streamdrift_breaks_ready{monitor="orders"}', values: 0 0 1 stale _ _ 1}
+      - {series: 'streamdrift_harm{monitor="orders",verdict="harmful"}', values: 0 0 0 stale _ _ 1}
+      - {series: 'streamdrift_breaks_ready{monitor="other"}', values: 1+0x6}
+    alert_rule_test:
+      - alertname: StreamdriftDrift
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {monitor: orders, fault: "1", severity: critical}
+            exp_annotations: &together
+              summary: "Drift in orders: the columns taken together"
+              description: The records differ from the reference. The status page shows what changed and since when.
+              runbook: docs/runbook.md#streamdriftdrift
+      - alertname: StreamdriftDrift
+        eval_time: 2m
+        exp_alerts: &ticket
+          - exp_labels: {monitor: orders, fault: "1", severity: warning}
+            exp_annotations: *together
+      - {alertname: StreamdriftDrift, eval_time: 5m, exp_alerts: *ticket}
+    promql_expr_test:
+      # A second fault is a ticket too, and harm still pages.
+      - expr: count by (alertname, severity) (ALERTS{alertname=~".*Drift",alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="StreamdriftDrift",severity="warning"}', value: 2}
+          - {labels: '{alertname="StreamdriftHarmfulDrift",severity="critical"}', value: 1}
+
+  # This monitor has no streamdrift_breaks_ready, as one of an older version has not.
   - name: two replicas make one drift alert, which names the top columns and outlasts a restart
     interval: 1m
     input_series:

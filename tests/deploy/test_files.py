@@ -17,7 +17,7 @@ from tests.support.orders import lines, orders
 
 ROOT = DEPLOY.parent
 RULES = yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())
-ALERTS = {rule["alert"]: rule for group in RULES["groups"] for rule in group["rules"] if "alert" in rule}
+ALERTS = [rule for group in RULES["groups"] for rule in group["rules"] if "alert" in rule]
 
 
 def output_of(*command, status=0, **options):
@@ -30,17 +30,16 @@ def test_the_rules_pass_their_promtool_tests():
     output_of(program("promtool", remedy=REMEDY), "test", "rules", DEPLOY / "prometheus/rules_test.yml")
 
 
-@pytest.mark.parametrize("name", ALERTS)
-def test_an_alert_has_a_silent_and_a_firing_test_and_its_documents(name):
+@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: f"{rule['alert']}-{rule['labels']['severity']}")
+def test_an_alert_has_a_silent_and_a_firing_test_and_its_documents(rule):
+    name, severity = rule["alert"], rule["labels"]["severity"]
     tests = yaml.safe_load((DEPLOY / "prometheus/rules_test.yml").read_text())["tests"]
     cases = [case for test in tests for case in test["alert_rule_test"] if case["alertname"] == name]
     assert {"exp_alerts" in case for case in cases} == {False, True}
-    assert ALERTS[name]["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+    assert severity in {alert["exp_labels"]["severity"] for case in cases for alert in case.get("exp_alerts", ())}
+    assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
     assert f"\n## {name}\n" in (ROOT / "docs/runbook.md").read_text()
-    assert (
-        f"(runbook.md#{name.lower()}) | {ALERTS[name]['labels']['severity']} |"
-        in (ROOT / "docs/alerting.md").read_text()
-    )
+    assert f"(runbook.md#{name.lower()}) | {severity} |" in (ROOT / "docs/alerting.md").read_text()
 
 
 def test_the_rules_read_only_metrics_that_exist():
@@ -57,7 +56,7 @@ def test_alertmanager_routes_by_severity_and_inhibits_only_alerts_that_exist():
             output_of(amtool, "config", "routes", "test", f"--config.file={path}", f"severity={severity}").strip()
             == receiver
         )
-    assert set(re.findall(r"Streamdrift\w+", path.read_text())) <= set(ALERTS)
+    assert set(re.findall(r"Streamdrift\w+", path.read_text())) <= {rule["alert"] for rule in ALERTS}
 
 
 def test_the_compose_file_is_valid_mounts_files_that_exist_and_publishes_on_loopback():

@@ -39,12 +39,12 @@ class Alerting(contextlib.ExitStack):
         for hook in (hook for receiver in routes["receivers"] for hook in receiver["webhook_configs"]):
             hook["url"] = f"http://{webhook}{urllib.parse.urlsplit(hook['url']).path}"
         flags = f"--storage.path={self._folder / 'alerts'}", "--cluster.listen-address="
-        alertmanager = self._serve(self._alertmanager, routes, *flags)
+        self._router = self._serve(self._alertmanager, routes, *flags)
 
         config = yaml.safe_load((DEPLOY / "compose/prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [alertmanager]}]
+        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [self._router]}]
         config["scrape_configs"][0]["static_configs"] = [{"targets": [url.removeprefix("http://") for url in urls]}]
         flags = f"--storage.tsdb.path={self._folder / 'series'}", "--rules.alert.resend-delay=1s"
         self._address = self._serve(self._prometheus, config, *flags)
@@ -61,7 +61,18 @@ class Alerting(contextlib.ExitStack):
 
     def pages(self, status="firing"):
         """The alerts that on-call was told of, one for each time."""
-        calls = [body for path, body in self.notifications if path == "/page"]
+        return self._told("/page", status)
+
+    def tickets(self, status="firing"):
+        return self._told("/ticket", status)
+
+    def fire(self, **labels):
+        """Hand Alertmanager an alert whose rule would take minutes to fire."""
+        body, headers = json.dumps([{"labels": labels}]).encode(), {"Content-Type": "application/json"}
+        _DIRECT.open(urllib.request.Request(f"http://{self._router}/api/v2/alerts", body, headers), timeout=30).close()
+
+    def _told(self, receiver, status):
+        calls = [body for path, body in self.notifications if path == receiver]
         return [alert for body in calls for alert in body["alerts"] if alert["status"] == status]
 
     def settle(self, seconds=4):

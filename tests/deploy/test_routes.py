@@ -1,0 +1,54 @@
+"""What reaches on-call and the ticket queue, from snapshots made by hand, through Prometheus and Alertmanager."""
+
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from streamdrift.exporter import Server, Status
+from streamdrift.results import Incident, Snapshot
+from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, opened, still_open
+from tests.support.commands import until
+
+pytestmark = pytest.mark.servers
+
+DRIFTED = Snapshot("orders", incident=Incident("i", 9, None, 1, None, 0, (AMOUNT,)), breaks_ready=True)
+
+
+@pytest.fixture
+def show(alerting):
+    """Makes a monitor, which has drifted, show a break for each of the signals."""
+    statuses = [Status(DRIFTED)]
+
+    def show(*signals):
+        breaks = tuple(still_open(opened(signal.kind, 100, signal)) for signal in signals)
+        statuses[:] = [Status(replace(DRIFTED, breaks=breaks))]
+
+    with contextlib.closing(Server("127.0.0.1:0", lambda: list(statuses), str)) as server:
+        server.start()
+        alerting.start(f"http://127.0.0.1:{server.port}")
+        yield show
+
+
+def summaries(alerts):
+    return [alert["annotations"]["summary"] for alert in alerts]
+
+
+def test_each_break_pages_once_resolves_on_its_own_and_pages_again_when_it_returns(show, alerting):
+    amount, country = "Break in orders: amount (distribution)", "Break in orders: country (missing)"
+    assert summaries(until(alerting.tickets)) == ["Drift in orders: amount"]
+    for signals, pages, resolved in (([AMOUNT], 1, 0), ([AMOUNT, COUNTRY], 2, 0), ([COUNTRY], 2, 1)):
+        show(*signals)
+        until(lambda: (len(alerting.pages()), len(alerting.pages("resolved"))) == (pages, resolved))  # noqa: B023
+    show(COUNTRY, AMOUNT)
+    until(lambda: alerting.pages()[2:])
+    assert (summaries(alerting.pages()), summaries(alerting.pages("resolved"))) == ([amount, country, amount], [amount])
+
+
+def test_rejected_records_inhibit_the_volume_break_that_they_cause_and_no_other(show, alerting):
+    alerting.fire(alertname="StreamdriftMostRecordsRejected", monitor="orders", severity="critical")
+    until(alerting.pages)
+    show(VOLUME, AMOUNT)
+    until(lambda: alerting.pages()[1:])
+    alerting.settle()
+    assert [page["labels"].get("kind") for page in alerting.pages()] == [None, "distribution"]
