@@ -1,0 +1,12 @@
+"""The model of the `model` case. A reference holds a digest of its weights, so they never change."""
+
+import torch
+from torch import nn
+
+
+def build():
+    """Tells bars in the left half of an 8 by 8 image from those in the right half."""
+    layer = nn.Linear(64, 2, bias=False)
+    slope = ((torch.arange(8) - 3.5) / 16).repeat(8)
+    layer.weight = nn.Parameter(torch.stack([-slope, slope]))
+    return nn.Sequential(nn.Flatten(), layer)

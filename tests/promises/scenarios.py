@@ -1,0 +1,199 @@
+"""The cases in `cases/`: their records, their options, and how a monitor is run on them.
+
+A state knows its log by its bytes. So the records of a case never change, and a new need gets a new case.
+"""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import commands
+from tests.support.spark import connector_jars
+
+FOLDER = Path(__file__).parent / "cases"
+REFERENCE_ROWS = 900
+SUMMARY = ("rows", "rejected", "rejected_by_reason", "incidents", "windows", "incident")
+
+_WORDS = ("my", "card", "is", "lost", "new", "a")
+_OTHER_WORDS = ("ich", "bin", "weg", "und", "zu", "da")
+# Uneven, so that one partition's offset cannot stand in for another's.
+_PARTITIONS = (0, 1, 0, 2, 0, 1)
+# One line that is not JSON comes before every stop, so that offsets differ from rows.
+_MALFORMED_AT = 50
+# `app` goes missing just before the stop. The event that says so comes after it, from windows that span the restart.
+_SECOND_FAULT_AFTER = 124
+
+
+def _order(rng, faulty):
+    return {"amount": round(rng.lognormal(3, 0.5), 2) * (100 if faulty else 1)}
+
+
+def _message(rng, faulty):
+    words = _OTHER_WORDS if faulty else _WORDS
+    return {"message": " ".join(words[at] for at in rng.randint(len(words), size=rng.randint(5, 9)))}
+
+
+def _image(rng, faulty):
+    """An upright bar on noise. In a fault it lies."""
+    pixels = rng.randint(4, size=(8, 8)) * 16
+    pixels[:, rng.randint(8)] += 192
+    return {"image": (pixels.T if faulty else pixels).tolist()}
+
+
+def _vector(rng, faulty):
+    return {"place": (rng.normal(size=4) + 3 * faulty).round(2).tolist()}
+
+
+def _scored(rng, faulty):
+    """In a fault the labels are reversed, which nothing but the labels can show."""
+    score = round(rng.beta(0.3, 0.3), 3)
+    return {"p": score, "y": bool(rng.rand() < score) != faulty}
+
+
+@dataclass(frozen=True)
+class Case:
+    """Rows count from the end of the reference, except with `learns`, where the monitor reads those records too.
+
+    `labels` holds the rows whose labels come before the stop, and those whose labels come after it. With it, the
+    records lack their labels.
+    """
+
+    record: Callable
+    options: str
+    running: str = ""
+    fault: range = range(200, 500)
+    stop: int = 330
+    end: int = 900
+    labels: tuple[range, range] | None = None
+    learns: bool = False
+    source: str = "file"
+    torch: bool = False
+
+    def records(self):
+        """Three an hour, from the first of the reference on."""
+        # The legacy generator's stream is frozen, which those of `default_rng` are not.
+        rng, first = np.random.RandomState(0), 0 if self.learns else REFERENCE_ROWS
+        records = []
+        for row in range(first + self.end):
+            app = ("web", "ios", "android")[rng.randint(3)]
+            if not self.labels and row - first in self.fault[_SECOND_FAULT_AFTER:] and rng.rand() < 0.8:
+                app = None
+            common = {"id": f"r{row}", "ts": 1_704_067_200 + 1200 * row, "app": app}
+            records.append(common | self.record(rng, row - first in self.fault))
+        return records
+
+    def reference_lines(self):
+        return [json.dumps(record) for record in self.records()[:REFERENCE_ROWS]]
+
+    def lines(self, *, stopped=False):
+        records = self.records()[-self.end :][: self.stop if stopped else None]
+        lines = [json.dumps({k: v for k, v in each.items() if k != "y" or not self.labels}) for each in records]
+        lines.insert(_MALFORMED_AT, "{broken")
+        return lines
+
+    def label_lines(self, *, stopped=False):
+        records = self.records()[-self.end :]
+        parts = (self.labels or ())[: 1 if stopped else None]
+        return [json.dumps({"id": records[row]["id"], "y": records[row]["y"]}) for part in parts for row in part]
+
+    def digest(self):
+        return hashlib.sha256("\n".join(self.lines() + self.label_lines()).encode()).hexdigest()
+
+
+_TIMED = "--time ts --id id --hop 6h --window 6h,1d --false-alarm-every 3000d"
+_COUNTED = "--id id --hop 20rows --window 20rows,80rows --false-alarm-every 200000rows"
+_SCORED = f"{_TIMED} --probabilities p --label y"
+_MODEL = "--model tests.promises.classifier:build"
+# Learning counts from the median time of the first eleven records, so this length takes in 900.
+_LEARNS = {"running": f"{_TIMED} --learn 17900m", "learns": True, "fault": range(1100, 1400), "end": 1800}
+
+CASES = {
+    "text": Case(_message, _TIMED),
+    "images": Case(_image, _TIMED),
+    "autoencoders": Case(_vector, f"{_TIMED} --encoder uae,tae --device cpu", "--device cpu", torch=True),
+    "model": Case(
+        _image, f"{_TIMED} --encoder bbsds,bbsdh {_MODEL} --device cpu", f"{_MODEL} --device cpu", torch=True
+    ),
+    "alpha": Case(_order, "--time ts --id id --hop 6h --window 1d --alpha 0.0001"),
+    "no-time": Case(_order, f"{_COUNTED} --ignore ts"),
+    "hop-in-rows": Case(_order, f"{_COUNTED} --time ts"),
+    # In these two, only what waits in the state is faulty, so without it there is no incident.
+    "records-waiting": Case(_scored, _SCORED, fault=range(200, 600), stop=600, labels=(range(200), range(200, 600))),
+    "labels-waiting": Case(_scored, _SCORED, fault=range(200, 600), stop=200, labels=(range(600), range(0))),
+    "learning": Case(_order, "", stop=500, **_LEARNS),
+    "learned": Case(_order, "", stop=1230, **_LEARNS),
+    "kafka": Case(_order, _TIMED, source="kafka"),
+    "spark": Case(_order, _TIMED, source="spark"),
+}
+
+
+def write_lines(path, lines):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(line + "\n" for line in lines))
+    return path
+
+
+def decisions(events):
+    """The incident and harm events, and the counts of the last summary."""
+    summary = [event for event in events if event["event"] == "summary"][-1]
+    kinds = ("incident_opened", "incident_updated", "incident_closed", "harm")
+    return {
+        "events": [event for event in events if event["event"] in kinds],
+        "summary": {name: summary[name] for name in SUMMARY},
+    }
+
+
+def replay(case, reference, folder):
+    """Every event of one pass over all that follows the reference."""
+    lines = case.lines()[REFERENCE_ROWS + 1 :] if case.learns else case.lines()
+    arguments = [write_lines(folder / "whole.jsonl", lines), "--reference", reference, "--events", "-"]
+    if case.labels:
+        arguments += ["--labels", write_lines(folder / "truth.jsonl", case.label_lines())]
+    return commands.streamdrift("replay", *arguments, *([] if case.learns else case.running.split())).events
+
+
+def produce(case, broker, topic, *, stopped=False, skip=0):
+    lines = case.lines(stopped=stopped)
+    partitions = [_PARTITIONS[at % len(_PARTITIONS)] for at in range(len(lines))]
+    broker.produce(topic, [line.encode() for line in lines[skip:]], partitions[skip:])
+
+
+def follow(case, folder, *, stopped=False, broker=None, topic=None, logs="logs"):
+    """Run a monitor on `reference.sdref` and `state` in `folder` up to the stop or the end, and give its events.
+
+    `logs` is the name by which it reaches `folder / "logs"`. A topic must hold its records already.
+    """
+    # Subprocesses import the model and the Spark query from the tests.
+    paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])]))
+    events = folder / "events.jsonl"
+    if case.source == "spark":
+        connector_jars()
+        command = [sys.executable, "-m", "tests.support.spark_query", folder, broker.bootstrap, topic, "200"]
+        subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": paths}, start_new_session=True, check=True)
+        return commands.read_events(events)
+    arguments = ["--state", "state", "--events", events, "--start", "earliest", *case.running.split()]
+    if not case.learns:
+        arguments += ["--reference", "reference.sdref"]
+    if case.labels:
+        write_lines(folder / "logs" / "truth.jsonl", case.label_lines(stopped=stopped))
+        arguments += ["--labels", f"{logs}/truth.jsonl"]
+    if case.source == "file":
+        write_lines(folder / "logs" / "log.jsonl", case.lines(stopped=stopped))
+    source = f"{logs}/log.jsonl" if case.source == "file" else broker.url(topic)
+    rows = case.stop if stopped else case.end
+    monitoring = not case.learns or rows > REFERENCE_ROWS
+    rows -= REFERENCE_ROWS if case.learns and monitoring else 0
+    with commands.Watch(source, *arguments, cwd=folder, environment={"PYTHONPATH": paths}) as watch:
+        watch.reaches("learning", not monitoring)
+        watch.until(lambda: (watch.metric("records_total") or 0) >= rows and watch.metric("consumer_lag_records") == 0)
+        if stopped and watch.metric("drift"):
+            watch.until(lambda: "explanation" in {event["event"] for event in commands.read_events(events)})
+        watch.stop()
+    return commands.read_events(events)

@@ -1,0 +1,144 @@
+"""What each release wrote in `cases/` gives the events now that it gave then."""
+
+import contextlib
+import json
+import shutil
+
+import pytest
+
+import streamdrift
+from streamdrift.store import Archive
+from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay
+from tests.promises.write_cases import FORMATS
+from tests.support import commands
+from tests.support.kafka import kafka_broker  # noqa: F401
+
+WRITTEN = sorted(path.parent for path in FOLDER.glob("*/*/expected.json"))
+# Sentences may be reworded. The `reason` of an incident event is a keyword, and is compared.
+WORDING = {"description", "reason", "notes"}
+
+
+def folders(wanted=lambda case: True, *, runs=True):
+    """Parametrise over the written cases. A test that `runs` no encoder needs no torch."""
+    chosen = []
+    for folder in WRITTEN:
+        if wanted(case := CASES[folder.name]):
+            marks = [pytest.mark.torch] if runs and case.torch else []
+            chosen.append(pytest.param(folder, id=f"{folder.parent.name}/{folder.name}", marks=marks))
+    return pytest.mark.parametrize("folder", chosen)
+
+
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+def assert_holds(found, old, where="", ignored=WORDING):
+    """`found` has all that `old` has, with figures equal up to rounding. It may have further fields."""
+    if isinstance(old, dict):
+        keywords = {"reason"} if old.get("event") == "incident_closed" else set()
+        for name in old.keys() - (ignored - keywords):
+            assert name in found, f"{where}.{name} has gone"
+            assert_holds(found[name], old[name], f"{where}.{name}", ignored)
+    elif isinstance(old, list):
+        assert len(found) == len(old), f"{where}: {found}"
+        for at, pair in enumerate(zip(found, old, strict=True)):
+            assert_holds(*pair, f"{where}[{at}]", ignored)
+    elif isinstance(old, float):
+        # A p-value far in the tail multiplies the rounding of its statistic.
+        relative, absolute = (1e-2, 0) if where.endswith(".pvalue") else (1e-4, 1e-6)
+        assert found == pytest.approx(old, rel=relative, abs=absolute), where
+    else:
+        assert found == old, where
+
+
+def incidents(outcome):
+    """A live monitor gives verdicts when its explanations are ready, which is not at a fixed row."""
+    return outcome | {"events": [event for event in outcome["events"] if event["event"] != "harm"]}
+
+
+def resume(folder, scratch, **source):
+    shutil.copytree(folder, scratch, dirs_exist_ok=True)
+    events = follow(CASES[folder.name], scratch, **source)
+    assert not [event for event in events if event.get("kind") in ("gap", "truncated")]
+    return decisions(events)
+
+
+def whole_topic(folder, broker):
+    topic = broker.create_topic(f"{folder.parent.name}-{folder.name}", 3)
+    produce(CASES[folder.name], broker, topic)
+    return topic
+
+
+def test_the_current_formats_have_every_case():
+    assert {folder.name for folder in WRITTEN if folder.parent.name == FORMATS} == set(CASES)
+
+
+@folders(runs=False)
+def test_the_records_are_those_that_the_case_was_written_with(folder):
+    assert CASES[folder.name].digest() == expected(folder)["records"]
+
+
+@folders(runs=False)
+def test_an_old_reference_opens_whole(folder):
+    reference, old = streamdrift.load(folder / "reference.sdref"), expected(folder)["reference"]
+    assert set(old.pop("signals")) <= set(map(str, reference.names))
+    assert_holds(reference.to_dict(), old, ignored=set())
+
+
+@folders()
+def test_an_old_reference_gives_the_same_events(folder, tmp_path):
+    events = replay(CASES[folder.name], folder / "reference.sdref", tmp_path)
+    assert_holds(decisions(events), expected(folder)["replayed"])
+
+
+@folders(lambda case: case.stop in case.fault and not case.labels, runs=False)
+def test_the_open_incident_of_an_old_state_can_be_explained(folder, tmp_path):
+    state = shutil.copytree(folder / "state", tmp_path / "state")
+    with contextlib.closing(Archive(str(state), "default")) as archive:
+        stored = [event for event in archive.events() if event.event.startswith("incident_")]
+    assert [event.id for event in stored] == expected(folder)["stored"]
+    column = next(signal.column for event in stored for signal in event.signals if signal.column)
+    assert column in commands.streamdrift("explain", "--state", state).out
+
+
+@folders(lambda case: case.source == "file" and not case.labels and case.stop in case.fault)
+def test_an_old_state_goes_on_inside_its_incident(folder, tmp_path):
+    assert_holds(incidents(resume(folder, tmp_path)), incidents(expected(folder)["resumed"]))
+
+
+@folders(lambda case: case.labels)
+def test_what_waited_in_an_old_state_is_still_joined(folder, tmp_path):
+    def measured(outcome):
+        verdict = next(event for event in outcome["events"] if event["event"] == "harm")
+        return verdict | {"evidence": [each for each in verdict["evidence"] if each["source"] == "labels"]}
+
+    found, old = resume(folder, tmp_path), expected(folder)["resumed"]
+    assert_holds(incidents(found), incidents(old))
+    assert measured(found)["verdict"] == "harmful"
+    assert_holds(measured(found)["evidence"], measured(old)["evidence"])
+
+
+@folders(lambda case: case.learns and case.stop not in case.fault)
+def test_learning_goes_on_with_the_records_in_an_old_state(folder, tmp_path):
+    found, old = resume(folder, tmp_path), expected(folder)
+    learned = streamdrift.load(tmp_path / "state" / "default.sdref").to_dict()
+    assert_holds(learned, {name: old["reference"][name] for name in ("rows", "period", "columns", "hop", "windows")})
+    # This version fits the reference, and may calibrate it differently.
+    assert_holds(incidents(found), incidents(old["resumed"]), ignored=WORDING | {"pvalue", "effect"})
+
+
+@pytest.mark.servers
+@folders(lambda case: case.source == "kafka")
+def test_an_old_state_goes_on_from_its_offsets_and_in_its_group(folder, kafka_broker, tmp_path):  # noqa: F811
+    topic, old = whole_topic(folder, kafka_broker), expected(folder)
+    found = resume(folder, tmp_path, broker=kafka_broker, topic=topic)
+    assert_holds(incidents(found), incidents(old["resumed"]))
+    ends = {record.partition: record.offset + 1 for record in kafka_broker.consume(topic)}
+    assert kafka_broker.committed(topic) == {old["group"]: ends}
+
+
+@pytest.mark.servers
+@folders(lambda case: case.source == "spark")
+def test_an_old_spark_query_goes_on_from_its_checkpoint(folder, kafka_broker, tmp_path):  # noqa: F811
+    found = resume(folder, tmp_path, broker=kafka_broker, topic=whole_topic(folder, kafka_broker))
+    assert_holds(found, expected(folder)["resumed"])
