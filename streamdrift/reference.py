@@ -17,6 +17,9 @@ from streamdrift.calibration.probes import Kind
 from streamdrift.calibration.replay import Calibration
 from streamdrift.calibration.rules import DEFAULT_MIN_EFFECT, BudgetRule, Rule
 from streamdrift.calibration.sensitivity import Sensitivity, smallest_changes
+from streamdrift.detection.breaks.choice import choose_tick, design_breaks
+from streamdrift.detection.breaks.scorer import Demands
+from streamdrift.detection.breaks.stream import Prepared
 from streamdrift.disk import replace_file
 from streamdrift.display import Shown
 from streamdrift.encoders import Encoder, load_encoder
@@ -31,7 +34,7 @@ from streamdrift.spans import DAY, Span, iso, to_datetime
 from streamdrift.windows.layout import Layout
 from streamdrift.windows.rounding import faithful
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"streamdrift reference "
 _DIGEST_BYTES = 16
 
@@ -58,6 +61,13 @@ class Reference(Shown):
     extent: tuple[int, int] | None
     pause: int | None
     notes: tuple[str, ...] = ()
+    _breaks: Prepared | None = None
+
+    @cached_property
+    def breaks(self) -> Prepared:
+        """The probes for breaks, and the recent past at the reference's end. A file of format 1 has no such past."""
+        tick = choose_tick(self.hop, self.rows, self.extent and self.extent[1] - self.extent[0])
+        return self._breaks or Prepared(design_breaks(self.schema, self.layout, self.sample, self.hop, tick))
 
     @cached_property
     def id(self) -> str:
@@ -102,11 +112,21 @@ class Reference(Shown):
         budget = decision.false_alarm_every or default_budget(self.extent is not None)
         return BudgetRule(self.layout, self.calibration, self.budget_looks(budget), min_effect)
 
+    def demands(self, decision: Decision) -> Demands:
+        """What a decision asks of breaks. `--alpha` is a rule for drift alone, and leaves them the default budget."""
+        design, budget = self.breaks.design, decision.false_alarm_every or default_budget(self.extent is not None)
+        ticks = self.budget_looks(budget) * design.ticker.per_pane / (self.calibration.fill if self.hop.timed else 1)
+        return Demands.of(design, ticks, decision.min_effect, *self._muted(decision))
+
+    def _muted(self, decision: Decision) -> tuple[set[str], set[SignalName]]:
+        """The muted columns, and the signals of the encoders that read them."""
+        known = [*(field.name for field in self.schema.fields), *self.schema.left_out]
+        muted = set(several(decision.mute or (), known, "--mute"))
+        return muted, {encoder.signal for encoder in self.encoders if muted.intersection(encoder.columns)}
+
     def heard(self, decision: Decision) -> NDArray[np.bool_]:
         """The probes that no muted column can move."""
-        known = [*(field.name for field in self.schema.fields), *self.schema.left_out]
-        muted, probes = set(several(decision.mute or (), known, "--mute")), self.calibration.probes
-        silenced = {encoder.signal for encoder in self.encoders if muted.intersection(encoder.columns)}
+        (muted, silenced), probes = self._muted(decision), self.calibration.probes
         heard = np.array([name.column not in muted and name not in silenced for name in self.names])[probes.signal]
         paired = [self.layout.dimensions[at].signal.column not in muted for at in self.layout.pairs.dimensions]
         first, second = (np.array(paired, np.bool_)[places] for places in self.layout.pairs.indices)
@@ -151,6 +171,7 @@ class Reference(Shown):
             "sample": self.schema.to_table(self.sample),
             "settings": _plain(self.settings),
             "decision": _plain(self.decision),
+            "breaks": self.breaks.state(),
             "hop": [self.hop.size, self.hop.timed],
         }
         state |= {name: getattr(self, name) for name in ("analysis", "lateness", "rows", "extent", "pause", "notes")}
@@ -190,6 +211,7 @@ class Reference(Shown):
                 state["extent"] and tuple(state["extent"]),
                 state["pause"],
                 tuple(state["notes"]),
+                Prepared.from_state(state["breaks"]) if int(version) > 1 else None,
             )
         except SettingsError:
             raise

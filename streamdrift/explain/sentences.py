@@ -38,6 +38,22 @@ def describe_signal(
 
     With a `season`, the figures of the reference are those of the same hours. A private column gets no figures.
     """
+    since = since if not since or since.startswith("since") else f"since about {since}"
+    change = change_of(schema, signal, reference, current, season)
+    if change is None and signal.kind == "joint" and signal.column is None:
+        change = "columns changed together"
+    return f"{subject_of(signal)}: {change or _PLAIN.get(signal.kind, 'changed')} {since}".rstrip()
+
+
+def subject_of(signal: Signal) -> str:
+    subject = signal.column or ("model" if signal.kind in ("model", "performance") else "records")
+    return subject + (f" ({signal.encoder})" if signal.encoder else "")
+
+
+def change_of(
+    schema: Schema, signal: Signal, reference: Frame, current: Frame, season: Season | None = None
+) -> str | None:
+    """What differs between two samples, if that can be said in figures."""
     field = next((field for field in schema.fields if field.name == signal.column), None)
     change = None
     if field is not None and not field.private and signal.kind in _BY_KIND and len(reference) and len(current):
@@ -51,11 +67,8 @@ def describe_signal(
     if change is None and signal.kind == "joint" and signal.column is None:
         if season is not None and season.cycle != "none" and len(reference) and len(current):
             reference = reference.take(_same_hours(season, reference, current, 1))
-        change = _correlation(schema, reference, current) or "columns changed together"
-    subject = signal.column or ("model" if signal.kind in ("model", "performance") else "records")
-    subject += f" ({signal.encoder})" if signal.encoder else ""
-    since = since if not since or since.startswith("since") else f"since about {since}"
-    return f"{subject}: {change or _PLAIN.get(signal.kind, 'changed')} {since}".rstrip()
+        change = _correlation(schema, reference, current)
+    return change
 
 
 def _same_hours(season: Season, reference: Frame, current: Frame, copies: int) -> NDArray[np.intp]:
@@ -157,7 +170,7 @@ def _levels(field: Field, before: Column, now: Column) -> str | None:
     best = np.argsort(-moves, kind="stable")[: 1 if len(field.levels) <= 2 else 2]
     names = ("new levels", *field.levels)
     parts = [
-        f"{_spelled(names[each])} {_from_to(old[each], new[each])}"
+        f"{spelled(names[each])} {_from_to(old[each], new[each])}"
         for each in best
         if moves[each] > max(moves[best[0]], _VISIBLE) / 2
     ]
@@ -172,7 +185,7 @@ def _invalid(field: Field, before: Column, now: Column) -> str | None:
     if now.invalid is None:
         return None
     examples = _commonest(now, now.invalid)
-    such_as = f", such as {_spelled(examples[0])}" if examples else ""
+    such_as = f", such as {spelled(examples[0])}" if examples else ""
     return f"not a valid {field.type} in {percent(_share(now.invalid))} of records{such_as}"
 
 
@@ -181,7 +194,7 @@ def _unseen(field: Field, before: Column, now: Column) -> str | None:
     if not unseen.any():
         return None
     levels = _commonest(now, unseen)
-    names = ", ".join(map(_spelled, levels[:3])) + (f" and {len(levels) - 3:,} more" if len(levels) > 3 else "")
+    names = ", ".join(map(spelled, levels[:3])) + (f" and {len(levels) - 3:,} more" if len(levels) > 3 else "")
     return f"new level{'s' * (len(levels) != 1)} {names}".rstrip() + f", {percent(_share(unseen))} of records"
 
 
@@ -196,7 +209,7 @@ def _stuck(field: Field, before: Column, now: Column) -> str | None:
     value = distinct[counts.argmax()]
     if counts.max() < len(repeated) / 2 or (field.type != "number" and value < 0):
         return f"{percent(len(repeated) / (len(values) - 1))} of values repeat the one before"
-    shown = number(float(value), 6) if field.type == "number" else _spelled(field.levels[value])
+    shown = number(float(value), 6) if field.type == "number" else spelled(field.levels[value])
     return f"stuck at {shown} in {percent(float(np.mean(values == value)))} of records"
 
 
@@ -285,7 +298,7 @@ def _commonest(column: Column, rows: NDArray[np.bool_]) -> list[str]:
     return [str(each["values"]) for each in sorted(counted, key=lambda each: (-each["counts"], each["values"]))]
 
 
-def _spelled(level: str) -> str:
+def spelled(level: str) -> str:
     """Control characters would reach a terminal, and odd spaces would not be seen."""
     level = shorten(level, 40)
     return level if level.isprintable() and level == level.strip() and level else repr(level)

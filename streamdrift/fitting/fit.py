@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from streamdrift.analysis import fit_analysis
 from streamdrift.calibration.replay import calibrate
+from streamdrift.detection.breaks.choice import choose_tick, design_breaks
 from streamdrift.encoders import Encoded, Encoder, encoder_names, fit_encoders
 from streamdrift.errors import InputError, LimitError, SettingsError
 from streamdrift.fitting.census import Census, believable_times
 from streamdrift.fitting.exclusions import AUTO, Stretch, outside, parse_stretches
+from streamdrift.fitting.past import LatestTicks
 from streamdrift.fitting.review import Finding, coverage_notes, review
 from streamdrift.ports import Batch, Progress, no_progress
 from streamdrift.reference import Reference, default_budget
@@ -134,7 +136,10 @@ def _fit(
     del encoded
 
     hop = choose_hop(settings.hop, settings.window, census.rows, duration, layout.width)
-    panes, extent = _count(log, without, Summariser(schema, encoders, layout), census, hop)
+    sample = _draw(others, min(_KEPT_ROWS, max(500, _KEPT_BYTES * len(others) // frame_bytes(others))), settings.seed)
+    sample = schema.redact(sample if sample.times is None else sample.take(np.argsort(sample.times, kind="stable")))
+    latest = LatestTicks(schema, design_breaks(schema, layout, sample, hop, choose_tick(hop, census.rows, duration)))
+    panes, extent = _count(log, without, Summariser(schema, encoders, layout), census, hop, latest)
     if (counted := int(panes.rows.sum())) < FEWEST_ROWS:
         raise InputError(
             f"The encoders could take only {counted} of {census.rows:,} records. Check the model's output."
@@ -144,8 +149,6 @@ def _fit(
     windows = choose_windows(hop, settings.window, max(len(panes), (duration or 0) // hop.size if hop.timed else 0))
     calibration, episodes, running = calibrate(layout, panes, windows, hop, settings.timezone, progress)
 
-    sample = _draw(others, min(_KEPT_ROWS, max(500, _KEPT_BYTES * len(others) // frame_bytes(others))), settings.seed)
-    sample = schema.redact(sample if sample.times is None else sample.take(np.argsort(sample.times, kind="stable")))
     reference = Reference(
         schema,
         encoders,
@@ -161,19 +164,20 @@ def _fit(
         extent,
         _longest_pause(panes, holes) if extent else None,
         tuple(notes),
+        latest.prepared(settings.timezone, without),
     )
     return reference, review(reference, panes, episodes, running, without)
 
 
 def _count(
-    log: _Log, without: Sequence[Stretch], summariser: Summariser, census: Census, hop: Span
+    log: _Log, without: Sequence[Stretch], summariser: Summariser, census: Census, hop: Span, latest: LatestTicks
 ) -> tuple[Panes, tuple[int, int] | None]:
-    """Every pane of the reference, and its first and last time."""
+    """Every pane of the reference, and its first and last time. Its ticks go to `latest`."""
     passing = {name: np.r_[levels, False, False] for name, levels in census.passing_levels().items() if levels.any()}
     parts, times = [summariser.nothing().panes], []
-    merged_at = 64
+    merged_at, ticking = 64, replace(summariser, ticker=latest.design.ticker)
     for whole, numbers in log.frames("Counting", without):
-        for part in summariser.parts(whole, hop.size, timed=hop.timed):
+        for part in ticking.parts(whole, hop.size, timed=hop.timed):
             rows, numbers = numbers[: len(part)], numbers[len(part) :]
             frame, encoded, rejected = summariser.encode(part)
             if rejected:
@@ -190,6 +194,7 @@ def _count(
                 _blanked(view, trained, encoder) for view, encoder in zip(encoded, summariser.encoders, strict=True)
             ]
             panes = summariser.summarise(replace(frame, columns=columns), views, index).panes
+            latest.add(ticking.summarise(frame, views, index).ticks)
             parts.append(replace(panes, sums=panes.sums.astype(np.float32)))
             if sum(map(len, parts)) > merged_at:
                 parts = [Panes.merge(parts)]

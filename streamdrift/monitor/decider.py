@@ -1,5 +1,6 @@
 """What happens when panes close: the tests, the incident, and the analyst's look at it."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -20,6 +21,8 @@ from streamdrift.settings import Decision
 from streamdrift.spans import DAY, HOUR, iso, to_datetime, to_micros
 from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed, RecentPanes
+
+logger = logging.getLogger(__name__)
 
 PERFORMANCE = SignalName(None, "performance")
 _DESCRIBED_ROWS, _MOST_DESCRIBED = 2000, 25
@@ -46,9 +49,9 @@ class Decider:
         self.now = Place(0, 0, None)
         self._signals: tuple[int, tuple[Signal, ...]] | None = None
 
-    def close(self, panes: Panes) -> list[Event]:
-        """Look at each of these panes in turn."""
-        events: list[Event] = []
+    def close(self, panes: Panes) -> list[tuple[Place, list[Event]]]:
+        """Look at each of these panes in turn, and give the end of each with its events."""
+        looks: list[tuple[Place, list[Event]]] = []
         for verdict in self._judge.judge(panes, self.now.row):
             pane, rows = int(self._closed.panes.index[verdict.place]), int(self._closed.panes.rows[verdict.place])
             self.now, self.looks = Place(pane, self.now.row + rows, self._time(pane + 1)), self.looks + 1
@@ -68,8 +71,8 @@ class Decider:
             )
             if self._on_look:
                 self._on_look(look)
-            events += [*caused, *self._analyst.review(look)]
-        return events
+            looks.append((self.now, [*caused, *self._analyst.review(look)]))
+        return looks
 
     def heed_labels(self) -> list[Event]:
         """Labels can open or close an incident while no pane closes."""
@@ -93,9 +96,12 @@ class Decider:
         signals = self._judge.signals(list(self._judge.alarms)) if self._judge.alarms else []
         for signal in [signal for signal in signals if signal.name in onsets][:_MOST_DESCRIBED]:
             onset = onsets[signal.name]
-            if onset.pane not in samples:
-                samples[onset.pane] = recent.sample(onset.pane, _DESCRIBED_ROWS)
-            sentences[signal.name] = self._analyst.describe(signal, samples[onset.pane], self._spoken(onset))
+            try:
+                if onset.pane not in samples:
+                    samples[onset.pane] = recent.sample(onset.pane, _DESCRIBED_ROWS)
+                sentences[signal.name] = self._analyst.describe(signal, samples[onset.pane], self._spoken(onset))
+            except Exception as error:
+                logger.warning("An incident is reported without its description: %s", error, exc_info=True)
         signals = [replace(signal, description=sentences.get(signal.name)) for signal in signals]
         if (performance := self._analyst.performance()) is not None:
             signals = _strongest_first([*signals, performance])
@@ -106,6 +112,10 @@ class Decider:
     def _start(self, place: int) -> Place:
         pane = int(self._closed.panes.index[place])
         return Place(pane, int(self._closed.ends[place] - self._closed.panes.rows[place]), self._time(pane))
+
+    def pane_start(self, pane: int) -> Place:
+        """Without its row."""
+        return Place(pane, 0, self._time(pane))
 
     def _time(self, pane: int) -> datetime | None:
         """When a pane begins. With windows by count, it is the newest event time in the pane before, if known."""

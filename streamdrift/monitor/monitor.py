@@ -4,17 +4,22 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.analysis import Analyst
-from streamdrift.errors import InputError, SettingsError
+from streamdrift.errors import SettingsError
+from streamdrift.incidents.ledger import Place
 from streamdrift.looks import Look
+from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.decider import Decider
+from streamdrift.monitor.migrations import STATE_VERSION as STATE_VERSION
+from streamdrift.monitor.migrations import migrated
 from streamdrift.monitor.workers import Prepared, Workers
 from streamdrift.options import to_settings
 from streamdrift.ports import Batch, Notice, Rejection, State
@@ -27,9 +32,8 @@ from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed
 from streamdrift.windows.sampling import frame_bytes
 from streamdrift.windows.summariser import Summariser, Summary, set_aside
-from streamdrift.windows.timeline import FUTURE, LATE, Timeline, partitions_in
+from streamdrift.windows.timeline import FUTURE, LATE, TARDY, Timeline, partitions_in
 
-STATE_VERSION = 1
 _PANE_SAMPLE_ROWS, _PANE_SAMPLE_BYTES = 500, 2**20
 _MOST_NOTICES = 1000
 _MOST_PARTS = 32
@@ -37,6 +41,18 @@ _UNTIMELY = {
     LATE: ("late", "its pane had closed; --lateness lets records wait longer"),
     FUTURE: ("future", "it is dated over a year after the records before it"),
 }
+_GAPS = ("gap", "truncated")
+
+
+class _Admitted(NamedTuple):
+    """The pane and the tick below which all are complete once a part is counted.
+
+    `punctual` are its records that were in time for their tick, if that is not all of them.
+    """
+
+    panes: int
+    ticks: int
+    punctual: Frame | None = None
 
 
 _Arguments = ParamSpec("_Arguments")
@@ -60,7 +76,7 @@ def _exclusive(
 
 
 class Monitor:
-    """Tests a stream against a reference.
+    """Tests a stream against a reference for drift, and against its own recent past for breaks.
 
     Parameters
     ----------
@@ -131,14 +147,17 @@ class Monitor:
             per_pane,
             self.analyst.tally,
             self.analyst.tally_width,
+            reference.breaks.design.ticker,
         )
         self._open = [self.summariser.nothing().panes]
         self._closed = Closed(self.summariser.nothing(), reference.calibration.windows[-1], per_pane)
-        self._decider = Decider(
-            reference, name, chosen.decision.over(reference.decision), self.analyst, self._closed, on_look
-        )
-        agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
-        self._timeline = Timeline(reference.hop.size, reference.lateness, agree)
+        decision = chosen.decision.over(reference.decision)
+        self._decider = Decider(reference, name, decision, self.analyst, self._closed, on_look)
+        self.breaker = Breaker(reference, name, decision, self._decider.pane_start)
+        self._agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
+        self._timeline = Timeline(reference.hop.size, reference.lateness, self._agree, self.breaker.tick.size)
+        # The earliest event time among the records that the last `update` accepted.
+        self.earliest: int | None = None
         self._rows = 0
         # With windows by count: the places left empty in panes that `finish` closed early.
         self._skipped = 0
@@ -159,14 +178,17 @@ class Monitor:
         events = self._notice([*prepared.batch.notices, *notices])
         if self.reference.hop.timed and len(present := partitions_in(whole.partitions)) > 1:
             self._timeline.expect(present)
-        # The timely records of each part, and the pane below which all are complete once they are counted.
-        admitted = ((self._timely(part), self._timeline.complete_below) for part in prepared.parts)
-        first_row = self._rows + self._skipped
-        for frame, summary, rejected, complete_below in self.workers.summarise(prepared, admitted, first_row):
+        first_row, earliest = self._rows + self._skipped, []
+        admitted = map(self._admit, prepared.parts)
+        for frame, summary, rejected, mark in self.workers.summarise(prepared, admitted, first_row):
             self._reject(rejected)
             self.analyst.observe(frame)
+            if mark.punctual is not None:
+                summary = replace(summary, ticks=self.workers.count(mark.punctual, 0)[1].ticks)
             self._keep(summary)
-            events += self._close(complete_below)
+            events += self._close(mark)
+            earliest += [int(frame.times.min())] if frame.times is not None and len(frame) else []
+        self.earliest = min(earliest, default=None)
         return events + self.poll()
 
     @_exclusive
@@ -182,13 +204,14 @@ class Monitor:
         `tails` are the last event times read from each partition, which move its watermark.
         """
         self._rejected += Counter(rejected)
+        events = self._notice(notices)
         if summary is not None:
             late, timely = summary.split(self._timeline.complete_below)
             self._rejected += Counter(late=int(late.panes.rows.sum()))
             self._keep(timely)
         for partition, times in (tails or {}).items():
             self._timeline.follow(partition, times)
-        return self._notice(notices) + self._close()
+        return events + self._close()
 
     @_exclusive
     def add_labels(self, labels: Any) -> list[Event]:
@@ -201,11 +224,15 @@ class Monitor:
         self._timeline.expect(partitions)
 
     @_exclusive
-    def advance(self, time: datetime) -> list[Event]:
-        """Close the panes that end at or before `time`. A later record for one of them is counted as late."""
+    def advance(self, time: datetime, *, panes: bool = True) -> list[Event]:
+        """Close the panes that end at or before `time`. A later record for one of them is counted as late.
+
+        For breaks, a stretch before `time` that has no records is a loss of volume. Without `panes` that is all it
+        says, and later records still count for drift.
+        """
         if not isinstance(time, datetime):
             raise SettingsError(f"advance takes a datetime, not {type(time).__name__}.")
-        self._timeline.advance(to_micros(time))
+        self._timeline.advance(to_micros(time), panes=panes)
         return self._close()
 
     def watermarks(self) -> dict[int, int | None]:
@@ -215,7 +242,8 @@ class Monitor:
     @_exclusive
     def poll(self) -> list[Event]:
         """The explanations and verdicts that the executor has finished. Does not block."""
-        return self.analyst.poll()
+        notices, self.breaker.notices = self.breaker.notices, []
+        return self.analyst.poll() + self._notice(notices)
 
     @_exclusive
     def finish(self) -> list[Event]:
@@ -225,9 +253,10 @@ class Monitor:
             self._timeline.advance((int(max(filled)) + 1) * hop.size)
         elif not hop.timed:
             self._skipped += -(self._rows + self._skipped) % hop.size
+        self.breaker.finish(self._agree)
         events = self._close()
         self.analyst.flush_labels()
-        return [*events, *self._decider.heed_labels(), *self.analyst.finish(), self.summary()]
+        return [*events, *self._decider.heed_labels(), *self.analyst.finish(), *self.poll(), self.summary()]
 
     def summary(self) -> Event:
         """The counts so far."""
@@ -236,6 +265,7 @@ class Monitor:
             "rows": self._rows,
             "rejected": rejected,
             "incidents": ledger.count,
+            "breaks": self.breaker.ledger.count,
             "windows": self._decider.looks,
             "rejected_by_reason": dict(sorted(self._rejected.items())),
         }
@@ -276,6 +306,9 @@ class Monitor:
             decider.signals(),
             incident,
             (self.analyst.verdict or "unknown") if incident else None,
+            tuple(self.breaker.ledger.open.values()),
+            self.breaker.ledger.count,
+            self.breaker.ready,
         )
 
     def _batch(self, records: Any, first_offset: int) -> Batch:
@@ -283,18 +316,23 @@ class Monitor:
             return records
         return Batch.of(to_table(records, self.reference.schema.limits), first_offset)
 
-    def _timely(self, frame: Frame) -> Frame:
-        if not self.reference.hop.timed or frame.times is None:
-            return frame
-        verdicts = self._timeline.admit(frame.partitions, frame.times)
+    def _admit(self, frame: Frame) -> tuple[Frame, _Admitted]:
+        """The records that are in time for their pane."""
+        timeline = self._timeline
+        timed = self.reference.hop.timed and frame.times is not None
+        verdicts = timeline.admit(frame.partitions, frame.times) if timed and frame.times is not None else np.zeros(0)
+        mark = _Admitted(timeline.complete_below, timeline.ticks_complete_below)
         if not verdicts.any():
-            return frame
+            return frame, mark
         for verdict, (reason, detail) in _UNTIMELY.items():
             if self._on_rejected:
                 self._reject(set_aside(self.reference.schema, frame, verdicts == verdict, reason, detail))
             else:
                 self._rejected += Counter({reason: int((verdicts == verdict).sum())})
-        return frame.take(np.flatnonzero(verdicts == 0))
+        punctual, tardy = verdicts == 0, verdicts == TARDY
+        if tardy.any():
+            mark = mark._replace(punctual=frame.take(np.flatnonzero(punctual)))
+        return frame.take(np.flatnonzero(punctual | tardy)), mark
 
     def _reject(self, rejections: Sequence[Rejection]) -> None:
         for rejection in rejections:
@@ -306,6 +344,8 @@ class Monitor:
         """Each notice is told once, for as long as it is remembered."""
         events, now = [], self._decider.now
         for notice in notices:
+            if notice.kind in _GAPS:
+                self.breaker.note_gap(self._timeline.ticks_complete_below)
             if (key := opaque_id(self.name, notice.kind, notice.message)) not in self._noticed:
                 self._noticed[key] = None
                 events.append(Event("notice", key, self.name, None, now.row, now.time, (), dict(vars(notice))))
@@ -316,13 +356,22 @@ class Monitor:
     def _keep(self, summary: Summary) -> None:
         self._open.append(summary.panes)
         self._closed.add_sample(summary.sample)
+        if summary.ticks is not None:
+            self.breaker.keep(summary.ticks)
         self._rows += int(summary.panes.rows.sum())
 
-    def _close(self, complete_below: int | None = None) -> list[Event]:
+    def _close(self, mark: _Admitted | None = None) -> list[Event]:
+        """In order of time, and at the end of a pane the incident's events first."""
         if not self.reference.hop.timed:
-            complete_below = (self._rows + self._skipped) // self.reference.hop.size
-        elif complete_below is None:
-            complete_below = self._timeline.complete_below
+            mark = _Admitted(*2 * [(self._rows + self._skipped) // self.reference.hop.size], None)
+        elif mark is None:
+            mark = _Admitted(self._timeline.complete_below, self._timeline.ticks_complete_below)
+        row, looks = self._decider.now.row, self._close_panes(mark.panes)
+        events = [((end.pane + 1) * self.breaker.per_pane - 1, event) for end, own in looks for event in own]
+        events += self.breaker.close(mark.ticks, row, {end.pane: end.row for end, _ in looks})
+        return [event for _, event in sorted(events, key=lambda each: each[0])]
+
+    def _close_panes(self, complete_below: int) -> list[tuple[Place, list[Event]]]:
         due = any(len(part) and part.index[0] < complete_below for part in self._open)
         if due or len(self._open) > _MOST_PARTS:
             self._open = [Panes.merge(self._open)]
@@ -346,6 +395,7 @@ class Monitor:
             "timeline": self._timeline.state(),
             "open": self._open[0].state(),
             "decider": self._decider.state(),
+            "breaks": self.breaker.state(),
             "analyst": self.analyst.state(),
         }
 
@@ -353,11 +403,10 @@ class Monitor:
     def restore(self, state: State) -> list[Event]:
         """Go on from the state of a monitor, in one that has had no records yet.
 
-        With another reference the counts carry over, the windows start empty, and an open incident closes. It also
-        closes if all its signals are now muted. Those events are returned.
+        With another reference the counts carry over, the windows start empty, and an open incident or break closes. It
+        also closes if all its signals are now muted. Those events are returned.
         """
-        if state["version"] > STATE_VERSION:
-            raise InputError(f"The state has format {state['version']}, from a newer streamdrift. Upgrade to use it.")
+        state = migrated(state)
         same = state["reference"] == self.reference.id
         self._rows, self._skipped, self._rejected = state["rows"], state["skipped"], Counter(state["rejected"])
         self.analyst.restore(state["analyst"])
@@ -366,4 +415,7 @@ class Monitor:
         if same:
             self._noticed = dict.fromkeys(state["noticed"])
             self._open = [Panes.from_state(state["open"])]
-        return self._decider.restore(state["decider"], self._rows, same_reference=same)
+        events = self._decider.restore(state["decider"], self._rows, same_reference=same)
+        if state["breaks"]:
+            events += self.breaker.restore(state["breaks"], self._decider.now, same_reference=same)
+        return events

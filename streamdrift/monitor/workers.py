@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _LEAST_PART_ROWS = 16_384
 # A summary can be large, so only so many of a batch are made before their turn.
 _PARTS_AHEAD = 2
 
+_Mark = TypeVar("_Mark")
 _Counted = tuple[Frame, Summary, list[Rejection]]
 
 
@@ -71,7 +73,7 @@ class Workers:
         for part in prepared.parts[: _PARTS_AHEAD * self._punctual]:
             result: Future[_Counted] = Future()
             try:
-                result.set_result(self._count(part, row))
+                result.set_result(self.count(part, row))
             except Exception as error:
                 # It is raised in its turn, and not at all if it came from a record that turns out to be late.
                 result.set_exception(error)
@@ -80,13 +82,13 @@ class Workers:
         return replace(prepared, counted=counted, given=given)
 
     def summarise(
-        self, prepared: Prepared, admitted: Iterable[tuple[Frame, int]], first_row: int
-    ) -> Iterator[tuple[Frame, Summary, list[Rejection], int]]:
-        """`admitted` has the timely records of each part, and a number.
+        self, prepared: Prepared, admitted: Iterable[tuple[Frame, _Mark]], first_row: int
+    ) -> Iterator[tuple[Frame, Summary, list[Rejection], _Mark]]:
+        """`admitted` has the timely records of each part, and a mark.
 
-        For each of them: its accepted records, their summary, the others, and that number.
+        For each of them: its accepted records, their summary, the others, and that mark.
         """
-        waiting: deque[tuple[Future[_Counted] | None, Frame, int, int]] = deque()
+        waiting: deque[tuple[Future[_Counted] | None, Frame, int, _Mark]] = deque()
         parts, expected_row, punctual = enumerate(admitted), first_row, True
         while True:
             while len(waiting) < 2 * self._threads - 1 and (part := next(parts, None)):
@@ -96,7 +98,7 @@ class Workers:
                 if whole and place < len(prepared.counted):
                     row, future = prepared.counted[place]
                 elif self._pool and 2 * len(frame) >= _LEAST_PART_ROWS:
-                    future = self._pool.submit(self._count, frame, row)
+                    future = self._pool.submit(self.count, frame, row)
                 waiting.append((future, frame, row, mark))
                 expected_row += len(frame)
             if not waiting:
@@ -104,13 +106,13 @@ class Workers:
             future, frame, assumed_row, mark = waiting.popleft()
             # Where earlier records were set aside, the later parts were counted into the wrong panes.
             valid = future is not None and (self._hop.timed or assumed_row == first_row)
-            frame, summary, rejected = future.result() if future and valid else self._count(frame, first_row)
+            frame, summary, rejected = future.result() if future and valid else self.count(frame, first_row)
             first_row += len(frame)
             yield frame, summary, rejected, mark
         if prepared.given is not None:
             self._renumbering, self._punctual = first_row - prepared.given - len(prepared.batch), punctual
 
-    def _count(self, frame: Frame, first_row: int) -> _Counted:
+    def count(self, frame: Frame, first_row: int) -> _Counted:
         if not len(frame):
             return frame, self._summariser.nothing(), []
         frame, encoded, rejected = self._summariser.encode(frame)

@@ -59,11 +59,11 @@ class Checkpoints:
             raise self._store.damaged(f"its checkpoint is not as expected ({error!r})") from error
 
     def note(self, events: Sequence[Event]) -> None:
-        """These were written to the sink. One about an incident is not kept waiting."""
+        """These were written to the sink. One about an incident or a break is not kept waiting."""
         self._events += [event for event in events if event.event != "summary"]
         self.gaps += sum(event.event == "notice" and event.details.get("kind") == "gap" for event in events)
         self._changed |= bool(events)
-        if not self._put_off and any(event.incident for event in events):
+        if not self._put_off and any(event.incident or "break" in event.details for event in events):
             self._due = self._clock()
 
     def save_if_due(self, engine: Engine, sources: Mapping[str, Source]) -> None:

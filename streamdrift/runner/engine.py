@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -18,6 +19,7 @@ from streamdrift.report import History, render_monitor
 from streamdrift.results import Event, Snapshot, opaque_id
 from streamdrift.runner.learning import Learner
 from streamdrift.runner.pacing import Idleness, keep_abreast
+from streamdrift.runner.silence import Silence
 from streamdrift.settings import Decision
 from streamdrift.spans import Span
 
@@ -65,6 +67,7 @@ class Engine:
         self.plan = plan
         self.pace = Pace()
         self._idleness = idleness
+        self._silence = Silence(idleness.after_seconds)
         self._usable: Counter[int] = Counter()
         self._lesson = lesson
         self._executor = executor
@@ -81,6 +84,8 @@ class Engine:
     def start(self, state: State | None, chunks: Sequence[bytes] = ()) -> list[Event]:
         """Begin afresh, or from what `state` once gave and the chunks stored with it."""
         state = state or {}
+        if "silence" in state:
+            self._silence.restore(state["silence"])
         if self._lesson and state.get("learner"):
             self._lesson.learner.restore(state["learner"], chunks)
         if self.plan.reference is None:
@@ -110,9 +115,12 @@ class Engine:
         if self._monitor:
             with self._lock:
                 self._monitor.expect(health.lag)
-                events = self._monitor.update(batch) if self._usable or batch.notices else []
+                heard = bool(self._usable or batch.notices)
+                events = self._monitor.update(batch) if heard else []
                 idle = self._idleness.idle(+self._usable, health, now)
-                return self._noted([*events, *keep_abreast(self._monitor, source, health, idle), *self._monitor.poll()])
+                events += keep_abreast(self._monitor, source, health, idle)
+                events += self._silence.check(self._monitor, health, idle, heard, time.time_ns() // 1000)
+                return self._noted([*events, *self._monitor.poll()])
         assert self._lesson is not None, "there is neither a reference nor a way to learn one"
         for rejection in batch.rejected:
             self._rejected(rejection)
@@ -125,6 +133,11 @@ class Engine:
             Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=vars(each))
             for each in batch.notices
         ]
+
+    def source_down(self) -> None:
+        """The source cannot be opened."""
+        if self._monitor:
+            self._silence.source_down(self._monitor, time.time_ns() // 1000)
 
     def add_labels(self, batch: Batch) -> list[Event]:
         with self._lock:
@@ -161,7 +174,11 @@ class Engine:
 
     def state(self) -> State:
         if self._monitor and self._history:
-            return {"monitor": self._monitor.state(), "history": self._history.state()}
+            return {
+                "monitor": self._monitor.state(),
+                "history": self._history.state(),
+                "silence": self._silence.state(),
+            }
         return {"learner": self.learner and self.learner.state()}
 
     def page(self, troubles: tuple[str, ...] = ()) -> str | None:

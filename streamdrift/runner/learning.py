@@ -90,7 +90,9 @@ class Learner:
 
     def summary(self, name: str) -> Event:
         counts = {"rows": self.rows, "rejected": self._rejected.total(), "incidents": 0, "learning": True}
-        return Event("summary", opaque_id(name, "summary", *counts.values()), name, row=self.rows, details=counts)
+        return Event(
+            "summary", opaque_id(name, "summary", *counts.values()), name, row=self.rows, details=counts | {"breaks": 0}
+        )
 
     def state(self) -> State:
         """All but the records, which `unsaved` gives."""

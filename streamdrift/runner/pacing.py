@@ -24,14 +24,14 @@ class Idleness:
     """
 
     def __init__(self, after_seconds: float) -> None:
-        self._after_seconds = after_seconds
+        self.after_seconds = after_seconds
         self._quiet_since: dict[int, float] = {}
 
     def idle(self, heard: Collection[int], health: Health, now: float) -> set[int]:
         drained = {partition for partition, lag in health.lag.items() if lag == 0}
         since = dict.fromkeys(drained, now) | self._quiet_since if health.up else {}
         self._quiet_since = {partition: moment for partition, moment in since.items() if partition not in heard}
-        return {each for each in drained if now - self._quiet_since.get(each, math.inf) >= self._after_seconds}
+        return {each for each in drained if now - self._quiet_since.get(each, math.inf) >= self.after_seconds}
 
 
 def keep_abreast(monitor: "Monitor", source: Source, health: Health, idle: Collection[int]) -> list[Event]:

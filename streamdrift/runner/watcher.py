@@ -89,6 +89,7 @@ class Watcher:
                 except ServiceError as error:
                     if not self._patient and not positions:
                         raise
+                    self.engine.source_down()
                     if pause == 1:
                         logger.warning(f"{self.engine.name}: {error} Trying again until it works.")
                         self._publish(Health(False, {}))

@@ -11,7 +11,8 @@ from streamdrift.ports import State
 from streamdrift.spans import DAY
 from streamdrift.windows.panes import bounds_of
 
-ON_TIME, LATE, FUTURE = 0, 1, 2
+# A tardy record is in time for its pane, but its tick has closed.
+ON_TIME, LATE, FUTURE, TARDY = 0, 1, 2, 3
 
 _UNKNOWN = -(2**62)
 # A record this far ahead of its partition has a wrong date, unless so many in a row agree that the log did jump.
@@ -41,19 +42,19 @@ class Timeline:
     partitions are interleaved or cut into batches.
     """
 
-    def __init__(self, hop: int, lateness: int, agree: int) -> None:
-        self._hop, self._lateness, self._agree = hop, lateness, agree
+    def __init__(self, hop: int, lateness: int, agree: int, tick: int | None = None) -> None:
+        self._hop, self._lateness, self._agree, self._tick = hop, lateness, agree, tick or hop
         self._jump = min(_JUMP_HOPS * hop, -_UNKNOWN)
         self._leap = max(_LEAP, self._jump)
         self._partitions: dict[int, _Partition] = {}
-        self.complete_below = _UNKNOWN
+        self.complete_below = self.ticks_complete_below = _UNKNOWN
 
     def expect(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
             self._partitions.setdefault(int(partition), _Partition())
 
     def admit(self, partitions: NDArray[np.int32], times: NDArray[np.int64]) -> NDArray[np.int8]:
-        """ON_TIME, LATE or FUTURE for each record."""
+        """ON_TIME, LATE, FUTURE or TARDY for each record."""
         if not len(times):
             return np.zeros(0, np.int8)
         present = partitions_in(partitions)
@@ -72,8 +73,10 @@ class Timeline:
         self.expect([partition])
         self._judge(self._partitions[partition], times)
 
-    def advance(self, time: int) -> None:
-        self.complete_below = max(self.complete_below, time // self._hop)
+    def advance(self, time: int, *, panes: bool = True) -> None:
+        self.ticks_complete_below = max(self.ticks_complete_below, time // self._tick)
+        if panes:
+            self.complete_below = max(self.complete_below, time // self._hop)
 
     def watermarks(self) -> dict[int, int | None]:
         return {
@@ -109,9 +112,11 @@ class Timeline:
             done += steps
         verdicts = np.zeros(len(times), np.int8)
         behind = np.flatnonzero(
-            (times < before - self._lateness) | (times < max(self.complete_below * self._hop, _UNKNOWN))
+            (times < before - self._lateness) | (times < max(self.ticks_complete_below * self._tick, _UNKNOWN))
         )
         if len(behind):
+            oldest_tick = np.maximum((before[behind] - self._lateness) // self._tick, self.ticks_complete_below)
+            verdicts[behind[times[behind] // self._tick < oldest_tick]] = TARDY
             oldest_open = np.maximum((before[behind] - self._lateness) // self._hop, self.complete_below)
             verdicts[behind[times[behind] // self._hop < oldest_open]] = LATE
         verdicts[(times - before > self._leap) & (before > _UNKNOWN)] = FUTURE
@@ -122,7 +127,7 @@ class Timeline:
         agree = self._agree
         if len(partition.recent) != agree - 1 or len(joined) < 2 * agree or partition.reached == _UNKNOWN:
             return False
-        first, oldest = int(joined[agree - 1]), max(partition.reached, self.complete_below * self._hop)
+        first, oldest = int(joined[agree - 1]), max(partition.reached, self.ticks_complete_below * self._tick)
         if not oldest <= first <= partition.reached + self._jump or (joined[1:] < joined[:-1]).any():
             return False
         return bool((joined[agree:] - joined[:-agree]).max() <= self._jump)
@@ -145,12 +150,15 @@ class Timeline:
 
     def state(self) -> State:
         partitions = [[number, *vars(partition).values()] for number, partition in self._partitions.items()]
-        return {"complete_below": self.complete_below, "partitions": partitions}
+        ticks_until = self.ticks_complete_below * self._tick if self.ticks_complete_below > _UNKNOWN else None
+        return {"complete_below": self.complete_below, "ticks_until": ticks_until, "partitions": partitions}
 
     def restore(self, state: Mapping[str, Any], hop: int) -> None:
         """`hop` is that of the timeline that gave the state."""
         if state["complete_below"] > _UNKNOWN:
             self.advance(state["complete_below"] * hop)
+        if state["ticks_until"] is not None:
+            self.advance(state["ticks_until"], panes=False)
         self._partitions = {number: _Partition(*fields) for number, *fields in state["partitions"]}
 
 

@@ -1,0 +1,1 @@
+"""The tests that a monitor runs on its windows."""

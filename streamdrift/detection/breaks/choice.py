@@ -1,0 +1,180 @@
+"""Choosing the tick and the probes from a reference's layout and sample."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
+
+from streamdrift.detection.breaks.probes import DUPLICATES, VOLUME, Design, Measure, Numbers, Probe
+from streamdrift.detection.breaks.values import exactly, numbers_of, precisions, sizes
+from streamdrift.results import SignalName
+from streamdrift.schema import Field, Frame, Schema
+from streamdrift.spans import DAY, HOUR, Span
+from streamdrift.windows import fingerprints
+from streamdrift.windows.grid import CUTS, FAR_ABOVE, FAR_BELOW, QUANTILES
+from streamdrift.windows.layout import Layout
+from streamdrift.windows.sampling import frame_bytes
+from streamdrift.windows.ticks import Ticker
+
+_TICKS = (*(hours * HOUR for hours in (1, 2, 3, 6, 12)), DAY)
+# A share of a third is known to 4 points from 128 records. Wide records get fewer, to bound the state.
+_SKETCH_ROWS, _FEWEST_SKETCH_ROWS, _SKETCH_BYTES = 128, 8, 2**18
+_SAMPLE_ROWS = 2000
+# Rarer levels than these hold under a sixteenth of the records each. A surge of one still shows as SURPRISE.
+_LEVELS = 16
+# Hashing every column of a wide record would cost more than all other work on breaks, so a key takes the most varied.
+# They stand in for the time if they tell the sample's records apart, and still would with a third of their variety.
+_KEY_COLUMNS, _KEY_BITS = 16, 30
+# Below this correlation, breaking a pair widens its residuals by less than a quarter.
+_PAIRED_FROM, _PAIRED_AMONG = 0.6, 200
+
+
+class _Ratio(NamedTuple):
+    probe: Probe
+    places: ArrayLike
+    weights: ArrayLike = (1.0,)
+    below: int = -1
+
+
+def choose_tick(hop: Span, rows: int, duration: int | None) -> Span:
+    """The hop, or the shortest round part of it, from an hour up, in which most ticks would hold a record."""
+    if not hop.timed or not duration:
+        return hop
+    fitting = (size for size in _TICKS if hop.size % size == 0 and size * rows >= np.log(2) * duration)
+    return Span(next(fitting, hop.size), True)
+
+
+def design_breaks(schema: Schema, layout: Layout, sample: Frame, hop: Span, tick: Span) -> Design:
+    """`sample` has its private columns missing. Those get only the probes that need no record's value."""
+    row_bytes = frame_bytes(sample) / len(sample)
+    sample = sample.take(np.arange(0, len(sample), -(-len(sample) // _SAMPLE_ROWS)))
+    fields = [field for field in schema.fields if field.role != "label" and not field.private]
+    numeric = [field for field in fields if field.type in ("number", "text")]
+    valued = [*numeric, *(field for field in fields if field.type not in ("number", "text", "boolean"))]
+    numbers = _numbers(numeric, sample)
+    ratios = list(_ratios(layout, numbers.columns))
+    probes = [ratio.probe for ratio in ratios]
+    for measure in (Measure.SIZE, Measure.SCATTER, Measure.PRECISION, Measure.OUTSIDE):
+        probes += [Probe(_signal(field, "distribution"), measure) for field in numeric]
+    probes += [Probe(_signal(f, "unseen" if f.type == "category" else "distribution"), Measure.NEW) for f in valued]
+    for measure in (Measure.TIES, Measure.SURPRISE):
+        probes += [Probe(_signal(f, "distribution" if f.type == "category" else "stuck"), measure) for f in valued]
+    probes += [Probe(SignalName(field.name, "missing"), Measure.ALONE) for field in valued]
+    probes += [Probe(SignalName(None, "joint", "pairs"), Measure.PAIR, place) for place in range(len(numbers.pairs))]
+    probes.append(Probe(DUPLICATES, Measure.COPIES))
+    if tick.timed:
+        probes.append(Probe(VOLUME, Measure.RECORDS))
+    places = [np.atleast_1d(ratio.places) for ratio in ratios]
+    ticker = Ticker(
+        tick,
+        hop.size // tick.size,
+        int(np.clip(_SKETCH_BYTES / max(row_bytes, 1), _FEWEST_SKETCH_ROWS, _SKETCH_ROWS)),
+        *_key(fields, sample),
+        np.concatenate(places).astype(np.int64),
+        exactly(np.concatenate([np.atleast_1d(ratio.weights) for ratio in ratios])),
+        np.cumsum([0, *map(len, places[:-1])]),
+        np.array([ratio.below for ratio in ratios], np.int64),
+    )
+    return Design(ticker, numbers, tuple(field.name for field in valued), tuple(probes))
+
+
+def _signal(field: Field, kind: str) -> SignalName:
+    return SignalName(field.name, "model" if field.role != "input" and kind == "distribution" else kind)
+
+
+def _ratios(layout: Layout, sketched: Sequence[str]) -> Iterator[_Ratio]:
+    for place, name in enumerate(layout.columns):
+        yield _Ratio(Probe(SignalName(name, "missing"), Measure.MISSING), layout.gaps_at + 2 * place)
+        yield _Ratio(Probe(SignalName(name, "invalid"), Measure.INVALID), layout.gaps_at + 2 * place + 1)
+    for cells, at in zip(layout.cells, layout.cells_at, strict=True):
+        alone = np.flatnonzero(np.bincount(cells.of_level)[cells.of_level] == 1)
+        # Of two levels, the second says nothing that the first does not.
+        for level in alone[: 1 if len(cells.of_level) == 2 else _LEVELS].tolist():
+            yield _Ratio(Probe(cells.signal, Measure.LEVEL, level), at + cells.of_level[level], below=at + cells.size)
+        if cells.encoder < 0:
+            unseen = Probe(SignalName(cells.signal.column, "unseen"), Measure.UNSEEN)
+            yield _Ratio(unseen, at + cells.size - 1, below=at + cells.size)
+    # Van der Waerden's scores for the cells between the cuts, and for the two beyond each edge of the reference.
+    edges = np.r_[0, QUANTILES, 1]
+    inner = ndtri((edges[1:] + edges[:-1]) / 2)
+    scores = np.r_[inner[0] - 2, inner[0] - 1, inner, inner[-1] + 1, inner[-1] + 2]
+    spreads = np.abs(scores) / np.sqrt(1 - 2 / np.pi)
+    for place, dimension in enumerate(layout.dimensions):
+        # The components of plain columns only repeat what the columns show.
+        joint = dimension.signal.column is None and dimension.signal.kind == "joint"
+        if (joint and dimension.signal.encoder == "pca") or (
+            dimension.part == "column" and dimension.signal.column in sketched
+        ):
+            continue
+        grid = place * (CUTS + 1) + np.arange(CUTS + 1)
+        weighted = {
+            Measure.LOCATION: (grid, -np.diff(scores, append=0)),
+            Measure.SPREAD: (grid, -np.diff(spreads, append=0)),
+            Measure.FAR: (grid[[FAR_BELOW, FAR_ABOVE, -1]], np.array([1.0, -1.0, 1.0])),
+        }
+        for measure, (places, weights) in weighted.items():
+            yield _Ratio(Probe(dimension.signal, measure, place), places, weights, int(grid[-1]))
+
+
+def _numbers(fields: Sequence[Field], sample: Frame) -> Numbers:
+    columns = tuple(field.name for field in fields)
+    values = numbers_of(sample, columns)
+    unit = np.array([_unit(row[np.isfinite(row) & (row != 0)]) for row in values])
+    sized = sizes(values, unit)
+    # A constant column has no deviation to go by. It is given that of a change by 10%, and by half a digit.
+    size_deviation = np.array([_deviation(row[row != 0]) or 0.1 for row in sized])
+    precision_deviation = np.array([max(_deviation(row), 0.5) for row in precisions(values)])
+    inputs = [place for place, field in enumerate(fields) if field.type == "number" and field.role == "input"]
+    return Numbers(columns, unit, size_deviation, precision_deviation, *_pairs(sized, inputs[:_PAIRED_AMONG]))
+
+
+def _unit(values: NDArray[np.float64]) -> float:
+    """Above its unit the arcsinh is a logarithm, so that a wrong factor moves nearly all values by the same step.
+
+    Where values pass through zero, as temperatures do, a small unit would make that passage look like a leap.
+    """
+    if not len(values):
+        return 1.0
+    return float(np.quantile(np.abs(values), 0.5 if values.min() < 0 < values.max() else 0.05))
+
+
+def _deviation(values: NDArray[np.float64]) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.std()) if len(known) and known.min() < known.max() else 0.0
+
+
+def _pairs(sized: NDArray[np.float64], among: list[int]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Each column with the one that it follows most closely, and the least-squares line between them."""
+    pairs, lines = [], []
+    if among := [place for place in among if _deviation(sized[place])]:
+        scores = np.nan_to_num(sized[among] - np.nanmean(sized[among], axis=1, keepdims=True))
+        scores /= np.linalg.norm(scores, axis=1, keepdims=True)
+        closeness = np.abs(scores @ scores.T).round(3) - np.eye(len(among))
+        partners = [(one, other) for one, other in enumerate(closeness.argmax(axis=1).tolist())]
+        for one, other in sorted({(min(pair), max(pair)) for pair in partners if closeness[pair] >= _PAIRED_FROM}):
+            first, second = sized[[among[one], among[other]]]
+            both = ~np.isnan(first + second)
+            if _deviation(second[both]):
+                slope = np.polyfit(second[both], first[both], 1)[0]
+                deviation = max(_deviation(first - slope * second), _deviation(first) / 100)
+                pairs.append((among[one], among[other]))
+                lines.append((slope, deviation))
+    return np.array(pairs, np.int64).reshape(-1, 2), np.array(lines).reshape(-1, 2)
+
+
+def _key(fields: Sequence[Field], sample: Frame) -> tuple[tuple[str, ...], bool]:
+    """The columns that tell records apart, and whether the time is needed too.
+
+    It is left out where the rest will do, because a record that is sent again may get a new time.
+    """
+    bits = {}
+    for field in fields:
+        counts = np.unique(fingerprints.of_values(field, sample.columns[field.name]), return_counts=True)[1]
+        bits[field] = -np.log2(((counts / len(sample)) ** 2).sum())
+    keyed = sorted(fields, key=lambda field: -bits[field])[:_KEY_COLUMNS]
+    named = sample.ids is not None and not sample.ids.null_count
+    distinct = len(np.unique(fingerprints.of_records(sample, keyed, timed=False))) == len(sample)
+    varied = distinct and sum(bits[field] for field in keyed) >= _KEY_BITS
+    return tuple(field.name for field in keyed), not (named or varied)

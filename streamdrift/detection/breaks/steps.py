@@ -1,0 +1,90 @@
+"""How far each window lies outside the band of usual values, once the band has followed what came just before it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
+
+from streamdrift.detection.breaks.probes import Design, Measure
+
+# In ticks. A window is held against as many ticks before it, and against the `LONGEST` before it.
+WINDOWS = np.array([1, 2, 4, 8, 24])
+LONGEST = int(WINDOWS[-1])
+REACH = 2 * LONGEST
+# The sums of a tick that windows add up. LOW and HIGH are the band's edges, times what stands below the line.
+ABOVE, BELOW, LOW, HIGH = range(4)
+_TINY = 1e-9
+
+
+class Steps(NamedTuple):
+    """The windows that lie outside their band, with one entry of each array for each.
+
+    `distance` is the root of twice the Kullback-Leibler divergence of one record, `seen` from `edge`. For a mean that
+    is the difference in deviations. `records` is how many records, or for volume expected records, stand behind it.
+    """
+
+    look: NDArray[np.intp]
+    window: NDArray[np.intp]
+    probe: NDArray[np.intp]
+    seen: NDArray[np.float64]
+    edge: NDArray[np.float64]
+    records: NDArray[np.float64]
+    distance: NDArray[np.float64]
+
+    @property
+    def side(self) -> NDArray[np.intp]:
+        """0 below the band and 1 above it."""
+        return (self.seen > self.edge).astype(np.intp)
+
+    def take(self, chosen: NDArray[Any] | slice) -> "Steps":
+        return Steps._make(part[chosen] for part in self)
+
+
+def divergence(
+    design: Design, probes: NDArray[np.intp], seen: NDArray[Any], usual: NDArray[Any]
+) -> NDArray[np.float64]:
+    """The unit deviance of each probe's law (McCullagh and Nelder 1989): normal, binomial, or Poisson for volume."""
+    result: NDArray[np.float64] = (seen - usual) ** 2
+    if (shares := design.shares[probes]).any():
+        share, expected = seen[shares].clip(0, 1), usual[shares].clip(_TINY, 1 - _TINY)
+        result[shares] = 2 * (xlogy(share, share / expected) + xlogy(1 - share, (1 - share) / (1 - expected)))
+    if (counts := design.measures[probes] == Measure.RECORDS).any():
+        count, expected = seen[counts], np.maximum(usual[counts], _TINY)
+        result[counts] = 2 * (xlogy(count, count / expected) - count + expected)
+    return np.maximum(result, 0)
+
+
+def find_steps(design: Design, terms: NDArray[np.float64], looks: int) -> Steps:
+    """At the last `looks` of these ticks, whose `terms` (ticks, 4, probes) begin `REACH` - 1 or more before those."""
+    running = np.zeros((looks + REACH, *terms.shape[1:]))
+    np.cumsum(terms[len(terms) - looks - REACH + 1 :], axis=0, out=running[1:])
+    ends = np.arange(REACH, REACH + looks)[:, None]
+    now = running[REACH:, None] - running[ends - WINDOWS]
+    # Most windows lie inside the seasonal band, and the local level can only widen it.
+    lower = (now[:, :, ABOVE] < now[:, :, LOW]) & ~design.upward
+    look, window, probe = np.nonzero(lower | (now[:, :, ABOVE] > now[:, :, HIGH]))
+    width, flat = terms.shape[2], running.reshape(-1)
+    side = np.where(lower[look, window, probe], LOW, HIGH) * width
+    length = WINDOWS[window] * 4 * width
+    end = (look + REACH) * 4 * width + probe
+    start = end - length
+    # The sums from the start of the longer context, the shorter one, the window, and to its end.
+    places = np.stack([start - LONGEST * 4 * width, start - length, start, end])
+    above, below, usual = flat.take(places), flat.take(places + BELOW * width), flat.take(places + side)
+    sign, records = np.where(side == LOW * width, -1, 1), below[3] - below[2]
+    seen, edge = (above[3] - above[2]) / records, (usual[3] - usual[2]) / records
+    before = above[2] - above[:2], below[2] - below[:2], usual[2] - usual[:2]
+    shift = (sign * (before[0] - before[2]) / np.maximum(before[1], _TINY)).max(axis=0).clip(0)
+    if (counts := design.measures[probe] == Measure.RECORDS).any():
+        # Traffic moves by factors. One record more on each side keeps a quiet night from saying anything.
+        factors = (before[0][:, counts] + 1) / (before[2][:, counts] + 1)
+        shift[counts] = (sign[counts] * (factors - 1)).max(axis=0).clip(0) * edge[counts]
+        # A window with no usual record at all may still hold a few.
+        edge[counts] += (sign[counts] > 0) / records[counts]
+    edge += sign * shift
+    kept = np.flatnonzero(sign * (seen - edge) > 0)
+    look, window, probe, seen, edge, records = (each[kept] for each in (look, window, probe, seen, edge, records))
+    squares = divergence(design, probe, seen, edge)
+    per_tick = np.where(counts[kept], np.maximum(edge, _TINY), 1)
+    return Steps(look, window, probe, seen, edge, records * per_tick, np.sqrt(squares / per_tick))

@@ -1,0 +1,155 @@
+"""A detector on a real stream, which begins somewhere, has gaps and ends, and the past that `fit` leaves it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.detection.breaks.detector import Change, Detector
+from streamdrift.detection.breaks.probes import Design
+from streamdrift.detection.breaks.scorer import READY_TICKS, Demands, Scorer
+from streamdrift.detection.breaks.steps import REACH
+from streamdrift.ports import State
+from streamdrift.schema import Schema
+from streamdrift.spans import DAY
+from streamdrift.windows.ticks import Ticks
+
+# Of a silence, so many ticks are looked at: two weeks of minutes.
+_MOST_EMPTY = 20_160
+# After two weeks no recent day is left to go by. A reference is given half of that.
+_STALE = 14 * DAY
+_MOST_EXCUSES = 100
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What a reference holds for breaks. `past` is a detector's state at its end, and None in format 1."""
+
+    design: Design
+    past: State | None = None
+
+    @property
+    def end(self) -> int:
+        """The first tick that the past lacks."""
+        assert self.past is not None
+        return int(self.past["scorer"]["recent"]["end"])
+
+    @property
+    def ready(self) -> bool:
+        return self.past is not None and self.past["scorer"]["counts"][2] >= READY_TICKS
+
+    def state(self) -> State:
+        return {"design": self.design.state(), "past": self.past}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Prepared":
+        return cls(Design.from_state(state["design"]), state["past"])
+
+
+def prepare(schema: Schema, design: Design, timezone: str, ticks: Ticks, left_out: list[tuple[int, int]]) -> Prepared:
+    """Learn from a reference's `ticks`. No records are missed in the ranges of ticks that were `left_out`."""
+    stream = Stream(schema, design, timezone, Demands(np.inf, 0, np.zeros(len(design.probes), np.bool_)), None)
+    for first, end in left_out:
+        stream.excuse(first, end)
+    # The last tick is cut short, and a stream that follows on has the rest of it.
+    end = int(ticks.index[-1])
+    for _ in stream.take(ticks.between(-(2**63), end), end, 0, {}):
+        raise AssertionError("a detector that only learns has found a fault")
+    if stream.detector is None:
+        return Prepared(design)
+    stream.detector.scorer.learn(stream.detector.scorer.recent.end)
+    return Prepared(design, stream.detector.state())
+
+
+class Stream:
+    """Feeds a `detector` every tick, empty ones too. There is none before the first record, or after a long silence."""
+
+    def __init__(
+        self, schema: Schema, design: Design, timezone: str, demands: Demands, settle_ticks: int | None
+    ) -> None:
+        self._making = schema, design, timezone, demands
+        self._design, self._settle_ticks, span = design, settle_ticks, design.ticker.span
+        self.stale_ticks = max(_STALE // span.size, REACH) if span.timed else 2**62
+        self.detector: Detector | None = None
+        self._filled = 0
+        # Ranges of ticks whose records may have been missed for reasons that are not the stream's.
+        self._excused: list[tuple[int, int]] = []
+
+    def _new(self, origin: int, row: int) -> Detector:
+        return Detector(self._design, Scorer(*self._making, origin, row), self._settle_ticks)
+
+    def resume(self, past: State, first: int, row: int) -> None:
+        """Go on from a reference's past, with the stream's `first` tick, before which there were `row` records."""
+        self.detector = self._new(0, 0)
+        self.detector.restore(past)
+        recent = self.detector.scorer.recent
+        recent.rows[:], self._filled, self.detector.junction = row, first, first + 1
+        self.excuse(recent.end, first + 1)
+        if first - recent.end > REACH:
+            self.detector.scorer.skip(first)
+
+    def excuse(self, first: int, end: int) -> None:
+        """The volume of these ticks says nothing."""
+        if self._excused and self._excused[-1][0] <= first <= self._excused[-1][1]:
+            first, end = self._excused[-1][0], max(self._excused.pop()[1], end)
+        self._excused.append((first, end))
+
+    def take(self, ticks: Ticks, end: int, row: int, anchors: Mapping[int, int]) -> Iterator[Change]:
+        """All ticks below `end` are complete, and `ticks` are the new ones that hold records.
+
+        `row` counts the records before them. `anchors` give the count at the end of some ticks, which is higher than
+        the ticks' own if records came too late for their tick, and in time for their pane.
+        """
+        reach = min(_MOST_EMPTY, self.stale_ticks)
+        runs = np.flatnonzero(np.diff(ticks.index, prepend=self._filled) > reach).tolist()
+        for start, stop in zip([0, *runs], [*runs, len(ticks)], strict=True):
+            if start < stop:
+                yield from self._reach(int(ticks.index[start]), row)
+                self._filled = int(ticks.index[stop - 1])
+            if self.detector is not None:
+                yield from self._feed(ticks, min(end, self._filled + reach), anchors)
+                row = int(self.detector.scorer.recent.rows[-1])
+
+    def _reach(self, tick: int, row: int) -> Iterator[Change]:
+        """Get ready for records in this tick, however long the silence before it was."""
+        if self.detector is not None and tick - self._filled > self.stale_ticks:
+            yield from (Change(tick - 1, fault, [], "settled") for fault in self.detector.faults)
+            self.detector = None
+        if self.detector is None:
+            self.detector = self._new(tick, row)
+            self.excuse(tick, tick + 1)
+        elif tick - self._filled > _MOST_EMPTY:
+            self.detector.scorer.skip(tick)
+
+    def _feed(self, ticks: Ticks, end: int, anchors: Mapping[int, int]) -> Iterator[Change]:
+        assert self.detector is not None
+        recent = self.detector.scorer.recent
+        if end <= (first := recent.end):
+            return
+        ticks = ticks.between(first, end)
+        rows: NDArray[np.int64] = np.zeros(end - first, np.int64)
+        rows[ticks.index - first] = ticks.rows
+        rows, behind = recent.rows[-1] + np.cumsum(rows), np.zeros(len(rows), np.int64)
+        for tick, row in anchors.items():
+            if first <= tick < end:
+                behind[tick - first] = row - rows[tick - first]
+        whole = np.ones(len(rows), np.bool_)
+        for start, stop in self._excused:
+            whole[max(start - first, 0) : max(stop - first, 0)] = False
+        self._excused = [each for each in self._excused if each[1] > end][-_MOST_EXCUSES:]
+        yield from self.detector.take(ticks, rows + np.maximum.accumulate(behind.clip(0)), whole)
+
+    def state(self) -> State:
+        return {
+            "detector": self.detector and self.detector.state(),
+            "filled": self._filled,
+            "excused": self._excused[:],
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._filled, self._excused = state["filled"], [(first, end) for first, end in state["excused"]]
+        self.detector = state["detector"] and self._new(0, 0)
+        if self.detector:
+            self.detector.restore(state["detector"])

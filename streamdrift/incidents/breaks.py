@@ -1,0 +1,56 @@
+"""The open breaks and their events. A monitor can have several at once, one for each fault."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from streamdrift.incidents.ledger import Place
+from streamdrift.ports import State
+from streamdrift.results import Break, Event, Signal, opaque_id
+from streamdrift.spans import iso
+
+
+class BreakLedger:
+    """`open` has the breaks by the numbers of their faults, oldest first."""
+
+    def __init__(self, monitor: str) -> None:
+        self._monitor = monitor
+        self.open: dict[int, Break] = {}
+        self.count = 0
+
+    def join(self, fault: int, now: Place, since: Place, signals: Sequence[Signal]) -> Event:
+        """`signals` are the new ones, strongest first."""
+        if known := self.open.get(fault):
+            joined = sorted([*known.signals, *signals], key=lambda signal: signal.pvalue or 0)
+            self.open[fault] = replace(known, signals=tuple(joined))
+            return self._event("break_updated", self.open[fault], now)
+        self.count += 1
+        key = opaque_id(self._monitor, "break", now.row, now.time and iso(now.time), self.count)
+        named = next((signal for signal in signals if signal.kind not in ("joint", "model")), signals[0])
+        self.open[fault] = Break(key, now.row, now.time, since.row, since.time, named.column, named.kind, (*signals,))
+        return self._event("break_opened", self.open[fault], now)
+
+    def close(self, fault: int, now: Place, reason: str) -> Event:
+        return self._event("break_closed", replace(self.open.pop(fault), signals=()), now, reason=reason)
+
+    def examples(self, cause: Event, records: list[dict[str, Any]]) -> Event:
+        details = {"break": cause.details["break"], "records": records}
+        return replace(cause, event="examples", id=opaque_id(cause.id, "examples"), signals=(), details=details)
+
+    def _event(self, kind: str, found: Break, now: Place, **more: str) -> Event:
+        key = opaque_id(found.id, kind, now.row, sorted(str(signal.name) for signal in found.signals))
+        since = {"since_row": found.since_row, "since_time": found.since_time and iso(found.since_time)}
+        details = {"break": found.id, **since, "segment": found.segment, **more}
+        return Event(kind, key, self._monitor, None, now.row, now.time, found.signals, details)
+
+    def state(self) -> State:
+        return {"count": self.count, "open": [[fault, found.to_dict()] for fault, found in self.open.items()]}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.count, self.open = state["count"], {}
+        for fault, saved in state["open"]:
+            time, since_time = (saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time"))
+            places = saved["id"], saved["row"], time, saved["since_row"], since_time
+            signals = tuple(Signal(**signal) for signal in saved["signals"])
+            self.open[fault] = Break(*places, saved["column"], saved["kind"], signals, saved["segment"])

@@ -1,0 +1,204 @@
+"""What happens when ticks close: the detector's faults become breaks, with their sentences and example records."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamdrift.detection.breaks.detector import Change, Evidence
+from streamdrift.detection.breaks.steps import REACH
+from streamdrift.detection.breaks.stream import Stream
+from streamdrift.explain.breaks import Scene, describe_break, effect_of, example_records, spoken
+from streamdrift.incidents.breaks import BreakLedger
+from streamdrift.incidents.ledger import Place
+from streamdrift.ports import Notice, State
+from streamdrift.reference import Reference
+from streamdrift.results import Event, Signal
+from streamdrift.settings import Decision
+from streamdrift.spans import DAY, HOUR, Span, to_datetime
+from streamdrift.windows.ticks import Ticks
+
+logger = logging.getLogger(__name__)
+
+# A fault of a day and a night must not settle, and a new norm needs some ticks to be learnt from.
+_SETTLE, _LEAST_SETTLE_TICKS = 48 * HOUR, 14
+_LONGEST_HANDOVER = 7 * DAY
+_MOST_DESCRIBED = 25
+_MOST_PARTS = 32
+_LAST_TIME = 253_402_300_799_000_000
+_WARMING = "Breaks are not judged until {length} of the stream have been seen, because {reason}."
+_PARTIAL = (
+    "From its first records, the stream's volume is far from the reference's. That is taken for the new normal, since "
+    "a reference may be a sample and a monitor may read only some partitions."
+)
+
+
+class Breaker:
+    """`pane_start` gives the place at which one of the recent panes begins, which windows by count need for times."""
+
+    def __init__(self, reference: Reference, name: str, decision: Decision, pane_start: Callable[[int], Place]) -> None:
+        self._reference, self._design, self._pane_start = reference, reference.breaks.design, pane_start
+        self.tick, self.per_pane = self._design.ticker.span, self._design.ticker.per_pane
+        self._demands = reference.demands(decision)
+        timezone = reference.settings.timezone
+        self._stream = Stream(reference.schema, self._design, timezone, self._demands, _settle_ticks(reference))
+        self._open = [self._design.ticker.nothing(reference.schema)]
+        self.ledger, self.notices = BreakLedger(name), list[Notice]()
+        self._begun = False
+        # Ticks by count are renumbered by so many, to go on from the reference's.
+        self._shift = 0
+        # The first tick that a gap in the source may have touched, until records show where it ended.
+        self._gap_from: int | None = None
+
+    @property
+    def ready(self) -> bool:
+        if self._begun:
+            return self._stream.detector is not None and self._stream.detector.scorer.ready
+        return self._reference.breaks.ready
+
+    def keep(self, ticks: Ticks) -> None:
+        if len(ticks):
+            self._open.append(ticks)
+            if self._gap_from is not None:
+                self._stream.excuse(self._gap_from, int(ticks.index[-1]) + 1)
+                self._gap_from = None
+
+    def excuse(self, start: int, end: int) -> None:
+        """Between these times the source was down, so records that are missing are no fault of the stream."""
+        if self.tick.timed:
+            self._stream.excuse(start // self.tick.size, end // self.tick.size + 1)
+
+    def note_gap(self, complete_below: int) -> None:
+        """Records have been removed from the source before they were read."""
+        if self.tick.timed and self._gap_from is None:
+            self._gap_from = complete_below
+
+    def finish(self, vouching: int) -> None:
+        """The input has ended within a tick. Fewer than `vouching` records after a silence may have a wrong clock."""
+        self._open = [held := Ticks.merge(self._open)]
+        if self.tick.timed and len(held):
+            last = max(len(held) - 1 - int(np.searchsorted(np.cumsum(held.rows[::-1]), vouching)), 0)
+            pane_end = (int(held.index[-1]) // self.per_pane + 1) * self.per_pane
+            self._stream.excuse(int(held.index[last]), pane_end)
+
+    def close(self, end: int, row: int, anchors: Mapping[int, int]) -> list[tuple[int, Event]]:
+        """Look at the ticks below `end`, before which there were `row` records. Events come with their tick.
+
+        `anchors` has the number of records at the end of each pane that has just closed.
+        """
+        due = any(len(part) and part.index[0] < end for part in self._open)
+        if due or len(self._open) > _MOST_PARTS:
+            self._open = [Ticks.merge(self._open)]
+        ticks = self._design.ticker.nothing(self._reference.schema) if not due and self._waiting(end) else None
+        if due:
+            ticks, self._open[0] = self._open[0].split(end)
+        if ticks is None:
+            return []
+        if not self._begun:
+            self._begin(ticks, row)
+        known, shift = self._stream.detector, self._shift
+        rows = {(pane + 1) * self.per_pane - 1 + shift: count for pane, count in anchors.items()}
+        changes = self._stream.take(ticks.shifted(shift), end + shift, row, rows)
+        events = [(change.tick - shift, event) for change in changes for event in self._tell(change)]
+        if known is not None and self._stream.detector is not known:
+            self._warm_up("it has been silent for over two weeks")
+        return events
+
+    def _waiting(self, end: int) -> bool:
+        """Whether empty ticks have closed."""
+        return (detector := self._stream.detector) is not None and detector.scorer.recent.end < end + self._shift
+
+    def _begin(self, ticks: Ticks, row: int) -> None:
+        reference, first, self._begun = self._reference, int(ticks.index[0]), True
+        prepared, extent = reference.breaks, reference.extent
+        if prepared.past is None:
+            return self._warm_up("the reference holds no recent past. Fit it again to be ready from the start")
+        if extent is not None and (times := ticks.sketch.between(first, first + 1).frame.times) is not None:
+            hop = reference.hop.size if self.tick.timed else (extent[1] - extent[0]) // reference.calibration.looks
+            gap = (first - prepared.end) * self.tick.size if self.tick.timed else int(np.median(times)) - extent[1]
+            if gap < 0:
+                return self._warm_up("it begins before the reference ends")
+            if gap > max(min(_LONGEST_HANDOVER, extent[1] - extent[0]), 3 * hop):
+                return self._warm_up("the reference ends too long before it begins")
+        self._shift = 0 if self.tick.timed else prepared.end - first
+        self._stream.resume(prepared.past, first + self._shift, row)
+        if not prepared.ready:
+            self._warm_up("the reference is too short")
+
+    def _warm_up(self, reason: str) -> None:
+        self.notices.append(Notice("warming_up", _WARMING.format(length=f"up to {self.tick * REACH}", reason=reason)))
+
+    def _tell(self, change: Change) -> Iterator[Event]:
+        fault, now = change.fault, self._place(change.tick + 1)
+        if not fault.told:
+            self.notices.append(Notice("volume", _PARTIAL))
+        elif change.reason is not None:
+            yield self.ledger.close(fault.era, now, change.reason)
+        else:
+            joined = sorted(change.joined, key=lambda each: (each.pvalue, -each.strength))
+            signals = [self._signal(change, each, rank < _MOST_DESCRIBED) for rank, each in enumerate(joined)]
+            yield (event := self.ledger.join(fault.era, now, self._place(fault.onset), signals))
+            if records := self._guarded(example_records, change, joined[0]):
+                yield self.ledger.examples(event, records)
+
+    def _signal(self, change: Change, evidence: Evidence, described: bool) -> Signal:
+        figures = (float(f"{figure:.3g}") for figure in (evidence.pvalue, effect_of(self._design, evidence)))
+        sentence = self._guarded(describe_break, change, evidence) if described else None
+        name, window = self._design.probes[evidence.probe].signal, str(self.tick * evidence.window)
+        return Signal(*name, pvalue=next(figures), effect=next(figures), window=window, description=sentence)
+
+    def _guarded(self, work: Callable[[Scene], Any], change: Change, evidence: Evidence) -> Any:
+        """A sentence or an example that fails costs no alert."""
+        reference, detector = self._reference, self._stream.detector
+        assert detector is not None
+        try:
+            since = spoken(self._place(evidence.onset), self.tick, reference.settings.timezone)
+            parts = reference.schema, reference.layout, reference.encoders, self._design, detector.scorer
+            return work(Scene(*parts, change, evidence, since))
+        except Exception as error:
+            logger.warning("A break is reported without its description: %s", error, exc_info=True)
+            return None
+
+    def _place(self, tick: int) -> Place:
+        """Where a tick begins."""
+        assert self._stream.detector is not None
+        row = self._stream.detector.scorer.recent.row_before(tick)
+        if self.tick.timed:
+            return Place(tick // self.per_pane, row, to_datetime(min(tick * self.tick.size, _LAST_TIME)))
+        return self._pane_start(tick - self._shift)._replace(row=row)
+
+    def state(self) -> State:
+        self._open = [Ticks.merge(self._open)]
+        return {
+            "open": self._open[0].state(self._reference.schema),
+            "stream": self._stream.state(),
+            "ledger": self.ledger.state(),
+            "begun": self._begun,
+            "shift": self._shift,
+            "gap_from": self._gap_from,
+        }
+
+    def restore(self, state: Mapping[str, Any], now: Place, *, same_reference: bool) -> list[Event]:
+        """A new reference accepts what was broken. A break also closes if all its signals are now muted."""
+        self.ledger.restore(state["ledger"])
+        if not same_reference:
+            return [self.ledger.close(fault, now, "accepted") for fault in list(self.ledger.open)]
+        self._open = [Ticks.from_state(state["open"], self._reference.schema)]
+        self._begun, self._shift, self._gap_from = state["begun"], state["shift"], state["gap_from"]
+        self._stream.restore(state["stream"])
+        events = []
+        for fault in list(detector.faults) if (detector := self._stream.detector) else ():
+            if detector and fault.told and not self._demands.heard[fault.signals].any():
+                events.append(self.ledger.close(fault.era, self._place(detector.scorer.recent.end), "muted"))
+                detector.drop(fault)
+        return events
+
+
+def _settle_ticks(reference: Reference) -> int:
+    tick: Span = reference.breaks.design.ticker.span
+    if tick.timed:
+        return max(-(-_SETTLE // tick.size), _LEAST_SETTLE_TICKS)
+    if reference.extent is None:
+        return 2 * REACH
+    return max(int(reference.budget_looks(Span(_SETTLE, True))), _LEAST_SETTLE_TICKS)

@@ -1,0 +1,85 @@
+"""Hashes of values and of whole records. They depend on nothing but the content, so every reader gets the same."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamdrift.schema.fields import Field
+from streamdrift.schema.frame import UNSEEN, Column, Frame
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_BLOCK_VALUES = 2**16
+
+
+def scrambled(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The finaliser of SplitMix64 (Steele, Lea and Flood 2014), in place."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    words ^= words >> np.uint64(31)
+    return words
+
+
+def of_text(text: pa.Array) -> NDArray[np.uint64]:
+    """Eight bytes at a time. A null counts as the empty string."""
+    text = text.cast(pa.large_string()).fill_null("")
+    _, offsets, content = text.buffers()
+    edges = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    padded = np.zeros(edges[-1] - edges[0] + 8, np.uint8)
+    padded[:-8] = np.frombuffer(content or b"", np.uint8)[edges[0] : edges[-1]]
+    word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    lengths = np.diff(edges)
+    counts = lengths // 8 + 1
+    ends = np.cumsum(counts)
+    within = np.arange(counts.sum()) - np.repeat(ends - counts, counts)
+    words = word_at[np.repeat(edges[:-1] - edges[0], counts) + 8 * within]
+    words[ends - 1] &= (np.uint64(1) << (8 * (lengths % 8)).astype(np.uint64)) - np.uint64(1)
+    words += (within + 1).astype(np.uint64) * _ODD
+    return np.add.reduceat(scrambled(words), ends - counts) if len(text) else words
+
+
+def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
+    """Equal for equal values, and for all absent ones. They are not scrambled."""
+    values = column.values
+    if field.type == "text":
+        return np.zeros(len(values), np.uint64) if column.text is None else of_text(column.text)
+    if field.shape:
+        return _of_arrays(values.reshape(len(values), int(np.prod(field.shape))))
+    if field.type == "number":
+        words = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+        # A round number has nothing in its low bits, and multiplying carries bits only upward.
+        words ^= words >> np.uint64(32)
+        if (absent := column.absent) is not None:
+            words[absent] = _ODD
+        return words
+    words = values.astype(np.int64).view(np.uint64)
+    if column.text is not None and len(unseen := np.flatnonzero(values == UNSEEN)):
+        words[unseen] = of_text(column.text.take(unseen))
+    return words
+
+
+def _of_arrays(rows: NDArray[np.generic]) -> NDArray[np.uint64]:
+    weights = scrambled(np.arange(1, rows.shape[1] + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
+    words, step = np.empty(len(rows), np.uint64), max(1, _BLOCK_VALUES // rows.shape[1])
+    for start in range(0, len(rows), step):
+        block = np.ascontiguousarray(rows[start : start + step], np.float32).view(np.uint32)
+        words[start : start + step] = np.einsum("ij,j->i", block, weights)
+    return words
+
+
+def of_records(frame: Frame, fields: Sequence[Field], *, timed: bool) -> NDArray[np.uint64]:
+    """From the id, these fields and, if `timed`, the event time.
+
+    Records with gaps may agree for want of values, so without an id those always take their time too.
+    """
+    words = np.zeros(len(frame), np.uint64) if frame.ids is None else of_text(frame.ids)
+    for field in fields:
+        words *= _ODD
+        words += of_values(field, frame.columns[field.name])
+    if frame.times is not None:
+        gaps = [gap for field in fields if (gap := frame.columns[field.name].absent) is not None]
+        if timed or (gaps and frame.ids is None):
+            words += scrambled(frame.times.astype(np.uint64)) * (timed or np.logical_or.reduce(gaps))
+    return scrambled(words)
