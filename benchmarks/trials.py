@@ -21,9 +21,14 @@ def summarised(reference, log):
     return Summary.merge(parts, 0)
 
 
-def incidents(reference, summary, **decision):
+def decided(reference, summary, **decision):
     monitor = streamdrift.Monitor(reference, executor=NoExplanations(), **decision)
-    return [event for event in monitor.absorb(summary) + monitor.finish() if event.event.startswith("incident_")]
+    return monitor.absorb(summary) + monitor.finish()
+
+
+def incidents(reference, summary, **decision):
+    events = decided(reference, replace(summary, ticks=None), **decision)
+    return [event for event in events if event.event.startswith("incident_")]
 
 
 def share_inside(events, rows):

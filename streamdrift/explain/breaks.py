@@ -1,7 +1,7 @@
 """The sentence for a break's signal, and the records that show it."""
 
-from dataclasses import dataclass
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from streamdrift.detection.breaks.detector import Change, Evidence
+from streamdrift.detection.breaks.detector import Change
+from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.probes import Design, Measure, Probe
 from streamdrift.detection.breaks.scorer import Scorer
 from streamdrift.detection.breaks.steps import BELOW, HIGH, LONGEST, LOW
@@ -270,11 +271,11 @@ def _showing(scene: Scene) -> NDArray[Any]:
         return (nothing if mask is None else mask) == (sign > 0)
     place = design.valued.index(name)
     if measure == Measure.NEW:
-        return known.new(values.hashes)[place]
+        return known.familiarity(values.hashes)[0][place]
     if measure in (Measure.TIES, Measure.SURPRISE):
         hashes = values.hashes[place]
         _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-        excess = (counts[which] / len(hashes) - known.shares(values.hashes)[place]) * (hashes > 0)
+        excess = (counts[which] / len(hashes) - known.familiarity(values.hashes)[1][place]) * (hashes > 0)
         return hashes == hashes[excess.argmax()]
     sized = values.sizes[place]
     if measure == Measure.OUTSIDE:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdrift.detection.breaks.detector import Change, Evidence
+from streamdrift.detection.breaks.detector import Change
+from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.steps import REACH
 from streamdrift.detection.breaks.stream import Stream
 from streamdrift.explain.breaks import Scene, describe_break, effect_of, example_records, spoken
@@ -191,7 +192,7 @@ class Breaker:
         for fault in list(detector.faults) if (detector := self._stream.detector) else ():
             if detector and fault.told and not self._demands.heard[fault.signals].any():
                 events.append(self.ledger.close(fault.era, self._place(detector.scorer.recent.end), "muted"))
-                detector.drop(fault)
+                detector.end(fault, "muted")
         return events
 
 

@@ -11,51 +11,48 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.detection.breaks.bad_days import K
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.steps import ABOVE, BELOW, HIGH, LOW, WINDOWS
 from streamdrift.ports import State
 
 _MEMORY_DAYS = 28
+_GAUGES = (Measure.LEVEL, Measure.SIZE, Measure.LOCATION, Measure.ALONE)
+# These follow a column's level, and last as long as it does.
+_LASTING = (Measure.LEVEL, Measure.UNSEEN, Measure.FAR, Measure.OUTSIDE, Measure.NEW, Measure.ALONE)
+# These are shared by the records of one tick, whatever the level.
+_PASSING = (Measure.PRECISION, Measure.SURPRISE, Measure.TIES, Measure.SCATTER)
 
 
 class Clustering:
     """`effects` are (windows, probes), and 1 at the least."""
 
     def __init__(self, design: Design) -> None:
-        self._design = design
-        self._gauges = np.flatnonzero(
-            np.isin(design.measures, (Measure.LEVEL, Measure.SIZE, Measure.LOCATION, Measure.ALONE))
-        )
-        self._pool = np.where(design.measures == Measure.ALONE, len(design.subjects), design.subject_of)
-        # For each window and subject: the squared residuals, and what they would be for independent records.
-        self._sums = np.zeros((2, len(WINDOWS), len(design.subjects) + 1))
+        self._gauges = np.flatnonzero(np.isin(design.measures, _GAUGES))
+        self._shares, self._pools = design.shares[self._gauges], len(design.subjects) + 1
+        # Lone gaps are too rare to be gauged by column, and share one pool.
+        self._pool = np.where(design.measures == Measure.ALONE, self._pools - 1, design.subject_of)
+        self._lasting, self._passing = (np.isin(design.measures, each) for each in (_LASTING, _PASSING))
+        # For each pool: the variance if records were independent, and then each window's squared residuals.
+        self._sums = np.zeros((1 + len(WINDOWS), self._pools))
         self._day = 0
         self._summarise()
 
-    def add(self, terms: NDArray[np.float64], day: int) -> None:
-        """From the terms (ticks, 4, probes) of consecutive sound ticks."""
-        design, own = self._design, terms[:, :, self._gauges]
-        expected = (own[:, LOW] + own[:, HIGH]) / 2
-        variance = np.where(
-            design.shares[self._gauges], expected * (1 - expected / np.maximum(own[:, BELOW], 1)), own[:, BELOW]
-        )
+    def add(self, terms: NDArray[np.float64], sound: NDArray[np.bool_], day: int) -> None:
+        """From the terms (ticks, 4, probes) of consecutive ticks, where they are `sound` (ticks, probes)."""
+        own = terms.take(self._gauges, axis=2) * sound.take(self._gauges, axis=1)[:, None]
+        expected, below = (own[:, LOW] + own[:, HIGH]) / 2, own[:, BELOW]
+        variance = np.where(self._shares, expected * (1 - expected / np.maximum(below, 1)), below).sum(axis=0)
+        residuals = own[:, ABOVE] - expected
+        windows = (np.add.reduceat(residuals, np.arange(0, len(own), length)) for length in WINDOWS.tolist())
         self._sums *= np.exp(-max(day - self._day, 0) / _MEMORY_DAYS)
-        self._day, subjects = day, self._pool[self._gauges]
-        self._sums[1] += np.bincount(subjects, variance.sum(axis=0), len(design.subjects) + 1)
-        for place, window in enumerate(WINDOWS.tolist()):
-            residuals = np.add.reduceat(own[:, ABOVE] - expected, np.arange(0, len(own), window))
-            self._sums[0, place] += np.bincount(subjects, (residuals**2).sum(axis=0), len(design.subjects) + 1)
+        self._day, pools = day, self._pool[self._gauges]
+        for row, each in enumerate([variance, *(np.einsum("ij,ij->j", sums, sums) for sums in windows)]):
+            self._sums[row] += np.bincount(pools, each, self._pools)
         self._summarise()
 
     def _summarise(self) -> None:
-        design = self._design
-        effects = np.maximum(self._sums[0] / np.maximum(self._sums[1], 1), 1)[:, self._pool]
-        names = lambda k, d: np.isin(design.measures, [Measure[m] for m in K.get(k, d).split("+") if m])
-        natural = names("off_nat", "LEVEL+UNSEEN+FAR+OUTSIDE+NEW+ALONE")
-        self.effects: NDArray[np.float64] = np.where(
-            natural, effects, np.where(names("off_tick", "PRECISION+SURPRISE+TIES+SCATTER"), effects[:1], 1)
-        )
+        effects = np.maximum(self._sums[1:] / np.maximum(self._sums[0], 1), 1).take(self._pool, axis=1)
+        self.effects: NDArray[np.float64] = np.where(self._lasting, effects, np.where(self._passing, effects[0], 1))
 
     def state(self) -> State:
         return {"sums": self._sums.copy(), "day": self._day}

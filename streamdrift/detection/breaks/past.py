@@ -1,13 +1,13 @@
 """The last four weeks of every probe by the hour, and the band of values that they make usual."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.calibration.seasons import local_times
-from streamdrift.detection.breaks.probes import Design, Measure
+from streamdrift.detection.breaks.probes import Design
 from streamdrift.ports import State
 from streamdrift.spans import DAY, HOUR, Span
 
@@ -29,6 +29,9 @@ class Calendar:
         self.ticks_a_day = DAY // tick.size if self.seasonal else 1 if tick.timed else EPOCH
         self.epoch = min(EPOCH, self.ticks_a_day)
 
+    def day_of(self, tick: int) -> int:
+        return int(self.slot_of(np.array([tick]))[0]) // self.slots
+
     def slot_of(self, ticks: NDArray[np.int64]) -> NDArray[np.int64]:
         if not self.seasonal:
             return ticks // self.ticks_a_day
@@ -43,40 +46,43 @@ class Past:
 
     def __init__(self, design: Design, calendar: Calendar) -> None:
         self._design, self._calendar = design, calendar
-        self._volume = design.measures == Measure.RECORDS
         self._days = np.full(DAYS, _NO_DAY)
-        self._sums = np.zeros((DAYS, calendar.slots, 2, len(design.probes)), np.float32)
-        self._eras = np.full((DAYS, calendar.slots, len(design.subjects)), _NO_ERA, np.int32)
+        self._sums = np.zeros((calendar.slots, DAYS, 2, len(design.probes)), np.float32)
+        self._eras = np.full((calendar.slots, DAYS, len(design.subjects)), _NO_ERA, np.int32)
         self.era = np.zeros(len(design.subjects), np.int32)
-        # By day: the sums over its slots in the subjects' own eras.
-        self._daily = np.zeros((DAYS, 2, len(design.probes)))
+        # The sums that belong to the subjects' own eras, and their totals by day.
+        self._own, self._daily = np.zeros_like(self._sums), np.zeros(self._sums.shape[1:])
 
     def add(self, slots: NDArray[np.int64], sums: NDArray[np.float64], eras: NDArray[np.int32]) -> None:
         """Ticks in order, with their `sums` (ticks, 2, probes) and `eras` (ticks, subjects)."""
-        subject_of = self._design.subject_of
-        changes = (np.diff(slots) != 0) | (eras[1:] != eras[:-1]).any(axis=1)
-        starts = np.flatnonzero(np.r_[True, changes])
-        days, hours = np.divmod(slots[starts], self._calendar.slots)
-        for day in set(days.tolist()) - set(self._days.tolist()):
-            self._days[day % DAYS], self._sums[day % DAYS], self._eras[day % DAYS] = day, 0, _NO_ERA
-        for row, hour, total, era in zip(days % DAYS, hours, np.add.reduceat(sums, starts), eras[starts], strict=True):
-            held, owner = self._sums[row, hour], self._eras[row, hour]
-            if owner[0] == _NO_ERA:
-                held[:], owner[:] = total, era
-                continue
+        subject_of, changes = self._design.subject_of, np.ones(len(slots), np.bool_)
+        changes[1:] = (slots[1:] != slots[:-1]) | (eras[1:] != eras[:-1]).any(axis=1)
+        if not changes.all():
+            slots, sums, eras = slots[changes], np.add.reduceat(sums, np.flatnonzero(changes)), eras[changes]
+        days, hours = np.divmod(slots, self._calendar.slots)
+        touched, rows = set(days.tolist()), days % DAYS
+        for day in touched - set(self._days.tolist()):
+            self._days[day % DAYS], self._sums[:, day % DAYS], self._eras[:, day % DAYS] = day, 0, _NO_ERA
+        first = self._eras[hours, rows, 0] == _NO_ERA
+        first[1:] &= slots[1:] > np.maximum.accumulate(slots)[:-1]
+        self._sums[hours[first], rows[first]], self._eras[hours[first], rows[first]] = sums[first], eras[first]
+        for at in np.flatnonzero(~first).tolist():
+            held, owner, era = self._sums[hours[at], rows[at]], self._eras[hours[at], rows[at]], eras[at]
             # Where a break begins or ends within a slot, the slot keeps its sound ticks.
             taken = (owner != era) & (era == self.era)
             held[:, taken[subject_of]], owner[taken] = 0, era[taken]
-            held += total * (owner == era)[subject_of]
-        self._total(np.unique(days % DAYS))
+            held += sums[at] * (owner == era)[subject_of]
+        self._refresh(day % DAYS for day in touched)
 
     def enter(self, subjects: list[int], eras: list[int]) -> None:
         self.era[subjects] = eras
-        self._total(np.arange(DAYS))
+        self._refresh(range(DAYS))
 
-    def _total(self, rows: NDArray[np.int64]) -> None:
-        own = (self._eras[rows] == self.era)[:, :, None, self._design.subject_of]
-        self._daily[rows] = (self._sums[rows] * own).sum(axis=1, dtype=np.float64)
+    def _refresh(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            own = (self._eras[:, row] == self.era).take(self._design.subject_of, axis=1)
+            np.multiply(self._sums[:, row], own[:, None], out=self._own[:, row])
+            self._daily[row] = self._own[:, row].sum(axis=0, dtype=np.float64)
 
     def overall(self, day: int) -> NDArray[np.float64]:
         """(2, probes): the sums of the four weeks up to this day."""
@@ -90,67 +96,54 @@ class Past:
         Taking both, and no blend, needs no knowledge of which cycles a stream has. It also spans the hours next to
         these, because a slot hides when in its hour things happen, and because clocks are put forward.
         """
-        calendar, design = self._calendar, self._design
-        reach = int(calendar.slots > 1)
+        calendar, design, reach = self._calendar, self._design, int(self._calendar.slots > 1)
         wanted = np.arange(slots.min() - reach, slots.max() + reach + 1)
         days, hours = np.divmod(wanted, calendar.slots)
-        ages = days - self._days[:, None]
-        sums = self._sums[:, hours]
-        own = sums * (self._eras[:, hours] == self.era)[:, :, None, design.subject_of]
-        above, below = self.overall(int(days[0]))
-
-        def mean(held: NDArray[np.float32], chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-            total = np.einsum("dw,dwsp->swp", chosen.astype(np.float32), held).astype(np.float64)
-            ratio: NDArray[np.float64] = total[0] / np.where(total[1] > 0, total[1], np.nan)
-            return ratio
-
-        recent, weekly = (ages > -reach) & (ages <= _RECENT_DAYS), (ages > 0) & (ages < DAYS) & (ages % 7 == 0)
-        recent |= ages == 0
-        daily = mean(own, recent)
-        if (unknown := np.isnan(daily)).any():
+        ages = days[:, None] - self._days
+        weekly = (ages > 0) & (ages < DAYS) & (ages % 7 == 0) & calendar.seasonal
+        chosen = np.stack([(ages >= 0) & (ages <= _RECENT_DAYS), weekly], axis=1).astype(np.float32)
+        daily, weekdays = _means(chosen, self._own[hours])
+        above, below = self.overall(int(days[-1]))
+        everywhere = above / np.where(below > 0, below, np.nan)
+        low, high = np.fmin(daily, weekdays), np.fmax(daily, weekdays)
+        if (unknown := np.isnan(daily) & (below > 0)).any():
             # An hour that has only been seen inside breaks may simply be like that.
-            everywhere = above / np.where(below > 0, below, np.nan)
-            low, high = (np.where(unknown, f(mean(sums, recent & (ages > 0)), everywhere), daily) for f in _SIDES)
-        else:
-            low = high = daily
-        if calendar.seasonal:
-            weekdays = mean(own, weekly)
-            if np.isnan(weekdays[:, -1]).any():
-                weekdays[:, -1] = np.where(
-                    np.isnan(weekdays[:, -1]), mean(sums[..., -1:], weekly)[:, 0], weekdays[:, -1]
-                )
-            low, high = np.fmin(low, weekdays), np.fmax(high, weekdays)
-            # The first weekend after a working week may be as quiet as it likes.
-            weekend = (days - _SATURDAY) % 7 < 2
-            low[
-                weekend & np.isnan(weekdays[:, -1]) & ((ages > 0) & (ages < DAYS)).any(axis=0) & ~unknown[:, -1], -1
-            ] = 0
-        young = np.count_nonzero(self._daily[:, 1], axis=0) < 7
-        young &= ~self._volume
-        everywhere = above / np.where(young & (below > 0), below, np.nan)
-        low, high = np.fmin(low, everywhere), np.fmax(high, everywhere)
+            at = np.flatnonzero(unknown.any(axis=1))
+            broken = _means(chosen[at] * (ages[at, None] > 0), self._sums[hours[at]])[0]
+            for edge, wider in ((low, np.fmin), (high, np.fmax)):
+                edge[at] = np.where(unknown[at], wider(wider(edge[at], broken), everywhere), edge[at])
+        if calendar.seasonal and (unseen := np.isnan(weekdays[:, -1])).any():
+            # So may the volume of a weekday. And the first weekend after working days may be as quiet as it likes.
+            broken = _means(chosen, self._sums[hours, ..., -1:])[1, :, 0]
+            low[unseen, -1], high[unseen, -1] = (
+                np.fmin(low[:, -1], broken)[unseen],
+                np.fmax(high[:, -1], broken)[unseen],
+            )
+            low[np.isnan(broken) & ((days - _SATURDAY) % 7 < 2) & ~unknown[:, -1] & (below[-1] > 0), -1] = 0
+        # The mean of an hour on a few days is no more than one shower, so a young past adds its overall mean. A share
+        # that was never seen at these hours, or at all, is as likely as Jeffreys' half an independent record makes it.
+        young = (np.count_nonzero(self._daily[:, 1], axis=0) < 7) & ~design.counts
+        share = (above + 0.5 * clustering) / (below + clustering)
+        always = np.where(design.shares & (below > 0), share, np.where(young, everywhere, np.nan))
         at = slots - wanted[0]
-        low, high = (
-            f(f(each[at - reach], each[at + reach]), each[at]) for f, each in zip(_SIDES, (low, high), strict=True)
-        )
-        # A share that was never seen at these hours, or at all, is as likely as Jeffreys' half a count makes it.
-        share = np.where(design.shares & (below > 0), (above + 0.5 * clustering) / (below + clustering), np.nan)
-        return np.stack([np.fmin(low, share), np.fmax(high, share)], axis=1)
+        sides = ((low, np.fmin), (high, np.fmax))
+        edges = [wider(wider(edge[at - reach], edge[at + reach]), wider(edge[at], always)) for edge, wider in sides]
+        return np.stack(edges, axis=1).astype(np.float64)
 
     def state(self) -> State:
         filled = self._days != _NO_DAY
-        return {
-            "days": self._days[filled],
-            "sums": self._sums[filled],
-            "eras": self._eras[filled],
-            "era": self.era.copy(),
-        }
+        held = {"days": self._days[filled], "sums": self._sums[:, filled], "eras": self._eras[:, filled]}
+        return held | {"era": self.era.copy()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         rows = state["days"] % DAYS
-        self._days[rows], self._sums[rows], self._eras[rows] = state["days"], state["sums"], state["eras"]
+        self._days[rows], self._sums[:, rows], self._eras[:, rows] = state["days"], state["sums"], state["eras"]
         self.era = state["era"].copy()
-        self._total(rows)
+        self._refresh(rows.tolist())
 
 
-_SIDES = (np.fmin, np.fmax)
+def _means(chosen: NDArray[np.float32], sums: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From ways to choose days (slots, ways, days) and sums (slots, days, 2, probes) to (ways, slots, probes)."""
+    totals = (chosen @ sums.reshape(*sums.shape[:2], -1)).reshape(*chosen.shape[:2], 2, -1).swapaxes(0, 1)
+    means: NDArray[np.float32] = totals[:, :, 0] / np.where(totals[:, :, 1] > 0, totals[:, :, 1], np.nan)
+    return means

@@ -49,6 +49,12 @@ _UPWARD = (
     *(Measure.INVALID, Measure.UNSEEN, Measure.FAR, Measure.OUTSIDE, Measure.NEW),
     *(Measure.TIES, Measure.SURPRISE, Measure.PAIR, Measure.COPIES, Measure.ALONE),
 )
+# A storm moves values together, gradually and within their range. The other measures are those that only a pipeline is
+# likely to move: gaps, new values, another precision, point masses, copies and the volume.
+_NATURAL = (
+    *(Measure.UNSEEN, Measure.LEVEL, Measure.FAR, Measure.LOCATION, Measure.SPREAD, Measure.SIZE),
+    *(Measure.OUTSIDE, Measure.SURPRISE, Measure.PAIR, Measure.SCATTER),
+)
 
 
 class Probe(NamedTuple):
@@ -75,7 +81,7 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Design:
-    """The probes of one reference. Those of the `ticker` come first, and then the others in order of their measure.
+    """The probes of one reference. Those of the `ticker` come first, and then the others, measure by measure.
 
     `valued` are the columns whose values are compared for equality, the `numbers` first.
     """
@@ -90,8 +96,24 @@ class Design:
         return np.array([probe.measure for probe in self.probes], np.int64)
 
     @cached_property
+    def places(self) -> dict[Measure, slice]:
+        """Where the probes of each measure of the sketch stand."""
+        found = {measure: np.flatnonzero(self.measures == measure).tolist() for measure in Measure}
+        return {measure: slice(at[0], at[-1] + 1) if at else slice(0) for measure, at in found.items()}
+
+    @cached_property
+    def counts(self) -> NDArray[np.bool_]:
+        """The volume, which is the last probe if ticks are in time."""
+        counts: NDArray[np.bool_] = self.measures == Measure.RECORDS
+        return counts
+
+    @cached_property
     def shares(self) -> NDArray[np.bool_]:
         return ~np.isin(self.measures, (*_MEANS, Measure.RECORDS))
+
+    @cached_property
+    def natural(self) -> NDArray[np.bool_]:
+        return np.isin(self.measures, _NATURAL)
 
     @cached_property
     def upward(self) -> NDArray[np.bool_]:

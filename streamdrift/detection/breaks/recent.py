@@ -45,17 +45,19 @@ class Recent:
     def row_before(self, tick: int) -> int:
         return int(self.rows[max(tick - self.start - 1, 0)])
 
-    def add(self, values: Values | None, *arrays: NDArray[Any]) -> None:
+    def add_values(self, values: Values) -> None:
+        """Those of the ticks that will be added next."""
+        self._values.append(values)
+
+    def add(self, *arrays: NDArray[Any]) -> None:
         """The next ticks' sums, terms, eras and rows."""
         for tape, rows in zip(self._tapes, arrays, strict=True):
             tape.add(rows)
-        self._values += [values] if values else []
         self.end += len(arrays[0])
         self._view()
 
     def rewind(self, end: int) -> None:
         self._tapes = [Tape(tape.rows[: end - self.start]) for tape in self._tapes]
-        self._values = [kept for each in self._values if len((kept := each.before(end)).sketch)]
         self.end = end
         self._view()
 
@@ -72,6 +74,9 @@ class Recent:
     def values(self, first: int, end: int) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.uint32]]:
         """The tick, the sizes and the hashes of each sketched record of these ticks."""
         parts, design = self._parts(first, end), self._design
+        if len(parts) == 1:
+            each, part = parts[0]
+            return each.sketch.ticks[part], each.sizes[:, part], each.hashes[:, part]
         sizes, hashes = np.zeros((len(design.numbers.columns), 0)), np.zeros((len(design.valued), 0), np.uint32)
         return (
             np.concatenate([np.zeros(0, np.int64), *(each.sketch.ticks[part] for each, part in parts)]),

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri
 
-from streamdrift.detection.breaks.bad_days import K, BadDays
+from streamdrift.detection.breaks.bad_days import BadDays
 from streamdrift.detection.breaks.clustering import Clustering
+from streamdrift.detection.breaks.known import Known
+from streamdrift.detection.breaks.measures import Measured
 from streamdrift.detection.breaks.past import EPOCH, Calendar, Past
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.steps import BELOW, LONGEST, REACH, WINDOWS, Steps, find_steps
-from streamdrift.detection.breaks.values import NEAR_TICKS, Known, Values, exactly, measure, repeats
+from streamdrift.detection.breaks.values import Values, exactly
 from streamdrift.ports import State
 from streamdrift.results import SignalName
 from streamdrift.schema import Schema
@@ -25,6 +27,10 @@ _LEAST_EFFECT = 0.2
 # Holidays take away up to half of the traffic, and sales triple it.
 _LOSS, _SURGE = 2.0, 3.0
 _NEVER = -(2**62)
+# Thresholds aim below the budget, since a real stream spends some of it on storms, holidays and outages.
+_AIM = 0.25
+# Volume and duplicates speak for the whole record, and get this part of the budget each, however many columns there are.
+_WHOLE_RECORD = 0.1
 # So many ticks must have been held against a band, which takes as many before them.
 READY_TICKS = EPOCH
 
@@ -49,15 +55,15 @@ class Demands:
 
 
 class Crossings(NamedTuple):
-    """The steps whose `strength` is 1 or more, in order of their looks."""
+    """The steps whose `strength` is 1 or more, in order of their looks, and how far `beyond` their bad days."""
 
     steps: Steps
     strength: NDArray[np.float64]
     pvalue: NDArray[np.float64]
-    own: NDArray[np.float64]
+    beyond: NDArray[np.float64]
 
     def take(self, chosen: NDArray[Any] | slice) -> "Crossings":
-        return Crossings(self.steps.take(chosen), self.strength[chosen], self.pvalue[chosen], self.own[chosen])
+        return Crossings(self.steps.take(chosen), self.strength[chosen], self.pvalue[chosen], self.beyond[chosen])
 
 
 class Scorer:
@@ -79,13 +85,15 @@ class Scorer:
         self._peaks: dict[int, NDArray[np.float32]] = {}
         # For each probe: windows must begin after this tick, to have something sound before them.
         self.clear_from = np.full(len(design.probes), _NEVER)
-        self._volume = design.measures[-1] == Measure.RECORDS
-        tests = np.full(len(design.probes), float((demands.heard * (2 - design.upward)).sum()))
-        tests[np.isin(design.measures, (Measure.RECORDS, Measure.COPIES))] = 1 / K["vw"]
-        self._rarity = np.log(np.clip(len(WINDOWS) * np.maximum(tests, 1) * demands.budget_ticks, 100, 1e30))
-        self._plain = -ndtri(np.exp(-self._rarity) * WINDOWS[:, None]) + K["z"]
+        # Bonferroni's correction, as minus the log of the chance that each probe may have in one window and look.
+        tests = np.full(len(design.probes), max(float((demands.heard * (2 - design.upward)).sum()), 1))
+        tests[np.isin(design.measures, (Measure.RECORDS, Measure.COPIES))] = 1 / _WHOLE_RECORD
+        self._rarity = np.log(np.clip(len(WINDOWS) * tests * demands.budget_ticks / _AIM, 100, 1e30))
+        # Overlapping windows cross together, so a long one has fewer chances to.
+        self._least_z = -ndtri(np.exp(-self._rarity) * WINDOWS[:, None])
+        # The peaks of subjects that are in a fault.
         self._aside = np.zeros((2, len(WINDOWS), len(design.probes)), np.float32)
-        self._expected: tuple[int, NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]] | None = None
+        self._band: tuple[int, NDArray[np.float64]] | None = None
 
     @property
     def ready(self) -> bool:
@@ -97,82 +105,59 @@ class Scorer:
         return self.recent.end + self.calendar.epoch - (self.recent.end - self._origin) % self.calendar.epoch
 
     def score(
-        self, ticks: Ticks, rows: NDArray[np.int64], whole: NDArray[np.bool_], eras: NDArray[np.int32]
-    ) -> tuple[Crossings, tuple[Steps, NDArray[np.float64]]]:
-        """Add the next ticks, within one epoch: as many as `rows` has ends. Volume counts in those that are `whole`.
-
-        Also returns every step with its height, for `note`.
-        """
-        recent, first, count = self.recent, self.recent.end, len(rows)
-        band, usual, thresholds = self._expectations()
-        sums, values = self._measure(ticks, first, count)
-        if self._volume:
-            sums[:, :, -1] = 0
-            sums[ticks.index - first, 0, -1] = ticks.rows
-            sums[:, 0, -1], sums[:, 1, -1] = sums[:, 0, -1] * whole, whole
-        edges = band[len(band) - (self.epoch_end - first) :][:count]
-        terms = np.concatenate([sums, exactly(edges * sums[:, 1:])], axis=1)
-        if np.isnan(edges).any():
-            terms[np.broadcast_to(np.isnan(edges[:, :1]), terms.shape)] = 0
-        recent.add(values, sums, terms, np.tile(eras, (count, 1)), rows)
-        steps = find_steps(self._design, recent.terms, count)
-        length = WINDOWS[steps.window]
-        steps = steps._replace(look=first + steps.look)
-        sound = (steps.look + 1 - length > self.clear_from[steps.probe]) & (steps.records >= 2)
-        steps, length = steps.take(sound), length[sound]
-        # In a window of few records sampling noise decides what is a bad day, and in one of many the size alone does.
-        height = steps.distance * np.sqrt(
-            steps.records / (steps.records + K.get("n0", 1) * usual[steps.probe] * length)
+        self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_], eras: NDArray[np.int32]
+    ) -> tuple[Steps, NDArray[np.float64]]:
+        """Add the next ticks, within one epoch and as many as `rows` has ends. Gives their steps, and each height."""
+        recent, first, count, end = self.recent, self.recent.end, len(rows), self.epoch_end
+        if self._band is None or self._band[0] != end:
+            slots = self.calendar.slot_of(np.arange(end - self.calendar.epoch, end))
+            self._band = end, self.past.band(slots, self._clustering.effects[-1])
+        sums = (
+            measured.sums(self.known, first, first + count) if measured else np.zeros((count, *recent.sums.shape[1:]))
         )
+        if self._design.counts[-1]:
+            sums[:, 0, -1], sums[:, 1, -1] = sums[:, 0, -1] * whole, whole
+        edges = self._band[1][first - end :][:count]
+        terms = np.concatenate([sums, exactly(edges * sums[:, 1:])], axis=1)
+        if (unknown := np.isnan(edges[:, :1])).any():
+            np.copyto(terms, 0, where=unknown)
+        recent.add(sums, terms, np.tile(eras, (count, 1)), rows)
+        steps = find_steps(self._design, recent.terms, count, first, self.clear_from)
+        # In a window of few records sampling noise decides what is a bad day, and in one of many the size alone does.
+        usual = self._bad_days.usual_records[steps.probe] * WINDOWS[steps.window]
+        return steps, steps.distance * np.sqrt(steps.records / (steps.records + usual))
+
+    def cross(self, steps: Steps, heights: NDArray[np.float64]) -> Crossings:
+        """The steps that are beyond sampling noise, beyond their probe's bad days, and large enough to matter."""
+        design, demands = self._design, self._demands
         z = steps.distance * np.sqrt(steps.records / self._clustering.effects[steps.window, steps.probe])
-        plain = z / self._plain[steps.window, steps.probe]
-        own = height / np.maximum(thresholds[steps.side, steps.window, steps.probe], 1e-12)
-        at = np.flatnonzero((plain >= 1) & (own >= 1))
-        crossed, strength = steps.take(at), np.minimum(plain[at], own[at])
-        if len(at):
-            strength = np.where(self._large(crossed) & self._demands.heard[crossed.probe], strength, 0)
-        rarity = self._rarity[crossed.probe]
-        surprise = np.minimum(-log_ndtr(-z[at]) + np.log(length[at]), rarity * own[at])
-        pvalue = np.exp(np.maximum(rarity - surprise, -700)) / self._demands.budget_ticks
-        return Crossings(crossed, strength, np.minimum(pvalue, 1), own[at]).take(strength >= 1), (steps, height)
+        plain = z / self._least_z[steps.window, steps.probe]
+        # A mean has only its bad days to say how it varies, and needs some ticks to have had any.
+        known = demands.heard & (self._bad_days.ticks >= np.where(design.shares, 1, EPOCH / 2)) & self.ready
+        at = np.flatnonzero((plain >= 1) & known[steps.probe])
+        steps, z, plain, rarity = steps.take(at), z[at], plain[at], self._rarity[steps.probe[at]]
+        beyond = heights[at] / np.maximum(self._bad_days.thresholds(steps, rarity, demands.budget_ticks), 1e-12)
+        if not (beyond >= 1).any():
+            return Crossings(steps, plain, plain, beyond).take(slice(0))
+        surprise = np.minimum(-log_ndtr(-z) + np.log(WINDOWS[steps.window]), rarity * beyond)
+        pvalue = np.minimum(np.exp(np.maximum(rarity - surprise, -690)) * _AIM / demands.budget_ticks, 1)
+        return Crossings(steps, np.minimum(plain, beyond), pvalue, beyond).take((beyond >= 1) & self._large(steps))
 
     def _large(self, steps: Steps) -> NDArray[np.bool_]:
         design, seen, edge = self._design, steps.seen, steps.edge
         angles = 2 * np.abs(np.arcsin(np.sqrt(seen.clip(0, 1))) - np.arcsin(np.sqrt(edge.clip(0, 1))))
         large = np.where(design.shares[steps.probe], angles, steps.distance) >= self._demands.least_effect
         far = (seen * _LOSS <= edge) | (seen >= edge * _SURGE)
-        return large & np.where(design.measures[steps.probe] == Measure.RECORDS, far, True)
+        return large & np.where(design.counts[steps.probe], far, True)
 
-    def _measure(self, ticks: Ticks, first: int, count: int) -> tuple[NDArray[np.float64], Values | None]:
-        sums = np.zeros((count, 2, len(self._design.probes)))
+    def measure(self, ticks: Ticks) -> Measured | None:
+        """Get ready to score these ticks, which are the next that hold records."""
         if not len(ticks):
-            return sums, None
-        sketch, counted = ticks.sketch, ticks.sums.shape[2]
-        values = Values.of(sketch, self._schema, self._design)
-        near, _, hashes = self.recent.values(first - NEAR_TICKS, first)
-        keyed = zip(*self.recent.keys(first - LONGEST, first), (sketch.keys, sketch.ticks), strict=True)
-        keys, when = map(np.concatenate, keyed)
-        repeated = repeats(keys, when, LONGEST)[-len(sketch) :]
-        sketched = measure(self._design, self.known, values, (hashes, near), repeated)
-        sums[ticks.index - first, :, : counted + sketched.shape[2]] = np.concatenate([ticks.sums, sketched], axis=2)
-        return sums, values
-
-    def _expectations(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-        """For this epoch: the band of each tick, the usual records in a tick, and the thresholds."""
-        end = self.epoch_end
-        if self._expected is None or self._expected[0] != end:
-            slots = self.calendar.slot_of(np.arange(end - self.calendar.epoch, end))
-            thresholds = self._bad_days.thresholds(self._rarity)
-            thresholds[..., (self._bad_days.ticks < np.where(self._design.shares, 1, EPOCH / 2)) | (not self.ready)] = (
-                np.inf
-            )
-            self._expected = (
-                end,
-                self.past.band(slots, self._clustering.effects[-1]),
-                self._bad_days.usual_records,
-                thresholds,
-            )
-        return self._expected[1:]
+            return None
+        values = Values.of(ticks.sketch, self._schema, self._design)
+        measured = Measured(self._design, ticks, values, self.recent)
+        self.recent.add_values(values)
+        return measured
 
     def note(self, steps: Steps, heights: NDArray[np.float64]) -> None:
         """Remember these steps, as far as `recent` now reaches, as possible bad days."""
@@ -202,11 +187,26 @@ class Scorer:
             self._open_peaks()[..., probes] = self._aside[..., probes]
         self._aside[..., probes] = 0
 
+    def clear(self, subjects: list[int], tick: int) -> None:
+        """Keep the ticks of these subjects before this one out of all later windows."""
+        probes = np.isin(self._design.subject_of, subjects)
+        self.recent.terms[self.recent.at(self.recent.start, tick), :, probes] = 0
+        self.clear_from[probes] = np.maximum(self.clear_from[probes], tick)
+
+    def enter(self, subjects: list[int], eras: list[int]) -> None:
+        """Make these eras the norm of these subjects."""
+        self.past.enter(subjects, eras)
+        self._band = None
+
     def turn(self) -> None:
         """Call it when an epoch has ended."""
         end = self.recent.end
         self.learn(end - LONGEST if self.ready else end)
         self.recent.forget(end - REACH)
+
+    def hasten(self, ticks: int) -> None:
+        """Make the first epoch so many ticks shorter."""
+        self._origin -= ticks
 
     def skip(self, tick: int) -> None:
         """Go on at a later tick, with nothing known of those between."""
@@ -216,7 +216,7 @@ class Scorer:
     def learn(self, until: int) -> None:
         """Let the ticks below `until` enter the past."""
         recent, first, design = self.recent, self._learnt, self._design
-        self._expected = None
+        self._band = None
         if until <= first:
             return
         held, slots = recent.at(first, until), self.calendar.slot_of(np.arange(first, until))
@@ -224,13 +224,14 @@ class Scorer:
         self.past.add(slots, recent.sums[held], recent.eras[held])
         ticks, sizes, hashes = recent.values(first, until)
         self.known.add(sizes, hashes, sound.T[design.valued_subjects][:, ticks - first], day)
-        tested = (recent.terms[held, BELOW] > 0) & sound[:, design.subject_of]
+        sound = sound.take(design.subject_of, axis=1)
+        tested = (recent.terms[held, BELOW] > 0) & sound
         records = recent.sums[held, 1].copy()
-        if self._volume:
+        if design.counts[-1]:
             records[:, -1] = recent.sums[held, 0, -1]
         peaks = [self._peaks.pop(end) for end in sorted(self._peaks) if end - self.calendar.epoch < until]
         self._bad_days.add(peaks, tested.sum(axis=0), (records * tested).sum(axis=0), day)
-        self._clustering.add(recent.terms[held] * sound[:, None, design.subject_of], day)
+        self._clustering.add(recent.terms[held], sound, day)
         self._scored += int(tested.any(axis=1).sum())
         self._learnt = until
 
@@ -256,4 +257,4 @@ class Scorer:
         self._clustering.restore(state["clustering"])
         self._aside = state["aside"].copy()
         self._peaks = {end: peaks.copy() for end, peaks in state["peaks"]}
-        self.clear_from, self._expected = state["clear_from"].copy(), None
+        self.clear_from, self._band = state["clear_from"].copy(), None

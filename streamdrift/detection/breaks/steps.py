@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from streamdrift.detection.breaks.probes import Design, Measure
+from streamdrift.detection.breaks.probes import Design
 
 # In ticks. A window is held against as many ticks before it, and against the `LONGEST` before it.
 WINDOWS = np.array([1, 2, 4, 8, 24])
@@ -49,23 +49,31 @@ def divergence(
     if (shares := design.shares[probes]).any():
         share, expected = seen[shares].clip(0, 1), usual[shares].clip(_TINY, 1 - _TINY)
         result[shares] = 2 * (xlogy(share, share / expected) + xlogy(1 - share, (1 - share) / (1 - expected)))
-    if (counts := design.measures[probes] == Measure.RECORDS).any():
+    if (counts := design.counts[probes]).any():
         count, expected = seen[counts], np.maximum(usual[counts], _TINY)
         result[counts] = 2 * (xlogy(count, count / expected) - count + expected)
     return np.maximum(result, 0)
 
 
-def find_steps(design: Design, terms: NDArray[np.float64], looks: int) -> Steps:
-    """At the last `looks` of these ticks, whose `terms` (ticks, 4, probes) begin `REACH` - 1 or more before those."""
+def find_steps(
+    design: Design, terms: NDArray[np.float64], looks: int, first: int, clear_from: NDArray[np.int64]
+) -> Steps:
+    """At the last `looks` of these ticks, whose `terms` (ticks, 4, probes) begin `REACH` - 1 or more before those.
+
+    The looks are numbered from `first`. A window counts if it has two records, and begins after `clear_from`.
+    """
     running = np.zeros((looks + REACH, *terms.shape[1:]))
     np.cumsum(terms[len(terms) - looks - REACH + 1 :], axis=0, out=running[1:])
-    ends = np.arange(REACH, REACH + looks)[:, None]
-    now = running[REACH:, None] - running[ends - WINDOWS]
     # Most windows lie inside the seasonal band, and the local level can only widen it.
-    lower = (now[:, :, ABOVE] < now[:, :, LOW]) & ~design.upward
-    look, window, probe = np.nonzero(lower | (now[:, :, ABOVE] > now[:, :, HIGH]))
-    width, flat = terms.shape[2], running.reshape(-1)
-    side = np.where(lower[look, window, probe], LOW, HIGH) * width
+    beyond = np.stack([(running[:, LOW] - running[:, ABOVE]) * ~design.upward, running[:, ABOVE] - running[:, HIGH]])
+    outside = np.empty((looks, len(WINDOWS), 2, terms.shape[2]), np.bool_)
+    for place, ticks in enumerate(WINDOWS.tolist()):
+        np.greater(beyond[:, REACH:], beyond[:, REACH - ticks : -ticks], out=outside[:, place].swapaxes(0, 1))
+    width, flat, found = terms.shape[2], running.reshape(-1), np.flatnonzero(outside)
+    sides = found // width
+    probe, looked = found - sides * width, sides >> 1
+    look, side = looked // len(WINDOWS), (LOW + (sides & 1)) * width
+    window = looked - look * len(WINDOWS)
     length = WINDOWS[window] * 4 * width
     end = (look + REACH) * 4 * width + probe
     start = end - length
@@ -76,14 +84,16 @@ def find_steps(design: Design, terms: NDArray[np.float64], looks: int) -> Steps:
     seen, edge = (above[3] - above[2]) / records, (usual[3] - usual[2]) / records
     before = above[2] - above[:2], below[2] - below[:2], usual[2] - usual[:2]
     shift = (sign * (before[0] - before[2]) / np.maximum(before[1], _TINY)).max(axis=0).clip(0)
-    if (counts := design.measures[probe] == Measure.RECORDS).any():
+    if (counts := design.counts[probe]).any():
         # Traffic moves by factors. One record more on each side keeps a quiet night from saying anything.
         factors = (before[0][:, counts] + 1) / (before[2][:, counts] + 1)
         shift[counts] = (sign[counts] * (factors - 1)).max(axis=0).clip(0) * edge[counts]
         # A window with no usual record at all may still hold a few.
         edge[counts] += (sign[counts] > 0) / records[counts]
     edge += sign * shift
-    kept = np.flatnonzero(sign * (seen - edge) > 0)
+    look += first
+    enough = records * np.where(counts, edge, 1) >= 2
+    kept = np.flatnonzero((sign * (seen - edge) > 0) & enough & (look + 1 - WINDOWS[window] > clear_from[probe]))
     look, window, probe, seen, edge, records = (each[kept] for each in (look, window, probe, seen, edge, records))
     squares = divergence(design, probe, seen, edge)
     per_tick = np.where(counts[kept], np.maximum(edge, _TINY), 1)

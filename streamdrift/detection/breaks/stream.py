@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.detection.breaks.detector import Change, Detector
+from streamdrift.detection.breaks.past import EPOCH
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.scorer import READY_TICKS, Demands, Scorer
 from streamdrift.detection.breaks.steps import REACH
@@ -21,6 +22,7 @@ _MOST_EMPTY = 20_160
 # After two weeks no recent day is left to go by. A reference is given half of that.
 _STALE = 14 * DAY
 _MOST_EXCUSES = 100
+_SHORTEST = 4
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,13 @@ class Prepared:
 def prepare(schema: Schema, design: Design, timezone: str, ticks: Ticks, left_out: list[tuple[int, int]]) -> Prepared:
     """Learn from a reference's `ticks`. No records are missed in the ranges of ticks that were `left_out`."""
     stream = Stream(schema, design, timezone, Demands(np.inf, 0, np.zeros(len(design.probes), np.bool_)), None)
-    for first, end in left_out:
-        stream.excuse(first, end)
+    for stretch in left_out:
+        stream.excuse(*stretch)
     # The last tick is cut short, and a stream that follows on has the rest of it.
-    end = int(ticks.index[-1])
+    first, end = int(ticks.index[0]), int(ticks.index[-1])
+    if _SHORTEST + READY_TICKS <= end - first < EPOCH + READY_TICKS:
+        # Ready on a few ticks is better than blind, and thresholds are high on so short a past.
+        stream.begin(first, 0).scorer.hasten(EPOCH + READY_TICKS - (end - first))
     for _ in stream.take(ticks.between(-(2**63), end), end, 0, {}):
         raise AssertionError("a detector that only learns has found a fault")
     if stream.detector is None:
@@ -79,6 +84,12 @@ class Stream:
 
     def _new(self, origin: int, row: int) -> Detector:
         return Detector(self._design, Scorer(*self._making, origin, row), self._settle_ticks)
+
+    def begin(self, tick: int, row: int) -> Detector:
+        """With no past, and within this tick."""
+        self.detector, self._filled = self._new(tick, row), tick
+        self.excuse(tick, tick + 1)
+        return self.detector
 
     def resume(self, past: State, first: int, row: int) -> None:
         """Go on from a reference's past, with the stream's `first` tick, before which there were `row` records."""
@@ -118,8 +129,7 @@ class Stream:
             yield from (Change(tick - 1, fault, [], "settled") for fault in self.detector.faults)
             self.detector = None
         if self.detector is None:
-            self.detector = self._new(tick, row)
-            self.excuse(tick, tick + 1)
+            self.begin(tick, row)
         elif tick - self._filled > _MOST_EMPTY:
             self.detector.scorer.skip(tick)
 

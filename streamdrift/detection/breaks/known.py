@@ -1,0 +1,73 @@
+"""What is remembered of the values that came before."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.detection.breaks.probes import Design
+from streamdrift.ports import State
+
+# Values are counted in this many cells, by their hash. A new value in a column of 200 is mistaken once in twenty.
+_CELLS = 4096
+# Counts halve in two weeks, and a value is new again twelve weeks after its only visit.
+_HALF_LIFE_DAYS, _FORGOTTEN = 14, 2.0**-6
+_RANGE_DAYS = 28
+# A value is outside if it passes the recent range by this part of it.
+_MARGIN = 0.1
+
+
+class Known:
+    """How often each column has lately held each value, and its extremes on each of the last days."""
+
+    def __init__(self, design: Design) -> None:
+        self._counts = np.zeros((len(design.valued), _CELLS), np.float32)
+        self._extremes = np.full((_RANGE_DAYS, 2, len(design.numbers.columns)), -np.inf, np.float32)
+        self._day = 0
+        self._summarise()
+
+    def add(self, sized: NDArray[np.float64], hashes: NDArray[np.uint32], kept: NDArray[np.bool_], day: int) -> None:
+        """The values that are `kept`, as (columns, records)."""
+        if (passed := day - self._day) > 0:
+            self._counts *= np.float32(0.5 ** (passed / _HALF_LIFE_DAYS))
+            self._extremes[np.arange(day, day - min(passed, _RANGE_DAYS), -1) % _RANGE_DAYS] = -np.inf
+        self._day = day
+        np.add.at(self._counts.reshape(-1), self._cells(hashes)[kept & (hashes > 0)], np.float32(1))
+        sized, today = np.where(kept[: len(sized)], sized, np.nan), self._extremes[day % _RANGE_DAYS]
+        for side, sign in enumerate((-1, 1)):
+            today[side] = np.fmax(today[side], np.fmax.reduce(sign * sized, axis=1, initial=-np.inf))
+        self._summarise()
+
+    def _summarise(self) -> None:
+        self._totals = self._counts.sum(axis=1, keepdims=True)
+        # The second most extreme day counts, so that one wild value does not widen the range for weeks.
+        second, first = np.sort(self._extremes, axis=0)[-2:].astype(np.float64)
+        edges = np.where(np.isfinite(second), second, np.where(np.isfinite(first), first, np.inf))
+        # The last term is what storing the extremes in single precision may have taken off them.
+        low, high = edges + _MARGIN * np.abs(edges.sum(axis=0)) + 1e-6 * np.abs(edges)
+        self._low, self._high = -low[:, None], high[:, None]
+
+    @staticmethod
+    def _cells(hashes: NDArray[np.uint32]) -> NDArray[np.intp]:
+        return (hashes & np.uint32(_CELLS - 1)) + _CELLS * np.arange(len(hashes))[:, None]
+
+    def outside(self, sized: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return (sized < self._low) | (sized > self._high)
+
+    def familiarity(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
+        """Whether each value is new, and its usual share, with Jeffreys' half a count."""
+        counts = self._counts.reshape(-1).take(self._cells(hashes))
+        return (counts < _FORGOTTEN) & (hashes > 0), (counts + 0.5) / (self._totals + 1)
+
+    @property
+    def informed(self) -> NDArray[np.bool_]:
+        """For each column, whether any value is known."""
+        return self._totals[:, 0] > 0
+
+    def state(self) -> State:
+        return {"counts": self._counts.copy(), "extremes": self._extremes.copy(), "day": self._day}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._counts, self._extremes, self._day = state["counts"].copy(), state["extremes"].copy(), state["day"]
+        self._summarise()

@@ -1,0 +1,134 @@
+"""The sums of the probes that read a tick's sketch."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.detection.breaks.known import Known
+from streamdrift.detection.breaks.probes import Design, Measure
+from streamdrift.detection.breaks.recent import Recent
+from streamdrift.detection.breaks.steps import LONGEST
+from streamdrift.detection.breaks.values import Values, exactly, numbers_of, precisions, sizes
+from streamdrift.windows.panes import bounds_of
+from streamdrift.windows.ticks import Ticks
+
+# Ties are counted within a tick and with so many before it, since a slow sensor has one record in each.
+NEAR_TICKS = 2
+# What the arcsinh of the distance between two normal values varies by.
+_PAIR_DEVIATION = 0.5
+
+
+class Measured:
+    """The sums of some ticks that follow those of `recent`.
+
+    Most need nothing that is learnt, and are worked out for all the ticks at once. `sums` adds the others.
+    """
+
+    def __init__(self, design: Design, ticks: Ticks, values: Values, recent: Recent) -> None:
+        self._design, self._index, self._values, self._bounds = (
+            design,
+            ticks.index,
+            values,
+            bounds_of(values.sketch.ticks),
+        )
+        self._sums = np.zeros((len(ticks), 2, len(design.probes)))
+        self._sums[:, :, : ticks.sums.shape[2]] = ticks.sums
+        if design.ticker.span.timed:
+            self._sums[:, 0, -1] = ticks.rows
+        sketch, first = values.sketch, int(ticks.index[0])
+        self._measure_numbers()
+        near, _, hashes = recent.values(first - NEAR_TICKS, first)
+        counts = ties(np.hstack([hashes, values.hashes]), np.concatenate([near, sketch.ticks]))
+        (equal, others), present = (each[:, len(near) :] for each in counts), values.hashes > 0
+        # Counting the record itself keeps two equal ones on a quiet night from being all there is.
+        self._tied = np.divide(equal * present, np.maximum(others, 0) + 1, dtype=np.float32)
+        self._put(Measure.TIES, self._tied, present & (others > 0))
+        self._sums[:, 1, design.places[Measure.SURPRISE]] = self._sums[:, 1, design.places[Measure.TIES]]
+        self._put(Measure.NEW, None, present)
+        self._put(Measure.ALONE, ~present & (present.sum(axis=0) == len(present) - 1), np.ones_like(present))
+        earlier = zip(*recent.keys(first - LONGEST, first), (sketch.keys, sketch.ticks), strict=True)
+        keys, when = map(np.concatenate, earlier)
+        originals = ~repeats(keys, when, LONGEST)[-len(sketch) :]
+        self._put(Measure.COPIES, (sketch.copies - originals)[None], sketch.copies[None])
+
+    def _measure_numbers(self) -> None:
+        numbers, sized, starts = self._design.numbers, self._values.sizes, self._bounds[:-1]
+        self._put(Measure.OUTSIDE, None, ~np.isnan(sized))
+        # Zero often stands for none, as of rain. Sizes are of the other values, or every shower would be a leap.
+        standard = sized / numbers.size_deviation[:, None]
+        standard[sized == 0] = np.nan
+        # Within a tick the records are in the order of their hashes, so neighbours are random pairs. Differences
+        # between those stay as they are when a level, or the line between two columns, drifts.
+        scatter = np.abs(np.diff(standard, prepend=np.nan))
+        first, second = sized[numbers.pairs.T]
+        residuals = np.diff(first - numbers.lines[:, :1] * second, prepend=np.nan)
+        distances = np.abs(sizes(residuals, numbers.lines[:, 1])) / _PAIR_DEVIATION
+        scatter[:, starts] = distances[:, starts] = np.nan
+        precision = precisions(numbers_of(self._values.sketch.frame, numbers.columns))
+        means = {Measure.SIZE: standard, Measure.SCATTER: scatter, Measure.PAIR: distances}
+        for measure, each in (means | {Measure.PRECISION: precision / numbers.precision_deviation[:, None]}).items():
+            each[unknown := np.isnan(each)] = 0
+            self._put(measure, each, ~unknown)
+
+    def _put(self, measure: Measure, above: NDArray[np.generic] | None, below: NDArray[np.generic]) -> None:
+        """From (probes, records)."""
+        places, starts = self._design.places[measure], self._bounds[:-1]
+        if above is not None:
+            self._sums[:, 0, places] = exactly(np.add.reduceat(above, starts, axis=1, dtype=np.float64)).T
+        whole = below.dtype == np.bool_ and below.all()
+        self._sums[:, 1, places] = (
+            np.diff(self._bounds)[:, None] if whole else np.add.reduceat(below, starts, 1, np.int64).T
+        )
+
+    def sums(self, known: Known, first: int, end: int) -> NDArray[np.float64]:
+        """(ticks, 2, probes) for every tick from `first` to below `end`. The volume has nothing below its line."""
+        design, sums = self._design, np.zeros((end - first, *self._sums.shape[1:]))
+        start, stop = self._index.searchsorted((first, end)).tolist()
+        if start == stop:
+            return sums
+        own, bounds = self._sums[start:stop].copy(), self._bounds[start : stop + 1]
+        part = slice(bounds[0], bounds[-1])
+        (new, usual), tied = known.familiarity(self._values.hashes[:, part]), self._tied[:, part]
+        found = {
+            Measure.OUTSIDE: known.outside(self._values.sizes[:, part]),
+            Measure.NEW: new,
+            Measure.SURPRISE: np.sqrt(tied) * np.log(np.maximum(tied / usual, 1)),
+        }
+        for measure, each in found.items():
+            own[:, 0, design.places[measure]] = exactly(np.add.reduceat(each, bounds[:-1] - bounds[0], 1, np.float64)).T
+            own[:, :, design.places[measure]] *= known.informed[: len(each)]
+        sums[self._index[start:stop] - first] = own
+        return sums
+
+
+def ties(hashes: NDArray[np.uint32], ticks: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each value: how many others of its column in its tick and the near ones before equal it, and are present."""
+    columns, records = hashes.shape
+    steps = (ticks - ticks[0] + NEAR_TICKS).astype(np.uint64)
+    length = int(steps[-1]) + 1
+    # One sort puts equal values side by side in order of time, and the low bits remember where each came from.
+    keys = np.sort(hashes.astype(np.uint64) << np.uint64(32) | np.arange(records, dtype=np.uint64), axis=1)
+    origin = (keys & np.uint64(2**32 - 1)).astype(np.intp)
+    keys >>= np.uint64(32)
+    fresh = np.ones(keys.shape, np.bool_)
+    fresh[:, 1:] = keys[:, 1:] != keys[:, :-1]
+    equal = np.zeros(keys.size, np.intp)
+    if len(tied := np.flatnonzero(~(fresh.ravel() & np.roll(fresh.ravel(), -1)))):
+        record = origin.ravel()[tied]
+        places = np.cumsum(fresh.ravel()[tied]) * length + steps[record].astype(np.intp)
+        starts = np.flatnonzero(np.diff(places, prepend=-1))
+        ends, distinct = np.r_[starts[1:], len(places)], places[starts]
+        near = ends - starts[np.searchsorted(distinct, distinct - NEAR_TICKS)]
+        equal[tied - tied % records + record] = np.repeat(near - 1, ends - starts)
+    running = np.zeros((columns, records + 1), np.intp)
+    np.cumsum(hashes > 0, axis=1, out=running[:, 1:])
+    first, end = np.searchsorted(ticks, ticks - NEAR_TICKS), np.searchsorted(ticks, ticks, "right")
+    return equal.reshape(columns, records), running.take(end, axis=1) - running.take(first, axis=1) - 1
+
+
+def repeats(keys: NDArray[np.uint64], ticks: NDArray[np.int64], reach: int) -> NDArray[np.bool_]:
+    """Of records in order of their ticks, those whose key is also in one of the `reach` ticks before."""
+    repeated, ordered = np.zeros(len(keys), np.bool_), np.sort(keys)
+    if (ordered[1:] == ordered[:-1]).any():
+        order = np.argsort(keys, kind="stable")
+        repeated[order[1:]] = (keys[order[1:]] == keys[order[:-1]]) & (np.diff(ticks[order]) <= reach)
+    return repeated
