@@ -57,7 +57,7 @@ def run(request: Request) -> int:
     elif chosen.fail_on_break and not snapshot.breaks_ready and not snapshot.breaks_total:
         logger.warning(
             "The log ended with too little recent past to find breaks, so --fail-on-break shows nothing. "
-            "Replay a longer log, or fit the reference on the records just before it."
+            "Replay a longer log, or fit on a longer period that ends just before it."
         )
     drifted, broke = snapshot.incidents > 0, snapshot.breaks_total > 0
     return int((chosen.fail_on_drift and drifted) or (chosen.fail_on_break and broke))

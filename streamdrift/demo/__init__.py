@@ -1,4 +1,4 @@
-"""A drift incident from start to finish, on generated data and through the real engine."""
+"""A break and a drift incident from start to finish, on generated data and through the real engine."""
 
 from rich.console import Console
 

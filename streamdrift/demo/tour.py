@@ -20,7 +20,8 @@ from streamdrift.results import Event
 _BATCH_ROWS = 500
 _SIGNALS = 4
 _RECORDS = 8
-_METRICS = ("drift", "incidents_total", "records_total", "harm", "signal_drift")
+_EXAMPLES = 5
+_METRICS = ("break", "breaks_ready", "drift", "incidents_total", "records_total", "harm", "signal_drift")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def tour(story: Story, console: Console) -> None:
 
     step(console, f"Streaming {len(story.stream):,} records, without their labels")
     say(story.plot)
+    say("A break, against the stream's recent past, is a page. An incident, against the reference, is a ticket.")
     history, events = History(reference), list[Event]()
     monitor = streamdrift.Monitor(reference, name=story.name, on_look=history.look)
 
@@ -57,12 +59,13 @@ def tour(story: Story, console: Console) -> None:
         for event in fresh:
             history.event(event)
             place = moment(event.time, event.row, "UTC")
-            if event.event == "incident_opened":
-                say(f"Incident {event.incident} opened at {place}", "bold red")
+            subject = f"Incident {event.incident}" if event.incident else f"Break {event.details.get('break')}"
+            if event.event in ("incident_opened", "break_opened"):
+                say(f"{subject} opened at {place}", "bold red")
                 for signal in event.signals[:_SIGNALS]:
-                    say(f"  {signal.description}")
-            elif event.event == "incident_closed":
-                say(f"Incident {event.incident} closed at {place}", "green")
+                    say(f"  {signal.description or signal.name}")
+            elif event.event in ("incident_closed", "break_closed"):
+                say(f"{subject} closed at {place}", "green")
         events.extend(fresh)
 
     def verdict() -> None:
@@ -74,13 +77,19 @@ def tour(story: Story, console: Console) -> None:
     for start in range(0, len(unlabelled), _BATCH_ROWS):
         tell(monitor.update(unlabelled.slice(start, _BATCH_ROWS)))
 
+    examples = {event.details["break"]: event.details["records"] for event in events if event.event == "examples"}
+    for each in monitor.snapshot().breaks:
+        if records := examples.get(each.id, [])[:_EXAMPLES]:
+            step(console, f"Example records of break {each.id}")
+            console.print(_shown(story, [record | {"column": each.column} for record in records], console))
+
     explanations = [event.details for event in events if event.event == "explanation" and event.incident]
     if explanations:
         records = explanations[-1]["records"]
         rows = [record["offset"] for record in records]
         step(console, "The most anomalous records")
         say(explanations[-1]["note"])
-        console.print(_pictures(story.stream, rows, console) if "picture" in records[0] else _table(records))
+        console.print(_shown(story, records, console))
         say(f"{story.broken[rows[:20]].sum()} of the top 20 are records that the demo changed.")
         step(console, "Does it hurt the model?")
         verdict()
@@ -104,13 +113,19 @@ def tour(story: Story, console: Console) -> None:
     say("\nNext, try your own logs: streamdrift replay NEW.csv --reference OLD.csv --report report.html")
 
 
+def _shown(story: Story, records: list[dict[str, Any]], console: Console) -> Table | Text:
+    if "picture" in records[0]:
+        return _pictures(story.stream, [record["offset"] for record in records], console)
+    return _table(records)
+
+
 def _table(records: list[dict[str, Any]]) -> Table:
-    blamed = records[0]["column"]
-    names = list(dict.fromkeys([blamed, *records[0]["values"]] if blamed else records[0]["values"]))[:5]
-    table = Table("id", "score", *names, box=None, header_style="dim")
+    names = sorted(records[0]["values"], key=lambda name: name != records[0]["column"])[:5]
+    scores = ["score"] if "score" in records[0] else []
+    table = Table("id", *scores, *names, box=None, header_style="dim")
     for record in records[:_RECORDS]:
         cells = (Text(str(record["values"][name]), "bold red" if name == record["column"] else "") for name in names)
-        table.add_row(record["id"], f"{record['score']:.2f}", *cells)
+        table.add_row(record["id"], *(f"{record[key]:.2f}" for key in scores), *cells)
     return table
 
 

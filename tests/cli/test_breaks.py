@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import re
 
 import pytest
 
@@ -11,6 +12,7 @@ from streamdrift.results import Event, Signal
 from streamdrift.store import Store
 from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, closed, examples, opened, updated
 from tests.support.commands import streamdrift
+from tests.support.orders import FIT, lines, orders
 
 DRIFT = Event("incident_opened", "e", "orders", "1ac1de", 50, None, (AMOUNT,), {"since_row": 1, "since_time": None})
 BREAKS = (
@@ -28,13 +30,13 @@ def narrated(capsys, *events):
 
 
 def test_a_break_is_told_once_with_its_sentences_and_examples(capsys):
-    lines = narrated(
+    told = narrated(
         capsys,
         *(opened("b", 600, AMOUNT), examples("b", 600), updated("b", 900, AMOUNT, COUNTRY), examples("b", 900)),
         closed("b", 1200),
         Event("summary", "s", "orders", details={"rows": 1300, "rejected": 0, "incidents": 0, "breaks": 1}),
     )
-    assert lines == [
+    assert told == [
         "Break b opened at 2024-03-11T00:10:00Z (row 600)",
         "  amount: 100 times its size  [distribution, p 3e-12, effect 0.93]",
         "  Example records:",
@@ -49,19 +51,42 @@ def test_a_break_is_told_once_with_its_sentences_and_examples(capsys):
 
 def test_details_never_stand_under_the_heading_of_something_else(capsys):
     harm = Event("harm", "h", "orders", "1ac1de", 700, details={"verdict": "unknown"})
-    lines = narrated(capsys, DRIFT, opened("b", 600, COUNTRY), harm, examples("b", 600))
-    assert lines[4:7] == [
+    told = narrated(capsys, DRIFT, opened("b", 600, COUNTRY), harm, examples("b", 600))
+    assert told[4:7] == [
         "Incident 1ac1de as of row 700",
         "  Harm: unknown.",
         "Break b as of 2024-03-11T00:10:00Z (row 600)",
     ]
-    assert lines[-1].endswith("(missing)")
+    assert told[-1].endswith("(missing)")
 
 
 def test_a_break_without_a_sentence_or_a_column_is_still_told_and_its_values_stay_text(capsys):
-    lines = narrated(capsys, opened("b", 600, Signal(None, "duplicates")), examples("b", 600, country="\x1b[2J"))
-    assert lines[1] == "  duplicates  [p -]"
-    assert lines[-1].split()[-3:] == ["5.5", "2390.25", r"\x1b[2J"]
+    told = narrated(capsys, opened("b", 600, Signal(None, "duplicates")), examples("b", 600, country="\x1b[2J"))
+    assert told[1] == "  duplicates  [p -]"
+    assert told[-1].split()[-3:] == ["5.5", "2390.25", r"\x1b[2J"]
+
+
+def test_replay_tells_of_a_break_and_fails_on_it_only_when_asked(here):
+    (here / "long.jsonl").write_text(lines(orders(0, 30_000)))
+    for name, faults in (("calm", []), ("broken", [(31_500, 33_000)])):
+        (here / f"{name}.jsonl").write_text(lines(orders(30_000, 9000, faults=faults)))
+    streamdrift("fit", "long.jsonl", "-o", "long.sdref", *FIT)
+    replay = "replay", "--reference", "long.sdref"
+    out = streamdrift(*replay, "broken.jsonl", "--report", "report.html").out
+    assert re.search(
+        r"Break (\w+) opened .*\n  amount: .*\n  Example records:\n(.*\n)+Break \1 closed .*: recovered", out
+    )
+    assert out.endswith("9,000 records, 1 incident, 1 break.\n")
+    assert "1 break and 1 incident, none open" in (here / "report.html").read_text()
+    streamdrift(*replay, "broken.jsonl", "--fail-on-break", status=1)
+    streamdrift(*replay, "broken.jsonl", "--fail-on-break", "--mute", "amount")
+    assert streamdrift(*replay, "calm.jsonl", "--fail-on-break").err == ""
+
+
+def test_drift_alone_does_not_fail_on_break_and_a_log_too_short_to_tell_says_so(here):
+    done = streamdrift("replay", "faulty.jsonl", "--reference", "orders.sdref", "--fail-on-break")
+    assert done.out.endswith("1 incident.\n")
+    assert "--fail-on-break shows nothing" in done.err
 
 
 @pytest.fixture

@@ -107,9 +107,9 @@ def test_breaks_survive_a_restart_and_lose_what_has_become_private(watched):
     other = streamdrift.fit(orders(0, 3000), **FIT, private="amount")
     moved = History(other)
     moved.restore(state)
-    moved.event(closed("now", 2000, "reference_changed"))
+    moved.event(closed("now", 2000, "accepted"))
     page = render_monitor(other, replace(snapshot, breaks=()), moved)
-    assert "reference changed" in page
+    assert ">accepted<" in page
     assert not re.search("100 times|2,?390", page)
 
 

@@ -47,7 +47,16 @@ def pictured():
 
 
 def test_the_verdict_comes_first_and_the_sections_in_order(incident):
-    page = render_monitor(*incident)
+    reference, snapshot, history = incident
+    broken = render_monitor(*incident)
+    assert re.findall("<h[13]>(.*?)</h", broken)[:2] == [
+        "Break: &lt;b&gt;kind&lt;/b&gt;",
+        "Drift, and it hurts the model",
+    ]
+    assert re.findall('<section id="(.*?)"', broken)[:2] == ["breaks", "timeline"]
+    assert "hush" not in broken
+
+    page = render_monitor(reference, replace(snapshot, breaks=()), history)
     assert re.search("<h1>(.*?)</h1>", page, re.DOTALL)[1].strip() == "Drift, and it hurts the model"
     assert re.findall('<section id="(.*?)"', page) == ["timeline", "map", "overlays", "records", "harm", "about"]
     assert "hush" not in page
