@@ -18,10 +18,6 @@ inhibit_rules:
   - source_matchers: ['alertname="StreamdriftMostRecordsRejected"']
     target_matchers: ['alertname=~"StreamdriftRecordsRejected|StreamdriftLagging|StreamdriftNotTesting"']
     equal: [namespace, monitor]
-  # Records that are set aside or never come are missing from the volume too.
-  - source_matchers: ['alertname=~"StreamdriftMostRecordsRejected|StreamdriftSourceDown|StreamdriftStreamSilent"']
-    target_matchers: ['alertname="StreamdriftBreak"', 'kind="volume"']
-    equal: [namespace, monitor]
 
 receivers:
   - name: on-call

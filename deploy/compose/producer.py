@@ -24,7 +24,7 @@ def order(rng: random.Random, number: int, broken: bool) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--history", type=int, default=20_000, help="healthy records sent at once, to learn from")
+    parser.add_argument("--history", type=int, default=30_000, help="healthy records sent at once, to learn from")
     parser.add_argument("--cycle", type=int, default=36_000, help="records in one cycle")
     parser.add_argument("--cycles", type=int, help="stop after this many")
     parser.add_argument("--rate", type=float, default=100, help="records a second")

@@ -15,8 +15,18 @@ groups:
           )
 
       # There is no `for`: the monitor has already weighed the evidence against the false-alarm budget.
+      # Silence and rejections are a loss of volume too. If one of them has paged first, the break is the same fault, and
+      # pages only if it outlasts that alert by six hours. An inhibition would end with the fault, before the break does.
       - alert: StreamdriftBreak
-        expr: monitor_column_kind:streamdrift_break:open
+        expr: |
+          monitor_column_kind:streamdrift_break:open
+          unless (
+            monitor_column_kind:streamdrift_break:open{kind="volume"}
+            and on (namespace, monitor) last_over_time(
+              ALERTS{alertname=~"StreamdriftStreamSilent|StreamdriftMostRecordsRejected",alertstate="firing"}[6h]
+            )
+            unless on (namespace, monitor) ALERTS{alertname="StreamdriftBreak",kind="volume"}
+          )
         labels:
           severity: critical
         annotations:
@@ -132,11 +142,14 @@ groups:
           runbook: docs/runbook.md#streamdriftsourcedown
 
       # Silent for 15 minutes, and for twice the longest pause in the reference, such as a night.
+      # A volume break that has fired since the last record has already paged for this silence.
       - alert: StreamdriftStreamSilent
         expr: |
           time() - max by (namespace, monitor) (streamdrift_last_record_timestamp_seconds) >= 900
           unless time() - max by (namespace, monitor) (streamdrift_last_record_timestamp_seconds)
             < 2 * max by (namespace, monitor) (streamdrift_expected_pause_seconds)
+          unless max by (namespace, monitor) (ALERTS_FOR_STATE{alertname="StreamdriftBreak",kind="volume"})
+            > max by (namespace, monitor) (streamdrift_last_record_timestamp_seconds)
         labels:
           severity: critical
         annotations:

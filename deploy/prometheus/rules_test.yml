@@ -71,6 +71,43 @@ tests:
               runbook: docs/runbook.md#streamdriftbreak
       - {alertname: StreamdriftBreak, eval_time: 2m, exp_alerts: [*volume]}
 
+  # Each stream stops at minute 10. That of "surged" already had a volume break, and that of "slow" gets one at minute 30.
+  - name: a stream that stops pages once, as a break or as silence, whichever comes first
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_last_record_timestamp_seconds{monitor="fast"}', values: 0+60x10 600+0x29 2460+60x400}
+      - {series: 'streamdrift_break{monitor="fast",break="a",kind="volume"}', values: _x12 1+0x30 stale}
+      - {series: 'streamdrift_last_record_timestamp_seconds{monitor="surged"}', values: 0+60x10 600+0x29 2460+60x400}
+      - {series: 'streamdrift_break{monitor="surged",break="a",kind="volume"}', values: 1+0x42 stale}
+      - {series: 'streamdrift_last_record_timestamp_seconds{monitor="slow"}', values: 0+60x10 600+0x29 2460+60x400}
+      - {series: 'streamdrift_break{monitor="slow",break="a",kind="volume"}', values: _x30 1+0x400}
+      - {series: 'streamdrift_break{monitor="slow",break="b",column="amount",kind="missing"}', values: _x50 1 stale}
+    promql_expr_test:
+      - expr: &pages count by (alertname, monitor, kind) (ALERTS{severity="critical",alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="StreamdriftBreak",monitor="fast",kind="volume"}', value: 1}
+          - {labels: '{alertname="StreamdriftBreak",monitor="surged",kind="volume"}', value: 1}
+          - {labels: '{alertname="StreamdriftStreamSilent",monitor="surged"}', value: 1}
+          - {labels: '{alertname="StreamdriftStreamSilent",monitor="slow"}', value: 1}
+      # Records come again at minute 41. Another kind of break is not held back, and one of volume only for six hours.
+      - expr: *pages
+        eval_time: 50m
+        exp_samples: [{labels: '{alertname="StreamdriftBreak",monitor="slow",kind="missing"}', value: 1}]
+      - {expr: *pages, eval_time: 6h39m}
+      - expr: *pages
+        eval_time: 6h41m
+        exp_samples: [{labels: '{alertname="StreamdriftBreak",monitor="slow",kind="volume"}', value: 1}]
+
+  - name: rejections that have paged hold back the volume break that they cause
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_records_total{monitor="orders"}', values: 0+250x30}
+      - {series: 'streamdrift_records_rejected_total{monitor="orders",reason="malformed"}', values: 0+750x30}
+      - {series: 'streamdrift_break{monitor="orders",break="a",kind="volume"}', values: _x10 1+0x20}
+    alert_rule_test:
+      - {alertname: StreamdriftBreak, eval_time: 15m}
+
   - name: drift pages until its own monitor can find breaks, and is then a warning, also across a restart
     interval: 1m
     input_series:

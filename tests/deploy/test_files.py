@@ -34,7 +34,7 @@ def test_the_rules_pass_their_promtool_tests():
 def test_an_alert_has_a_silent_and_a_firing_test_and_its_documents(rule):
     name, severity = rule["alert"], rule["labels"]["severity"]
     tests = yaml.safe_load((DEPLOY / "prometheus/rules_test.yml").read_text())["tests"]
-    cases = [case for test in tests for case in test["alert_rule_test"] if case["alertname"] == name]
+    cases = [case for test in tests for case in test.get("alert_rule_test", ()) if case["alertname"] == name]
     assert {"exp_alerts" in case for case in cases} == {False, True}
     assert severity in {alert["exp_labels"]["severity"] for case in cases for alert in case.get("exp_alerts", ())}
     assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"

@@ -1,6 +1,5 @@
 """The whole path: Apache Kafka, `watch` as a process, Prometheus, Alertmanager, and the webhook."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.support.alerting import DEPLOY, REMEDY
+from tests.support.alerting import DEPLOY, check_the_dashboard_and_the_metrics
 from tests.support.commands import Watch, streamdrift, until
-from tests.support.needs import program
 from tests.support.orders import lines
 
 pytestmark = pytest.mark.servers
@@ -26,7 +24,7 @@ class Stream:
     def __init__(self, broker, folder):
         self._broker, self._rng, self.rows = broker, np.random.default_rng(0), 0
         self._topic = broker.create_topic()
-        (folder / "before.jsonl").write_text(lines(self._readings(10_000, {})))
+        (folder / "before.jsonl").write_text(lines(self._readings(20_000, {})))
         windows = "--hop", f"{HOP}rows", "--window", f"{HOP}rows,{4 * HOP}rows", "--false-alarm-every", "1000000rows"
         streamdrift("fit", folder / "before.jsonl", "-o", folder / "plant.sdref", *windows)
         self.arguments = broker.url(self._topic), "--reference", folder / "plant.sdref", "--name", "plant"
@@ -58,32 +56,25 @@ def test_a_shift_in_kafka_pages_with_its_column_and_recovery_resolves(stream, al
         stream.send(4, {"pressure": 2}, watch)
         (page,) = until(alerting.pages)
         assert page["labels"] == {
-            "alertname": "StreamdriftDrift",
+            "alertname": "StreamdriftBreak",
             "monitor": "plant",
-            "fault": "1",
+            "column": "pressure",
+            "kind": "distribution",
             "severity": "critical",
         }
-        assert page["annotations"]["summary"] == "Drift in plant: pressure"
+        assert page["annotations"]["summary"] == "Break in plant: pressure (distribution)"
+        (ticket,) = until(alerting.tickets)
+        drift = {"alertname": "StreamdriftDrift", "monitor": "plant", "fault": "1", "severity": "warning"}
+        assert (ticket["labels"], ticket["annotations"]["summary"]) == (drift, "Drift in plant: pressure")
         assert alerting.pages("resolved") == []
-        check_the_dashboard_and_the_metrics(alerting, watch)
+        check_the_dashboard_and_the_metrics(alerting, watch, "plant")
 
         stream.send(12, {}, watch)
         (resolved,) = until(lambda: alerting.pages("resolved"))
         assert resolved["fingerprint"] == page["fingerprint"]
-        assert len(alerting.notifications) == 2
+        until(lambda: alerting.tickets("resolved"))
+        assert len(alerting.notifications) == 4
         watch.stop()
-
-
-def check_the_dashboard_and_the_metrics(alerting, watch):
-    """During an incident, every panel has something to show."""
-    for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]:
-        for target in panel["targets"]:
-            expression = target["expr"].replace("$monitor", "plant").replace("$__rate_interval", "1m")
-            assert alerting.query(expression), panel["title"]
-    assert {rule["health"] for group in alerting.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
-    command = [program("promtool", remedy=REMEDY), "check", "metrics"]
-    checked = subprocess.run(command, input=watch.get("/metrics")[1], capture_output=True, text=True)
-    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
 
 
 def test_two_replicas_page_once_for_a_wide_fault_and_once_more_for_a_second_one(stream, alerting):
@@ -94,22 +85,25 @@ def test_two_replicas_page_once_for_a_wide_fault_and_once_more_for_a_second_one(
         stream.send(4, {}, one, other)
         stream.send(2, wide, one, other)
         (first,) = until(alerting.pages)
-        assert first["annotations"]["summary"] == "Drift in plant: sensor0, sensor1, sensor2"
+        assert first["annotations"]["summary"] == "Break in plant: sensor0 (distribution)"
+        (ticket,) = until(alerting.tickets)
+        assert ticket["annotations"]["summary"] == "Drift in plant: sensor0, sensor1, sensor2"
         at_first = one.metric("signal_drift", kind="distribution")
 
         stream.send(14, wide, one, other)
         alerting.settle()
         assert at_first < one.metric("signal_drift", kind="distribution")
-        assert len(alerting.notifications) == 1
+        assert (alerting.pages(), alerting.tickets()) == ([first], [ticket])
 
         stream.send(3, wide | {"pressure": 1.5}, one, other)
-        second = until(lambda: alerting.pages()[1:])[0]
+        assert until(lambda: alerting.pages()[1:])[0]["labels"]["column"] == "pressure"
+        second = until(lambda: alerting.tickets()[1:])[0]
         assert second["labels"]["fault"] == "2"
         assert "The latest column to change is pressure." in second["annotations"]["description"]
 
         other.stop()
         alerting.settle()
-        assert (len(alerting.notifications), alerting.pages("resolved")) == (2, [])
+        assert (len(alerting.notifications), alerting.pages("resolved")) == (4, [])
 
 
 def test_the_compose_stacks_producer_and_monitor_learn_and_find_the_fault(kafka_broker, tmp_path):
@@ -119,4 +113,5 @@ def test_the_compose_stacks_producer_and_monitor_learn_and_find_the_fault(kafka_
     arguments = "--config", DEPLOY / "compose/streamdrift.yml", "--state", tmp_path
     with Watch(*arguments, environment=environment) as watch:
         watch.reaches("signal_drift", 1, monitor="orders", column="amount", kind="distribution")
+        watch.reaches("break", 1, monitor="orders", column="amount")
         watch.stop()

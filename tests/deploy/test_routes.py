@@ -7,7 +7,7 @@ import pytest
 
 from streamdrift.exporter import Server, Status
 from streamdrift.results import Incident, Snapshot
-from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, opened, still_open
+from tests.support.breaks import AMOUNT, COUNTRY, opened, still_open
 from tests.support.commands import until
 
 pytestmark = pytest.mark.servers
@@ -17,8 +17,8 @@ DRIFTED = Snapshot("orders", incident=Incident("i", 9, None, 1, None, 0, (AMOUNT
 
 @pytest.fixture
 def show(alerting):
-    """Makes a monitor, which has drifted, show a break for each of the signals."""
-    statuses = [Status(DRIFTED)]
+    """Makes a monitor, which has drifted and is warming up, ready, with a break for each of the signals."""
+    statuses = [Status(replace(DRIFTED, breaks_ready=False))]
 
     def show(*signals):
         breaks = tuple(still_open(opened(signal.kind, 100, signal)) for signal in signals)
@@ -34,21 +34,17 @@ def summaries(alerts):
     return [alert["annotations"]["summary"] for alert in alerts]
 
 
-def test_each_break_pages_once_resolves_on_its_own_and_pages_again_when_it_returns(show, alerting):
+def test_drift_pages_until_breaks_are_ready_and_then_each_break_does_each_time(show, alerting):
     amount, country = "Break in orders: amount (distribution)", "Break in orders: country (missing)"
+    assert summaries(until(alerting.pages)) == ["Drift in orders: amount"]
+    show()
     assert summaries(until(alerting.tickets)) == ["Drift in orders: amount"]
+    assert summaries(until(lambda: alerting.pages("resolved"))) == ["Drift in orders: amount"]
+    alerting.notifications.clear()
+
     for signals, pages, resolved in (([AMOUNT], 1, 0), ([AMOUNT, COUNTRY], 2, 0), ([COUNTRY], 2, 1)):
         show(*signals)
         until(lambda: (len(alerting.pages()), len(alerting.pages("resolved"))) == (pages, resolved))  # noqa: B023
     show(COUNTRY, AMOUNT)
     until(lambda: alerting.pages()[2:])
     assert (summaries(alerting.pages()), summaries(alerting.pages("resolved"))) == ([amount, country, amount], [amount])
-
-
-def test_rejected_records_inhibit_the_volume_break_that_they_cause_and_no_other(show, alerting):
-    alerting.fire(alertname="StreamdriftMostRecordsRejected", monitor="orders", severity="critical")
-    until(alerting.pages)
-    show(VOLUME, AMOUNT)
-    until(lambda: alerting.pages()[1:])
-    alerting.settle()
-    assert [page["labels"].get("kind") for page in alerting.pages()] == [None, "distribution"]

@@ -39,12 +39,12 @@ class Alerting(contextlib.ExitStack):
         for hook in (hook for receiver in routes["receivers"] for hook in receiver["webhook_configs"]):
             hook["url"] = f"http://{webhook}{urllib.parse.urlsplit(hook['url']).path}"
         flags = f"--storage.path={self._folder / 'alerts'}", "--cluster.listen-address="
-        self._router = self._serve(self._alertmanager, routes, *flags)
+        alertmanager = self._serve(self._alertmanager, routes, *flags)
 
         config = yaml.safe_load((DEPLOY / "compose/prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [self._router]}]
+        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [alertmanager]}]
         config["scrape_configs"][0]["static_configs"] = [{"targets": [url.removeprefix("http://") for url in urls]}]
         flags = f"--storage.tsdb.path={self._folder / 'series'}", "--rules.alert.resend-delay=1s"
         self._address = self._serve(self._prometheus, config, *flags)
@@ -65,11 +65,6 @@ class Alerting(contextlib.ExitStack):
 
     def tickets(self, status="firing"):
         return self._told("/ticket", status)
-
-    def fire(self, **labels):
-        """Hand Alertmanager an alert whose rule would take minutes to fire."""
-        body, headers = json.dumps([{"labels": labels}]).encode(), {"Content-Type": "application/json"}
-        _DIRECT.open(urllib.request.Request(f"http://{self._router}/api/v2/alerts", body, headers), timeout=30).close()
 
     def _told(self, receiver, status):
         calls = [body for path, body in self.notifications if path == receiver]
@@ -110,6 +105,18 @@ class Alerting(contextlib.ExitStack):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         self.callback(server.shutdown)
         return f"127.0.0.1:{server.server_port}"
+
+
+def check_the_dashboard_and_the_metrics(alerting, watch, monitor):
+    """During a break and an incident, every panel has something to show."""
+    for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]:
+        for target in panel["targets"]:
+            expression = target["expr"].replace("$monitor", monitor).replace("$__rate_interval", "1m")
+            assert alerting.query(expression), panel["title"]
+    assert {rule["health"] for group in alerting.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
+    command = [program("promtool", remedy=REMEDY), "check", "metrics"]
+    checked = subprocess.run(command, input=watch.get("/metrics")[1], capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
 
 
 def _answers(url):
