@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streamdrift.detection.breaks.past import EPOCH
 from streamdrift.detection.breaks.probes import Design
@@ -45,7 +45,7 @@ class BadDays:
         usual: NDArray[np.float64] = self._records / np.maximum(self.ticks, 1)
         return usual
 
-    def add(self, peaks: list[NDArray[np.float32]], ticks: NDArray[Any], records: NDArray[Any], day: int) -> None:
+    def add(self, peaks: list[NDArray[np.float32]], ticks: ArrayLike, records: ArrayLike, day: int) -> None:
         """The peaks of some epochs, in whose `ticks` each probe was tested on so many `records`."""
         kept = np.exp(-max(day - self._day, 0) / MEMORY_DAYS)
         self.ticks, self._records, self._day = kept * self.ticks + ticks, kept * self._records + records, day

@@ -19,7 +19,7 @@ _MOST_SYMPTOMS = 8
 # A step this many times its threshold is no tail of the ordinary.
 _GROSS = 3.0
 # A plateau lasts so many ticks, stays at half its height or more, and is a large effect in Cohen's sense.
-_PLATEAU_TICKS, _LARGE = 6, 0.8
+_PLATEAU_TICKS, _LARGE = 8, 0.8
 # In fewer records, a fault that touches only some of them would seem to come and go.
 _TELLING_RECORDS = 8
 
@@ -66,9 +66,11 @@ class Fault:
         """Whether, now that it has ended, it looks like the stream's own doing.
 
         Thresholds that learn only from what stayed below them cannot rise, and would page for every shower of a rainy
-        season. So a break counts as a bad day if it passed its threshold only narrowly, or swelled and faded in a
-        measure that nature moves. A plateau never does: that is what a pipeline makes, and it must page each time.
+        season. So a break counts as a bad day if it passed its threshold only narrowly. A plateau never does: that is
+        what a pipeline makes, and it must page each time.
         """
+        if self.beyond >= _GROSS:
+            return False
         strongest = max(self.symptoms, key=lambda each: each.strength)
         ticks = recent.at(self.onset, strongest.quiet_since if strongest.over else None)
         sums, probe = strongest.sums(design, recent.terms[ticks]), np.array([strongest.probe])
@@ -76,10 +78,10 @@ class Fault:
         excess = (telling[ABOVE] - telling[NEAR]) / telling[BELOW] * (1 if strongest.side else -1)
         # Its first and last ticks may be partly sound, and two more make a shape.
         if len(excess) >= 4 and np.median(excess[1:-1]) < excess.max() / 2:
-            return bool(design.natural[strongest.probe]) or self.beyond < _GROSS
+            return True
         seen, usual = np.array(strongest.levels)[:, None]
         squared = divergence(design, probe, seen, usual)[0] / (max(usual[0], 1e-9) if design.counts[probe[0]] else 1)
-        return self.beyond < _GROSS and not (np.count_nonzero(sums[BELOW]) >= _PLATEAU_TICKS and squared >= _LARGE**2)
+        return bool(np.count_nonzero(sums[BELOW]) < _PLATEAU_TICKS or squared < _LARGE**2)
 
     def state(self) -> State:
         return {

@@ -15,6 +15,8 @@ from streamdrift.windows.ticks import Ticks
 NEAR_TICKS = 2
 # What the arcsinh of the distance between two normal values varies by.
 _PAIR_DEVIATION = 0.5
+# Normal values seldom differ by more deviations. Winsorising there keeps one odd value from being a break.
+_MOST_SCATTER = 4.0
 
 
 class Measured:
@@ -58,7 +60,7 @@ class Measured:
         standard[sized == 0] = np.nan
         # Within a tick the records are in the order of their hashes, so neighbours are random pairs. Differences
         # between those stay as they are when a level, or the line between two columns, drifts.
-        scatter = np.abs(np.diff(standard, prepend=np.nan))
+        scatter = np.minimum(np.abs(np.diff(standard, prepend=np.nan)), _MOST_SCATTER)
         first, second = sized[numbers.pairs.T]
         residuals = np.diff(first - numbers.lines[:, :1] * second, prepend=np.nan)
         distances = np.abs(sizes(residuals, numbers.lines[:, 1])) / _PAIR_DEVIATION

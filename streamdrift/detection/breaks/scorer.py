@@ -141,7 +141,9 @@ class Scorer:
             return Crossings(steps, plain, plain, beyond).take(slice(0))
         surprise = np.minimum(-log_ndtr(-z) + np.log(WINDOWS[steps.window]), rarity * beyond)
         pvalue = np.minimum(np.exp(np.maximum(rarity - surprise, -690)) * _AIM / demands.budget_ticks, 1)
-        return Crossings(steps, np.minimum(plain, beyond), pvalue, beyond).take((beyond >= 1) & self._large(steps))
+        strength, kept = np.minimum(plain, beyond), (beyond >= 1) & self._large(steps)
+        # That nature has never moved a measure says little, unless it is one that nature leaves alone.
+        return Crossings(steps, strength, pvalue, np.where(design.natural[steps.probe], strength, beyond)).take(kept)
 
     def _large(self, steps: Steps) -> NDArray[np.bool_]:
         design, seen, edge = self._design, steps.seen, steps.edge
@@ -184,7 +186,7 @@ class Scorer:
         self.disregard(subjects)
         probes = np.isin(self._design.subject_of, subjects)
         if bad_day:
-            self._open_peaks()[..., probes] = self._aside[..., probes]
+            self._bad_days.add([self._aside * probes], 0, 0, self.calendar.day_of(self._learnt - 1))
         self._aside[..., probes] = 0
 
     def clear(self, subjects: list[int], tick: int) -> None:
