@@ -105,8 +105,8 @@ class Incident(Shown):
 class Break(Shown):
     """An open break. `since_row` and `since_time` estimate where its fault began.
 
-    `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened with.
-    `segment` is None for the whole stream.
+    `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened
+    with, passing over joint and model signals if there is another. `segment` is None for the whole stream.
     """
 
     id: str

@@ -10,7 +10,7 @@ from streamdrift.detection.breaks.detector import Change
 from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.steps import REACH
 from streamdrift.detection.breaks.stream import Stream
-from streamdrift.explain.breaks import Scene, describe_break, effect_of, example_records, spoken
+from streamdrift.explain.breaks import Scene, describe_break, example_records
 from streamdrift.incidents.breaks import BreakLedger
 from streamdrift.incidents.ledger import Place
 from streamdrift.ports import Notice, State
@@ -144,7 +144,7 @@ class Breaker:
                 yield self.ledger.examples(event, records)
 
     def _signal(self, change: Change, evidence: Evidence, described: bool) -> Signal:
-        figures = (float(f"{figure:.3g}") for figure in (evidence.pvalue, effect_of(self._design, evidence)))
+        figures = (float(f"{figure:.3g}") for figure in (evidence.pvalue, evidence.effect(self._design)))
         sentence = self._guarded(describe_break, change, evidence) if described else None
         name, window = self._design.probes[evidence.probe].signal, str(self.tick * evidence.window)
         return Signal(*name, pvalue=next(figures), effect=next(figures), window=window, description=sentence)
@@ -154,9 +154,8 @@ class Breaker:
         reference, detector = self._reference, self._stream.detector
         assert detector is not None
         try:
-            since = spoken(self._place(evidence.onset), self.tick, reference.settings.timezone)
             parts = reference.schema, reference.layout, reference.encoders, self._design, detector.scorer
-            return work(Scene(*parts, change, evidence, since))
+            return work(Scene(*parts, change.tick, evidence, self._place(evidence.onset), reference.settings.timezone))
         except Exception as error:
             logger.warning("A break is reported without its description: %s", error, exc_info=True)
             return None

@@ -363,7 +363,8 @@ class Monitor:
     def _close(self, mark: _Admitted | None = None) -> list[Event]:
         """In order of time, and at the end of a pane the incident's events first."""
         if not self.reference.hop.timed:
-            mark = _Admitted(*2 * [(self._rows + self._skipped) // self.reference.hop.size], None)
+            complete = (self._rows + self._skipped) // self.reference.hop.size
+            mark = _Admitted(complete, complete)
         elif mark is None:
             mark = _Admitted(self._timeline.complete_below, self._timeline.ticks_complete_below)
         row, looks = self._decider.now.row, self._close_panes(mark.panes)

@@ -36,6 +36,7 @@ def of_text(text: pa.Array) -> NDArray[np.uint64]:
     within = np.arange(counts.sum()) - np.repeat(ends - counts, counts)
     words = word_at[np.repeat(edges[:-1] - edges[0], counts) + 8 * within]
     words[ends - 1] &= (np.uint64(1) << (8 * (lengths % 8)).astype(np.uint64)) - np.uint64(1)
+    words[ends - 1] |= np.uint64(1) << (8 * (lengths % 8)).astype(np.uint64)
     words += (within + 1).astype(np.uint64) * _ODD
     return np.add.reduceat(scrambled(words), ends - counts) if len(text) else words
 
@@ -48,16 +49,16 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
     if field.shape:
         return _of_arrays(values.reshape(len(values), int(np.prod(field.shape))))
     if field.type == "number":
-        words = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+        words: NDArray[np.uint64] = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
         # A round number has nothing in its low bits, and multiplying carries bits only upward.
         words ^= words >> np.uint64(32)
         if (absent := column.absent) is not None:
             words[absent] = _ODD
         return words
-    words = values.astype(np.int64).view(np.uint64)
+    codes: NDArray[np.uint64] = values.astype(np.int64).view(np.uint64)
     if column.text is not None and len(unseen := np.flatnonzero(values == UNSEEN)):
-        words[unseen] = of_text(column.text.take(unseen))
-    return words
+        codes[unseen] = of_text(column.text.take(unseen))
+    return codes
 
 
 def _of_arrays(rows: NDArray[np.generic]) -> NDArray[np.uint64]:

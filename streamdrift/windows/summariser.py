@@ -124,7 +124,9 @@ class Summariser:
         none, extremes = np.zeros(0, np.int64), np.zeros((0, self.layout.own_dimensions), np.float32)
         sums, tallies = np.zeros((0, self.layout.width), np.float32), np.zeros((0, self.tally_width))
         panes = Panes(none, none, sums, tallies, extremes, extremes, none)
-        return Summary(panes, Sample(self.schema.empty(), none), self.ticker and self.ticker.nothing(self.schema))
+        return Summary(
+            panes, Sample(self.schema.empty(), none), self.ticker.nothing(self.schema) if self.ticker else None
+        )
 
 
 def set_aside(schema: Schema, frame: Frame, where: NDArray[np.bool_], reason: str, detail: str) -> list[Rejection]:

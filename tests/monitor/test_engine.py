@@ -119,13 +119,18 @@ def test_a_reload_closes_the_incident_and_keeps_the_counts(reference, table, cha
     opened = incident_events(old.update(table.slice(0, 1500)))[0]
     other = streamdrift.fit(stream(3, 7), time="ts", hop="2h")
     new = monitor(other) if change == "reference" else monitor(reference, mute=["x0"])
-    (closed,) = new.restore(old.state())
+    closed, unbroken = new.restore(old.state())
+    assert (unbroken.event, unbroken.details["reason"]) == (
+        "break_closed",
+        reason.replace("reference_changed", "accepted"),
+    )
     assert (closed.event, closed.incident, closed.details["reason"]) == ("incident_closed", opened.incident, reason)
     new.update(table.slice(1500, 300))
     assert new.finish()[-1].details | {"windows": 0, "incidents": 0} == {
         "rows": 1800,
         "rejected": 0,
         "incidents": 0,
+        "breaks": 1,
         "windows": 0,
         "rejected_by_reason": {},
     }

@@ -23,7 +23,7 @@ _FEW_EPOCHS = 5
 _BEYOND_THE_WORST = 1.25
 # A past shorter than the budget has not seen its storms. It is allowed for as by a Pareto tail (Weissman 1978) with
 # this index, and by this factor at most.
-_TAIL_INDEX, _MOST_DOUBT = 3, 2.0
+_TAIL_INDEX, _MOST_DOUBT = 2, 2.0
 
 
 class BadDays:

@@ -1,7 +1,7 @@
 """How many records of a window are worth one independent record: Kish's design effect (Survey Sampling, 1965).
 
 A rare event has no bad days to go by. But the lines of one invoice share their country, and the readings of one
-afternoon their weather, so a new country or a record temperature comes in bulk. The common values of its column show
+afternoon their weather, so a new country or the first snow comes in bulk. The common values of its column show
 by how much.
 """
 
@@ -18,9 +18,9 @@ from streamdrift.ports import State
 _MEMORY_DAYS = 28
 _GAUGES = (Measure.LEVEL, Measure.SIZE, Measure.LOCATION, Measure.ALONE)
 # These follow a column's level, and last as long as it does.
-_LASTING = (Measure.LEVEL, Measure.UNSEEN, Measure.FAR, Measure.OUTSIDE, Measure.NEW, Measure.ALONE)
+_LASTING = (Measure.LEVEL, Measure.UNSEEN, Measure.FAR, Measure.NEW, Measure.ALONE)
 # These are shared by the records of one tick, whatever the level.
-_PASSING = (Measure.PRECISION, Measure.SURPRISE, Measure.TIES, Measure.SCATTER)
+_PASSING = (Measure.OUTSIDE, Measure.PRECISION, Measure.SURPRISE, Measure.TIES, Measure.SCATTER)
 
 
 class Clustering:

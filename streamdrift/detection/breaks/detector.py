@@ -10,6 +10,7 @@ from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.gathering import Evidence, gather, held_by
 from streamdrift.detection.breaks.measures import Measured
+from streamdrift.detection.breaks.past import EPOCH, RECENT_DAYS
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.scorer import Crossings, Scorer
 from streamdrift.detection.breaks.settled import Settled
@@ -143,7 +144,8 @@ class Detector:
         scorer.enter(subjects, [fault.era] * len(subjects))
         scorer.learn(end)
         self._resting[subjects] = end + REACH
-        if clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day)):
+        # A reference that was a sample is no state for the stream to come back to.
+        if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
             kept = [each for each in self._settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]
             self._settled = [*kept, Settled(end, subjects, eras, *clearest)][-_MOST_SETTLED:]
 
@@ -161,11 +163,14 @@ class Detector:
         return found
 
     def _undo(self, settled: Settled) -> None:
+        scorer, end = self.scorer, self.scorer.recent.end
         self._settled.remove(settled)
-        self.scorer.release(settled.subjects, bad_day=False)
-        self.scorer.enter(settled.subjects, settled.eras)
-        self.scorer.clear(settled.subjects, self.scorer.recent.end)
-        self._resting[settled.subjects] = self.scorer.recent.end
+        scorer.release(settled.subjects, bad_day=False)
+        scorer.enter(settled.subjects, settled.eras)
+        scorer.clear(settled.subjects, end)
+        # After long enough little is left of the former norm, and it has to be learnt again.
+        forgotten = end - settled.tick > RECENT_DAYS // 2 * scorer.calendar.ticks_a_day
+        self._resting[settled.subjects] = end + (REACH + EPOCH) * forgotten
 
     def state(self) -> State:
         return {

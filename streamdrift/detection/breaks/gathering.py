@@ -1,5 +1,6 @@
 """Giving each step that has crossed its threshold to a fault, so that one fault is one break."""
 
+import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.scorer import Crossings, Scorer
-from streamdrift.detection.breaks.steps import WINDOWS
+from streamdrift.detection.breaks.steps import LONGEST, WINDOWS
 from streamdrift.detection.breaks.symptoms import locate
 
 # A rise in these is never the end of a fault, and so is news even in a column that is already broken.
@@ -25,6 +26,13 @@ class Evidence(NamedTuple):
     edge: float
     strength: float
     pvalue: float
+
+    def effect(self, design: Design) -> float:
+        """The change in a share, the part of the traffic lost or extra, or the KS distance of two normal laws."""
+        if design.counts[self.probe]:
+            return 1 - min(self.seen, self.edge) / max(self.seen, self.edge, 1e-9)
+        gap = abs(self.seen - self.edge)
+        return min(gap, 1) if design.shares[self.probe] else math.erf(gap / math.sqrt(8))
 
 
 def held_by(design: Design, fault: Fault, faults: Collection[Fault]) -> list[int]:
@@ -80,6 +88,8 @@ def gather(
             continue
         if design.probes[probe].signal not in {design.probes[each].signal for each in fault.signals}:
             fault.signals.append(probe)
+            if fault.began_with(onset, symptom.window) and tick - fault.onset < LONGEST:
+                onset = fault.onset
             evidence = Evidence(probe, onset, window, *symptom.levels, strength, float(crossings.pvalue[at]))
             joined.setdefault(fault.era, []).append(evidence)
     return joined

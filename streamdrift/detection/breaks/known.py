@@ -14,8 +14,8 @@ _CELLS = 4096
 # Counts halve in two weeks, and a value is new again twelve weeks after its only visit.
 _HALF_LIFE_DAYS, _FORGOTTEN = 14, 2.0**-6
 _RANGE_DAYS = 28
-# A value is outside if it passes the recent range by this part of it.
-_MARGIN = 0.1
+# A value is outside if it passes the recent range by that range again, or where that is nearer by a factor of two.
+_MOST_MARGIN = float(np.log(2))
 
 
 class Known:
@@ -45,7 +45,7 @@ class Known:
         second, first = np.sort(self._extremes, axis=0)[-2:].astype(np.float64)
         edges = np.where(np.isfinite(second), second, np.where(np.isfinite(first), first, np.inf))
         # The last term is what storing the extremes in single precision may have taken off them.
-        low, high = edges + _MARGIN * np.abs(edges.sum(axis=0)) + 1e-6 * np.abs(edges)
+        low, high = edges + np.minimum(edges.sum(axis=0), _MOST_MARGIN) + 1e-6 * np.abs(edges)
         self._low, self._high = -low[:, None], high[:, None]
 
     @staticmethod
@@ -53,7 +53,8 @@ class Known:
         return (hashes & np.uint32(_CELLS - 1)) + _CELLS * np.arange(len(hashes))[:, None]
 
     def outside(self, sized: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return (sized < self._low) | (sized > self._high)
+        outside: NDArray[np.bool_] = (sized < self._low) | (sized > self._high)
+        return outside
 
     def familiarity(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
         """Whether each value is new, and its usual share, with Jeffreys' half a count."""
@@ -63,7 +64,7 @@ class Known:
     @property
     def informed(self) -> NDArray[np.bool_]:
         """For each column, whether any value is known."""
-        return self._totals[:, 0] > 0
+        return np.asarray(self._totals[:, 0] > 0)
 
     def state(self) -> State:
         return {"counts": self._counts.copy(), "extremes": self._extremes.copy(), "day": self._day}

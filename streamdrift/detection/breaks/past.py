@@ -14,7 +14,7 @@ from streamdrift.spans import DAY, HOUR, Span
 # What has been learnt is renewed after this many ticks, which for ticks of an hour is a day.
 EPOCH = 24
 # Four of each weekday, and the day that is being filled.
-DAYS, _RECENT_DAYS = 29, 14
+DAYS, RECENT_DAYS = 29, 14
 _SATURDAY = 2
 _NO_DAY, _NO_ERA = -(2**62), -1
 
@@ -101,7 +101,7 @@ class Past:
         days, hours = np.divmod(wanted, calendar.slots)
         ages = days[:, None] - self._days
         weekly = (ages > 0) & (ages < DAYS) & (ages % 7 == 0) & calendar.seasonal
-        chosen = np.stack([(ages >= 0) & (ages <= _RECENT_DAYS), weekly], axis=1).astype(np.float32)
+        chosen = np.stack([(ages >= 0) & (ages <= RECENT_DAYS), weekly], axis=1).astype(np.float32)
         daily, weekdays = _means(chosen, self._own[hours])
         above, below = self.overall(int(days[-1]))
         everywhere = above / np.where(below > 0, below, np.nan)

@@ -30,7 +30,7 @@ class Measure(IntEnum):
     # From the sketch, and so on no grid that the stream could leave.
     SIZE = 7  # the mean of the inverse hyperbolic sine, which is a logarithm that takes zero and negative values
     PRECISION = 8  # the mean decimal place of the last significant digit
-    OUTSIDE = 9  # the share of values outside the recent range
+    OUTSIDE = 9  # the share of values far outside the recent range
     NEW = 10  # the share of values that the recent past lacks
     TIES = 11  # the chance that two records close in time hold the same value: Simpson's index
     SURPRISE = 12  # the same, with each value weighted by how much rarer it usually is
@@ -132,7 +132,7 @@ class Design:
 
     @cached_property
     def valued_subjects(self) -> NDArray[np.intp]:
-        return self.subject_of[self.measures == Measure.TIES]
+        return self.subject_of[self.places[Measure.TIES]]
 
     @cached_property
     def echoes(self) -> list[int]:

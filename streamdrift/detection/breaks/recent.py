@@ -92,7 +92,7 @@ class Recent:
         return Sketch.join(parts) if parts else self._design.ticker.nothing(self._schema).sketch
 
     def state(self) -> State:
-        arrays = {"sums": self.sums, "terms": self.terms, "eras": self.eras, "rows": self.rows}
+        arrays: dict[str, NDArray[Any]] = {"sums": self.sums, "terms": self.terms, "eras": self.eras, "rows": self.rows}
         sketch = self.sketch(self.start, self.end).state(self._schema)
         return {"end": self.end, "sketch": sketch} | {name: array.copy() for name, array in arrays.items()}
 

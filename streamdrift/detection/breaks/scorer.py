@@ -29,7 +29,7 @@ _LOSS, _SURGE = 2.0, 3.0
 _NEVER = -(2**62)
 # Thresholds aim below the budget, since a real stream spends some of it on storms, holidays and outages.
 _AIM = 0.25
-# Volume and duplicates speak for the whole record, and get this part of the budget each, however many columns there are.
+# Volume and duplicates speak for the whole record, and get this part of the budget each, however wide it is.
 _WHOLE_RECORD = 0.1
 # So many ticks must have been held against a band, which takes as many before them.
 READY_TICKS = EPOCH

@@ -101,7 +101,7 @@ def weigh(design: Design, symptoms: list[Symptom], terms: NDArray[np.float64], t
             each.quiet, each.quiet_ticks = quiet[:, place].tolist(), each.quiet_ticks + 1
         else:
             each.faulty, each.quiet, each.quiet_ticks = (faulty + quiet)[:, place].tolist(), [0.0] * 4, 0
-        records = each.quiet[ABOVE if counts[place] and not each.side else BELOW]
+        records = each.quiet[ABOVE if counts[place] else BELOW]
         sure = bool(odds[place] >= _RECOVERY) and records >= _SOUND_RECORDS
         patience = min(max(each.window, _LEAST_QUIET), _MOST_QUIET)
         each.over = each.quiet_ticks >= (patience if sure else LONGEST)

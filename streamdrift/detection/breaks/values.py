@@ -52,7 +52,7 @@ def precisions(values: NDArray[np.float64]) -> NDArray[np.float64]:
     size = np.abs(values)
     unknown = ~(size > 1 / _LARGEST)
     size[unknown] = 1
-    last = np.floor(np.log(size) / np.log(10) + 1e-9) - (_DIGITS - 1)
+    last: NDArray[np.float64] = np.floor(np.log(size) / np.log(10) + 1e-9) - (_DIGITS - 1)
     digits = size * _POWERS.take((last - _LEAST_POWER).astype(np.intp)) + 0.5
     last += _ZEROS.take(digits.astype(np.intp), mode="clip")
     last[unknown] = np.nan
