@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.support.commands import Watch, read_events, streamdrift
 from tests.support.kafka import Broker
-from tests.support.orders import incidents, lines, orders
+from tests.support.orders import breaks, incidents, lines, orders
 
 PARTITIONS = 8
 REFERENCE_ROWS = 20_000
@@ -30,7 +30,7 @@ LONGEST_LIFE_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Outcome:
-    """`clean` and `killed` each hold a run's incident events, and its counts of records, rejections and incidents."""
+    """`clean` and `killed` each hold a run's incident events, its break events, and the counts of its summary."""
 
     clean: tuple
     killed: tuple
@@ -75,8 +75,8 @@ def run(broker, folder, *, kills, records, seed, client="kafka-python"):
         started = time.monotonic()
         process.stop()
         events = read_events(folder / f"{name}.jsonl")
-        counts = {key: events[-1][key] for key in ("rows", "rejected", "incidents")}
-        return (incidents(events), counts), events, time.monotonic() - started
+        counts = {key: events[-1][key] for key in ("rows", "rejected", "incidents", "breaks")}
+        return (incidents(events), breaks(events), counts), events, time.monotonic() - started
 
     during, outage_shown, log_file = 0, False, folder / "killed.jsonl"
     for life in range(kills):
@@ -130,8 +130,8 @@ def main():
     options = parser.parse_args()
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
         outcome = run(broker, Path(folder), **vars(options))
-    for name, (events, counts) in (("clean", outcome.clean), (f"{options.kills} kills", outcome.killed)):
-        print(f"{name}: {len(events)} incident events, {counts}")
+    for name, (events, broken, counts) in (("clean", outcome.clean), (f"{options.kills} kills", outcome.killed)):
+        print(f"{name}: {len(events)} incident events, {len(broken)} break events, {counts}")
     print({key: value for key, value in vars(outcome).items() if key not in ("clean", "killed")})
     print("equal" if outcome.killed == outcome.clean else "DIFFERENT")
     raise SystemExit(outcome.killed != outcome.clean)

@@ -60,7 +60,7 @@ class Alarm:
         """
         self.looks += 1
         patience = max(_LEAST_PATIENCE, min(self.looks // 4, _MOST_PATIENCE), self.grace)
-        strengths, strongest = own[:, self.probes] * self.signs, float(np.abs(own).max())
+        strengths, strongest = own.take(self.probes, axis=1) * self.signs, float(np.abs(own).max())
         highest, averages = strengths.max(axis=1).tolist(), (strengths.sum(axis=1) / len(self.probes)).tolist()
         recovered = None
         for view, strength, window in zip(self.views, averages, windows, strict=True):
@@ -71,12 +71,13 @@ class Alarm:
             view.quiet_looks += 1
             # A window that crossed by luck has not seen the change clearly, so its mean starts from some silence.
             mean = view.strength / (view.rows + usual_rows * max(1, window / 4))
-            wait = max(patience, window // 3)
-            if mean < _CLEAR or strength >= min(STIRRING, 0.55 * mean, mean - _DROP):
+            if mean < _CLEAR or strength >= STIRRING or strength >= min(0.55 * mean, mean - _DROP):
                 view.strength += view.quiet_strength
                 view.rows += view.quiet_rows
                 view.quiet_strength, view.quiet_rows, view.quiet_looks = 0.0, 0.0, 0
-            elif view.quiet_looks >= wait and view.quiet_rows >= 0.75 * wait * usual_rows and recovered is None:
+                continue
+            wait = max(patience, window // 3)
+            if view.quiet_looks >= wait and view.quiet_rows >= 0.75 * wait * usual_rows and recovered is None:
                 # A change that has only become weaker still shows in the longest window that the quiet stretch fills.
                 filled = bisect(windows, pane + window - view.quiet_since) - 1
                 if highest[filled] < STIRRING and averages[filled] < _FADED:

@@ -9,6 +9,18 @@ from streamdrift.kernels.counting import add_pairs, count_grid
 from streamdrift.kernels.library import Library, compiled
 from streamdrift.kernels.objects import ObjectScanner
 from streamdrift.kernels.principal import Projection
+from streamdrift.kernels.steps import beyond_band, count_ties
 from streamdrift.kernels.strength import Strength
 
-__all__ = ["Columns", "Library", "ObjectScanner", "Projection", "Strength", "add_pairs", "compiled", "count_grid"]
+__all__ = [
+    "Columns",
+    "Library",
+    "ObjectScanner",
+    "Projection",
+    "Strength",
+    "add_pairs",
+    "beyond_band",
+    "compiled",
+    "count_grid",
+    "count_ties",
+]

@@ -85,7 +85,8 @@ class Decider:
         return [*caused, *self._analyst.review(look)]
 
     def _performance_moved(self) -> bool:
-        return (self._analyst.performance() is not None) != (PERFORMANCE in self._sentences())
+        signals = self.ledger.incident.signals if self.ledger.incident else ()
+        return (self._analyst.performance() is not None) != (PERFORMANCE.kind in [signal.kind for signal in signals])
 
     def _sentences(self) -> dict[SignalName, str | None]:
         incident = self.ledger.incident

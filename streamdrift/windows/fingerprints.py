@@ -11,6 +11,8 @@ from streamdrift.schema.frame import UNSEEN, Column, Frame
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK_VALUES = 2**16
+# Of a record's hash. The other bits of a word are left for its tick, so that one sort orders by both.
+KEY_BITS = 44
 
 
 def scrambled(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -49,9 +51,14 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
     if field.shape:
         return _of_arrays(values.reshape(len(values), int(np.prod(field.shape))))
     if field.type == "number":
-        words: NDArray[np.uint64] = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
-        # A round number has nothing in its low bits, and multiplying carries bits only upward.
-        words ^= words >> np.uint64(32)
+        words: NDArray[np.uint64]
+        # Adding zero makes the two zeros one.
+        if field.precision == "single":
+            words = np.add(values, 0, dtype=np.float32).view(np.uint32).astype(np.uint64)
+        else:
+            words = np.add(values, 0, dtype=np.float64).view(np.uint64)
+            # A round number has nothing in its low bits, and multiplying carries bits only upward.
+            words ^= words >> np.uint64(32)
         if (absent := column.absent) is not None:
             words[absent] = _ODD
         return words
@@ -83,4 +90,4 @@ def of_records(frame: Frame, fields: Sequence[Field], *, timed: bool) -> NDArray
         gaps = [gap for field in fields if (gap := frame.columns[field.name].absent) is not None]
         if timed or (gaps and frame.ids is None):
             words += scrambled(frame.times.astype(np.uint64)) * (timed or np.logical_or.reduce(gaps))
-    return scrambled(words)
+    return scrambled(words) >> np.uint64(64 - KEY_BITS)

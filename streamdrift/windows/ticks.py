@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -49,10 +48,17 @@ class Sketch:
 
     def thinned(self, most: int, among: NDArray[np.intp]) -> "Sketch":
         """The sketch of the rows `among` these, which may be in any order and repeat. It shares no memory with them."""
-        places = self.frame.offsets[among], self.frame.partitions[among]
-        rows = among[np.lexsort((*places, self.keys[among], self.ticks[among]))]
-        ticks, keys = self.ticks[rows], self.keys[rows]
-        firsts = np.flatnonzero(np.r_[True, (ticks[1:] != ticks[:-1]) | (keys[1:] != keys[:-1])][: len(rows)])
+        ranks = np.unique(self.ticks[among], return_inverse=True)[1].astype(np.uint64)
+        words = ranks << np.uint64(fingerprints.KEY_BITS) | self.keys[among]
+        order = np.argsort(words)
+        rows, words, fresh = among[order], words[order], np.ones(len(order), np.bool_)
+        fresh[1:] = words[1:] != words[:-1]
+        if not fresh.all():
+            # Of equal records, the first in the log stands for all.
+            tied = np.flatnonzero(~(fresh & np.roll(fresh, -1)))
+            places = self.frame.offsets[rows[tied]], self.frame.partitions[rows[tied]]
+            rows[tied] = rows[tied][np.lexsort((*places, words[tied]))]
+        ticks, keys, firsts = self.ticks[rows], self.keys[rows], np.flatnonzero(fresh)
         copies, ticks = np.add.reduceat(self.copies[rows], firsts), ticks[firsts]
         kept = np.arange(len(ticks)) - np.searchsorted(ticks, ticks) < most
         return Sketch(self.frame.take(rows[firsts[kept]]), ticks[kept], keys[firsts[kept]], copies[kept])
@@ -154,16 +160,22 @@ class Ticker:
         above = np.add.reduceat(sums[:, self.places] * self.weights, self.starts, axis=1)
         below = np.where(self.below < 0, rows[:, None], sums[:, self.below])
         keys = fingerprints.of_records(frame, [*map(schema.field, self.keyed)], timed=self.keyed_by_time)
-        hopeful = np.ones(len(keys), np.bool_)
-        for start, end in pairwise(bounds.tolist()) if rows.max() > 2 * self.most else ():
-            if end - start > 2 * self.most:
-                least = np.partition(keys[start:end], 2 * self.most)[: 2 * self.most + 1]
-                ordered = np.sort(least)
-                if np.count_nonzero(ordered[1:] != ordered[:-1]) >= self.most:
-                    hopeful[start:end] = keys[start:end] <= least[-1]
-        drawn = Sketch(frame, index, keys, np.ones(len(keys), np.int64)).thinned(self.most, np.flatnonzero(hopeful))
+        drawn = Sketch(frame, index, keys, np.broadcast_to(1, len(keys))).thinned(
+            self.most, self._hopeful(keys, bounds)
+        )
         sketch = Sketch(schema.redact(drawn.frame), drawn.ticks, drawn.keys, drawn.copies)
         return Ticks(index[bounds[:-1]], rows, np.stack([above, below], axis=1), sketch, self.per_pane, self.most)
+
+    def _hopeful(self, keys: NDArray[np.uint64], bounds: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The records that can be in their tick's sketch, and a few more."""
+        rows, hopeful = np.diff(bounds), np.ones(len(keys), np.bool_)
+        for start, end in (bounds[at : at + 2].tolist() for at in np.flatnonzero(rows > 4 * self.most).tolist()):
+            # Keys are uniform, so about twice as many as are needed lie below this.
+            low = keys[start:end] < 2**fingerprints.KEY_BITS * 2 * self.most // (end - start)
+            ordered = np.sort(keys[start:end][low])
+            if np.count_nonzero(ordered[1:] != ordered[:-1]) >= self.most:
+                hopeful[start:end] = low
+        return np.flatnonzero(hopeful)
 
     def nothing(self, schema: Schema) -> Ticks:
         none = np.zeros(0, np.int64)

@@ -1,7 +1,9 @@
 """Whole commands on Apache Kafka."""
 
+import contextlib
 import json
 import random
+import time
 
 import pytest
 
@@ -181,9 +183,33 @@ def test_an_unreachable_broker_gets_one_clear_message(reference, closed_port, tm
         assert watch.wait(3).log.count("Cannot reach") == 1
 
 
-def test_kills_and_a_broker_restart_give_the_incidents_of_one_clean_run(broker, tmp_path):
+def test_kills_and_a_broker_restart_give_the_incidents_and_breaks_of_one_clean_run(broker, tmp_path):
     outcome = kills.run(broker, tmp_path, kills=4, records=24_000, seed=0)
     assert outcome.incident_events >= 4
+    assert len(outcome.clean[1]) >= 4
     assert outcome.events_before_the_last_kill >= 2
     assert outcome.outage_shown
     assert outcome.killed == outcome.clean
+
+
+def test_a_producer_that_stops_is_a_break_before_any_record_comes(broker, tmp_path):
+    def sent(first, count):
+        return [record | {"ts": start + 20 * (first + n)} for n, record in enumerate(orders(first, count))]
+
+    def send_live(seconds):
+        with contextlib.closing(broker.producer()) as producer:
+            for record in sent((int(time.time() * 1000) - start) // 20, 50 * seconds):
+                time.sleep(max(record["ts"] / 1000 - time.time(), 0))
+                producer.send(topic, json.dumps(record).encode(), partition=0)
+
+    topic, start = broker.create_topic(partitions=1), int(time.time()) * 1000 - 600_000
+    library.fit(sent(0, 30_000), time="ts", id="order", hop="1s").save(tmp_path / "live.sdref")
+    options = ("--reference", tmp_path / "live.sdref", "--idle-after", "1s", "--events", tmp_path / "events.jsonl")
+    with Watch(broker.url(topic), *options) as watch:
+        watch.ready()
+        send_live(6)
+        watch.reaches("break", 1, kind="volume")
+        send_live(8)
+        watch.until(lambda: any(each["event"] == "break_closed" for each in read_events(tmp_path / "events.jsonl")))
+        assert watch.metric("records_rejected_total") == 0
+        watch.stop()

@@ -10,7 +10,7 @@ from streamdrift.errors import SettingsError
 from streamdrift.integrations import spark
 from tests.support import commands
 from tests.support.kafka import kafka_broker  # noqa: F401
-from tests.support.orders import incidents, orders
+from tests.support.orders import breaks, incidents, orders
 from tests.support.spark import connector_jars, session
 
 pytestmark = pytest.mark.servers
@@ -29,9 +29,10 @@ def records():
 @pytest.fixture(scope="module")
 def expected(reference, records):
     monitor = streamdrift.Monitor(reference)
-    found = incidents([event.to_dict() for event in monitor.update(records) + monitor.finish()])
-    assert [decision[0] for _, decision in found].count("incident_closed") == 2
-    return found
+    events = [event.to_dict() for event in monitor.update(records) + monitor.finish()]
+    assert [decision[0] for _, decision in incidents(events)].count("incident_closed") == 2
+    assert [event["event"] for event in breaks(events)].count("break_closed") == 2
+    return incidents(events), breaks(events)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def test_a_query_that_is_killed_and_restarted_gives_the_events_of_one_monitor(re
     assert subprocess.run([*command, "incident_closed"], start_new_session=True).returncode == -9
     subprocess.run(command, start_new_session=True, check=True)
     events = commands.read_events(tmp_path / "events.jsonl")
-    assert incidents(events) == expected
+    assert (incidents(events), breaks(events)) == expected
     assert [event["event"] for event in events].count("incident_closed") == 3
     assert (events[-1]["rows"], events[-1]["rejected"]) == (12_000, 1)
     assert 'streamdrift_incidents_total{monitor="default"} 2.0' in (tmp_path / "metrics.txt").read_text()
@@ -80,7 +81,7 @@ def test_files_in_any_order_with_a_retried_task_give_the_events_of_one_monitor(
     monitor = streamdrift.Monitor(reference)
     events = [event.to_dict() for event in spark.replay(frame.mapInArrow(failing_once, frame.schema), monitor)]
     assert (tmp_path / "failed").exists()
-    assert incidents(events) == expected
+    assert (incidents(events), breaks(events)) == expected
     assert events[-1]["rows"] == len(records)
     top = next(event for event in events if event["event"] == "explanation")["records"][:10]
     assert all(24_000 <= int(record["id"][1:]) < 26_000 for record in top)
@@ -91,7 +92,7 @@ def test_a_topic_is_decoded_on_the_executors(cluster, reference, topic, expected
         cluster.read.format("kafka").option("kafka.bootstrap.servers", topic[0]).option("subscribe", topic[1]).load()
     )
     events = [event.to_dict() for event in spark.replay(frame, streamdrift.Monitor(reference))]
-    assert incidents(events) == expected
+    assert (incidents(events), breaks(events)) == expected
     assert events[-1]["rejected_by_reason"] == {"malformed": 1}
 
 

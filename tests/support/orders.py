@@ -40,3 +40,11 @@ def incidents(events):
         decision = (event["event"], event["incident"], event["row"], event["time"], sorted(signals, key=str))
         assert found.setdefault(event["id"], decision) == decision, "one id stands for two different events"
     return list(found.items())
+
+
+def breaks(events):
+    """Each break event once, whole."""
+    found = {}
+    for event in (each for each in events if each["event"].startswith("break_")):
+        assert found.setdefault(event["id"], event) == event, "one id stands for two different events"
+    return list(found.values())

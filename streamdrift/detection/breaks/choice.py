@@ -19,14 +19,17 @@ from streamdrift.windows.sampling import frame_bytes
 from streamdrift.windows.ticks import Ticker
 
 _TICKS = (*(hours * HOUR for hours in (1, 2, 3, 6, 12)), DAY)
-# A share of a third is known to 4 points from 128 records. Wide records get fewer, to bound the state.
-_SKETCH_ROWS, _FEWEST_SKETCH_ROWS, _SKETCH_BYTES = 128, 8, 2**18
+# A share of a third is known to 4 points from 128 records, and to 8 from 32. Many columns get fewer than the most, to
+# bound the work, and large records fewer still, to bound the state.
+_MOST_ROWS, _ROWS_WHEN_WIDE, _FEWEST_ROWS = 128, 32, 8
+_SKETCH_VALUES, _SKETCH_BYTES = 1536, 2**18
 _SAMPLE_ROWS = 2000
 # Rarer levels than these hold under a sixteenth of the records each. A surge of one still shows as SURPRISE.
 _LEVELS = 16
-# Hashing every column of a wide record would cost more than all other work on breaks, so a key takes the most varied.
-# They stand in for the time if they tell the sample's records apart, and still would with a third of their variety.
-_KEY_COLUMNS, _KEY_BITS = 16, 30
+# Hashing every column of a wide record would cost more than all other work on breaks. So a key takes the most varied,
+# until two records would agree on them by a chance of 2 ** -_KEY_BITS. They stand in for the time if they tell the
+# sample's records apart, with half of those bits at the least.
+_KEY_COLUMNS, _KEY_BITS = 16, 60
 # Below this correlation, breaking a pair widens its residuals by less than a quarter.
 _PAIRED_FROM, _PAIRED_AMONG = 0.6, 200
 
@@ -67,10 +70,11 @@ def design_breaks(schema: Schema, layout: Layout, sample: Frame, hop: Span, tick
     if tick.timed:
         probes.append(Probe(VOLUME, Measure.RECORDS))
     places = [np.atleast_1d(ratio.places) for ratio in ratios]
+    most = np.clip(_SKETCH_VALUES // max(len(valued), 1), _ROWS_WHEN_WIDE, _MOST_ROWS)
     ticker = Ticker(
         tick,
         hop.size // tick.size,
-        int(np.clip(_SKETCH_BYTES / max(row_bytes, 1), _FEWEST_SKETCH_ROWS, _SKETCH_ROWS)),
+        int(np.clip(_SKETCH_BYTES / max(row_bytes, 1), _FEWEST_ROWS, most)),
         *_key(fields, sample),
         np.concatenate(places).astype(np.int64),
         exactly(np.concatenate([np.atleast_1d(ratio.weights) for ratio in ratios])),
@@ -174,7 +178,8 @@ def _key(fields: Sequence[Field], sample: Frame) -> tuple[tuple[str, ...], bool]
         counts = np.unique(fingerprints.of_values(field, sample.columns[field.name]), return_counts=True)[1]
         bits[field] = -np.log2(((counts / len(sample)) ** 2).sum())
     keyed = sorted(fields, key=lambda field: -bits[field])[:_KEY_COLUMNS]
+    keyed = keyed[: np.searchsorted(np.cumsum([bits[field] for field in keyed]), _KEY_BITS) + 1]
     named = sample.ids is not None and not sample.ids.null_count
     distinct = len(np.unique(fingerprints.of_records(sample, keyed, timed=False))) == len(sample)
-    varied = distinct and sum(bits[field] for field in keyed) >= _KEY_BITS
+    varied = distinct and sum(bits[field] for field in keyed) >= _KEY_BITS / 2
     return tuple(field.name for field in keyed), not (named or varied)

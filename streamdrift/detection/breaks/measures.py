@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift import kernels
 from streamdrift.detection.breaks.known import Known
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
@@ -42,8 +43,8 @@ class Measured:
         counts = ties(np.hstack([hashes, values.hashes]), np.concatenate([near, sketch.ticks]))
         (equal, others), present = (each[:, len(near) :] for each in counts), values.hashes > 0
         # Counting the record itself keeps two equal ones on a quiet night from being all there is.
-        self._tied = np.divide(equal * present, np.maximum(others, 0) + 1, dtype=np.float32)
-        self._put(Measure.TIES, self._tied, present & (others > 0))
+        self._tied = np.divide(equal, others + 1, dtype=np.float32)
+        self._put(Measure.TIES, self._tied, others > 0)
         self._sums[:, 1, design.places[Measure.SURPRISE]] = self._sums[:, 1, design.places[Measure.TIES]]
         self._put(Measure.NEW, None, present)
         self._put(Measure.ALONE, ~present & (present.sum(axis=0) == len(present) - 1), np.ones_like(present))
@@ -102,8 +103,10 @@ class Measured:
         return sums
 
 
-def ties(hashes: NDArray[np.uint32], ticks: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def ties(hashes: NDArray[np.uint32], ticks: NDArray[np.int64]) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
     """For each value: how many others of its column in its tick and the near ones before equal it, and are present."""
+    if library := kernels.compiled():
+        return kernels.count_ties(library, hashes, ticks, NEAR_TICKS)
     columns, records = hashes.shape
     steps = (ticks - ticks[0] + NEAR_TICKS).astype(np.uint64)
     length = int(steps[-1]) + 1
@@ -124,7 +127,8 @@ def ties(hashes: NDArray[np.uint32], ticks: NDArray[np.int64]) -> tuple[NDArray[
     running = np.zeros((columns, records + 1), np.intp)
     np.cumsum(hashes > 0, axis=1, out=running[:, 1:])
     first, end = np.searchsorted(ticks, ticks - NEAR_TICKS), np.searchsorted(ticks, ticks, "right")
-    return equal.reshape(columns, records), running.take(end, axis=1) - running.take(first, axis=1) - 1
+    others = running.take(end, axis=1) - running.take(first, axis=1) - 1
+    return equal.reshape(columns, records) * (hashes > 0), others * (hashes > 0)
 
 
 def repeats(keys: NDArray[np.uint64], ticks: NDArray[np.int64], reach: int) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """The last four weeks of every probe by the hour, and the band of values that they make usual."""
 
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ class Past:
         self.era = np.zeros(len(design.subjects), np.int32)
         # The sums that belong to the subjects' own eras, and their totals by day.
         self._own, self._daily = np.zeros_like(self._sums), np.zeros(self._sums.shape[1:])
+        # The days that hold sums of other eras.
+        self._mixed = np.zeros(DAYS, np.bool_)
 
     def add(self, slots: NDArray[np.int64], sums: NDArray[np.float64], eras: NDArray[np.int32]) -> None:
         """Ticks in order, with their `sums` (ticks, 2, probes) and `eras` (ticks, subjects)."""
@@ -80,8 +83,10 @@ class Past:
 
     def _refresh(self, rows: Iterable[int]) -> None:
         for row in rows:
-            own = (self._eras[:, row] == self.era).take(self._design.subject_of, axis=1)
-            np.multiply(self._sums[:, row], own[:, None], out=self._own[:, row])
+            own = (self._eras[:, row] == self.era) | (self._eras[:, row] == _NO_ERA)
+            self._mixed[row], self._own[:, row] = not own.all(), self._sums[:, row]
+            if self._mixed[row]:
+                self._own[:, row] *= own.take(self._design.subject_of, axis=1)[:, None]
             self._daily[row] = self._own[:, row].sum(axis=0, dtype=np.float64)
 
     def overall(self, day: int) -> NDArray[np.float64]:
@@ -102,19 +107,21 @@ class Past:
         ages = days[:, None] - self._days
         weekly = (ages > 0) & (ages < DAYS) & (ages % 7 == 0) & calendar.seasonal
         chosen = np.stack([(ages >= 0) & (ages <= RECENT_DAYS), weekly], axis=1).astype(np.float32)
-        daily, weekdays = _means(chosen, self._own[hours])
+        daily, weekdays = _means(chosen, self._own, hours)
         above, below = self.overall(int(days[-1]))
         everywhere = above / np.where(below > 0, below, np.nan)
         low, high = np.fmin(daily, weekdays), np.fmax(daily, weekdays)
         if (unknown := np.isnan(daily) & (below > 0)).any():
             # An hour that has only been seen inside breaks may simply be like that.
-            at = np.flatnonzero(unknown.any(axis=1))
-            broken = _means(chosen[at] * (ages[at, None] > 0), self._sums[hours[at]])[0]
-            for edge, wider in ((low, np.fmin), (high, np.fmax)):
-                edge[at] = np.where(unknown[at], wider(wider(edge[at], broken), everywhere), edge[at])
+            guesses = [everywhere]
+            if self._mixed.any():
+                guesses.append(_means(chosen[:, :1] * (ages[:, None] > 0), self._sums, hours)[0])
+            for guess in guesses:
+                np.fmin(low, guess, out=low, where=unknown)
+                np.fmax(high, guess, out=high, where=unknown)
         if calendar.seasonal and (unseen := np.isnan(weekdays[:, -1])).any():
             # So may the volume of a weekday. And the first weekend after working days may be as quiet as it likes.
-            broken = _means(chosen, self._sums[hours, ..., -1:])[1, :, 0]
+            broken = _means(chosen, self._sums[..., -1:], hours)[1, :, 0]
             low[unseen, -1], high[unseen, -1] = (
                 np.fmin(low[:, -1], broken)[unseen],
                 np.fmax(high[:, -1], broken)[unseen],
@@ -125,10 +132,11 @@ class Past:
         young = (np.count_nonzero(self._daily[:, 1], axis=0) < 7) & ~design.counts
         share = (above + 0.5 * clustering) / (below + clustering)
         always = np.where(design.shares & (below > 0), share, np.where(young, everywhere, np.nan))
-        at = slots - wanted[0]
-        sides = ((low, np.fmin), (high, np.fmax))
-        edges = [wider(wider(edge[at - reach], edge[at + reach]), wider(edge[at], always)) for edge, wider in sides]
-        return np.stack(edges, axis=1).astype(np.float64)
+        band = np.empty((len(wanted) - 2 * reach, 2, len(always)))
+        for side, (edge, wider) in enumerate(((low, np.fmin), (high, np.fmax))):
+            around = wider(wider(edge[:-2], edge[2:]), edge[1:-1]) if reach else edge
+            wider(around, always, out=band[:, side])
+        return band.take(slots - wanted[reach], axis=0)
 
     def state(self) -> State:
         filled = self._days != _NO_DAY
@@ -142,8 +150,12 @@ class Past:
         self._refresh(rows.tolist())
 
 
-def _means(chosen: NDArray[np.float32], sums: NDArray[np.float32]) -> NDArray[np.float32]:
-    """From ways to choose days (slots, ways, days) and sums (slots, days, 2, probes) to (ways, slots, probes)."""
-    totals = (chosen @ sums.reshape(*sums.shape[:2], -1)).reshape(*chosen.shape[:2], 2, -1).swapaxes(0, 1)
+def _means(chosen: NDArray[np.float32], sums: NDArray[np.float32], hours: NDArray[np.int64]) -> NDArray[np.float32]:
+    """(ways, slots, probes), from ways to choose days (slots, ways, days) and the `sums` of the slots' `hours`."""
+    # Consecutive hours are read in place.
+    runs = pairwise([0, *(np.flatnonzero(hours[1:] != hours[:-1] + 1) + 1).tolist(), len(hours)])
+    flat = sums.reshape(*sums.shape[:2], -1)
+    totals = np.concatenate([chosen[start:end] @ flat[hours[start] : hours[end - 1] + 1] for start, end in runs])
+    totals = totals.reshape(*chosen.shape[:2], 2, -1).swapaxes(0, 1)
     means: NDArray[np.float32] = totals[:, :, 0] / np.where(totals[:, :, 1] > 0, totals[:, :, 1], np.nan)
     return means

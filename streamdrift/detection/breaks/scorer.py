@@ -136,6 +136,8 @@ class Scorer:
         known = demands.heard & (self._bad_days.ticks >= np.where(design.shares, 1, EPOCH / 2)) & self.ready
         at = np.flatnonzero((plain >= 1) & known[steps.probe])
         steps, z, plain, rarity = steps.take(at), z[at], plain[at], self._rarity[steps.probe[at]]
+        if not len(at):
+            return Crossings(steps, plain, plain, plain)
         beyond = heights[at] / np.maximum(self._bad_days.thresholds(steps, rarity, demands.budget_ticks), 1e-12)
         if not (beyond >= 1).any():
             return Crossings(steps, plain, plain, beyond).take(slice(0))

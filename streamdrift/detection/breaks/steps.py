@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
+from streamdrift import kernels
 from streamdrift.detection.breaks.probes import Design
 
 # In ticks. A window is held against as many ticks before it, and against the `LONGEST` before it.
@@ -46,13 +46,18 @@ def divergence(
 ) -> NDArray[np.float64]:
     """The unit deviance of each probe's law (McCullagh and Nelder 1989): normal, binomial, or Poisson for volume."""
     result: NDArray[np.float64] = (seen - usual) ** 2
-    if (shares := design.shares[probes]).any():
+    if len(shares := np.flatnonzero(design.shares[probes])):
         share, expected = seen[shares].clip(0, 1), usual[shares].clip(_TINY, 1 - _TINY)
-        result[shares] = 2 * (xlogy(share, share / expected) + xlogy(1 - share, (1 - share) / (1 - expected)))
+        result[shares] = 2 * (_xlog(share, expected) + _xlog(1 - share, 1 - expected))
     if (counts := design.counts[probes]).any():
         count, expected = seen[counts], np.maximum(usual[counts], _TINY)
-        result[counts] = 2 * (xlogy(count, count / expected) - count + expected)
+        result[counts] = 2 * (_xlog(count, expected) - count + expected)
     return np.maximum(result, 0)
+
+
+def _xlog(seen: NDArray[Any], usual: NDArray[Any]) -> NDArray[np.float64]:
+    product: NDArray[np.float64] = seen * np.log(np.maximum(seen, _TINY) / usual)
+    return product
 
 
 def find_steps(
@@ -62,8 +67,23 @@ def find_steps(
 
     The looks are numbered from `first`. A window counts if it has two records, and begins after `clear_from`.
     """
+    places, figures = beyond_band(design, terms[len(terms) - looks - REACH + 1 :], looks)
+    look, window, probe, (seen, edge, records) = places[0] + first, places[1], places[2], figures
+    per_tick = np.where(design.counts[probe], np.maximum(edge, _TINY), 1)
+    records = records * per_tick
+    steps = Steps(look, window, probe, seen, edge, records, np.sqrt(divergence(design, probe, seen, edge) / per_tick))
+    kept = (records >= 2) & (look + 1 - WINDOWS[window] > clear_from[probe])
+    return steps if kept.all() else steps.take(np.flatnonzero(kept))
+
+
+def beyond_band(
+    design: Design, terms: NDArray[np.float64], looks: int
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """For each window outside its band: the look, window and probe, and the ratio, the edge and the sum below."""
+    if library := kernels.compiled():
+        return kernels.beyond_band(library, terms, looks, WINDOWS, design.upward, design.counts)
     running = np.zeros((looks + REACH, *terms.shape[1:]))
-    np.cumsum(terms[len(terms) - looks - REACH + 1 :], axis=0, out=running[1:])
+    np.cumsum(terms, axis=0, out=running[1:])
     # Most windows lie inside the seasonal band, and the local level can only widen it.
     beyond = np.stack([(running[:, LOW] - running[:, ABOVE]) * ~design.upward, running[:, ABOVE] - running[:, HIGH]])
     outside = np.empty((looks, len(WINDOWS), 2, terms.shape[2]), np.bool_)
@@ -91,10 +111,5 @@ def find_steps(
         # A window with no usual record at all may still hold a few.
         edge[counts] += (sign[counts] > 0) / records[counts]
     edge += sign * shift
-    look += first
-    enough = records * np.where(counts, edge, 1) >= 2
-    kept = np.flatnonzero((sign * (seen - edge) > 0) & enough & (look + 1 - WINDOWS[window] > clear_from[probe]))
-    look, window, probe, seen, edge, records = (each[kept] for each in (look, window, probe, seen, edge, records))
-    squares = divergence(design, probe, seen, edge)
-    per_tick = np.where(counts[kept], np.maximum(edge, _TINY), 1)
-    return Steps(look, window, probe, seen, edge, records * per_tick, np.sqrt(squares / per_tick))
+    kept = sign * (seen - edge) > 0
+    return np.stack([look, window, probe])[:, kept], np.stack([seen, edge, records])[:, kept]

@@ -76,7 +76,7 @@ def _of_encoder(scene: Scene, sign: int) -> ArrayLike:
     probe = scene.probe
     encoded = next(each for each in scene.encoders if each.signal == probe.signal).encode(scene.now.sketch.frame)
     if probe.measure == Measure.LEVEL:
-        return np.equal(encoded.classes == probe.part, sign > 0)
+        return np.asarray((encoded.classes == probe.part) == (sign > 0))
     dimension, cuts = scene.layout.dimensions[probe.part], scene.layout.cuts[probe.part]
     distances = getattr(encoded, dimension.part)[:, dimension.place] - cuts[len(cuts) // 2]
     if probe.measure == Measure.LOCATION:

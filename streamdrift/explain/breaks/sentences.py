@@ -78,8 +78,8 @@ def _counted(scene: Scene) -> _Words | None:
         terms = scene.scorer.recent.terms[scene.scorer.recent.at(*scene.ticks), :, own]
         low, high = terms[:, [LOW, HIGH]].sum(axis=0).round().tolist()
         usual = f"{low:,.0f}" + f" to {high:,.0f}" * (low < high) if terms[:, BELOW].all() else f"at least {low:,.0f}"
-        records = f"{scene.records:,} record{'s' * (scene.records != 1)}"
-        return _Words(records, f", where {usual} are usual at these hours")
+        counted = f"{scene.records:,} record{'s' * (scene.records != 1)}"
+        return _Words(counted, f", where {usual} are usual at these hours")
     if probe.measure in (Measure.MISSING, Measure.ALONE):
         missing = scene.design.probes.index(probe._replace(measure=Measure.MISSING))
         (gaps, records), (earlier, among) = scene.sums(scene.ticks, missing), scene.sums(scene.earlier, missing)
