@@ -45,13 +45,13 @@ def of_text(text: pa.Array) -> NDArray[np.uint64]:
 
 def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
     """Equal for equal values, and for all absent ones. They are not scrambled."""
+    words: NDArray[np.uint64]
     values = column.values
     if field.type == "text":
         return np.zeros(len(values), np.uint64) if column.text is None else of_text(column.text)
     if field.shape:
         return _of_arrays(values.reshape(len(values), int(np.prod(field.shape))))
     if field.type == "number":
-        words: NDArray[np.uint64]
         # Adding zero makes the two zeros one.
         if field.precision == "single":
             words = np.add(values, 0, dtype=np.float32).view(np.uint32).astype(np.uint64)
@@ -61,7 +61,7 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
             words ^= words >> np.uint64(32)
         if (absent := column.absent) is not None:
             words[absent] = _ODD
-        return words
+        return np.asarray(words)
     codes: NDArray[np.uint64] = values.astype(np.int64).view(np.uint64)
     if column.text is not None and len(unseen := np.flatnonzero(values == UNSEEN)):
         codes[unseen] = of_text(column.text.take(unseen))

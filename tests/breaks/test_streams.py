@@ -11,7 +11,7 @@ from streamdrift.ports import Batch, Notice
 from streamdrift.values import to_table
 from tests.promises import fixtures
 from tests.support.shop import DAY, HOUR, MONDAY, broken, during, hundredfold, lives, notices, of_kind, replayed, shop
-from tests.support.streams import decisions, monitor
+from tests.support.streams import decisions, monitor, stream
 
 BREAKS = ("break_opened", "break_updated", "break_closed")
 
@@ -169,3 +169,20 @@ def test_an_excluded_stretch_of_the_reference_teaches_no_outage(week):
     assert [life[0] for life in lives(replayed(reference, broken(week, 22.5, 23, lambda rows: rows[::6])))] == [
         "volume"
     ]
+
+
+@pytest.mark.parametrize("day", [2, 5], ids=["wednesday", "saturday"])
+def test_minutes_of_a_fast_stream_are_past_enough_on_any_day(day):
+    log = pd.DataFrame(stream(0, 1 / 48, per_hour=360_000, start_day=day + 0.5))
+    second = (log.ts - log.ts[0]).dt.total_seconds()
+    reference = streamdrift.fit(log[second < 1200], time="ts")
+    log = log.assign(x0=log.x0.mask(second.between(1300, 1400), log.x0 * 100))[
+        (second >= 1200) & ~second.between(1600, 1700)
+    ]
+    pages = of_kind(replayed(reference, log), "break_opened")
+    assert [page.signals[0].column or page.signals[0].kind for page in pages] == ["x0", "volume"]
+    assert pages[0].row <= 100 * (100 + 3 * reference.hop.size / 1e6)
+
+
+def test_the_first_weekend_after_working_days_is_no_loss():
+    assert not lives(replayed(streamdrift.fit(shop(0, 4), time="ts", hop="1h"), shop(4, 15)))

@@ -84,7 +84,9 @@ def test_replay_tells_of_a_break_and_fails_on_it_only_when_asked(here):
 
 
 def test_drift_alone_does_not_fail_on_break_and_a_log_too_short_to_tell_says_so(here):
-    done = streamdrift("replay", "faulty.jsonl", "--reference", "orders.sdref", "--fail-on-break")
+    # It begins days later, and so does not follow on from the reference.
+    (here / "late.jsonl").write_text(lines(orders(200_000, 9000, faults=[(201_500, 202_400)])))
+    done = streamdrift("replay", "late.jsonl", "--reference", "orders.sdref", "--fail-on-break")
     assert done.out.endswith("1 incident.\n")
     assert "--fail-on-break shows nothing" in done.err
 

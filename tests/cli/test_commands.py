@@ -61,7 +61,7 @@ def test_replay_tells_the_story_and_fails_only_when_asked(here):
     out = streamdrift(*REPLAY).out
     assert out.index("opened at 2024-03-01T03:50:00Z (row 1,800)") < out.index("amount") < out.index("closed at")
     assert "Most anomalous records" in out
-    assert out.endswith("9,000 records, 1 incident.\n")
+    assert out.endswith("9,000 records, 1 incident, 1 break.\n")
     streamdrift(*REPLAY, "--fail-on-drift", status=1)
     streamdrift("replay", "quiet.jsonl", "--reference", "orders.sdref", "--fail-on-drift")
 

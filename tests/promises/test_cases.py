@@ -8,6 +8,7 @@ import pytest
 
 import streamdrift
 from streamdrift.store import Archive
+from tests.promises import fixtures
 from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay
 from tests.promises.write_cases import FORMATS
 from tests.support import commands
@@ -69,8 +70,11 @@ def whole_topic(folder, broker):
     return topic
 
 
-def test_the_current_formats_have_every_case():
-    assert {folder.name for folder in WRITTEN if folder.parent.name == FORMATS} == set(CASES)
+def test_every_earlier_format_has_every_case():
+    earlier = {folder.name for folder in fixtures.FORMATS.iterdir()} - {FORMATS}
+    assert {(folder.parent.name, folder.name) for folder in WRITTEN} >= {
+        (each, case) for each in earlier for case in CASES
+    }
 
 
 @folders(runs=False)

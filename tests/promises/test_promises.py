@@ -40,6 +40,8 @@ def test_events_have_their_pinned_fields_and_the_reference_names_them():
     log = [record | {"new": 1} for record in records(REFERENCE_ROWS, ENDS_AT)]
     for record in log[300:400]:
         record["app"] = None
+    for record in log[230:240]:
+        record["amount"] = None
     fields = {}
     for event in (each.to_dict() for each in monitor.update(log) + monitor.finish()):
         fields.setdefault(event["event"], set()).update(event)

@@ -185,11 +185,10 @@ def test_every_type_of_column_can_break_in_every_way(caplog):
     extreme = {"number": [np.inf, -1.7e308] * 100, "p": [np.inf, -7.0] * 100, "vector": [[1e30] * 12, [0.0]] * 100}
     for broken in (extreme, *({name: [value] * 200 for name in records(1)} for value in (None, "junk"))):
         reference, snapshot, history = watched(reference, records(200) | broken)
-        assert re.findall('<section id="(.*?)"', render_monitor(reference, snapshot, history))[2:5] == [
-            "overlays",
-            "records",
-            "harm",
-        ]
+        sections = re.findall('<section id="(.*?)"', render_monitor(reference, snapshot, history))
+        assert ("breaks" in sections) == bool(snapshot.breaks_total)
+        assert [each for each in sections if each != "breaks"][2:5] == ["overlays", "records", "harm"]
         assert snapshot.verdict != "likely_benign"
         json.dumps(history.frozen().incidents, allow_nan=False)
     assert "No explanation" not in caplog.text
+    assert "without its description" not in caplog.text

@@ -126,17 +126,18 @@ class Past:
                 np.fmin(low[:, -1], broken)[unseen],
                 np.fmax(high[:, -1], broken)[unseen],
             )
-            low[np.isnan(broken) & ((days - _SATURDAY) % 7 < 2) & ~unknown[:, -1] & (below[-1] > 0), -1] = 0
+            worked = (self._own[hours, :, 1, -1] * chosen[:, 0])[:, (self._days - _SATURDAY) % 7 >= 2].any(axis=1)
+            low[np.isnan(broken) & ((days - _SATURDAY) % 7 < 2) & worked, -1] = 0
         # The mean of an hour on a few days is no more than one shower, so a young past adds its overall mean. A share
         # that was never seen at these hours, or at all, is as likely as Jeffreys' half an independent record makes it.
         young = (np.count_nonzero(self._daily[:, 1], axis=0) < 7) & ~design.counts
         share = (above + 0.5 * clustering) / (below + clustering)
         always = np.where(design.shares & (below > 0), share, np.where(young, everywhere, np.nan))
-        band = np.empty((len(wanted) - 2 * reach, 2, len(always)))
+        band: NDArray[np.float64] = np.empty((len(wanted) - 2 * reach, 2, len(always)))
         for side, (edge, wider) in enumerate(((low, np.fmin), (high, np.fmax))):
             around = wider(wider(edge[:-2], edge[2:]), edge[1:-1]) if reach else edge
             wider(around, always, out=band[:, side])
-        return band.take(slots - wanted[reach], axis=0)
+        return band[slots - int(wanted[reach])]
 
     def state(self) -> State:
         filled = self._days != _NO_DAY
