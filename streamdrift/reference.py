@@ -66,7 +66,7 @@ class Reference(Shown):
     @cached_property
     def breaks(self) -> Prepared:
         """The probes for breaks, and the recent past at the reference's end. A file of format 1 has no such past."""
-        tick = choose_tick(self.hop, self.rows, self.extent and self.extent[1] - self.extent[0])
+        tick = choose_tick(self.hop, self.rows, self.extent and self.extent[1] - self.extent[0], self.sample)
         return self._breaks or Prepared(design_breaks(self.schema, self.layout, self.sample, self.hop, tick))
 
     @cached_property

@@ -106,7 +106,7 @@ class Break(Shown):
     """An open break. `since_row` and `since_time` estimate where its fault began.
 
     `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened
-    with, passing over joint and model signals if there is another. `segment` is None for the whole stream.
+    with, among those with a column if there are any. `segment` is None for the whole stream.
     """
 
     id: str

@@ -138,7 +138,9 @@ def _fit(
     hop = choose_hop(settings.hop, settings.window, census.rows, duration, layout.width)
     sample = _draw(others, min(_KEPT_ROWS, max(500, _KEPT_BYTES * len(others) // frame_bytes(others))), settings.seed)
     sample = schema.redact(sample if sample.times is None else sample.take(np.argsort(sample.times, kind="stable")))
-    latest = LatestTicks(schema, design_breaks(schema, layout, sample, hop, choose_tick(hop, census.rows, duration)))
+    latest = LatestTicks(
+        schema, design_breaks(schema, layout, sample, hop, choose_tick(hop, census.rows, duration, sample))
+    )
     panes, extent = _count(log, without, Summariser(schema, encoders, layout), census, hop, latest)
     if (counted := int(panes.rows.sum())) < FEWEST_ROWS:
         raise InputError(

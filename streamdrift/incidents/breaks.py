@@ -27,7 +27,7 @@ class BreakLedger:
             return self._event("break_updated", self.open[fault], now)
         self.count += 1
         key = opaque_id(self._monitor, "break", now.row, now.time and iso(now.time), self.count)
-        named = next((signal for signal in signals if signal.kind not in ("joint", "model")), signals[0])
+        named = min(signals, key=lambda signal: (signal.column is None, signal.kind in ("joint", "model")))
         self.open[fault] = Break(key, now.row, now.time, since.row, since.time, named.column, named.kind, (*signals,))
         return self._event("break_opened", self.open[fault], now)
 

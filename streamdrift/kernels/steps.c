@@ -36,13 +36,14 @@ int find_steps(const double *terms, int64_t looks, int64_t probes, const int64_t
                         const double before = start[probe] - from[probe];
                         const double expected = start[edges + probe] - from[edges + probe];
                         const double among = start[below] - from[below];
-                        double moved = sign * (before - expected) / (among > TINY ? among : TINY);
+                        const double band = sign * (before - expected), level = sign * (before - edge * among);
+                        double moved = (band > level ? band : level) / (among > TINY ? among : TINY);
                         if (flags[probe] & COUNTS) moved = sign * ((before + 1) / (expected + 1) - 1) * edge;
                         shift = moved > shift ? moved : shift;
                     }
                     if (flags[probe] & COUNTS) edge += side / records;
                     edge += sign * shift;
-                    if (!(sign * (seen - edge) > 0)) continue;
+                    if (!(sign * (seen - edge) > TINY)) continue;
                     places[count] = look, places[room + count] = window, places[2 * room + count] = probe;
                     figures[count] = seen, figures[room + count] = edge, figures[2 * room + count] = records;
                     count++;

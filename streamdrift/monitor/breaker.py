@@ -8,6 +8,7 @@ import numpy as np
 
 from streamdrift.detection.breaks.detector import Change
 from streamdrift.detection.breaks.gathering import Evidence
+from streamdrift.detection.breaks.past import EPOCH, Calendar
 from streamdrift.detection.breaks.steps import REACH
 from streamdrift.detection.breaks.stream import Stream
 from streamdrift.explain.breaks import Scene, describe_break, example_records
@@ -36,16 +37,24 @@ _PARTIAL = (
 
 
 class Breaker:
-    """`pane_start` gives the place at which one of the recent panes begins, which windows by count need for times."""
+    """`pane_start` gives the place at which one of the recent panes begins, which windows by count need for times.
 
-    def __init__(self, reference: Reference, name: str, decision: Decision, pane_start: Callable[[int], Place]) -> None:
+    Fewer than `vouching` records at either end of the stream may have a wrong clock.
+    """
+
+    def __init__(
+        self, reference: Reference, name: str, decision: Decision, pane_start: Callable[[int], Place], vouching: int
+    ) -> None:
         self._reference, self._design, self._pane_start = reference, reference.breaks.design, pane_start
         self.tick, self.per_pane = self._design.ticker.span, self._design.ticker.per_pane
         self._demands = reference.demands(decision)
         timezone = reference.settings.timezone
-        self._stream = Stream(reference.schema, self._design, timezone, self._demands, _settle_ticks(reference))
+        self._stream = Stream(
+            reference.schema, self._design, timezone, self._demands, _settle_ticks(reference), _warm_up_ticks(reference)
+        )
+        self._vouching = vouching
         self._open = [self._design.ticker.nothing(reference.schema)]
-        self.ledger, self.notices = BreakLedger(name), list[Notice]()
+        self.ledger, self.notices = BreakLedger(name), list[tuple[Notice, Place]]()
         self._begun = False
         # Ticks by count are renumbered by so many, to go on from the reference's.
         self._shift = 0
@@ -75,11 +84,11 @@ class Breaker:
         if self.tick.timed and self._gap_from is None:
             self._gap_from = complete_below
 
-    def finish(self, vouching: int) -> None:
-        """The input has ended within a tick. Fewer than `vouching` records after a silence may have a wrong clock."""
+    def finish(self) -> None:
+        """The input has ended within a tick."""
         self._open = [held := Ticks.merge(self._open)]
         if self.tick.timed and len(held):
-            last = max(len(held) - 1 - int(np.searchsorted(np.cumsum(held.rows[::-1]), vouching)), 0)
+            last = held.vouched(self._vouching)[1]
             pane_end = (int(held.index[-1]) // self.per_pane + 1) * self.per_pane
             self._stream.excuse(int(held.index[last]), pane_end)
 
@@ -97,13 +106,13 @@ class Breaker:
         if ticks is None:
             return []
         if not self._begun:
-            self._begin(ticks, row)
+            self._begin(Ticks.merge([ticks, *self._open]), row)
         known, shift = self._stream.detector, self._shift
         rows = {(pane + 1) * self.per_pane - 1 + shift: count for pane, count in anchors.items()}
         changes = self._stream.take(ticks.shifted(shift), end + shift, row, rows)
         events = [(change.tick - shift, event) for change in changes for event in self._tell(change)]
-        if known is not None and self._stream.detector is not known:
-            self._warm_up("it has been silent for over two weeks")
+        if known is not None and (detector := self._stream.detector) is not known and detector is not None:
+            self._warm_up("it has been silent for over two weeks", detector.scorer.origin)
         return events
 
     def _waiting(self, end: int) -> bool:
@@ -111,29 +120,37 @@ class Breaker:
         return (detector := self._stream.detector) is not None and detector.scorer.recent.end < end + self._shift
 
     def _begin(self, ticks: Ticks, row: int) -> None:
+        """With all the ticks so far, open ones too."""
         reference, first, self._begun = self._reference, int(ticks.index[0]), True
         prepared, extent = reference.breaks, reference.extent
         if prepared.past is None:
-            return self._warm_up("the reference holds no recent past. Fit it again to be ready from the start")
+            self._stream.begin(first, row)
+            return self._warm_up("the reference holds no recent past. Fit it again to be ready from the start", first)
         if extent is not None and (times := ticks.sketch.between(first, first + 1).frame.times) is not None:
             hop = reference.hop.size if self.tick.timed else (extent[1] - extent[0]) // reference.calibration.looks
-            gap = (first - prepared.end) * self.tick.size if self.tick.timed else int(np.median(times)) - extent[1]
-            if gap < 0:
-                return self._warm_up("it begins before the reference ends")
-            if gap > max(min(_LONGEST_HANDOVER, extent[1] - extent[0]), 3 * hop):
-                return self._warm_up("the reference ends too long before it begins")
+            gap = int(np.median(times)) - extent[1]
+            if self.tick.timed:
+                first = int(ticks.index[ticks.vouched(self._vouching)[0]]) if first < prepared.end else first
+                gap = (first - prepared.end) * self.tick.size
+            if not 0 <= gap <= max(min(_LONGEST_HANDOVER, extent[1] - extent[0]), 3 * hop):
+                self._stream.begin(first, row).scorer.inherit(prepared.past["scorer"])
+                why = (
+                    "it begins before the reference ends" if gap < 0 else "the reference ends too long before it begins"
+                )
+                return self._warm_up(why, first)
         self._shift = 0 if self.tick.timed else prepared.end - first
         self._stream.resume(prepared.past, first + self._shift, row)
         if not prepared.ready:
-            self._warm_up("the reference is too short")
+            self._warm_up("the reference is too short", first + self._shift, REACH)
 
-    def _warm_up(self, reason: str) -> None:
-        self.notices.append(Notice("warming_up", _WARMING.format(length=f"up to {self.tick * REACH}", reason=reason)))
+    def _warm_up(self, reason: str, tick: int, ticks: int | None = None) -> None:
+        message = _WARMING.format(length=f"up to {self.tick * (ticks or self._stream.warm_up)}", reason=reason)
+        self.notices.append((Notice("warming_up", message), self._place(tick)))
 
     def _tell(self, change: Change) -> Iterator[Event]:
         fault, now = change.fault, self._place(change.tick + 1)
         if not fault.told:
-            self.notices.append(Notice("volume", _PARTIAL))
+            self.notices.append((Notice("volume", _PARTIAL), now))
         elif change.reason is not None:
             yield self.ledger.close(fault.era, now, change.reason)
         else:
@@ -193,6 +210,13 @@ class Breaker:
                 events.append(self.ledger.close(fault.era, self._place(detector.scorer.recent.end), "muted"))
                 detector.end(fault, "muted")
         return events
+
+
+def _warm_up_ticks(reference: Reference) -> int:
+    """A week and a day, so that every weekday is known, but no longer than the reference itself lasted."""
+    tick, extent = reference.breaks.design.ticker.span, reference.extent
+    lasted = (extent[1] - extent[0]) // tick.size + 1 if tick.timed and extent else reference.calibration.looks
+    return max(min(lasted, 8 * Calendar(tick, "UTC").ticks_a_day) // EPOCH * EPOCH, REACH)
 
 
 def _settle_ticks(reference: Reference) -> int:

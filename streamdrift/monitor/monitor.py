@@ -153,9 +153,9 @@ class Monitor:
         self._closed = Closed(self.summariser.nothing(), reference.calibration.windows[-1], per_pane)
         decision = chosen.decision.over(reference.decision)
         self._decider = Decider(reference, name, decision, self.analyst, self._closed, on_look)
-        self.breaker = Breaker(reference, name, decision, self._decider.pane_start)
-        self._agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
-        self._timeline = Timeline(reference.hop.size, reference.lateness, self._agree, self.breaker.tick.size)
+        agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
+        self.breaker = Breaker(reference, name, decision, self._decider.pane_start, agree)
+        self._timeline = Timeline(reference.hop.size, reference.lateness, agree, self.breaker.tick.size)
         # The earliest event time among the records that the last `update` accepted.
         self.earliest: int | None = None
         self._rows = 0
@@ -243,7 +243,7 @@ class Monitor:
     def poll(self) -> list[Event]:
         """The explanations and verdicts that the executor has finished. Does not block."""
         notices, self.breaker.notices = self.breaker.notices, []
-        return self.analyst.poll() + self._notice(notices)
+        return self.analyst.poll() + [event for notice, place in notices for event in self._notice([notice], place)]
 
     @_exclusive
     def finish(self) -> list[Event]:
@@ -253,7 +253,7 @@ class Monitor:
             self._timeline.advance((int(max(filled)) + 1) * hop.size)
         elif not hop.timed:
             self._skipped += -(self._rows + self._skipped) % hop.size
-        self.breaker.finish(self._agree)
+        self.breaker.finish()
         events = self._close()
         self.analyst.flush_labels()
         return [*events, *self._decider.heed_labels(), *self.analyst.finish(), *self.poll(), self.summary()]
@@ -340,9 +340,9 @@ class Monitor:
             if self._on_rejected:
                 self._on_rejected(rejection)
 
-    def _notice(self, notices: Iterable[Notice]) -> list[Event]:
+    def _notice(self, notices: Iterable[Notice], place: Place | None = None) -> list[Event]:
         """Each notice is told once, for as long as it is remembered."""
-        events, now = [], self._decider.now
+        events, now = [], place or self._decider.now
         for notice in notices:
             if notice.kind in _GAPS:
                 self.breaker.note_gap(self._timeline.ticks_complete_below)

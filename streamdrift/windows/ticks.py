@@ -93,6 +93,11 @@ class Ticks:
         sketch = self.sketch.between(first, end)
         return replace(self, index=self.index[part], rows=self.rows[part], sums=self.sums[part], sketch=sketch)
 
+    def vouched(self, records: int) -> tuple[int, int]:
+        """The places of the first and the last tick, if so many records at either end may have a wrong clock."""
+        first, last = (int(np.searchsorted(np.cumsum(rows), records)) for rows in (self.rows, self.rows[::-1]))
+        return min(first, len(self) - 1), max(len(self) - 1 - last, 0)
+
     def shifted(self, ticks: int) -> "Ticks":
         return replace(self, index=self.index + ticks, sketch=replace(self.sketch, ticks=self.sketch.ticks + ticks))
 

@@ -113,3 +113,25 @@ def test_an_error_in_wording_an_incident_costs_no_alert(reference, week, monkeyp
     opened = of_kind(replayed(reference, broken(week, 22.5, 23.5, hundredfold)), "incident_opened")[0]
     assert {signal.description for signal in opened.signals} == {None}
     assert "amount" in {signal.column for signal in opened.signals}
+
+
+def test_a_break_stays_open_until_the_last_of_its_columns_is_back(reference, week):
+    log = broken(week, 22.5, 24, lambda rows: rows.assign(country=rows.country.mask(np.arange(len(rows)) % 10 == 0)))
+    ((_, _, closed, reason),) = lives(replayed(reference, broken(log, 22.5, 22.75, hundredfold)))
+    assert (24 < closed < 24.5, reason) == (True, "recovered")
+
+
+@pytest.mark.parametrize(
+    ("settling", "later"),
+    [(hundredfold, lambda rows: rows.assign(amount=np.nan)), (CHANGES["volume"], lambda rows: rows.iloc[:0])],
+    ids=["gaps", "outage"],
+)
+def test_a_new_norm_that_is_being_learnt_can_still_be_lost(reference, settling, later):
+    first, second = lives(replayed(reference, broken(broken(shop(21, 27), 21.5, 27, settling), 24.5, 25, later)))
+    assert (first[3], 24.5 < second[1] < 24.7) == ("settled", True)
+
+
+def test_an_outage_pages_soon_after_a_settled_one_has_ended(reference):
+    log = shop(21, 32)
+    found = lives(replayed(reference, log[~during(log, 21.5, 24.5) & ~during(log, 25.5, 25.9)]))
+    assert [(life[0], round(life[1], 1)) for life in found] == [("volume", 21.5), ("volume", 25.5)]

@@ -79,12 +79,12 @@ def test_a_stream_that_follows_on_is_judged_from_its_first_hop(days):
 
 @pytest.mark.parametrize(("first_day", "why"), [(35, "ends too long before"), (7, "begins before")])
 def test_a_stream_that_does_not_follow_on_warms_up_and_says_so(reference, first_day, why):
-    watcher, log = monitor(reference), hundredfold(shop(first_day, first_day + 5, seed=1))
-    log = broken(log, first_day + 3.5, first_day + 4, lambda rows: rows.assign(age=np.nan))
-    events = watcher.update(log[during(log, 0, first_day + 1)])
+    watcher, log = monitor(reference), hundredfold(shop(first_day, first_day + 11, seed=1))
+    log = broken(log, first_day + 9.5, first_day + 10, lambda rows: rows.assign(age=np.nan))
+    events = watcher.update(log[during(log, 0, first_day + 7)])
     assert [why in message for message in notices(events)] == [True]
     assert not watcher.snapshot().breaks_ready
-    events += watcher.update(log[during(log, first_day + 1)])
+    events += watcher.update(log[during(log, first_day + 7)])
     assert watcher.snapshot().breaks_ready
     assert [life[0] for life in lives(events)] == ["age"]
 
@@ -94,7 +94,9 @@ def test_a_reference_of_format_1_warms_up_from_the_stream():
     assert not watcher.snapshot().breaks_ready
     events = watcher.update(fixtures.records(fixtures.REFERENCE_ROWS, fixtures.ENDS_AT))
     assert ["holds no recent past" in message for message in notices(events)] == [True]
-    assert [life[0] for life in lives(events)][:1] == ["amount"]
+    assert (watcher.snapshot().breaks_ready, lives(events)) == (True, [])
+    later = [record | {"app": None} for record in fixtures.records(fixtures.ENDS_AT, fixtures.ENDS_AT + 50)]
+    assert [life[0] for life in lives(watcher.update(later))] == ["app"]
 
 
 def test_a_stream_without_time_has_a_past_counted_in_records():
@@ -186,3 +188,56 @@ def test_minutes_of_a_fast_stream_are_past_enough_on_any_day(day):
 
 def test_the_first_weekend_after_working_days_is_no_loss():
     assert not lives(replayed(streamdrift.fit(shop(0, 4), time="ts", hop="1h"), shop(4, 15)))
+
+
+def without_age_on_sundays(log):
+    return log.assign(age=log.age.mask(log.ts.dt.day_of_week == 6))
+
+
+@pytest.mark.parametrize(("days", "first_day", "most"), [(21, 49, 0), (3, 3, 1)], ids=["stale", "short"])
+def test_a_weekly_habit_that_the_past_lacked_does_not_page_every_week(days, first_day, most):
+    reference = streamdrift.fit(without_age_on_sundays(shop(0, days)), time="ts", hop="1h")
+    found = lives(replayed(reference, without_age_on_sundays(shop(first_day, first_day + 26))))
+    assert [life[0] for life in found].count("age") <= most
+
+
+def test_a_fault_in_the_reference_makes_no_sound_day_a_break():
+    history = broken(shop(0, 21), 17.5, 18, lambda rows: rows.assign(score=np.nan))
+    assert not lives(replayed(streamdrift.fit(history, time="ts", hop="1h"), shop(21, 40)))
+
+
+def test_a_stray_time_at_the_junction_loses_no_past(week):
+    history, log = shop(0, 21), broken(week, 21.5, 22, hundredfold)
+    history.loc[len(history) - 1, "ts"] += 3 * DAY
+    log.loc[0, "ts"] -= 3 * HOUR
+    events = replayed(streamdrift.fit(history, time="ts", hop="1h"), log)
+    assert ([life[0] for life in lives(events)], notices(events)) == (["amount"], [])
+
+
+def test_an_outage_soon_after_the_start_is_no_sample(reference, week):
+    log = broken(week, 21 + 1 / 24, 22, lambda rows: rows.iloc[:0])
+    assert [life[0] for life in lives(replayed(reference, log))] == ["volume"]
+
+
+def test_records_that_carry_only_a_date_are_counted_by_the_day():
+    def dated(log):
+        return log.assign(ts=log.ts.dt.floor("D"))
+
+    reference = streamdrift.fit(dated(shop(0, 63, per_hour=10)), time="ts", hop="1d")
+    log = broken(dated(shop(63, 84, per_hour=10)), 71, 74, lambda rows: rows[::10])
+    assert [life[0] for life in lives(replayed(reference, log))] == ["volume"]
+
+
+def test_common_values_weigh_as_often_as_they_come():
+    counts = np.random.default_rng(0).geometric(0.2, 60_000).clip(max=30).astype(float)
+    reference = streamdrift.fit({"n": counts[:50_000]}, hop="500rows")
+    (page,) = of_kind(replayed(reference, {"n": np.r_[counts[50_000:55_000], 100 * counts[55_000:]]}), "break_opened")
+    assert (
+        f"100 times its usual size (median 4 to {100 * np.median(counts[55_000:55_500]):.0f})"
+        in page.signals[0].description
+    )
+    assert lives_by_row(replayed(reference, {"n": np.r_[counts[50_000:55_000], 31 - counts[55_000:]]})) == [5500]
+
+
+def lives_by_row(events):
+    return [event.row for event in of_kind(events, "break_opened")]

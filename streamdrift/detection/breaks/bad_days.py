@@ -56,6 +56,15 @@ class BadDays:
             lowest = held[:, higher].argmin(axis=0)
             held[lowest, higher], days[lowest, higher] = each[higher], day
 
+    def doubt(self, probes: NDArray[np.bool_]) -> None:
+        """Keep the peaks of these probes, but trust them no more than those of a past that has just begun."""
+        self.ticks, self._records = self.ticks * ~probes, self._records * ~probes
+
+    def redate(self, day: int) -> None:
+        """As if what is held had ended on this day."""
+        self._days += day - self._day
+        self._day = day
+
     def thresholds(self, steps: Steps, rarity: NDArray[np.float64], budget_ticks: float) -> NDArray[np.float64]:
         """For each step, the height that one look in exp(`rarity`) would reach."""
         peaks = np.sort(self._peaks[:, steps.side, steps.window, steps.probe], axis=0)[::-1]

@@ -26,10 +26,10 @@ _SKETCH_VALUES, _SKETCH_BYTES = 1536, 2**18
 _SAMPLE_ROWS = 2000
 # Rarer levels than these hold under a sixteenth of the records each. A surge of one still shows as SURPRISE.
 _LEVELS = 16
-# Hashing every column of a wide record would cost more than all other work on breaks. So a key takes the most varied,
-# until two records would agree on them by a chance of 2 ** -_KEY_BITS. They stand in for the time if they tell the
-# sample's records apart, with half of those bits at the least.
-_KEY_COLUMNS, _KEY_BITS = 16, 60
+# Hashing every column of a wide record would cost more than all other work on breaks. So past _KEY_COLUMNS a key takes
+# the most varied, until two records would agree on them by a chance of 2 ** -_KEY_BITS. Columns stand in for the time
+# if they tell the sample's records apart, with a third of those bits at the least.
+_KEY_COLUMNS, _KEY_BITS = 16, 90
 # Below this correlation, breaking a pair widens its residuals by less than a quarter.
 _PAIRED_FROM, _PAIRED_AMONG = 0.6, 200
 
@@ -41,12 +41,14 @@ class _Ratio(NamedTuple):
     below: int = -1
 
 
-def choose_tick(hop: Span, rows: int, duration: int | None) -> Span:
+def choose_tick(hop: Span, rows: int, duration: int | None, sample: Frame) -> Span:
     """The hop, or the shortest round part of it, from an hour up, in which most ticks would hold a record."""
-    if not hop.timed or not duration:
+    if not hop.timed or not duration or sample.times is None:
         return hop
     fitting = (size for size in _TICKS if hop.size % size == 0 and size * rows >= np.log(2) * duration)
-    return Span(next(fitting, hop.size), True)
+    # Records that carry only a date all lie in one hour of the day, however many there are.
+    spread = (size for size in fitting if len(np.unique(sample.times % DAY // size)) > max(DAY // size // 4, 1))
+    return Span(next(spread, hop.size), True)
 
 
 def design_breaks(schema: Schema, layout: Layout, sample: Frame, hop: Span, tick: Span) -> Design:
@@ -178,8 +180,9 @@ def _key(fields: Sequence[Field], sample: Frame) -> tuple[tuple[str, ...], bool]
         counts = np.unique(fingerprints.of_values(field, sample.columns[field.name]), return_counts=True)[1]
         bits[field] = -np.log2(((counts / len(sample)) ** 2).sum())
     keyed = sorted(fields, key=lambda field: -bits[field])[:_KEY_COLUMNS]
-    keyed = keyed[: np.searchsorted(np.cumsum([bits[field] for field in keyed]), _KEY_BITS) + 1]
+    if len(fields) > _KEY_COLUMNS:
+        keyed = keyed[: np.searchsorted(np.cumsum([bits[field] for field in keyed]), _KEY_BITS) + 1]
     named = sample.ids is not None and not sample.ids.null_count
     distinct = len(np.unique(fingerprints.of_records(sample, keyed, timed=False))) == len(sample)
-    varied = distinct and sum(bits[field] for field in keyed) >= _KEY_BITS / 2
+    varied = distinct and sum(bits[field] for field in keyed) >= _KEY_BITS / 3
     return tuple(field.name for field in keyed), not (named or varied)

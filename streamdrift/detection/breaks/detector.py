@@ -15,6 +15,7 @@ from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.scorer import Crossings, Scorer
 from streamdrift.detection.breaks.settled import Settled
 from streamdrift.detection.breaks.steps import REACH, WINDOWS
+from streamdrift.detection.breaks.symptoms import Symptom
 from streamdrift.ports import State
 from streamdrift.windows.ticks import Ticks
 
@@ -40,7 +41,7 @@ class Detector:
         self.faults: list[Fault] = []
         self._settled: list[Settled] = []
         self._eras = 0
-        # For each subject: until this tick it is learning the bad days of a new norm, and opens no fault.
+        # For each subject: until this tick it is learning how the values of a new norm vary, and they open no fault.
         self._resting = np.full(len(design.subjects), -(2**62))
         # The first whole tick after the reference, whose records may have been only a part of the traffic.
         self.junction: int | None = None
@@ -94,12 +95,11 @@ class Detector:
                 own = crossings.take(slice(looks[place], looks[place + 1]))
                 undone = self._undone(tick, own)
                 leaving = [*(self._held(change.fault) for change in ended), *(each.subjects for each in undone)]
-                deaf = tick < self._resting
-                deaf[[subject for subjects in leaving for subject in subjects]] = True
+                of = design.subject_of[own.steps.probe]
+                deaf = (tick < self._resting[of]) & design.of_values[own.steps.probe]
+                deaf |= np.isin(of, [subject for subjects in leaving for subject in subjects])
                 going = [fault for fault in self.faults if all(fault is not change.fault for change in ended)]
-                joined = gather(
-                    design, self.scorer, own.take(~deaf[design.subject_of[own.steps.probe]]), going, self._open
-                )
+                joined = gather(design, self.scorer, own.take(~deaf), going, self._open)
                 recent.eras[recent.at(tick + 1)] = self._current_eras()
                 yield from (Change(tick, fault, joined[fault.era]) for fault in self.faults if fault.era in joined)
             if ended or undone:
@@ -117,10 +117,11 @@ class Detector:
             eras[self._held(fault)] = fault.era
         return eras
 
-    def _open(self, onset: int, window: int, probe: int) -> Fault:
+    def _open(self, onset: int, symptom: Symptom) -> Fault:
         self._eras += 1
         at_junction = self.junction is not None and onset <= self.junction
-        self.faults.append(Fault(self._eras, onset, window, told=not (at_junction and self._design.counts[probe])))
+        partial = at_junction and self._design.counts[symptom.probe] and symptom.levels[0] > 0
+        self.faults.append(Fault(self._eras, onset, symptom.window, told=not partial))
         return self.faults[-1]
 
     def end(self, fault: Fault, reason: str | None) -> None:
@@ -144,6 +145,8 @@ class Detector:
         scorer.enter(subjects, [fault.era] * len(subjects))
         scorer.learn(end)
         self._resting[subjects] = end + REACH
+        if any(self._design.natural[each.probe] for each in fault.symptoms):
+            scorer.doubt(subjects)
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
             kept = [each for each in self._settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]

@@ -13,9 +13,9 @@ from streamdrift.detection.breaks.steps import ABOVE, BELOW, divergence
 from streamdrift.detection.breaks.symptoms import NEAR, Symptom, weigh
 from streamdrift.ports import State
 
-# Of a fault's probes, only those at least this strong beside the strongest hold it open.
+# Of each subject's probes, those at least this strong beside the strongest hold the fault open.
 _LEADING = 0.5
-_MOST_SYMPTOMS = 8
+_MOST_SYMPTOMS = 4
 # A step this many times its threshold is no tail of the ordinary.
 _GROSS = 3.0
 # A plateau lasts so many ticks, stays at half its height or more, and is a large effect in Cohen's sense.
@@ -45,17 +45,28 @@ class Fault:
         """A step that takes a long window to see is placed less exactly."""
         return abs(onset - self.onset) <= max(1, max(window, self.window) // 2)
 
-    def add(self, symptom: Symptom) -> None:
-        self.symptoms = sorted([*self.symptoms, symptom], key=lambda each: -each.strength)[:_MOST_SYMPTOMS]
+    def add(self, design: Design, symptom: Symptom) -> None:
+        """Each subject keeps its strongest few."""
+        self.symptoms.append(symptom)
+        own = [each for each in self.symptoms if design.subject_of[each.probe] == design.subject_of[symptom.probe]]
+        if len(own) > _MOST_SYMPTOMS:
+            self.symptoms.remove(min(own, key=lambda each: each.strength))
 
     def recovered(self, design: Design, terms: NDArray[np.float64], tick: int) -> bool:
-        """Take one tick's `terms` (1, 4, probes)."""
-        strongest = max(each.strength for each in self.symptoms)
-        leading = [each for each in self.symptoms if each.strength >= _LEADING * strongest]
+        """Take one tick's `terms` (1, 4, probes). Every subject must be back, but for those that only echo others."""
         if moving := [each for each in self.symptoms if terms[0, BELOW, each.probe] > 0]:
             weigh(design, moving, terms, tick)
-        # A probe with no records left, as when its column has gone missing, cannot say either way.
-        return all(each.over for each in [each for each in leading if each in moving or each.over] or leading)
+        by_subject: dict[int, list[Symptom]] = {}
+        for each in self.symptoms:
+            by_subject.setdefault(int(design.subject_of[each.probe]), []).append(each)
+        for subject in (set(by_subject) - set(design.echoes)) or by_subject:
+            strongest = max(each.strength for each in by_subject[subject])
+            leading = [each for each in by_subject[subject] if each.strength >= _LEADING * strongest]
+            # A probe with no records left, as when its column has gone missing, cannot say either way.
+            speaking = [each for each in leading if terms[0, BELOW, each.probe] > 0 or each.over] or leading
+            if not all(each.over for each in speaking):
+                return False
+        return True
 
     @property
     def sound_from(self) -> int:
@@ -66,12 +77,13 @@ class Fault:
         """Whether, now that it has ended, it looks like the stream's own doing.
 
         Thresholds that learn only from what stayed below them cannot rise, and would page for every shower of a rainy
-        season. So a break counts as a bad day if it passed its threshold only narrowly. A plateau never does: that is
-        what a pipeline makes, and it must page each time.
+        season. So a break counts as a bad day if it passed its threshold only narrowly. A plateau or an outage never
+        does: that is what a pipeline makes, and it must page each time.
         """
-        if self.beyond >= _GROSS:
-            return False
         strongest = max(self.symptoms, key=lambda each: each.strength)
+        outage = design.counts[strongest.probe] and not strongest.faulty[ABOVE] and strongest.faulty_ticks > 1
+        if self.beyond >= _GROSS or outage:
+            return False
         ticks = recent.at(self.onset, strongest.quiet_since if strongest.over else None)
         sums, probe = strongest.sums(design, recent.terms[ticks]), np.array([strongest.probe])
         telling = sums[:, sums[BELOW] >= _TELLING_RECORDS]
@@ -81,7 +93,7 @@ class Fault:
             return True
         seen, usual = np.array(strongest.levels)[:, None]
         squared = divergence(design, probe, seen, usual)[0] / (max(usual[0], 1e-9) if design.counts[probe[0]] else 1)
-        return bool(np.count_nonzero(sums[BELOW]) < _PLATEAU_TICKS or squared < _LARGE**2)
+        return bool(strongest.faulty_ticks < _PLATEAU_TICKS or squared < _LARGE**2)
 
     def state(self) -> State:
         return {

@@ -10,7 +10,7 @@ from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.scorer import Crossings, Scorer
 from streamdrift.detection.breaks.steps import LONGEST, WINDOWS
-from streamdrift.detection.breaks.symptoms import locate
+from streamdrift.detection.breaks.symptoms import Symptom, locate
 
 # A rise in these is never the end of a fault, and so is news even in a column that is already broken.
 _NEWS = (Measure.MISSING, Measure.INVALID, Measure.NEW, Measure.OUTSIDE, Measure.FAR)
@@ -48,12 +48,12 @@ def gather(
     scorer: Scorer,
     crossings: Crossings,
     faults: list[Fault],
-    opened: Callable[[int, int, int], Fault],
+    opened: Callable[[int, Symptom], Fault],
 ) -> dict[int, list[Evidence]]:
     """The signals that the `crossings` of one look add to each fault, by its era.
 
     A step belongs to the fault that holds its subject, or else to one that began when it did. Failing both, `opened`
-    makes a fault from its onset, window and probe.
+    makes a fault from its onset and first symptom.
     """
     steps, recent, faults, joined = crossings.steps, scorer.recent, list(faults), dict[int, list[Evidence]]()
     subjects, lengths, sides = design.subject_of[steps.probe], WINDOWS[steps.window], steps.side
@@ -76,8 +76,8 @@ def gather(
             continue
         fault = fault or next((each for each in faults if each.told and each.began_with(onset, symptom.window)), None)
         if fault is None:
-            faults.append(fault := opened(onset, symptom.window, probe))
-        fault.add(symptom)
+            faults.append(fault := opened(onset, symptom))
+        fault.add(design, symptom)
         fault.beyond = max(fault.beyond, beyond)
         if subject not in fault.subjects:
             fault.subjects.append(subject)

@@ -1,5 +1,7 @@
 """The sums of the probes that read a tick's sketch."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,6 +40,13 @@ class Measured:
         if design.ticker.span.timed:
             self._sums[:, 0, -1] = ticks.rows
         sketch, first = values.sketch, int(ticks.index[0])
+        # A record weighs as its copies do, but a tick is worth only as many as are distinct.
+        self._weights: NDArray[Any] | None = None
+        if sketch.copies.max() > 1:
+            distinct = np.diff(self._bounds)
+            self._weights = sketch.copies * np.repeat(
+                distinct / np.add.reduceat(sketch.copies, self._bounds[:-1]), distinct
+            )
         self._measure_numbers()
         near, _, hashes = recent.values(first - NEAR_TICKS, first)
         counts = ties(np.hstack([hashes, values.hashes]), np.concatenate([near, sketch.ticks]))
@@ -51,7 +60,8 @@ class Measured:
         earlier = zip(*recent.keys(first - LONGEST, first), (sketch.keys, sketch.ticks), strict=True)
         keys, when = map(np.concatenate, earlier)
         originals = ~repeats(keys, when, LONGEST)[-len(sketch) :]
-        self._put(Measure.COPIES, (sketch.copies - originals)[None], sketch.copies[None])
+        copies = np.add.reduceat([sketch.copies - originals, sketch.copies], self._bounds[:-1], axis=1)
+        self._sums[:, :, design.places[Measure.COPIES]] = copies.T[:, :, None]
 
     def _measure_numbers(self) -> None:
         numbers, sized, starts = self._design.numbers, self._values.sizes, self._bounds[:-1]
@@ -74,13 +84,15 @@ class Measured:
 
     def _put(self, measure: Measure, above: NDArray[np.generic] | None, below: NDArray[np.generic]) -> None:
         """From (probes, records)."""
-        places, starts = self._design.places[measure], self._bounds[:-1]
+        places = self._design.places[measure]
         if above is not None:
-            self._sums[:, 0, places] = exactly(np.add.reduceat(above, starts, axis=1, dtype=np.float64)).T
-        whole = below.dtype == np.bool_ and below.all()
-        self._sums[:, 1, places] = (
-            np.diff(self._bounds)[:, None] if whole else np.add.reduceat(below, starts, 1, np.int64).T
-        )
+            self._sums[:, 0, places] = self._totals(above, self._bounds)
+        self._sums[:, 1, places] = np.diff(self._bounds)[:, None] if below.all() else self._totals(below, self._bounds)
+
+    def _totals(self, each: NDArray[Any], bounds: NDArray[np.intp]) -> NDArray[np.float64]:
+        """(ticks, probes), for the records between the first and the last of `bounds`."""
+        weighed = each if self._weights is None else each * self._weights[bounds[0] : bounds[-1]]
+        return exactly(np.add.reduceat(weighed, bounds[:-1] - bounds[0], axis=1, dtype=np.float64)).T
 
     def sums(self, known: Known, first: int, end: int) -> NDArray[np.float64]:
         """(ticks, 2, probes) for every tick from `first` to below `end`. The volume has nothing below its line."""
@@ -97,7 +109,7 @@ class Measured:
             Measure.SURPRISE: np.sqrt(tied) * np.log(np.maximum(tied / usual, 1)),
         }
         for measure, each in found.items():
-            own[:, 0, design.places[measure]] = exactly(np.add.reduceat(each, bounds[:-1] - bounds[0], 1, np.float64)).T
+            own[:, 0, design.places[measure]] = self._totals(each, bounds)
             own[:, :, design.places[measure]] *= known.informed[: len(each)]
         sums[self._index[start:stop] - first] = own
         return sums

@@ -94,6 +94,11 @@ class Past:
         total: NDArray[np.float64] = self._daily[self._days > day - DAYS].sum(axis=0)
         return total
 
+    def busiest(self) -> float:
+        """The mean volume of a tick at the busiest hour of the day."""
+        records, ticks = self._own[..., -1].sum(axis=1, dtype=np.float64).T
+        return float((records / np.maximum(ticks, 1)).max())
+
     def band(self, slots: NDArray[np.int64], clustering: NDArray[np.float64]) -> NDArray[np.float64]:
         """(slots, 2, probes): the lowest and highest usual ratio, or NaN where the past cannot tell.
 
@@ -119,15 +124,17 @@ class Past:
             for guess in guesses:
                 np.fmin(low, guess, out=low, where=unknown)
                 np.fmax(high, guess, out=high, where=unknown)
-        if calendar.seasonal and (unseen := np.isnan(weekdays[:, -1])).any():
-            # So may the volume of a weekday. And the first weekend after working days may be as quiet as it likes.
-            broken = _means(chosen, self._sums[..., -1:], hours)[1, :, 0]
-            low[unseen, -1], high[unseen, -1] = (
-                np.fmin(low[:, -1], broken)[unseen],
-                np.fmax(high[:, -1], broken)[unseen],
-            )
-            worked = (self._own[hours, :, 1, -1] * chosen[:, 0])[:, (self._days - _SATURDAY) % 7 >= 2].any(axis=1)
-            low[np.isnan(broken) & ((days - _SATURDAY) % 7 < 2) & worked, -1] = 0
+        if calendar.seasonal and (unseen := np.isnan(weekdays)).any():
+            if self._mixed.any():
+                # So may a weekday, unless those breaks were a former norm.
+                broken = _means(chosen[:, 1:], self._sums, hours)[0]
+                unseen &= self.era[design.subject_of] == 0
+                np.fmin(low, broken, out=low, where=unseen)
+                np.fmax(high, broken, out=high, where=unseen)
+            # The first weekend after working days may be as quiet as it likes.
+            if (first := np.isnan(weekdays[:, -1]) & ((days - _SATURDAY) % 7 < 2)).any():
+                working = (self._days - _SATURDAY) % 7 >= 2
+                low[first & (self._own[hours, :, 1, -1] * chosen[:, 0] * working).any(axis=1), -1] = 0
         # The mean of an hour on a few days is no more than one shower, so a young past adds its overall mean. A share
         # that was never seen at these hours, or at all, is as likely as Jeffreys' half an independent record makes it.
         young = (np.count_nonzero(self._daily[:, 1], axis=0) < 7) & ~design.counts

@@ -116,6 +116,13 @@ class Design:
         return np.isin(self.measures, _NATURAL)
 
     @cached_property
+    def of_values(self) -> NDArray[np.bool_]:
+        """The probes that vary as their column's values do, unlike those that count gaps, copies or records."""
+        return ~np.isin(
+            self.measures, (Measure.MISSING, Measure.INVALID, Measure.ALONE, Measure.COPIES, Measure.RECORDS)
+        )
+
+    @cached_property
     def upward(self) -> NDArray[np.bool_]:
         """The probes that no fault lowers."""
         return np.isin(self.measures, _UPWARD)

@@ -24,14 +24,14 @@ from streamdrift.windows.ticks import Ticks
 
 # Cohen's small effect, in deviations for a mean and as his h for a share: from none to 1% of the records.
 _LEAST_EFFECT = 0.2
-# Holidays take away up to half of the traffic, and sales triple it.
+# Holidays take away up to half of the traffic, and sales triple it. A surge is held against the busiest hour.
 _LOSS, _SURGE = 2.0, 3.0
 _NEVER = -(2**62)
 # Thresholds aim below the budget, since a real stream spends some of it on storms, holidays and outages.
 _AIM = 0.25
 # Volume and duplicates speak for the whole record, and get this part of the budget each, however wide it is.
 _WHOLE_RECORD = 0.1
-# So many ticks must have been held against a band, which takes as many before them.
+# So many ticks at the least must have been held against a band, which takes an epoch before them.
 READY_TICKS = EPOCH
 
 
@@ -69,7 +69,8 @@ class Crossings(NamedTuple):
 class Scorer:
     """Takes ticks from `origin` on, before which there were `row` records.
 
-    A tick enters the past only when no window can open a break on it any more. Bands and thresholds are renewed at the
+    A tick enters the past only when no window can open a break on it any more, or with long ticks after a day or
+    two. Bands and thresholds are renewed at the
     start of each epoch, so that the ticks of an epoch can be scored together, with the same result as one by one.
     """
 
@@ -79,8 +80,9 @@ class Scorer:
         self.recent = Recent(schema, design, origin, row)
         self.past, self.known, self._bad_days = Past(design, self.calendar), Known(design), BadDays(design)
         self._clustering = Clustering(design)
-        self._origin = self._learnt = origin
-        self._scored = 0
+        self.origin = self._learnt = origin
+        # The ticks that have been held against a band, and how many of them it takes to be ready.
+        self._scored, self.needed = 0, READY_TICKS
         # The peaks of the ticks that have not entered the past, by the end of their epoch.
         self._peaks: dict[int, NDArray[np.float32]] = {}
         # For each probe: windows must begin after this tick, to have something sound before them.
@@ -97,12 +99,12 @@ class Scorer:
 
     @property
     def ready(self) -> bool:
-        return self._scored >= READY_TICKS
+        return self._scored >= self.needed
 
     @property
     def epoch_end(self) -> int:
         """That of the next tick."""
-        return self.recent.end + self.calendar.epoch - (self.recent.end - self._origin) % self.calendar.epoch
+        return self.recent.end + self.calendar.epoch - (self.recent.end - self.origin) % self.calendar.epoch
 
     def score(
         self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_], eras: NDArray[np.int32]
@@ -151,7 +153,7 @@ class Scorer:
         design, seen, edge = self._design, steps.seen, steps.edge
         angles = 2 * np.abs(np.arcsin(np.sqrt(seen.clip(0, 1))) - np.arcsin(np.sqrt(edge.clip(0, 1))))
         large = np.where(design.shares[steps.probe], angles, steps.distance) >= self._demands.least_effect
-        far = (seen * _LOSS <= edge) | (seen >= edge * _SURGE)
+        far = (seen * _LOSS <= edge) | (seen >= np.maximum(edge, self.past.busiest()) * _SURGE)
         return large & np.where(design.counts[steps.probe], far, True)
 
     def measure(self, ticks: Ticks) -> Measured | None:
@@ -171,7 +173,7 @@ class Scorer:
 
     def _open_peaks(self) -> NDArray[np.float32]:
         """Those of the newest tick's epoch."""
-        end = self.recent.end + (self._origin - self.recent.end) % self.calendar.epoch
+        end = self.recent.end + (self.origin - self.recent.end) % self.calendar.epoch
         if end not in self._peaks:
             self._peaks[end] = np.zeros_like(self._aside)
         return self._peaks[end]
@@ -197,6 +199,10 @@ class Scorer:
         self.recent.terms[self.recent.at(self.recent.start, tick), :, probes] = 0
         self.clear_from[probes] = np.maximum(self.clear_from[probes], tick)
 
+    def doubt(self, subjects: list[int]) -> None:
+        """The values of these subjects may no longer vary as they did."""
+        self._bad_days.doubt(np.isin(self._design.subject_of, subjects) & self._design.of_values)
+
     def enter(self, subjects: list[int], eras: list[int]) -> None:
         """Make these eras the norm of these subjects."""
         self.past.enter(subjects, eras)
@@ -205,12 +211,19 @@ class Scorer:
     def turn(self) -> None:
         """Call it when an epoch has ended."""
         end = self.recent.end
-        self.learn(end - LONGEST if self.ready else end)
+        self.learn(end - min(LONGEST, max(self.calendar.ticks_a_day, 2)) * self.ready)
         self.recent.forget(end - REACH)
+
+    def inherit(self, state: Mapping[str, Any]) -> None:
+        """From the state of a past that this one does not follow, take what holds at any level: how probes vary."""
+        day = self.calendar.day_of(self.recent.end)
+        self._bad_days.restore(state["bad_days"])
+        self._bad_days.redate(day)
+        self._clustering.restore({**state["clustering"], "day": day})
 
     def hasten(self, ticks: int) -> None:
         """Make the first epoch so many ticks shorter."""
-        self._origin -= ticks
+        self.origin -= ticks
 
     def skip(self, tick: int) -> None:
         """Go on at a later tick, with nothing known of those between."""
@@ -241,7 +254,7 @@ class Scorer:
 
     def state(self) -> State:
         return {
-            "counts": [self._origin, self._learnt, self._scored],
+            "counts": [self.origin, self._learnt, self._scored, self.needed],
             "recent": self.recent.state(),
             "past": self.past.state(),
             "known": self.known.state(),
@@ -253,7 +266,7 @@ class Scorer:
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._origin, self._learnt, self._scored = state["counts"]
+        self.origin, self._learnt, self._scored, self.needed = state["counts"]
         self.recent.restore(state["recent"])
         self.past.restore(state["past"])
         self.known.restore(state["known"])

@@ -103,7 +103,9 @@ def beyond_band(
     sign, records = np.where(side == LOW * width, -1, 1), below[3] - below[2]
     seen, edge = (above[3] - above[2]) / records, (usual[3] - usual[2]) / records
     before = above[2] - above[:2], below[2] - below[:2], usual[2] - usual[:2]
-    shift = (sign * (before[0] - before[2]) / np.maximum(before[1], _TINY)).max(axis=0).clip(0)
+    # The band follows the stream, and holds its level too: where only the expectation has moved, nothing has broken.
+    moved = np.maximum(sign * (before[0] - before[2]), sign * (before[0] - edge * before[1]))
+    shift = (moved / np.maximum(before[1], _TINY)).max(axis=0).clip(0)
     if (counts := design.counts[probe]).any():
         # Traffic moves by factors. One record more on each side keeps a quiet night from saying anything.
         factors = (before[0][:, counts] + 1) / (before[2][:, counts] + 1)
@@ -111,5 +113,5 @@ def beyond_band(
         # A window with no usual record at all may still hold a few.
         edge[counts] += (sign[counts] > 0) / records[counts]
     edge += sign * shift
-    kept = sign * (seen - edge) > 0
+    kept = sign * (seen - edge) > _TINY
     return np.stack([look, window, probe])[:, kept], np.stack([seen, edge, records])[:, kept]

@@ -23,6 +23,8 @@ _MOST_EMPTY = 20_160
 _STALE = 14 * DAY
 _MOST_EXCUSES = 100
 _SHORTEST = 4
+# Fewer records than this after a reference's last tick may have a wrong clock.
+_VOUCHING = 4
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def prepare(schema: Schema, design: Design, timezone: str, ticks: Ticks, left_ou
     for stretch in left_out:
         stream.excuse(*stretch)
     # The last tick is cut short, and a stream that follows on has the rest of it.
-    first, end = int(ticks.index[0]), int(ticks.index[-1])
+    first, end = int(ticks.index[0]), int(ticks.index[ticks.vouched(_VOUCHING)[1]])
     if _SHORTEST + READY_TICKS <= end - first < EPOCH + READY_TICKS:
         # Ready on a few ticks is better than blind, and thresholds are high on so short a past.
         stream.begin(first, 0).scorer.hasten(EPOCH + READY_TICKS - (end - first))
@@ -69,14 +71,24 @@ def prepare(schema: Schema, design: Design, timezone: str, ticks: Ticks, left_ou
 
 
 class Stream:
-    """Feeds a `detector` every tick, empty ones too. There is none before the first record, or after a long silence."""
+    """Feeds a `detector` every tick, empty ones too. There is none before the first record.
+
+    With no past to go on from, it watches for `warm_up` ticks before it judges.
+    """
 
     def __init__(
-        self, schema: Schema, design: Design, timezone: str, demands: Demands, settle_ticks: int | None
+        self,
+        schema: Schema,
+        design: Design,
+        timezone: str,
+        demands: Demands,
+        settle_ticks: int | None,
+        warm_up: int = REACH,
     ) -> None:
         self._making = schema, design, timezone, demands
         self._design, self._settle_ticks, span = design, settle_ticks, design.ticker.span
         self.stale_ticks = max(_STALE // span.size, REACH) if span.timed else 2**62
+        self.warm_up = warm_up
         self.detector: Detector | None = None
         self._filled = 0
         # Ranges of ticks whose records may have been missed for reasons that are not the stream's.
@@ -88,6 +100,7 @@ class Stream:
     def begin(self, tick: int, row: int) -> Detector:
         """With no past, and within this tick."""
         self.detector, self._filled = self._new(tick, row), tick
+        self.detector.scorer.needed = self.warm_up - EPOCH
         self.excuse(tick, tick + 1)
         return self.detector
 
@@ -127,8 +140,9 @@ class Stream:
         """Get ready for records in this tick, however long the silence before it was."""
         if self.detector is not None and tick - self._filled > self.stale_ticks:
             yield from (Change(tick - 1, fault, [], "settled") for fault in self.detector.faults)
-            self.detector = None
-        if self.detector is None:
+            known = self.detector.scorer.state()
+            self.begin(tick, int(self.detector.scorer.recent.rows[-1])).scorer.inherit(known)
+        elif self.detector is None:
             self.begin(tick, row)
         elif tick - self._filled > _MOST_EMPTY:
             self.detector.scorer.skip(tick)

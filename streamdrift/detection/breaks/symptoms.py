@@ -24,7 +24,7 @@ class Symptom:
     """A probe that crossed on `side`, in a `window` of so many ticks at the least.
 
     `shift` is how far the band had followed the stream before the step. `faulty` has the sums of the ticks that showed
-    the fault, and `quiet` of those since the last that did.
+    the fault, which were `faulty_ticks`, and `quiet` of those since the last that did.
     """
 
     probe: int
@@ -33,6 +33,7 @@ class Symptom:
     window: int
     strength: float
     faulty: list[float]
+    faulty_ticks: int = 0
     quiet: list[float] = field(default_factory=lambda: [0.0] * 4)
     quiet_ticks: int = 0
     quiet_since: int = 0
@@ -51,7 +52,8 @@ class Symptom:
 
     def state(self) -> list[Any]:
         found = [self.probe, self.side, self.shift, self.window, self.strength]
-        return [*found, list(self.faulty), list(self.quiet), self.quiet_ticks, self.quiet_since, self.over]
+        sums = [list(self.faulty), self.faulty_ticks, list(self.quiet)]
+        return [*found, *sums, self.quiet_ticks, self.quiet_since, self.over]
 
 
 def locate(
@@ -68,6 +70,7 @@ def locate(
     deviances = sums[BELOW] * divergence(design, np.full(len(seen), probe), seen, expected)
     best = int(np.argmax(deviances * ((seen > expected) == side) + (sums[BELOW] > 0)))
     symptom.faulty = sums[:, best].tolist()
+    symptom.faulty_ticks = int(np.count_nonzero(terms[len(terms) - best - 1 :, BELOW, probe]))
     return tick - best, symptom
 
 
@@ -100,6 +103,7 @@ def weigh(design: Design, symptoms: list[Symptom], terms: NDArray[np.float64], t
             each.quiet_since = each.quiet_since if each.quiet_ticks else tick
             each.quiet, each.quiet_ticks = quiet[:, place].tolist(), each.quiet_ticks + 1
         else:
+            each.faulty_ticks += 1
             each.faulty, each.quiet, each.quiet_ticks = (faulty + quiet)[:, place].tolist(), [0.0] * 4, 0
         records = each.quiet[ABOVE if counts[place] else BELOW]
         sure = bool(odds[place] >= _RECOVERY) and records >= _SOUND_RECORDS

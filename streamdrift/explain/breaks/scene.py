@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.probes import Design, Probe
 from streamdrift.detection.breaks.scorer import Scorer
@@ -11,8 +13,10 @@ from streamdrift.detection.breaks.steps import LONGEST
 from streamdrift.detection.breaks.values import Values
 from streamdrift.encoders.base import Encoder
 from streamdrift.incidents.ledger import Place
-from streamdrift.schema import Field, Schema
+from streamdrift.schema import Field, Frame, Schema
 from streamdrift.windows.layout import Layout
+
+_MOST_RECORDS = 5000
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,19 @@ class Scene:
     @cached_property
     def before(self) -> Values:
         return Values.of(self.scorer.recent.sketch(*self.earlier), self.schema, self.design)
+
+    @cached_property
+    def frames(self) -> tuple[Frame, Frame]:
+        """The records of `before` and `now`, each as often as it came, or in proportion if that is very often."""
+        sketches = self.before.sketch, self.now.sketch
+        copies = (
+            np.ceil(each.copies * min(_MOST_RECORDS / max(each.copies.sum(), 1), 1)).astype(np.intp)
+            for each in sketches
+        )
+        before, now = (
+            each.frame.take(np.repeat(np.arange(len(each)), n)) for each, n in zip(sketches, copies, strict=True)
+        )
+        return before, now
 
     @property
     def records(self) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamdrift.detection.breaks.probes import Measure
 from streamdrift.detection.breaks.steps import BELOW, HIGH, LOW
-from streamdrift.detection.breaks.values import numbers_of, precisions
+from streamdrift.detection.breaks.values import precisions
 from streamdrift.explain.breaks.examples import showing
 from streamdrift.explain.breaks.scene import Scene
 from streamdrift.explain.records import show_record
@@ -98,7 +98,7 @@ def _counted(scene: Scene) -> _Words | None:
 
 
 def _sketched(scene: Scene, signal: Signal) -> _Words | None:
-    probe, field, now, before = scene.probe, scene.field, scene.now.sketch.frame, scene.before.sketch.frame
+    probe, field, (before, now) = scene.probe, scene.field, scene.frames
     if probe.measure == Measure.COPIES:
         return _Words(f"an earlier record is repeated by {_share(scene, scene.evidence.probe)}")
     if probe.measure == Measure.ALONE:
@@ -116,7 +116,7 @@ def _sketched(scene: Scene, signal: Signal) -> _Words | None:
     kind = "distribution" if signal.kind == "stuck" else signal.kind
     if (change := change_of(scene.schema, Signal(signal.column, kind, signal.encoder), before, now)) is None:
         return None
-    what, where, rest = change.partition(", where ") if field and field.type == "number" else (change, "", "")
+    what, where, rest = change.partition(", where ") if field and field.type != "category" else (change, "", "")
     return _Words(what, where + rest + _few(len(now)))
 
 
@@ -156,26 +156,27 @@ def _repeated(scene: Scene, field: Field) -> _Words | None:
 
 
 def _sides(scene: Scene, field: Field) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The values before that are present, and all those since the onset."""
-    old, new = (numbers_of(each.sketch.frame, [field.name])[0] for each in (scene.before, scene.now))
-    return old[~np.isnan(old)], new
+    """The finite values before, and all those since the onset, with NaN for any that is not."""
+    old, new = (np.asarray(each.columns[field.name].values, np.float64) for each in scene.frames)
+    return old[np.isfinite(old)], np.where(np.isfinite(new), new, np.nan)
 
 
 def _rescaled(scene: Scene, field: Field) -> _Words | None:
     """A factor that moved all three quartiles, from the onset or from a moment within its tick."""
-    (old, new), times, start = _sides(scene, field), scene.now.sketch.frame.times, None
+    (old, new), times, start = _sides(scene, field), scene.frames[1].times, None
     present = ~np.isnan(new)
     if not len(old) or not present.any():
         return None
     if times is not None:
         # The likeliest step in the size of the values, as Hinkley (1970) places it, at a time that can be said.
         order = np.flatnonzero(present)[np.argsort(-times[present], kind="stable")]
-        sizes = scene.now.sizes[place := scene.design.valued.index(field.name), order]
-        steps = np.cumsum(sizes - np.nanmedian(scene.before.sizes[place])) ** 2 / np.arange(1, len(order) + 1)
+        unit = scene.design.numbers.unit[scene.design.valued.index(field.name)]
+        moved = np.arcsinh(new[order] / unit) - np.arcsinh(np.median(old) / unit)
+        steps = np.cumsum(moved) ** 2 / np.arange(1, len(order) + 1)
         if (best := int(steps.argmax())) < 0.9 * len(order) - 1:
             tick = scene.design.ticker.span
-            unit = MINUTE if tick.timed and tick.size >= 10 * MINUTE else SECOND
-            first = int(times[order[best]]) // unit * unit
+            said = MINUTE if tick.timed and tick.size >= 10 * MINUTE else SECOND
+            first = int(times[order[best]]) // said * said
             present, start = present & (times >= first), to_datetime(first)
     new = new[present]
     factors = np.quantile(new, [0.25, 0.5, 0.75]) / np.quantile(old, [0.25, 0.5, 0.75])
