@@ -3,13 +3,17 @@
 python -m benchmarks.breaks quiet [--data DIR] [--seeds 3]
 python -m benchmarks.breaks faults --data DIR [--seeds 3]
 python -m benchmarks.breaks pages --data DIR
+python -m benchmarks.breaks steps --data DIR
 
 DIR is as for benchmarks.false_alarms, and also holds logs/*.parquet with a time column `ts`. Finished trials are kept,
 so a run can resume.
 """
 
 import argparse
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,6 +22,8 @@ import streamdrift
 from benchmarks.false_alarms import BUDGET_DAYS, LOG_DAYS, REFERENCE_DAYS, hours, kept, ratio, table
 from benchmarks.streams import MONDAY, STREAMS, real_streams
 from benchmarks.trials import DAY, HOUR, decided, inject, summarised
+from streamdrift.detection.breaks import bad_days, clustering, probes, scorer
+from streamdrift.detection.breaks import faults as lives
 
 LOG_REFERENCE, SPACING = 28 * DAY, 14 * DAY
 
@@ -126,7 +132,11 @@ def with_faults(log, rng):
 def fault_trial(path, seed):
     reference, clean = split(path)
     log, faults = with_faults(clean, np.random.default_rng(seed))
-    pages, delays = opened(decided(reference, summarised(reference, log))), []
+    return delays_of(faults, opened(decided(reference, summarised(reference, log))))
+
+
+def delays_of(faults, pages):
+    delays = []
     for kind, column, start, end in faults:
         wanted = column or ("volume" if kind == "all lost" else "duplicates")
         named = (page for page in pages if any(wanted == (each.column or each.kind) for each in page.signals[:2]))
@@ -168,9 +178,60 @@ def pages(folder, _):
             print(f"{page.time:%Y-%m-%d %a %H:%M} {lasted}: {page.signals[0].description}")
 
 
+def unheard(*measures):
+    def of(design, *parts):
+        demands = heard(design, *parts)
+        return replace(demands, heard=demands.heard & ~np.isin(design.measures, measures))
+
+    heard = scorer.Demands.of
+    return patch.object(scorer.Demands, "of", of)
+
+
+def switches():
+    """Each takes one step of the method away from the stream. What `fit` has learnt stays."""
+    return {
+        "Nothing": nullcontext(),
+        "Bad days": patch.object(bad_days.BadDays, "thresholds", lambda self, steps, *_: np.zeros(len(steps.look))),
+        "The longer tail of what nature moves": patch.object(probes.Design, "natural", property(_nowhere)),
+        "The design effect": patch.multiple(clustering, _LASTING=(), _PASSING=()),
+        "Narrow breaks as bad days": patch.object(lives, "_GROSS", 0),
+        "Digits": unheard(probes.Measure.PRECISION),
+        "Ties and their rarity": unheard(probes.Measure.TIES, probes.Measure.SURPRISE),
+        "New and outside values": unheard(probes.Measure.NEW, probes.Measure.OUTSIDE),
+    }
+
+
+def _nowhere(design):
+    return np.zeros(len(design.probes), bool)
+
+
+def step_trial(path, seed):
+    reference, clean = split(path)
+    log, faults = with_faults(clean, np.random.default_rng(seed))
+    # With only their last pane, the summaries are judged for breaks alone.
+    summaries, result = (
+        [replace(each, panes=each.panes[-1:]) for each in (summarised(reference, clean), summarised(reference, log))],
+        {},
+    )
+    for name, switch in switches().items():
+        with switch:
+            untouched, broken = (opened(decided(reference, summary)) for summary in summaries)
+        caught = sum(delay is not None for _, delay in delays_of(faults, broken))
+        result[name] = [len(untouched) * 30 * DAY / (clean.ts.iloc[-1] - clean.ts.iloc[0]), caught, len(faults)]
+    return result
+
+
+def steps(folder, seeds):
+    paths = sorted((folder / "logs").glob("*.parquet"))
+    found = [kept(f"steps-{path.stem}-{seeds[0]}", lambda p=path: step_trial(p, seeds[0])) for path in paths]
+    totals = {name: np.sum([each[name] for each in found], axis=0) for name in switches()}
+    rows = [[name, f"{rate / len(paths):.1f}", f"{caught / made:.0%}"] for name, (rate, caught, made) in totals.items()]
+    table(["Without", "Pages in 30 days", "Faults caught"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parts = {"quiet": quiet, "faults": faults, "pages": pages}
+    parts = {"quiet": quiet, "faults": faults, "pages": pages, "steps": steps}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seeds", type=int, default=3)

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdrift.detection.breaks.detector import Change
 from streamdrift.detection.breaks.gathering import Evidence
-from streamdrift.detection.breaks.past import EPOCH, Calendar
+from streamdrift.detection.breaks.past import EPOCH, WARM_UP_DAYS, Calendar
 from streamdrift.detection.breaks.steps import REACH
 from streamdrift.detection.breaks.stream import Stream
 from streamdrift.explain.breaks import Scene, describe_break, example_records
@@ -216,7 +216,7 @@ def _warm_up_ticks(reference: Reference) -> int:
     """A week and a day, so that every weekday is known, but no longer than the reference itself lasted."""
     tick, extent = reference.breaks.design.ticker.span, reference.extent
     lasted = (extent[1] - extent[0]) // tick.size + 1 if tick.timed and extent else reference.calibration.looks
-    return max(min(lasted, 8 * Calendar(tick, "UTC").ticks_a_day) // EPOCH * EPOCH, REACH)
+    return max(min(lasted, WARM_UP_DAYS * Calendar(tick, "UTC").ticks_a_day) // EPOCH * EPOCH, REACH)
 
 
 def _settle_ticks(reference: Reference) -> int:

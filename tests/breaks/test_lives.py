@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import streamdrift
 from streamdrift.monitor import breaker
@@ -135,3 +136,17 @@ def test_an_outage_pages_soon_after_a_settled_one_has_ended(reference):
     log = shop(21, 32)
     found = lives(replayed(reference, log[~during(log, 21.5, 24.5) & ~during(log, 25.5, 25.9)]))
     assert [(life[0], round(life[1], 1)) for life in found] == [("volume", 21.5), ("volume", 25.5)]
+
+
+def test_a_surge_that_begins_at_night_is_a_break(reference, week):
+    log = broken(week, 22.2, 23.2, lambda rows: shop(22.2, 23.2, seed=5, per_hour=360))
+    assert [life[0] for life in lives(replayed(reference, log))] == ["volume"]
+
+
+def test_a_constant_that_comes_alive_pages_once():
+    log = shop(0, 70)
+    log["rate"] = 5 + during(log, 22) * lfilter([0.03], [1, -0.999], np.random.default_rng(0).normal(size=len(log)))
+    reference = streamdrift.fit(log[during(log, 0, 21)], time="ts", hop="1h")
+    found = [life for life in lives(replayed(reference, log[during(log, 21)])) if life[0] == "rate"]
+    # One for the change, and the budget of two for the seven weeks after it.
+    assert 1 <= len(found) <= 3

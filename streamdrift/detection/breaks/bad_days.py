@@ -17,6 +17,7 @@ from streamdrift.ports import State
 
 MEMORY_DAYS = 180
 _PEAKS = 7
+_ROUNDING = 1e-3
 # With fewer epochs than this there is no peak to spare, and the highest is the one to go by.
 _FEW_EPOCHS = 5
 # What nature has done once it will do again, and a quarter worse.
@@ -44,6 +45,11 @@ class BadDays:
         """In a tick, for each probe."""
         usual: NDArray[np.float64] = self._records / np.maximum(self.ticks, 1)
         return usual
+
+    @property
+    def none(self) -> NDArray[np.bool_]:
+        """The probes that have never left their band by more than rounding."""
+        return np.asarray(self._peaks.max(axis=(0, 1, 2)) < _ROUNDING)
 
     def add(self, peaks: list[NDArray[np.float32]], ticks: ArrayLike, records: ArrayLike, day: int) -> None:
         """The peaks of some epochs, in whose `ticks` each probe was tested on so many `records`."""

@@ -10,7 +10,7 @@ from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.gathering import Evidence, gather, held_by
 from streamdrift.detection.breaks.measures import Measured
-from streamdrift.detection.breaks.past import EPOCH, RECENT_DAYS
+from streamdrift.detection.breaks.past import EPOCH, RECENT_DAYS, WARM_UP_DAYS
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.scorer import Crossings, Scorer
 from streamdrift.detection.breaks.settled import Settled
@@ -20,8 +20,9 @@ from streamdrift.ports import State
 from streamdrift.windows.ticks import Ticks
 
 _MOST_SETTLED = 64
-# Measuring many ticks at once saves calls, for as long as their values fit in the processor's cache.
-_MEASURED_VALUES = 2**15
+# Measuring many ticks at once saves calls, for as long as their values fit in the processor's cache. But each
+# column costs some calls, so wide records are measured in bulk even so.
+_MEASURED_VALUES, _MEASURED_RECORDS = 2**15, 1024
 
 
 class Change(NamedTuple):
@@ -52,7 +53,7 @@ class Detector:
         While the caller handles a change, `scorer.recent` still holds its ticks.
         """
         first, start = self.scorer.recent.end, 0
-        step = max(_MEASURED_VALUES // max(len(self._design.valued), 1), 1)
+        step = max(_MEASURED_VALUES // max(len(self._design.valued), 1), _MEASURED_RECORDS)
         for end in [*np.unique(ticks.sketch.ticks[step:-step:step] - first).tolist(), len(rows)]:
             measured = self.scorer.measure(ticks.between(first + start, first + end))
             yield from self._take(measured, rows[start:end], whole[start:end])
@@ -146,7 +147,8 @@ class Detector:
         scorer.learn(end)
         self._resting[subjects] = end + REACH
         if any(self._design.natural[each.probe] for each in fault.symptoms):
-            scorer.doubt(subjects)
+            # A constant that has come alive is a new column, and needs a week as a new stream does.
+            self._resting[scorer.doubt(subjects)] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
             kept = [each for each in self._settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]

@@ -16,6 +16,8 @@ from streamdrift.spans import DAY, HOUR, Span
 EPOCH = 24
 # Four of each weekday, and the day that is being filled.
 DAYS, RECENT_DAYS = 29, 14
+# Every weekday, and a day to learn the first band from.
+WARM_UP_DAYS = 8
 _SATURDAY = 2
 _NO_DAY, _NO_ERA = -(2**62), -1
 

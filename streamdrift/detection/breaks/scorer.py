@@ -24,7 +24,7 @@ from streamdrift.windows.ticks import Ticks
 
 # Cohen's small effect, in deviations for a mean and as his h for a share: from none to 1% of the records.
 _LEAST_EFFECT = 0.2
-# Holidays take away up to half of the traffic, and sales triple it. A surge is held against the busiest hour.
+# Holidays take away up to half of the traffic, and sales triple it. A surge must also pass the busiest hour.
 _LOSS, _SURGE = 2.0, 3.0
 _NEVER = -(2**62)
 # Thresholds aim below the budget, since a real stream spends some of it on storms, holidays and outages.
@@ -153,7 +153,7 @@ class Scorer:
         design, seen, edge = self._design, steps.seen, steps.edge
         angles = 2 * np.abs(np.arcsin(np.sqrt(seen.clip(0, 1))) - np.arcsin(np.sqrt(edge.clip(0, 1))))
         large = np.where(design.shares[steps.probe], angles, steps.distance) >= self._demands.least_effect
-        far = (seen * _LOSS <= edge) | (seen >= np.maximum(edge, self.past.busiest()) * _SURGE)
+        far = (seen * _LOSS <= edge) | (seen >= np.maximum(edge * _SURGE, self.past.busiest()))
         return large & np.where(design.counts[steps.probe], far, True)
 
     def measure(self, ticks: Ticks) -> Measured | None:
@@ -199,9 +199,15 @@ class Scorer:
         self.recent.terms[self.recent.at(self.recent.start, tick), :, probes] = 0
         self.clear_from[probes] = np.maximum(self.clear_from[probes], tick)
 
-    def doubt(self, subjects: list[int]) -> None:
-        """The values of these subjects may no longer vary as they did."""
-        self._bad_days.doubt(np.isin(self._design.subject_of, subjects) & self._design.of_values)
+    def doubt(self, subjects: list[int]) -> list[int]:
+        """The values of these subjects may no longer vary as they did. Returns those whose size never varied."""
+        design = self._design
+        probes = np.isin(design.subject_of, subjects) & design.of_values
+        self._bad_days.doubt(probes)
+        constant: list[int] = design.subject_of[
+            probes & (design.measures == Measure.SIZE) & self._bad_days.none
+        ].tolist()
+        return constant
 
     def enter(self, subjects: list[int], eras: list[int]) -> None:
         """Make these eras the norm of these subjects."""
