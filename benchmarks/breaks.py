@@ -209,10 +209,8 @@ def step_trial(path, seed):
     reference, clean = split(path)
     log, faults = with_faults(clean, np.random.default_rng(seed))
     # With only their last pane, the summaries are judged for breaks alone.
-    summaries, result = (
-        [replace(each, panes=each.panes[-1:]) for each in (summarised(reference, clean), summarised(reference, log))],
-        {},
-    )
+    whole = summarised(reference, clean), summarised(reference, log)
+    summaries, result = [replace(each, panes=each.panes[-1:]) for each in whole], {}
     for name, switch in switches().items():
         with switch:
             untouched, broken = (opened(decided(reference, summary)) for summary in summaries)

@@ -150,3 +150,15 @@ def test_a_constant_that_comes_alive_pages_once():
     found = [life for life in lives(replayed(reference, log[during(log, 21)])) if life[0] == "rate"]
     # One for the change, and the budget of two for the seven weeks after it.
     assert 1 <= len(found) <= 3
+
+
+@pytest.mark.parametrize(("every", "times"), [(7, 8), (1, 35)], ids=["weekly", "daily"])
+def test_a_fault_at_the_same_hours_never_becomes_a_season(reference, every, times):
+    log, starts = (
+        shop(21, 23.5 + every * (times - 1)),
+        [22.5 + every * n for n in range(times) if (22 + every * n) % 7 != 5],
+    )
+    for start in starts:
+        log = broken(log, start, start + 0.25, hundredfold)
+    opened = [life[1] for life in lives(replayed(reference, log)) if life[0] == "amount"]
+    assert opened == pytest.approx(starts, abs=3 / 24)

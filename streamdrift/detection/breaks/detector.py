@@ -42,8 +42,8 @@ class Detector:
         self.faults: list[Fault] = []
         self._settled: list[Settled] = []
         self._eras = 0
-        # For each subject: until this tick it is learning how the values of a new norm vary, and they open no fault.
-        self._resting = np.full(len(design.subjects), -(2**62))
+        # For each probe: until this tick it is learning a new norm, and opens no fault.
+        self._resting = np.full(len(design.probes), -(2**62))
         # The first whole tick after the reference, whose records may have been only a part of the traffic.
         self.junction: int | None = None
 
@@ -97,7 +97,7 @@ class Detector:
                 undone = self._undone(tick, own)
                 leaving = [*(self._held(change.fault) for change in ended), *(each.subjects for each in undone)]
                 of = design.subject_of[own.steps.probe]
-                deaf = (tick < self._resting[of]) & design.of_values[own.steps.probe]
+                deaf = tick < self._resting[own.steps.probe]
                 deaf |= np.isin(of, [subject for subjects in leaving for subject in subjects])
                 going = [fault for fault in self.faults if all(fault is not change.fault for change in ended)]
                 joined = gather(design, self.scorer, own.take(~deaf), going, self._open)
@@ -145,10 +145,12 @@ class Detector:
         scorer.recent.eras[scorer.recent.at(fault.onset + 1), subjects] = fault.era
         scorer.enter(subjects, [fault.era] * len(subjects))
         scorer.learn(end)
-        self._resting[subjects] = end + REACH
+        of, values = self._design.subject_of, self._design.of_values
+        self._resting[np.isin(of, subjects) & values] = end + REACH
         if any(self._design.natural[each.probe] for each in fault.symptoms):
             # A constant that has come alive is a new column, and needs a week as a new stream does.
-            self._resting[scorer.doubt(subjects)] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
+            alive = np.isin(of, scorer.doubt(subjects)) & values
+            self._resting[alive] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
             kept = [each for each in self._settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]
@@ -175,7 +177,7 @@ class Detector:
         scorer.clear(settled.subjects, end)
         # After long enough little is left of the former norm, and it has to be learnt again.
         forgotten = end - settled.tick > RECENT_DAYS // 2 * scorer.calendar.ticks_a_day
-        self._resting[settled.subjects] = end + (REACH + EPOCH) * forgotten
+        self._resting[np.isin(self._design.subject_of, settled.subjects)] = end + (REACH + EPOCH) * forgotten
 
     def state(self) -> State:
         return {

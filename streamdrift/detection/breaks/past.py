@@ -118,16 +118,18 @@ class Past:
         above, below = self.overall(int(days[-1]))
         everywhere = above / np.where(below > 0, below, np.nan)
         low, high = np.fmin(daily, weekdays), np.fmax(daily, weekdays)
+        # Later on, an hour with nothing sound left is one at which a fault keeps coming back.
+        trying = self._mixed.any() and np.count_nonzero(self._days != _NO_DAY) <= RECENT_DAYS + 1
         if (unknown := np.isnan(daily) & (below > 0)).any():
-            # An hour that has only been seen inside breaks may simply be like that.
+            # In a young past, an hour that has only been seen inside breaks may simply be like that.
             guesses = [everywhere]
-            if self._mixed.any():
+            if trying:
                 guesses.append(_means(chosen[:, :1] * (ages[:, None] > 0), self._sums, hours)[0])
             for guess in guesses:
                 np.fmin(low, guess, out=low, where=unknown)
                 np.fmax(high, guess, out=high, where=unknown)
         if calendar.seasonal and (unseen := np.isnan(weekdays)).any():
-            if self._mixed.any():
+            if trying:
                 # So may a weekday, unless those breaks were a former norm.
                 broken = _means(chosen[:, 1:], self._sums, hours)[0]
                 unseen &= self.era[design.subject_of] == 0
