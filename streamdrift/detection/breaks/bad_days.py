@@ -1,7 +1,7 @@
 """Each probe's own bad days, and how far beyond them a step must go.
 
 A budget asks for a height that is reached far more rarely than the past is long, so each rule here extrapolates a tail
-from its peaks. `docs/benchmarks/breaks.md` shows what each is needed for.
+from its peaks. `docs/benchmarks/breaks.md` shows what they are needed for.
 """
 
 from collections.abc import Mapping
