@@ -241,3 +241,17 @@ def test_common_values_weigh_as_often_as_they_come():
 
 def lives_by_row(events):
     return [event.row for event in of_kind(events, "break_opened")]
+
+
+def test_a_short_reference_that_ends_a_little_before_the_stream_says_so():
+    events = replayed(streamdrift.fit(shop(0, 0.5), time="ts", hop="1h"), shop(0.7, 1))
+    assert ["too short" in message for message in notices(events)] == [True]
+
+
+def test_a_silence_of_weeks_on_a_fast_stream_ends_its_break():
+    def minutes(first, last):
+        return pd.DataFrame(stream(0, (last - first) / 1440, per_hour=36_000, start_day=first / 1440))
+
+    reference = streamdrift.fit(minutes(0, 5), time="ts", hop="1s")
+    events = replayed(reference, pd.concat([minutes(5, 6), minutes(43_200, 43_201)]))
+    assert [(life[0], life[3]) for life in lives(events)] == [("volume", "settled")]

@@ -43,7 +43,8 @@ class Recent:
         return slice(max(first - self.start, 0), max((self.end if end is None else end) - self.start, 0))
 
     def row_before(self, tick: int) -> int:
-        return int(self.rows[max(tick - self.start - 1, 0)])
+        """Ticks from `end` on count as empty."""
+        return int(self.rows[max(min(tick, self.end) - self.start - 1, 0)])
 
     def add_values(self, values: Values) -> None:
         """Those of the ticks that will be added next."""

@@ -49,7 +49,7 @@ def precisions(values: NDArray[np.float64]) -> NDArray[np.float64]:
     >>> precisions(np.array([1200, 7, -0.25, 0])).tolist()
     [2.0, 0.0, -2.0, nan]
     """
-    size = np.abs(values)
+    size = np.minimum(np.abs(values), _LARGEST)
     unknown = ~(size > 1 / _LARGEST)
     size[unknown] = 1
     last: NDArray[np.float64] = np.floor(np.log(size) / np.log(10) + 1e-9) - (_DIGITS - 1)
