@@ -66,8 +66,10 @@ class Reference(Shown):
     @cached_property
     def breaks(self) -> Prepared:
         """The probes for breaks, and the recent past at the reference's end. A file of format 1 has no such past."""
+        if self._breaks is not None:
+            return self._breaks
         tick = choose_tick(self.hop, self.rows, self.extent and self.extent[1] - self.extent[0], self.sample)
-        return self._breaks or Prepared(design_breaks(self.schema, self.layout, self.sample, self.hop, tick))
+        return Prepared(design_breaks(self.schema, self.layout, self.sample, self.hop, tick))
 
     @cached_property
     def id(self) -> str:

@@ -14,6 +14,7 @@ from streamdrift.detection.breaks.stream import Stream
 from streamdrift.explain.breaks import Scene, describe_break, example_records
 from streamdrift.incidents.breaks import BreakLedger
 from streamdrift.incidents.ledger import Place
+from streamdrift.monitor.decider import LAST_TIME
 from streamdrift.ports import Notice, State
 from streamdrift.reference import Reference
 from streamdrift.results import Event, Signal
@@ -28,7 +29,6 @@ _SETTLE, _LEAST_SETTLE_TICKS = 48 * HOUR, 14
 _LONGEST_HANDOVER = 7 * DAY
 _MOST_DESCRIBED = 25
 _MOST_PARTS = 32
-_LAST_TIME = 253_402_300_799_000_000
 _WARMING = "Breaks are not judged until {length} of the stream have been seen, because {reason}."
 _PARTIAL = (
     "From its first records, the stream's volume is far from the reference's. That is taken for the new normal, since "
@@ -100,10 +100,11 @@ class Breaker:
         due = any(len(part) and part.index[0] < end for part in self._open)
         if due or len(self._open) > _MOST_PARTS:
             self._open = [Ticks.merge(self._open)]
-        ticks = self._design.ticker.nothing(self._reference.schema) if not due and self._waiting(end) else None
         if due:
             ticks, self._open[0] = self._open[0].split(end)
-        if ticks is None:
+        elif self._waiting(end):
+            ticks = self._design.ticker.nothing(self._reference.schema)
+        else:
             return []
         if not self._begun:
             self._begin(Ticks.merge([ticks, *self._open]), row)
@@ -182,7 +183,7 @@ class Breaker:
         assert self._stream.detector is not None
         row = self._stream.detector.scorer.recent.row_before(tick)
         if self.tick.timed:
-            return Place(tick // self.per_pane, row, to_datetime(min(tick * self.tick.size, _LAST_TIME)))
+            return Place(tick // self.per_pane, row, to_datetime(min(tick * self.tick.size, LAST_TIME)))
         return self._pane_start(tick - self._shift)._replace(row=row)
 
     def state(self) -> State:
@@ -204,9 +205,11 @@ class Breaker:
         self._open = [Ticks.from_state(state["open"], self._reference.schema)]
         self._begun, self._shift, self._gap_from = state["begun"], state["shift"], state["gap_from"]
         self._stream.restore(state["stream"])
+        if (detector := self._stream.detector) is None:
+            return []
         events = []
-        for fault in list(detector.faults) if (detector := self._stream.detector) else ():
-            if detector and fault.told and not self._demands.heard[fault.signals].any():
+        for fault in list(detector.faults):
+            if fault.told and not self._demands.heard[fault.signals].any():
                 events.append(self.ledger.close(fault.era, self._place(detector.scorer.recent.end), "muted"))
                 detector.end(fault, "muted")
         return events

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 PERFORMANCE = SignalName(None, "performance")
 _DESCRIBED_ROWS, _MOST_DESCRIBED = 2000, 25
-_LAST_TIME = 253_402_300_799_000_000
+LAST_TIME = 253_402_300_799_000_000
 
 
 class Decider:
@@ -122,11 +122,11 @@ class Decider:
         """When a pane begins. With windows by count, it is the newest event time in the pane before, if known."""
         hop = self._reference.hop
         if hop.timed:
-            return to_datetime(min(pane * hop.size, _LAST_TIME))
+            return to_datetime(min(pane * hop.size, LAST_TIME))
         if self._reference.extent is None:
             return None
         place = max(int(np.searchsorted(self._closed.panes.index, pane)) - 1, 0)
-        return to_datetime(min(int(self._closed.panes.latest[place]), _LAST_TIME))
+        return to_datetime(min(int(self._closed.panes.latest[place]), LAST_TIME))
 
     def _spoken(self, onset: Place) -> str:
         if onset.time is None or self.now.time is None:

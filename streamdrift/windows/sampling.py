@@ -9,17 +9,14 @@ from numpy.typing import NDArray
 
 from streamdrift.schema import concat
 from streamdrift.schema.frame import Frame
+from streamdrift.windows.fingerprints import scrambled
 
 
 def keys(partitions: NDArray[np.int32], offsets: NDArray[np.int64], seed: int = 0) -> NDArray[np.uint64]:
-    """A hash of each record's place in the log, by the finaliser of SplitMix64."""
+    """A hash of each record's place in the log."""
     mixed: NDArray[np.uint64] = offsets.astype(np.uint64) + (partitions.astype(np.uint64) << np.uint64(44))
     mixed += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    mixed ^= mixed >> np.uint64(31)
-    return mixed
+    return scrambled(mixed)
 
 
 def smallest(hashes: NDArray[np.uint64], rows: int) -> NDArray[np.intp]:
