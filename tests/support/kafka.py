@@ -89,6 +89,9 @@ class Broker:
                 self.stop(kill=True)
                 raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-4000:]}")
             time.sleep(0.1)
+        # The broker says that it has started before it has loaded its groups, and it makes the topic that holds them
+        # only when it is first asked for one.
+        self._await_answer(lambda admin: admin.list_group_offsets("nobody"))
         return self
 
     def stop(self, kill=False):
@@ -199,13 +202,20 @@ class Broker:
 
     def await_leaders(self, topic, count=1):
         from kafka import TopicPartition
+
+        ends = {TopicPartition(topic, number): -1 for number in range(count)}
+        self._await_answer(lambda admin: admin.list_partition_offsets(ends))
+
+    def _await_answer(self, ask):
+        """Repeat `ask(admin)` for as long as the broker refuses it."""
         from kafka.errors import KafkaError
 
         deadline = time.monotonic() + 60
         with self.admin() as admin:
             while True:
                 try:
-                    return admin.list_partition_offsets({TopicPartition(topic, number): -1 for number in range(count)})
+                    ask(admin)
+                    return
                 except KafkaError:
                     if time.monotonic() > deadline:
                         raise
