@@ -152,6 +152,17 @@ def test_a_constant_that_comes_alive_pages_once():
     assert 1 <= len(found) <= 3
 
 
+def test_gaps_that_settle_do_not_cut_short_the_rest_of_a_constant_that_came_alive():
+    log = shop(0, 33)
+    log["rate"] = 5 + during(log, 22) * np.random.default_rng(0).normal(size=len(log))
+    log.loc[during(log, 24.5) & (log.index % 2 == 0), "rate"] = np.nan
+    # The column's first week goes from day 24 to day 32, so nothing is yet known of how far its values may move.
+    log.loc[during(log, 30, 30.25), "rate"] *= 100
+    reference = streamdrift.fit(log[during(log, 0, 21)], time="ts", hop="1h")
+    found = [life for life in lives(replayed(reference, log[during(log, 21)])) if life[0] == "rate"]
+    assert [(int(opened), reason) for _, opened, _, reason in found] == [(22, "settled"), (24, "settled")]
+
+
 @pytest.mark.parametrize(("every", "times"), [(7, 8), (1, 35)], ids=["weekly", "daily"])
 def test_a_fault_at_the_same_hours_never_becomes_a_season(reference, every, times):
     log, starts = (

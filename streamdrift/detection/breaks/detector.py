@@ -146,7 +146,7 @@ class Detector:
         scorer.enter(subjects, [fault.era] * len(subjects))
         scorer.learn(end)
         of, values = self._design.subject_of, self._design.of_values
-        self._resting[np.isin(of, subjects) & values] = end + REACH
+        np.maximum(self._resting, end + REACH, out=self._resting, where=np.isin(of, subjects) & values)
         if any(self._design.natural[each.probe] for each in fault.symptoms):
             # A constant that has come alive is a new column, and needs a week as a new stream does.
             alive = np.isin(of, scorer.doubt(subjects)) & values
