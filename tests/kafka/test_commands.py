@@ -1,6 +1,7 @@
 """Whole commands on Apache Kafka."""
 
 import contextlib
+import itertools
 import json
 import random
 import time
@@ -151,8 +152,10 @@ def test_replicas_log_in_from_the_environment_and_commit_to_groups_of_their_own(
         with replica("b") as second:
             for watch in (first, second):
                 watch.reaches("records_total", 100)
+            until(lambda: list(broker.committed(topic).values()) == [{0: 55, 1: 55}] * 2)
+            for watch in (first, second):
                 assert PASSWORD not in watch.get("/")[1] + watch.get("/metrics")[1] + watch.stop().log + watch.out
-    until(lambda: list(broker.committed(topic).values()) == [{0: 55, 1: 55}] * 2)
+    assert list(broker.committed(topic).values()) == [{0: 55, 1: 55}] * 2
     assert all(group.startswith("streamdrift-orders-") for group in broker.committed(topic))
     assert not any(PASSWORD.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert read_events(tmp_path / "b.jsonl")[-1]["rows"] == 100
@@ -198,9 +201,17 @@ def test_a_producer_that_stops_is_a_break_before_any_record_comes(broker, tmp_pa
 
     def send_live(seconds):
         with contextlib.closing(broker.producer()) as producer:
-            for record in sent((int(time.time() * 1000) - start) // 20, 50 * seconds):
-                time.sleep(max(record["ts"] / 1000 - time.time(), 0))
-                producer.send(topic, json.dumps(record).encode(), partition=0)
+            firsts = itertools.count((int(time.time() * 1000) - start) // 20, 50)
+
+            def send_for_a_second():
+                for record in sent(next(firsts), 50):
+                    time.sleep(max(record["ts"] / 1000 - time.time(), 0))
+                    producer.send(topic, json.dumps(record).encode(), partition=0)
+
+            # Records that all reach a stalled monitor together are one delivery, which shows it no pace.
+            until(lambda: send_for_a_second() or watch.metric("records_total"))
+            for _ in range(seconds - 1):
+                send_for_a_second()
 
     topic, start = broker.create_topic(partitions=1), int(time.time()) * 1000 - 600_000
     library.fit(sent(0, 30_000), time="ts", id="order", hop="1s").save(tmp_path / "live.sdref")

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 from streamdrift_connectors import open_source
+from streamdrift_connectors.kafka import scout
 from streamdrift_connectors.kafka import source as kafka_source
 
 from streamdrift.errors import InputError, ServiceError
@@ -151,6 +152,18 @@ def test_each_follower_commits_to_its_own_group_and_a_replay_to_none(broker, ope
         source.commit(source.position())
     replay.close()
     until(lambda: broker.committed(topic) == {f"{topic}-1": {0: 5, 1: 5}, f"{topic}-2": {0: 0, 1: 0}})
+
+
+def test_closing_sends_the_last_commit(broker, opened, monkeypatch):
+    monkeypatch.setattr(scout, "_PROBE_EVERY_SECONDS", 3600)
+    monkeypatch.setattr(scout, "_CLOSE_SECONDS", 90)
+    broker.produce(topic := broker.create_topic(), numbered(0, 10))
+    source = opened(broker.url(topic), follow=True, start="earliest", group=topic)
+    read(source, 10)
+    source.commit(source.position())
+    assert broker.committed(topic) == {}
+    source.close()
+    assert broker.committed(topic) == {topic: {0: 10}}
 
 
 def test_a_held_partition_waits_and_loses_nothing(broker, opened):

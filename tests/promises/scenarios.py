@@ -195,5 +195,9 @@ def follow(case, folder, *, stopped=False, broker=None, topic=None, logs="logs")
         watch.until(lambda: (watch.metric("records_total") or 0) >= rows and watch.metric("consumer_lag_records") == 0)
         if stopped and watch.metric("drift"):
             watch.until(lambda: "explanation" in {event["event"] for event in commands.read_events(events)})
+        if case.source == "kafka":
+            # A monitor that is told to stop waits only briefly for its last commit.
+            ends = {record.partition: record.offset + 1 for record in broker.consume(topic)}
+            watch.until(lambda: ends in broker.committed(topic).values())
         watch.stop()
     return commands.read_events(events)

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import urllib.parse
 import urllib.request
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -112,7 +113,8 @@ def check_the_dashboard_and_the_metrics(alerting, watch, monitor):
     for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]:
         for target in panel["targets"]:
             expression = target["expr"].replace("$monitor", monitor).replace("$__rate_interval", "1m")
-            assert alerting.query(expression), panel["title"]
+            # After one slow scrape every series is stale, until the next.
+            until(partial(alerting.query, expression), explain=partial(panel.get, "title"))
     assert {rule["health"] for group in alerting.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
     command = [program("promtool", remedy=REMEDY), "check", "metrics"]
     checked = subprocess.run(command, input=watch.get("/metrics")[1], capture_output=True, text=True)
