@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import wraps
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from streamdrift.incidents.ledger import Place
 from streamdrift.looks import Look
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.decider import Decider
+from streamdrift.monitor.intake import Intake, Mark
 from streamdrift.monitor.migrations import STATE_VERSION as STATE_VERSION
 from streamdrift.monitor.migrations import migrated
 from streamdrift.monitor.workers import Prepared, Workers
@@ -25,35 +26,18 @@ from streamdrift.options import to_settings
 from streamdrift.ports import Batch, Notice, Rejection, State
 from streamdrift.reference import Reference
 from streamdrift.results import Event, Snapshot, opaque_id
-from streamdrift.schema import Frame
 from streamdrift.spans import Span, to_micros
 from streamdrift.values import to_table
 from streamdrift.windows.panes import Panes
 from streamdrift.windows.recent import Closed
 from streamdrift.windows.sampling import frame_bytes
-from streamdrift.windows.summariser import Summariser, Summary, set_aside
-from streamdrift.windows.timeline import FUTURE, LATE, TARDY, Timeline, partitions_in
+from streamdrift.windows.summariser import Summariser, Summary
+from streamdrift.windows.timeline import Timeline, partitions_in
 
 _PANE_SAMPLE_ROWS, _PANE_SAMPLE_BYTES = 500, 2**20
 _MOST_NOTICES = 1000
 _MOST_PARTS = 32
-_UNTIMELY = {
-    LATE: ("late", "its pane had closed; --lateness lets records wait longer"),
-    FUTURE: ("future", "it is dated over a year after the records before it"),
-}
 _GAPS = ("gap", "truncated")
-
-
-class _Admitted(NamedTuple):
-    """The pane and the tick below which all are complete once a part is counted.
-
-    `punctual` are its records that were in time for their tick, if that is not all of them.
-    """
-
-    panes: int
-    ticks: int
-    punctual: Frame | None = None
-
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -124,7 +108,7 @@ class Monitor:
             raise SettingsError("A Monitor takes a reference, from streamdrift.fit(data) or streamdrift.load(path).")
         rule = {"false_alarm_every": false_alarm_every, "alpha": alpha, "mute": mute, "min_effect": min_effect}
         chosen = to_settings({"name": name, "explain_every": explain_every, **rule})
-        self.reference, self.name, self._on_rejected = reference, name, on_rejected
+        self.reference, self.name = reference, name
         for encoder in reference.encoders:
             encoder.prepare()
         self.analyst = Analyst(
@@ -156,12 +140,12 @@ class Monitor:
         agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
         self.breaker = Breaker(reference, name, decision, self._decider.pane_start, agree)
         self._timeline = Timeline(reference.hop.size, reference.lateness, agree, self.breaker.tick.size)
+        self._intake = Intake(reference, self._timeline, on_rejected)
         # The earliest event time among the records that the last `update` accepted.
         self.earliest: int | None = None
         self._rows = 0
         # With windows by count: the places left empty in panes that `finish` closed early.
         self._skipped = 0
-        self._rejected: Counter[str] = Counter()
         self._noticed: dict[str, None] = {}
         self.workers = Workers(self.summariser, reference.hop, threads)
         self._lock = threading.RLock()
@@ -172,16 +156,16 @@ class Monitor:
     def update(self, records: Any) -> list[Event]:
         """Take the next records, as pandas, Polars, Arrow, NumPy, torch or dicts, and return the events they cause."""
         if not isinstance(prepared := records, Prepared):
-            prepared = self.workers.prepare(self._batch(records, self._rows + self._rejected.total()))
+            prepared = self.workers.prepare(self._batch(records, self._rows + self._intake.rejected.total()))
         whole, rejected, notices = prepared.applied
-        self._reject([*prepared.batch.rejected, *rejected])
+        self._intake.reject([*prepared.batch.rejected, *rejected])
         events = self._notice([*prepared.batch.notices, *notices])
         if self.reference.hop.timed and len(present := partitions_in(whole.partitions)) > 1:
             self._timeline.expect(present)
         first_row, earliest = self._rows + self._skipped, []
-        admitted = map(self._admit, prepared.parts)
+        admitted = map(self._intake.admit, prepared.parts)
         for frame, summary, rejected, mark in self.workers.summarise(prepared, admitted, first_row):
-            self._reject(rejected)
+            self._intake.reject(rejected)
             self.analyst.observe(frame)
             if mark.punctual is not None:
                 summary = replace(summary, ticks=self.workers.count(mark.punctual, 0)[1].ticks)
@@ -203,11 +187,11 @@ class Monitor:
 
         `tails` are the last event times read from each partition, which move its watermark.
         """
-        self._rejected += Counter(rejected)
+        self._intake.rejected += Counter(rejected)
         events = self._notice(notices)
         if summary is not None:
             late, timely = summary.split(self._timeline.complete_below)
-            self._rejected += Counter(late=int(late.panes.rows.sum()))
+            self._intake.rejected += Counter(late=int(late.panes.rows.sum()))
             self._keep(timely)
         for partition, times in (tails or {}).items():
             self._timeline.follow(partition, times)
@@ -260,14 +244,14 @@ class Monitor:
 
     def summary(self) -> Event:
         """The counts so far."""
-        ledger, rejected = self._decider.ledger, self._rejected.total()
+        ledger, rejected = self._decider.ledger, self._intake.rejected.total()
         details = {
             "rows": self._rows,
             "rejected": rejected,
             "incidents": ledger.count,
             "breaks": self.breaker.ledger.count,
             "windows": self._decider.looks,
-            "rejected_by_reason": dict(sorted(self._rejected.items())),
+            "rejected_by_reason": dict(sorted(self._intake.rejected.items())),
         }
         key, incident = opaque_id(self.name, "summary", self._rows, rejected), ledger.incident
         return Event(
@@ -299,7 +283,7 @@ class Monitor:
         return Snapshot(
             self.name,
             self._rows,
-            dict(self._rejected),
+            dict(self._intake.rejected),
             decider.ledger.count,
             decider.looks,
             decider.now.time,
@@ -315,30 +299,6 @@ class Monitor:
         if isinstance(records, Batch):
             return records
         return Batch.of(to_table(records, self.reference.schema.limits), first_offset)
-
-    def _admit(self, frame: Frame) -> tuple[Frame, _Admitted]:
-        """The records that are in time for their pane."""
-        timeline = self._timeline
-        timed = self.reference.hop.timed and frame.times is not None
-        verdicts = timeline.admit(frame.partitions, frame.times) if timed and frame.times is not None else np.zeros(0)
-        mark = _Admitted(timeline.complete_below, timeline.ticks_complete_below)
-        if not verdicts.any():
-            return frame, mark
-        for verdict, (reason, detail) in _UNTIMELY.items():
-            if self._on_rejected:
-                self._reject(set_aside(self.reference.schema, frame, verdicts == verdict, reason, detail))
-            else:
-                self._rejected += Counter({reason: int((verdicts == verdict).sum())})
-        punctual, tardy = verdicts == 0, verdicts == TARDY
-        if tardy.any():
-            mark = mark._replace(punctual=frame.take(np.flatnonzero(punctual)))
-        return frame.take(np.flatnonzero(punctual | tardy)), mark
-
-    def _reject(self, rejections: Sequence[Rejection]) -> None:
-        for rejection in rejections:
-            self._rejected[rejection.reason] += 1
-            if self._on_rejected:
-                self._on_rejected(rejection)
 
     def _notice(self, notices: Iterable[Notice], place: Place | None = None) -> list[Event]:
         """Each notice is told once, for as long as it is remembered."""
@@ -360,13 +320,13 @@ class Monitor:
             self.breaker.keep(summary.ticks)
         self._rows += int(summary.panes.rows.sum())
 
-    def _close(self, mark: _Admitted | None = None) -> list[Event]:
+    def _close(self, mark: Mark | None = None) -> list[Event]:
         """In order of time, and at the end of a pane the incident's events first."""
         if not self.reference.hop.timed:
             complete = (self._rows + self._skipped) // self.reference.hop.size
-            mark = _Admitted(complete, complete)
+            mark = Mark(complete, complete)
         elif mark is None:
-            mark = _Admitted(self._timeline.complete_below, self._timeline.ticks_complete_below)
+            mark = self._intake.mark()
         row, looks = self._decider.now.row, self._close_panes(mark.panes)
         events = [((end.pane + 1) * self.breaker.per_pane - 1, event) for end, own in looks for event in own]
         events += self.breaker.close(mark.ticks, row, {end.pane: end.row for end, _ in looks})
@@ -391,7 +351,7 @@ class Monitor:
             "hop": self.reference.hop.size if self.reference.hop.timed else None,
             "rows": self._rows,
             "skipped": self._skipped,
-            "rejected": dict(self._rejected),
+            "rejected": dict(self._intake.rejected),
             "noticed": list(self._noticed),
             "timeline": self._timeline.state(),
             "open": self._open[0].state(),
@@ -409,7 +369,8 @@ class Monitor:
         """
         state = migrated(state)
         same = state["reference"] == self.reference.id
-        self._rows, self._skipped, self._rejected = state["rows"], state["skipped"], Counter(state["rejected"])
+        self._rows, self._skipped = state["rows"], state["skipped"]
+        self._intake.rejected = Counter(state["rejected"])
         self.analyst.restore(state["analyst"])
         if state["hop"]:
             self._timeline.restore(state["timeline"], state["hop"])
