@@ -97,8 +97,7 @@ class Incident(Shown):
     faults: int = 1
 
     def to_dict(self) -> dict[str, Any]:
-        times = {"time": self.time and iso(self.time), "since_time": self.since_time and iso(self.since_time)}
-        return vars(self) | times | {"signals": [signal.to_dict() for signal in self.signals]}
+        return _open_to_dict(self)
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,8 +119,12 @@ class Break(Shown):
     segment: Mapping[str, str] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        times = {"time": self.time and iso(self.time), "since_time": self.since_time and iso(self.since_time)}
-        return vars(self) | times | {"signals": [signal.to_dict() for signal in self.signals]}
+        return _open_to_dict(self)
+
+
+def _open_to_dict(found: Incident | Break) -> dict[str, Any]:
+    times = {"time": found.time and iso(found.time), "since_time": found.since_time and iso(found.since_time)}
+    return vars(found) | times | {"signals": [signal.to_dict() for signal in found.signals]}
 
 
 @dataclass(frozen=True, repr=False)

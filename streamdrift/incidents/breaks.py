@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
-from streamdrift.incidents.ledger import Place
+from streamdrift.incidents.ledger import Place, fields_of
 from streamdrift.ports import State
 from streamdrift.results import Break, Event, Signal, opaque_id
 from streamdrift.spans import iso
@@ -48,9 +47,5 @@ class BreakLedger:
         return {"count": self.count, "open": [[fault, found.to_dict()] for fault, found in self.open.items()]}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.count, self.open = state["count"], {}
-        for fault, saved in state["open"]:
-            time, since_time = (saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time"))
-            places = saved["id"], saved["row"], time, saved["since_row"], since_time
-            signals = tuple(Signal(**signal) for signal in saved["signals"])
-            self.open[fault] = Break(*places, saved["column"], saved["kind"], signals, saved["segment"])
+        self.count = state["count"]
+        self.open = {fault: Break(**fields_of(saved)) for fault, saved in state["open"]}

@@ -18,6 +18,12 @@ class Place(NamedTuple):
     time: datetime | None
 
 
+def fields_of(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an incident or a break, from what its `to_dict` gave."""
+    times = {key: saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time")}
+    return {**saved, **times, "signals": tuple(Signal(**signal) for signal in saved["signals"])}
+
+
 class Ledger:
     def __init__(self, monitor: str) -> None:
         self._monitor = monitor
@@ -65,8 +71,4 @@ class Ledger:
     def restore(self, state: Mapping[str, Any]) -> None:
         self.count, self._newest_fault = state["count"], state["newest_fault"]
         self._seen = [SignalName(*name) for name in state["seen"]]
-        self.incident = None
-        if saved := state["incident"]:
-            times = {key: saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time")}
-            signals = tuple(Signal(**signal) for signal in saved["signals"])
-            self.incident = Incident(**saved | times | {"signals": signals})
+        self.incident = Incident(**fields_of(state["incident"])) if state["incident"] else None
