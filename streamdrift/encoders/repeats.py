@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from streamdrift.encoders.stages import Array, ModelStep, Rows
 from streamdrift.settings import Runtime
+from streamdrift.windows import fingerprints
 
 _MOST = 512
 _LEAST_SHARE = 0.0005
@@ -71,7 +72,5 @@ def _hashes(rows: Rows) -> Array:
         return np.frombuffer(b"".join(digests), "<u8")
     flat = rows.reshape(len(rows), -1)
     weights = np.frombuffer(hashlib.shake_128(b"repeats").digest(8 * flat.shape[1]), "<u8") | np.uint64(1)
-    step = max(1, 2**16 // flat.shape[1])
     with np.errstate(over="ignore"):
-        blocks = (flat[start : start + step].astype(np.float32).view(np.uint32) for start in range(0, len(flat), step))
-        return np.concatenate([np.einsum("ij,j->i", block, weights) for block in blocks])
+        return fingerprints.of_arrays(flat, weights)

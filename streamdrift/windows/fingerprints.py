@@ -50,7 +50,9 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
     if field.type == "text":
         return np.zeros(len(values), np.uint64) if column.text is None else of_text(column.text)
     if field.shape:
-        return _of_arrays(values.reshape(len(values), int(np.prod(field.shape))))
+        width = int(np.prod(field.shape))
+        weights = scrambled(np.arange(1, width + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
+        return of_arrays(values.reshape(len(values), width), weights)
     if field.type == "number":
         # Adding zero makes the two zeros one.
         if field.precision == "single":
@@ -68,8 +70,8 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
     return codes
 
 
-def _of_arrays(rows: NDArray[np.generic]) -> NDArray[np.uint64]:
-    weights = scrambled(np.arange(1, rows.shape[1] + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
+def of_arrays(rows: NDArray[np.generic], weights: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The bits of each row's values in single precision, times odd `weights`, summed."""
     words, step = np.empty(len(rows), np.uint64), max(1, _BLOCK_VALUES // rows.shape[1])
     for start in range(0, len(rows), step):
         block = np.ascontiguousarray(rows[start : start + step], np.float32).view(np.uint32)
