@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import streamdrift
-from tests.support.shop import MONDAY, broken, during, hundredfold, lives, of_kind, replayed, shop
+from tests.support.shop import MONDAY, broken, during, hundredfold, lives, of_kind, shop
+from tests.support.streams import replayed
 
 START, END = 22.5, 23.5
 

@@ -6,8 +6,8 @@ from scipy.signal import lfilter
 
 import streamdrift
 from streamdrift.monitor import breaker
-from tests.support.shop import broken, during, hundredfold, lives, of_kind, replayed, shop
-from tests.support.streams import monitor
+from tests.support.shop import broken, during, hundredfold, lives, of_kind, shop
+from tests.support.streams import monitor, replayed
 
 CHANGES = {
     "amount": hundredfold,

@@ -10,8 +10,8 @@ from streamdrift.packing import pack, unpack
 from streamdrift.ports import Batch, Notice
 from streamdrift.values import to_table
 from tests.promises import fixtures
-from tests.support.shop import DAY, HOUR, MONDAY, broken, during, hundredfold, lives, notices, of_kind, replayed, shop
-from tests.support.streams import decisions, monitor, stream
+from tests.support.shop import DAY, HOUR, MONDAY, broken, during, hundredfold, lives, notices, of_kind, shop
+from tests.support.streams import decisions, monitor, replayed, stream
 
 BREAKS = ("break_opened", "break_updated", "break_closed")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tests.support.streams import monitor
+from tests.support.streams import day_of
 
 MONDAY = pd.Timestamp("2024-01-01", tz="UTC")
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
@@ -47,11 +47,6 @@ def hundredfold(rows):
     return rows.assign(amount=rows.amount * 100)
 
 
-def replayed(reference, log, **options):
-    watcher = monitor(reference, **options)
-    return watcher.update(log) + watcher.finish()
-
-
 def of_kind(events, *kinds):
     return [event for event in events if event.event in kinds]
 
@@ -67,10 +62,6 @@ def lives(events):
         )
         for event in of_kind(events, "break_opened")
     ]
-
-
-def day_of(event):
-    return (event.time - MONDAY) / DAY
 
 
 def notices(events):

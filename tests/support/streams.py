@@ -30,10 +30,14 @@ def between(columns, first_day, last_day=np.inf):
     return (days >= first_day) & (days < last_day)
 
 
+def replayed(reference, log, **options):
+    watcher = monitor(reference, **options)
+    return watcher.update(log) + watcher.finish()
+
+
 def run(reference, columns, **options):
     """The incident events of a whole stream."""
-    watcher = monitor(reference, **options)
-    return incident_events(watcher.update(pa.table(columns)) + watcher.finish())
+    return incident_events(replayed(reference, pa.table(columns), **options))
 
 
 def incident_events(events):
