@@ -14,8 +14,8 @@ import numpy as np
 
 import streamdrift
 from benchmarks.digits import small_cnn
-from streamdrift.ports import Batch
-from streamdrift.values import to_table
+from streamdrift.core.ports import Batch
+from streamdrift.tables import to_table
 
 
 class Row(NamedTuple):

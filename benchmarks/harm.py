@@ -15,13 +15,14 @@ import pyarrow.csv
 
 import streamdrift
 from benchmarks.paper import data as images
+from streamdrift.core.ports import Batch
+from streamdrift.diagnosis.harm import Baseline
+from streamdrift.diagnosis.harm.assessor import Study
+from streamdrift.diagnosis.ranking import rank_records
+from streamdrift.diagnosis.season import Season
 from streamdrift.encoders import fit_encoders
-from streamdrift.explain import Season, rank_records
-from streamdrift.harm import Baseline
-from streamdrift.harm.assessor import Study
-from streamdrift.ports import Batch
 from streamdrift.schema import infer_schema
-from streamdrift.settings import FitSettings, Limits
+from streamdrift.settings.values import FitSettings, Limits
 from streamdrift.shifts import PAPER_SHIFTS, WARPS, fgsm, paper_shift, warp
 
 RESULTS = Path(__file__).parent / "results" / "harm"

@@ -114,7 +114,7 @@ def scipy_rate(hop, windows):
 def kernel_rate():
     """Counting the columns on their grids, and nothing else."""
     from streamdrift import kernels
-    from streamdrift.windows.grid import CUTS, count_below, fit_cuts
+    from streamdrift.panes.grid import CUTS, count_below, fit_cuts
 
     values, bounds = normal_columns(600_000), np.arange(0, 600_001, HOP)
     cuts = np.array([fit_cuts(column[:20_000]) for column in values])

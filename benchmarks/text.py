@@ -13,7 +13,7 @@ import pyarrow.csv
 
 import streamdrift
 from benchmarks.drills import RESULTS, drill, kept, print_table
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 REFERENCE_ROWS, CHANGE_ROW, STREAM_ROWS, SHARE = 10_000, 2000, 4000, 0.1

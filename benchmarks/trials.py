@@ -5,9 +5,9 @@ from dataclasses import replace
 import pandas as pd
 
 import streamdrift
-from streamdrift.analysis import NoExplanations
-from streamdrift.values import to_table
-from streamdrift.windows.summariser import Summary
+from streamdrift.diagnosis.analyst import NoExplanations
+from streamdrift.panes.summariser import Summary
+from streamdrift.tables import to_table
 
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 

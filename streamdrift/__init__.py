@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamdrift.api import compare, fit, load, run
     from streamdrift.comparison import Comparison
+    from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError
+    from streamdrift.core.ports import Batch, Health, Rejection, Sink, Source
+    from streamdrift.core.results import Break, Event, Incident, Signal, Snapshot
+    from streamdrift.diagnosis.harm import stress_test
     from streamdrift.encoders import CustomEncoder
-    from streamdrift.errors import InputError, ServiceError, SettingsError, StreamdriftError
     from streamdrift.exporter import Collector
-    from streamdrift.harm import stress_test
     from streamdrift.monitor import Monitor
-    from streamdrift.ports import Batch, Health, Rejection, Sink, Source
-    from streamdrift.reference import Reference
-    from streamdrift.results import Break, Event, Incident, Signal, Snapshot
+    from streamdrift.reference.reference import Reference
 
 __all__ = [
     "Batch",
@@ -47,13 +47,13 @@ _HOMES = {
     "api": ("compare", "fit", "load", "run"),
     "comparison": ("Comparison",),
     "encoders": ("CustomEncoder",),
-    "errors": ("InputError", "ServiceError", "SettingsError", "StreamdriftError"),
+    "core.errors": ("InputError", "ServiceError", "SettingsError", "StreamdriftError"),
     "exporter": ("Collector",),
-    "harm": ("stress_test",),
+    "diagnosis.harm": ("stress_test",),
     "monitor": ("Monitor",),
-    "ports": ("Batch", "Health", "Rejection", "Sink", "Source"),
-    "reference": ("Reference",),
-    "results": ("Break", "Event", "Incident", "Signal", "Snapshot"),
+    "core.ports": ("Batch", "Health", "Rejection", "Sink", "Source"),
+    "reference.reference": ("Reference",),
+    "core.results": ("Break", "Event", "Incident", "Signal", "Snapshot"),
 }
 
 

@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from streamdrift.errors import SettingsError
-from streamdrift.options import DECIDING, ENCODING, FITTING, WINDOWING, names, to_settings
-from streamdrift.ports import Batch, Position, Sink, Source
-from streamdrift.reading.wrapper import Wrapper
-from streamdrift.reference import Reference, load_reference
-from streamdrift.results import Event
-from streamdrift.settings import Limits
-from streamdrift.values import to_table
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Batch, Position, Sink, Source
+from streamdrift.core.results import Event
+from streamdrift.reference.reference import Reference, load_reference
+from streamdrift.service.reading.wrapper import Wrapper
+from streamdrift.settings.options import DECIDING, ENCODING, FITTING, WINDOWING, names, to_settings
+from streamdrift.settings.values import Limits
+from streamdrift.tables import to_table
 
 if TYPE_CHECKING:
     from streamdrift.comparison import Comparison
@@ -39,7 +39,7 @@ def fit(data: Any, **options: Any) -> Reference:
     >>> reference.rows, str(reference.hop)
     (5000, '25rows')
     """
-    from streamdrift.fitting import fit_reference
+    from streamdrift.reference.fitting import fit_reference
 
     settings = to_settings(options, (*names(FITTING, WINDOWING, DECIDING, ENCODING), "limit"))
     table = _table(data, settings.runtime.limits)
@@ -87,7 +87,7 @@ def run(source: Source, monitor: "Monitor", sink: Sink, position: Position | Non
 
     After each batch the sink is flushed, and then the source's position is committed. Both are closed at the end.
     """
-    from streamdrift.runner.replay import replay
+    from streamdrift.service.replay.loop import replay
 
     with contextlib.closing(sink):
         source.open(position)

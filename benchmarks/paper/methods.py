@@ -7,7 +7,7 @@ from benchmarks.paper.models import DEFAULT, REPRESENTATIONS
 from streamdrift.comparison.encoded import Plan, encoded_finding, permutations_for
 from streamdrift.comparison.findings import adjusted
 from streamdrift.comparison.resnet import resnet_test
-from streamdrift.results import SignalName
+from streamdrift.core.results import SignalName
 from streamdrift.twosample import binomial_test, mmd_test
 
 _MMD_ROWS = 1000

@@ -8,16 +8,16 @@ import pyarrow as pa
 import torch
 
 from benchmarks.paper import data
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.ports import Batch
 from streamdrift.encoders import fit_encoders, load_encoder
 from streamdrift.encoders.neural.classifier import train_classifier
 from streamdrift.encoders.neural.device import choose_device
 from streamdrift.encoders.neural.resnet import resnet18
-from streamdrift.packing import pack, unpack
-from streamdrift.ports import Batch
 from streamdrift.schema import Schema, infer_schema
-from streamdrift.settings import FitSettings, Limits, Runtime
+from streamdrift.settings.values import FitSettings, Limits, Runtime
 from streamdrift.shifts import fgsm
-from streamdrift.values import tensor_array
+from streamdrift.tables import tensor_array
 
 REPRESENTATIONS = ("none", "pca", "srp", "uae", "tae", "bbsds")
 DEFAULT = ("combined", "quality", "bbsds")

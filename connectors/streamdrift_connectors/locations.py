@@ -5,9 +5,9 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 
-from streamdrift.errors import SettingsError
-from streamdrift.ports import Batch, DeadLetters, Sink, Source
-from streamdrift.settings import ReadSettings
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Batch, DeadLetters, Sink, Source
+from streamdrift.settings.values import ReadSettings
 
 Location = str | os.PathLike[str]
 

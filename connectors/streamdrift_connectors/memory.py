@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from streamdrift.ports import Batch, Health, Position
-from streamdrift.settings import Limits
-from streamdrift.values import to_table
+from streamdrift.core.ports import Batch, Health, Position
+from streamdrift.settings.values import Limits
+from streamdrift.tables import to_table
 
 
 class MemorySource:

@@ -13,7 +13,7 @@ import click
 
 from streamdrift.cli import check, compare, demo, explain, fit, inspect, replay, watch
 from streamdrift.cli.terminal import log_to_stderr, printable
-from streamdrift.errors import StreamdriftError
+from streamdrift.core.errors import StreamdriftError
 
 _INTERRUPTED = 130
 _READER_LEFT = 141

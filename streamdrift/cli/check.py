@@ -6,7 +6,7 @@ import logging
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.monitors import checked_monitors
 from streamdrift.cli.terminal import counted, say
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def run(request: Request) -> int:
     if len(paths) != 1:
         raise SettingsError("check takes one configuration file: streamdrift check CONFIG.yaml")
     monitors = checked_monitors(dataclasses.replace(request, config_path=paths[0]), files_too=True)
-    from streamdrift.app.checks import login_findings
+    from streamdrift.service.live.checks import login_findings
 
     for name, settings in monitors.items():
         for finding in login_findings(settings):

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamdrift.errors import SettingsError
-from streamdrift.options import Settings, expand_variables, merge
-from streamdrift.options.parsers import suggestion
-from streamdrift.options.table import OPTIONS, Option
+from streamdrift.core.errors import SettingsError
+from streamdrift.settings.options import Settings, expand_variables, merge
+from streamdrift.settings.parsers import suggestion
+from streamdrift.settings.table import OPTIONS, Option
 
 if TYPE_CHECKING:
-    from streamdrift.config import Config
+    from streamdrift.settings.config import Config
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Request:
         """The configuration file as it is now."""
         if self.config_path is None:
             return None
-        from streamdrift.config import read_config
+        from streamdrift.settings.config import read_config
 
         return read_config(self.config_path)
 

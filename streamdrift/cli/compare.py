@@ -4,12 +4,12 @@ import json
 import logging
 from typing import TYPE_CHECKING
 
-from streamdrift.app.files import check_outputs, write_whole
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.summaries import listed, pvalue, say_signals
 from streamdrift.cli.terminal import counted, say, show_progress
-from streamdrift.errors import SettingsError
-from streamdrift.options import ENCODING, FITTING, READING, names
+from streamdrift.core.errors import SettingsError
+from streamdrift.service.files import check_outputs, write_whole
+from streamdrift.settings.options import ENCODING, FITTING, READING, names
 
 if TYPE_CHECKING:
     from streamdrift.comparison import Comparison
@@ -41,8 +41,8 @@ def run(request: Request) -> int:
     check_outputs({"--json": "-" if chosen.json else None, "--report": chosen.report}, [*data, request.config_path])
     from streamdrift_connectors import batches
 
-    from streamdrift.app import sources
     from streamdrift.comparison import compare_tables
+    from streamdrift.service.reading import sources
 
     alpha, read = settings.decision.alpha or _ALPHA, sources.pinned(settings.read, settings.fit)
     first, second = (batches(sources.records([location], read, settings.fit)) for location in data)

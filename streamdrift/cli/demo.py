@@ -1,7 +1,7 @@
 """`streamdrift demo`."""
 
 from streamdrift.cli.command import Command, Request
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
 
 
 def run(request: Request) -> int:

@@ -5,16 +5,16 @@ import logging
 import os
 from typing import TYPE_CHECKING, Any
 
-from streamdrift.app.files import check_outputs, write_whole
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.stories import say_others, say_story
 from streamdrift.cli.summaries import say_harm
 from streamdrift.cli.terminal import counted, say
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.options import ENCODING, Settings, names
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.service.files import check_outputs, write_whole
+from streamdrift.settings.options import ENCODING, Settings, names
 
 if TYPE_CHECKING:
-    from streamdrift.app.incidents import Story
+    from streamdrift.service.store.incidents import Story
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def run(request: Request) -> int:
     if chosen.state is None or len(request.arguments) > 1:
         raise SettingsError("explain takes a state folder and at most one id: streamdrift explain --state DIR [ID]")
     check_outputs({"--json": "-" if chosen.json else None, "--export": chosen.export}, [chosen.labelled])
-    from streamdrift.app import incidents
+    from streamdrift.service.store import incidents
 
     found = incidents.stories(chosen.state, request.flags.get("name"))
     story = incidents.choose(found, request.arguments[0] if request.arguments else None)
@@ -89,8 +89,8 @@ def _stress(settings: Settings) -> int:
     chosen = settings.run
     if chosen.reference is None or not chosen.inject or settings.runtime.model is None:
         raise SettingsError("To measure a model under a shift, give all of --reference, --model and --inject.")
-    from streamdrift.harm import stress_test
-    from streamdrift.reference import load_reference
+    from streamdrift.diagnosis.harm import stress_test
+    from streamdrift.reference.reference import load_reference
 
     reference = load_reference(chosen.reference, settings.runtime)
     for shift in chosen.inject:
@@ -104,7 +104,7 @@ def _stress(settings: Settings) -> int:
 
 
 def _export(story: "Story", path: str) -> None:
-    from streamdrift.explain.export import LABEL, read_labels, to_csv
+    from streamdrift.diagnosis.export import LABEL, read_labels, to_csv
 
     if os.path.isfile(path):
         with open(path, errors="replace") as earlier:

@@ -3,12 +3,12 @@
 import logging
 from typing import Any
 
-from streamdrift.app.files import check_outputs
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.summaries import outline
 from streamdrift.cli.terminal import say, say_table, show_progress
-from streamdrift.errors import SettingsError
-from streamdrift.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
+from streamdrift.core.errors import SettingsError
+from streamdrift.service.files import check_outputs
+from streamdrift.settings.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def run(request: Request) -> int:
     if output is None or output == "-":
         raise SettingsError("fit needs a file to write the reference to. Add -o FILE.sdref.")
     check_outputs({"--output": output}, [*data, settings.run.labels, request.config_path])
-    from streamdrift.app import references
+    from streamdrift.service import references
 
     with show_progress() as progress:
         reference = references.fit(data, settings, progress)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.summaries import listed, outline
 from streamdrift.cli.terminal import counted, say, say_table
-from streamdrift.errors import SettingsError
-from streamdrift.spans import iso
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.spans import iso
 
 if TYPE_CHECKING:
-    from streamdrift.reference import Reference
+    from streamdrift.reference.reference import Reference
     from streamdrift.schema.fields import Field
 
 _LEVELS_SHOWN = 5
@@ -22,7 +22,7 @@ def run(request: Request) -> int:
     paths = request.arguments or tuple(filter(None, [settings.run.reference]))
     if len(paths) != 1:
         raise SettingsError("inspect takes one reference: streamdrift inspect FILE.sdref")
-    from streamdrift.reference import load_reference
+    from streamdrift.reference.reference import load_reference
 
     reference = load_reference(paths[0], settings.runtime)
     if settings.run.json:

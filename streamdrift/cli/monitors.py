@@ -1,14 +1,14 @@
 """The monitors that flags and a configuration file ask for, checked together."""
 
 from streamdrift.cli.command import Request
-from streamdrift.errors import SettingsError
-from streamdrift.options import Settings, merge
+from streamdrift.core.errors import SettingsError
+from streamdrift.settings.options import Settings, merge
 
 
 def checked_monitors(request: Request, *, files_too: bool = False) -> dict[str, Settings]:
     """Raises one SettingsError with every problem, each at its line of the configuration file if there is one."""
-    from streamdrift.app import checks
-    from streamdrift.config import Problem, Section
+    from streamdrift.service.live import checks
+    from streamdrift.settings.config import Problem, Section
 
     config = request.config()
     chosen = request.monitors(config)

@@ -2,7 +2,7 @@
 
 from streamdrift.cli.summaries import place, say_examples, say_explanation, say_harm, say_signals, summary
 from streamdrift.cli.terminal import say
-from streamdrift.results import Event, Signal
+from streamdrift.core.results import Event, Signal
 
 
 class Narrator:

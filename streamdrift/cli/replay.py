@@ -4,13 +4,13 @@ import dataclasses
 import logging
 from typing import Any
 
-from streamdrift.app.files import check_outputs
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.narrator import Narrator
 from streamdrift.cli.terminal import show_progress
-from streamdrift.errors import SettingsError
-from streamdrift.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
-from streamdrift.results import Event, Snapshot
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.results import Event, Snapshot
+from streamdrift.service.files import check_outputs
+from streamdrift.settings.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ def run(request: Request) -> int:
         raise SettingsError("replay needs --reference: a file from streamdrift fit, or raw data to fit on the spot.")
     outputs = {"--events": chosen.events, "--dead-letters": chosen.dead_letters, "--report": chosen.report}
     check_outputs(outputs, [*chosen.data, chosen.reference, chosen.labels, request.config_path])
-    from streamdrift.app import references
-    from streamdrift.app.replaying import replay_log
+    from streamdrift.service import references
+    from streamdrift.service.replay.replaying import replay_log
 
     narrate = None if "-" in outputs.values() else Narrator()
 

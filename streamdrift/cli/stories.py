@@ -7,7 +7,7 @@ from streamdrift.cli.summaries import listed, onset, place, say_examples, say_ex
 from streamdrift.cli.terminal import say, say_table
 
 if TYPE_CHECKING:
-    from streamdrift.app.incidents import Story
+    from streamdrift.service.store.incidents import Story
 
 _RECORDS_SHOWN = 20
 _OTHERS_SHOWN = 10

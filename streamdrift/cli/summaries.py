@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.terminal import counted, say, say_table
-from streamdrift.results import Event, Signal
-from streamdrift.spans import iso
+from streamdrift.core.results import Event, Signal
+from streamdrift.core.spans import iso
 
 if TYPE_CHECKING:
-    from streamdrift.reference import Reference
+    from streamdrift.reference.reference import Reference
 
 _SIGNALS_SHOWN = 5
 _RECORDS_SHOWN = 5

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from streamdrift.ports import Progress
+    from streamdrift.core.ports import Progress
 
 logger = logging.getLogger(__name__)
 

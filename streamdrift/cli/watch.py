@@ -11,9 +11,9 @@ from streamdrift.cli.command import Command, Request
 from streamdrift.cli.monitors import checked_monitors
 from streamdrift.cli.narrator import Narrator
 from streamdrift.cli.terminal import stamp_logs
-from streamdrift.errors import SettingsError
-from streamdrift.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
-from streamdrift.results import Event
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.results import Event
+from streamdrift.settings.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def run(request: Request) -> int:
         signal.signal(number, lambda received, _: inbox.put(received))
     stamp_logs()
     monitors = checked_monitors(request)
-    from streamdrift.app.watching import Watch
+    from streamdrift.service.live.watching import Watch
 
     narrated = all("-" not in (each.run.events, each.run.dead_letters) for each in monitors.values())
     printing = threading.Lock()

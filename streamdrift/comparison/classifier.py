@@ -8,16 +8,16 @@ from streamdrift.comparison.findings import Finding
 from streamdrift.comparison.resnet import LEAST_ROWS, resnet_test
 from streamdrift.comparison.samples import draw
 from streamdrift.comparison.views import Views
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Progress
+from streamdrift.core.results import SignalName
 from streamdrift.encoders.pipeline import mapped
 from streamdrift.encoders.pixels import Pixels, shrunk_shape, white_of
 from streamdrift.encoders.views import Images
-from streamdrift.errors import SettingsError
-from streamdrift.ports import Progress
-from streamdrift.results import SignalName
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 if TYPE_CHECKING:
-    from streamdrift.explain import Ranking
+    from streamdrift.diagnosis.ranking import Ranking
 
 _IMAGES = 10_000
 _TOO_FEW = "too few rows to train a classifier"

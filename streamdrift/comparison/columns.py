@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdrift.comparison.findings import Finding, either
-from streamdrift.results import SignalName
+from streamdrift.core.results import SignalName
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column
 from streamdrift.twosample import chi2_test, ks_test, rate_test, tail_test, unseen_test

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.comparison.findings import Finding, either
+from streamdrift.core.ports import Progress, no_progress
+from streamdrift.core.results import SignalName
 from streamdrift.encoders.base import Encoded
-from streamdrift.ports import Progress, no_progress
-from streamdrift.results import SignalName
 from streamdrift.twosample import chi2_test, feature_test, ks_test, mmd_test, tail_test
 
 # Permutation tests draw at most this many rows from each sample.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamdrift.results import Signal, SignalName
+from streamdrift.core.results import Signal, SignalName
 from streamdrift.twosample import benjamini_hochberg, bonferroni
 
 # However many columns there are, the signals of whole records and of the model keep this share of the level.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.comparison.findings import Finding
-from streamdrift.results import SignalName
+from streamdrift.core.results import SignalName
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
 from streamdrift.twosample import mean_test

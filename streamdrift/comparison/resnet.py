@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.errors import require
-from streamdrift.ports import Progress, no_progress
+from streamdrift.core.errors import require
+from streamdrift.core.ports import Progress, no_progress
 from streamdrift.twosample import Evidence, binomial_test
 
 LEAST_ROWS = 4

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from streamdrift.display import Shown
-from streamdrift.results import Signal
+from streamdrift.core.display import Shown
+from streamdrift.core.results import Signal
 
 if TYPE_CHECKING:
-    from streamdrift.explain import Ranking
+    from streamdrift.diagnosis.ranking import Ranking
     from streamdrift.schema import Schema
     from streamdrift.schema.frame import Frame
 

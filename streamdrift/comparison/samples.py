@@ -7,11 +7,11 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from streamdrift.errors import InputError, LimitError
-from streamdrift.ports import Batch, Progress
+from streamdrift.core.errors import InputError, LimitError
+from streamdrift.core.ports import Batch, Progress
 from streamdrift.schema import Applied, Schema, Survey, concat
 from streamdrift.schema.frame import Frame
-from streamdrift.settings import FitSettings, Limits
+from streamdrift.settings.values import FitSettings, Limits
 
 Records: TypeAlias = pa.Table | Batch | Iterable[Batch]
 

@@ -13,17 +13,17 @@ from streamdrift.comparison.pairs import pairs_finding
 from streamdrift.comparison.result import Comparison
 from streamdrift.comparison.samples import Records, draw, load_samples
 from streamdrift.comparison.views import Views, encode_samples
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import Progress, no_progress
+from streamdrift.core.results import Signal
 from streamdrift.encoders.modelled import RESNET
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.ports import Progress, no_progress
-from streamdrift.results import Signal
 from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.schema.names import several
-from streamdrift.settings import Decision, FitSettings, Runtime
+from streamdrift.settings.values import Decision, FitSettings, Runtime
 
 if TYPE_CHECKING:
-    from streamdrift.explain import Ranking
+    from streamdrift.diagnosis.ranking import Ranking
 
 _SAMPLE_ROWS = 20_000
 _FEW_ROWS = 30
@@ -56,7 +56,7 @@ def compare_tables(
 
     @functools.cache
     def explain() -> "Ranking | None":
-        from streamdrift.explain import rank_records
+        from streamdrift.diagnosis.ranking import rank_records
 
         frames = _shown(schema, views.held_out, settings.seed), _shown(schema, views.current, settings.seed + 1)
         return rank_records(views.schema, *frames, views.encoders, settings.seed)
@@ -135,7 +135,7 @@ def _notes(rows: tuple[int, int], settings: FitSettings) -> list[str]:
 def _described(
     schema: Schema, signals: tuple[Signal, ...], samples: tuple[Frame, Frame], alpha: float
 ) -> tuple[Signal, ...]:
-    from streamdrift.explain import describe_signal
+    from streamdrift.diagnosis.sentences import describe_signal
 
     return tuple(
         replace(signal, description=describe_signal(schema, signal, *samples))

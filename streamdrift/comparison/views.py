@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamdrift.comparison.samples import check_rows
+from streamdrift.core.ports import Progress
 from streamdrift.encoders import Encoded, Encoder, fit_encoders
-from streamdrift.ports import Progress
 from streamdrift.schema import ABSENT, UNSEEN, Column, Field, Frame, Schema
 from streamdrift.schema.categories import MAX_LEVELS
-from streamdrift.settings import FitSettings, Runtime
-from streamdrift.values.arrays import blank
+from streamdrift.settings.values import FitSettings, Runtime
+from streamdrift.tables.arrays import blank
 
 _TRAIN_ROWS = 20_000
 _NO_OUTPUT = "an encoder gave NaN or infinity for it"

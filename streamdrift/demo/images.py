@@ -7,8 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from rich.console import Console
 
+from streamdrift.core.errors import require
 from streamdrift.demo.tour import Story, step
-from streamdrift.errors import require
 
 _SIDE = 16
 _PARTS = ("washer", "cross", "pin", "bar")

@@ -7,8 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from rich.console import Console
 
+from streamdrift.core.spans import DAY, HOUR, to_micros
 from streamdrift.demo.tour import Story, step
-from streamdrift.spans import DAY, HOUR, to_micros
 
 _START = to_micros(datetime(2025, 3, 3, tzinfo=UTC))
 _REFERENCE_DAYS, _STREAM_DAYS = 21, 5

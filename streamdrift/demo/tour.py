@@ -12,10 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 import streamdrift
+from streamdrift.core.results import Event
 from streamdrift.exporter import Collector
 from streamdrift.report import History, render_monitor
 from streamdrift.report.charts import moment
-from streamdrift.results import Event
 
 _BATCH_ROWS = 500
 _SIGNALS = 4

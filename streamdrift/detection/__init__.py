@@ -1,1 +1,1 @@
-"""The tests that a monitor runs on its windows."""
+"""Probes on windows of panes: `drift` holds them against the reference, and `breaks` against the recent past."""

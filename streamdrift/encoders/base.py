@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.ports import State
-from streamdrift.results import SignalName
+from streamdrift.core.ports import State
+from streamdrift.core.results import SignalName
 from streamdrift.schema.frame import Frame
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import Progress, no_progress
 from streamdrift.encoders.base import Encoder
 from streamdrift.encoders.bbsd import Rate
 from streamdrift.encoders.draft import LEAST_ROWS, Draft
@@ -15,11 +17,9 @@ from streamdrift.encoders.pipeline import Pipeline
 from streamdrift.encoders.recipes import Recipes, vectorised
 from streamdrift.encoders.stages import View
 from streamdrift.encoders.views import Numbers, Scalars, view_of
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.ports import Progress, no_progress
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
-from streamdrift.settings import FitSettings, Runtime
+from streamdrift.settings.values import FitSettings, Runtime
 
 if TYPE_CHECKING:
     from streamdrift.schema import Schema

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from streamdrift.core.errors import InputError
+from streamdrift.core.ports import Progress
+from streamdrift.core.results import SignalName
 from streamdrift.encoders.pipeline import Pipeline, mapped
 from streamdrift.encoders.repeats import Repeats
 from streamdrift.encoders.stages import Array, Head, ModelStep, Rows, Step, View, some_rows
-from streamdrift.errors import InputError
-from streamdrift.ports import Progress
-from streamdrift.results import SignalName
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.encoders.stages import Array
-from streamdrift.errors import InputError, SettingsError, StreamdriftError
 
 _MOST_FAILURES = 8
 

@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamdrift.core.errors import InputError
+from streamdrift.core.ports import State
+from streamdrift.core.results import SignalName
 from streamdrift.encoders.base import Encoder
 from streamdrift.encoders.bbsd import Hard, Rate, Soft
 from streamdrift.encoders.fourier import Fourier
@@ -20,10 +23,7 @@ from streamdrift.encoders.repeats import Repeats
 from streamdrift.encoders.srp import SparseProjection
 from streamdrift.encoders.stages import ModelStep
 from streamdrift.encoders.views import Images, Numbers, Scalars, Texts
-from streamdrift.errors import InputError
-from streamdrift.ports import State
-from streamdrift.results import SignalName
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 if TYPE_CHECKING:
     from streamdrift.schema import Schema

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.encoders.foreign import guarded
 from streamdrift.encoders.own import is_custom, supplied
 from streamdrift.encoders.stages import Array, ModelStep, Rows
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 if TYPE_CHECKING:
     from streamdrift.encoders.neural.models import Opened

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.encoders.draft import LEAST_ROWS, Draft
 from streamdrift.encoders.model import Model, given_model
 from streamdrift.encoders.networks import Network
@@ -11,7 +12,6 @@ from streamdrift.encoders.pixels import shrunk_shape, white_of
 from streamdrift.encoders.recipes import WIDE, Recipes, vectorised
 from streamdrift.encoders.stages import View
 from streamdrift.encoders.views import Images, Numbers, view_of
-from streamdrift.errors import InputError, SettingsError
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
 

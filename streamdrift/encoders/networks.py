@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamdrift.core.errors import InputError, require
+from streamdrift.core.ports import Progress
 from streamdrift.encoders.stages import Array, ModelStep
-from streamdrift.errors import InputError, require
-from streamdrift.ports import Progress
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 if TYPE_CHECKING:
     from torch import nn

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.packing import pack, unpack
 from streamdrift.encoders.foreign import guarded, imported, is_import_path, reason
 from streamdrift.encoders.stages import Array, ModelStep, View
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.packing import pack, unpack
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 
 class CustomEncoder(Protocol):

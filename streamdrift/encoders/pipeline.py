@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
+from streamdrift.core.results import SignalName
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.stages import Array, Head, ModelStep, Step, View
 from streamdrift.kernels import Library, compiled
-from streamdrift.ports import State
-from streamdrift.results import SignalName
 from streamdrift.schema.frame import Frame
 
 # Numbers worked on at once: few enough to stay in the processor's cache, or enough to keep a GPU busy.

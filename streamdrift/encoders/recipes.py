@@ -17,7 +17,7 @@ from streamdrift.encoders.plain import Plain
 from streamdrift.encoders.srp import SparseProjection
 from streamdrift.encoders.stages import DIMENSIONS, Array
 from streamdrift.encoders.views import Images, Scalars, Texts
-from streamdrift.settings import FitSettings, Runtime
+from streamdrift.settings.values import FitSettings, Runtime
 
 # An output with more dimensions than this is reduced before it is tested, unless the user asks otherwise.
 WIDE = 100

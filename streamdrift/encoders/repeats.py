@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamdrift.encoders.stages import Array, ModelStep, Rows
-from streamdrift.settings import Runtime
-from streamdrift.windows import fingerprints
+from streamdrift.schema import fingerprints
+from streamdrift.settings.values import Runtime
 
 _MOST = 512
 _LEAST_SHARE = 0.0005

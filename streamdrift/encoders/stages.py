@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.base import Encoded
 from streamdrift.kernels import Library
-from streamdrift.ports import State
 from streamdrift.schema.frame import Frame
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 Array: TypeAlias = NDArray[Any]
 

@@ -10,9 +10,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as BaseCollector
 
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.results import Snapshot
 from streamdrift.exporter.status import Pace, Status
-from streamdrift.results import Snapshot
 
 if TYPE_CHECKING:
     from streamdrift.monitor import Monitor

@@ -15,10 +15,10 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlencode
 
-from streamdrift.errors import ServiceError, SettingsError
+from streamdrift.core.errors import ServiceError, SettingsError
+from streamdrift.core.results import Snapshot
 from streamdrift.exporter.metrics import Collector
 from streamdrift.exporter.status import Status
-from streamdrift.results import Snapshot
 
 logger = logging.getLogger(__name__)
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from streamdrift.ports import Health
-from streamdrift.results import Snapshot
-from streamdrift.spans import SECOND
+from streamdrift.core.ports import Health
+from streamdrift.core.results import Snapshot
+from streamdrift.core.spans import SECOND
 
 if TYPE_CHECKING:
-    from streamdrift.reference import Reference
+    from streamdrift.reference.reference import Reference
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,1 @@
-"""Evidence becomes incidents, which open, gain signals and close."""
-
-from streamdrift.incidents.judge import Judge
-from streamdrift.incidents.ledger import Ledger
-
-__all__ = ["Judge", "Ledger"]
+"""The lives of incidents and breaks, which open, gain signals and close, and their events."""

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from streamdrift.core.ports import State
+from streamdrift.core.results import Break, Event, Signal, opaque_id
+from streamdrift.core.spans import iso
 from streamdrift.incidents.ledger import Place, fields_of
-from streamdrift.ports import State
-from streamdrift.results import Break, Event, Signal, opaque_id
-from streamdrift.spans import iso
 
 
 class BreakLedger:

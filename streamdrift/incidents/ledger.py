@@ -5,9 +5,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from streamdrift.ports import State
-from streamdrift.results import Event, Incident, Signal, SignalName, opaque_id
-from streamdrift.spans import iso
+from streamdrift.core.ports import State
+from streamdrift.core.results import Event, Incident, Signal, SignalName, opaque_id
+from streamdrift.core.spans import iso
 
 
 class Place(NamedTuple):

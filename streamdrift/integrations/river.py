@@ -6,16 +6,16 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from river.base import DriftAndWarningDetector
 
-from streamdrift.analysis import NoExplanations
 from streamdrift.api import fit
-from streamdrift.errors import SettingsError
-from streamdrift.fitting.fit import FEWEST_ROWS
-from streamdrift.looks import Look
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.results import Event, Signal
+from streamdrift.diagnosis.analyst import NoExplanations
+from streamdrift.diagnosis.looks import Look
 from streamdrift.monitor import Monitor
-from streamdrift.options import DECIDING, ENCODING, FITTING, names, to_settings
-from streamdrift.packing import pack, unpack
-from streamdrift.reference import Reference
-from streamdrift.results import Event, Signal
+from streamdrift.reference.fitting.fit import FEWEST_ROWS
+from streamdrift.reference.reference import Reference
+from streamdrift.settings.options import DECIDING, ENCODING, FITTING, names, to_settings
 
 __all__ = ["DriftDetector", "MultivariateDriftDetector"]
 

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from streamdrift.core.ports import Notice, State
+from streamdrift.core.results import Event, Signal
+from streamdrift.core.spans import DAY, HOUR, Span, to_datetime
 from streamdrift.detection.breaks.detector import Change
 from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.past import EPOCH, WARM_UP_DAYS, Calendar
 from streamdrift.detection.breaks.steps import REACH
 from streamdrift.detection.breaks.stream import Stream
-from streamdrift.explain.breaks import Scene, describe_break, example_records
+from streamdrift.diagnosis.breaks import Scene, describe_break, example_records
 from streamdrift.incidents.breaks import BreakLedger
 from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.decider import LAST_TIME
-from streamdrift.ports import Notice, State
-from streamdrift.reference import Reference
-from streamdrift.results import Event, Signal
-from streamdrift.settings import Decision
-from streamdrift.spans import DAY, HOUR, Span, to_datetime
-from streamdrift.windows.ticks import Ticks
+from streamdrift.panes.ticks import Ticks
+from streamdrift.reference.reference import Reference
+from streamdrift.settings.values import Decision
 
 logger = logging.getLogger(__name__)
 

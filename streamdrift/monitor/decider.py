@@ -9,18 +9,18 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streamdrift.analysis import Analyst
-from streamdrift.incidents import Judge, Ledger
-from streamdrift.incidents.ledger import Place
-from streamdrift.looks import Look
-from streamdrift.ports import State
-from streamdrift.reference import Reference
-from streamdrift.results import Event, Incident, Signal, SignalName
+from streamdrift.core.ports import State
+from streamdrift.core.results import Event, Incident, Signal, SignalName
+from streamdrift.core.spans import DAY, HOUR, iso, to_datetime, to_micros
+from streamdrift.detection.drift.judge import Judge
+from streamdrift.diagnosis.analyst import Analyst
+from streamdrift.diagnosis.looks import Look
+from streamdrift.incidents.ledger import Ledger, Place
+from streamdrift.panes.panes import Panes
+from streamdrift.panes.recent import Closed, RecentPanes
+from streamdrift.reference.reference import Reference
 from streamdrift.schema import Frame
-from streamdrift.settings import Decision
-from streamdrift.spans import DAY, HOUR, iso, to_datetime, to_micros
-from streamdrift.windows.panes import Panes
-from streamdrift.windows.recent import Closed, RecentPanes
+from streamdrift.settings.values import Decision
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdrift.ports import Rejection
-from streamdrift.reference import Reference
+from streamdrift.core.ports import Rejection
+from streamdrift.panes.summariser import set_aside
+from streamdrift.panes.timeline import FUTURE, LATE, ON_TIME, TARDY, Timeline
+from streamdrift.reference.reference import Reference
 from streamdrift.schema import Frame
-from streamdrift.windows.summariser import set_aside
-from streamdrift.windows.timeline import FUTURE, LATE, ON_TIME, TARDY, Timeline
 
 _UNTIMELY = {
     LATE: ("late", "its pane had closed; --lateness lets records wait longer"),

@@ -1,7 +1,7 @@
 """The states of earlier releases, brought to today's format."""
 
-from streamdrift.errors import InputError
-from streamdrift.ports import State
+from streamdrift.core.errors import InputError
+from streamdrift.core.ports import State
 
 STATE_VERSION = 2
 

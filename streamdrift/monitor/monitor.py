@@ -12,27 +12,27 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.analysis import Analyst
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Batch, Notice, Rejection, State
+from streamdrift.core.results import Event, Snapshot, opaque_id
+from streamdrift.core.spans import Span, to_micros
+from streamdrift.diagnosis.analyst import Analyst
+from streamdrift.diagnosis.looks import Look
 from streamdrift.incidents.ledger import Place
-from streamdrift.looks import Look
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.decider import Decider
 from streamdrift.monitor.intake import Intake, Mark
 from streamdrift.monitor.migrations import STATE_VERSION as STATE_VERSION
 from streamdrift.monitor.migrations import migrated
 from streamdrift.monitor.workers import Prepared, Workers
-from streamdrift.options import to_settings
-from streamdrift.ports import Batch, Notice, Rejection, State
-from streamdrift.reference import Reference
-from streamdrift.results import Event, Snapshot, opaque_id
-from streamdrift.spans import Span, to_micros
-from streamdrift.values import to_table
-from streamdrift.windows.panes import Panes
-from streamdrift.windows.recent import Closed
-from streamdrift.windows.sampling import frame_bytes
-from streamdrift.windows.summariser import Summariser, Summary
-from streamdrift.windows.timeline import Timeline, partitions_in
+from streamdrift.panes.panes import Panes
+from streamdrift.panes.recent import Closed
+from streamdrift.panes.sampling import frame_bytes
+from streamdrift.panes.summariser import Summariser, Summary
+from streamdrift.panes.timeline import Timeline, partitions_in
+from streamdrift.reference.reference import Reference
+from streamdrift.settings.options import to_settings
+from streamdrift.tables import to_table
 
 _PANE_SAMPLE_ROWS, _PANE_SAMPLE_BYTES = 500, 2**20
 _MOST_NOTICES = 1000

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from streamdrift.errors import SettingsError
-from streamdrift.ports import Batch, Rejection
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Batch, Rejection
+from streamdrift.core.spans import Span
+from streamdrift.panes.summariser import Summariser, Summary
 from streamdrift.schema import Frame
 from streamdrift.schema.schema import Applied
-from streamdrift.spans import Span
-from streamdrift.windows.summariser import Summariser, Summary
 
 # Below this, handing a part to another thread costs more than it saves.
 _LEAST_PART_ROWS = 16_384

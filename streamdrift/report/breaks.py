@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from streamdrift.core.results import Break, Event, Signal
+from streamdrift.core.spans import iso
 from streamdrift.report.excerpts import cut_records, without_private
-from streamdrift.results import Break, Event, Signal
-from streamdrift.spans import iso
 
 _KEPT = 100
 _DETAILED = 16

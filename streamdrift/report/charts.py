@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.spans import DAY, MINUTE, to_datetime
 from streamdrift.report.track import Step
-from streamdrift.spans import DAY, MINUTE, to_datetime
 
 # Shades of the map begin at these strengths. The third is the threshold of an incident.
 _SHADES = (0.6, 0.8, 1.0, 2.0)

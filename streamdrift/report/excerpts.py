@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamdrift.explain.records import shorten
-from streamdrift.results import Signal
+from streamdrift.core.results import Signal
+from streamdrift.diagnosis.records import shorten
 
 _RECORDS = 20
 _RECORD_COLUMNS = 12

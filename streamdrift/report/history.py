@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamdrift.explain import Season
-from streamdrift.explain.records import shorten
-from streamdrift.looks import Look
-from streamdrift.ports import State
+from streamdrift.core.ports import State
+from streamdrift.core.results import Event, Signal, SignalName
+from streamdrift.core.spans import iso, to_micros
+from streamdrift.diagnosis.looks import Look
+from streamdrift.diagnosis.records import shorten
+from streamdrift.diagnosis.season import Season
 from streamdrift.report import track
 from streamdrift.report.breaks import BreakLog
 from streamdrift.report.excerpts import trimmed, without_private
 from streamdrift.report.overlays import Overlay, overlays
 from streamdrift.report.track import Step
-from streamdrift.results import Event, Signal, SignalName
 from streamdrift.schema import Frame
-from streamdrift.spans import iso, to_micros
 
 if TYPE_CHECKING:
-    from streamdrift.reference import Reference
+    from streamdrift.reference.reference import Reference
 
 OVERLAYS = 100
 _INCIDENTS = 100

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.explain.records import shorten
-from streamdrift.explain.sentences import apart
-from streamdrift.results import Signal
+from streamdrift.core.results import Signal
+from streamdrift.diagnosis.records import shorten
+from streamdrift.diagnosis.sentences import apart
 from streamdrift.schema import ABSENT, UNSEEN, Column, Field, Frame
 
 Overlay = dict[str, Any]

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamdrift.explain.pictures import PREFIX
-from streamdrift.explain.records import shorten
-from streamdrift.explain.sentences import number, percent
+from streamdrift.core.results import Signal, Snapshot
+from streamdrift.diagnosis.pictures import PREFIX
+from streamdrift.diagnosis.records import shorten
+from streamdrift.diagnosis.sentences import number, percent
 from streamdrift.report import breaks, charts
 from streamdrift.report.excerpts import trimmed
 from streamdrift.report.history import OVERLAYS, History, Record, overlays_of
 from streamdrift.report.overlays import overlays
-from streamdrift.results import Signal, Snapshot
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
     from streamdrift.comparison import Comparison
-    from streamdrift.reference import Reference
+    from streamdrift.reference.reference import Reference
 
 _MOST_BYTES = 1_900_000
 _LISTED_SIGNALS = 500

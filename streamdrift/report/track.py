@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.ports import State
+from streamdrift.core.ports import State
 
 MOST_STEPS = 192
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, UNSEEN, Column, if_any
 from streamdrift.schema.spelling import FALSE, TRUE, canonical, matches, without_missing, without_missing_words
-from streamdrift.values.arrays import blank, flags, is_number, is_text, plain, single, to_text
+from streamdrift.tables.arrays import blank, flags, is_number, is_text, plain, single, to_text
 
 MAX_LEVELS = 1000
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamdrift.spans import DAY, HOUR, MINUTE, SECOND
-from streamdrift.values.arrays import blank, flags
+from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND
+from streamdrift.tables.arrays import blank, flags
 
 NO_TIME = np.iinfo(np.int64).min
 

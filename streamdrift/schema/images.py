@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.errors import require
+from streamdrift.core.errors import require
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Column, if_any
 from streamdrift.schema.spelling import matches, without_missing
 from streamdrift.schema.vectors import BRACKETED, read_rows
-from streamdrift.settings import Limits
-from streamdrift.values.arrays import is_bytes, is_list, is_tensor, is_text, plain
+from streamdrift.settings.values import Limits
+from streamdrift.tables.arrays import is_bytes, is_list, is_tensor, is_text, plain
 
 # PNG, JPEG, GIF and WebP in base64, bare or as a data URL.
 BASE64_IMAGE = r"(?s)(?:data:image/[a-z+]+;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR).{20,}"

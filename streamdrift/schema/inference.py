@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamdrift.errors import InputError, SettingsError
+from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.schema.categories import MAX_LEVELS, digests
 from streamdrift.schema.dates import ANY_DATE
 from streamdrift.schema.fields import Field
@@ -19,8 +19,8 @@ from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.profile import Profile
 from streamdrift.schema.spelling import matches, without_missing, without_missing_words
 from streamdrift.schema.vectors import BRACKETED, as_lists, read_rows
-from streamdrift.settings import Limits
-from streamdrift.values.arrays import EXACT_FLOATS, flags, is_bytes, is_text
+from streamdrift.settings.values import Limits
+from streamdrift.tables.arrays import EXACT_FLOATS, flags, is_bytes, is_text
 
 EMPTY, TIME, ID, COUNTER = "has no values", "holds dates or times", "looks like an id", "looks like a counter"
 

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
-from streamdrift.errors import SettingsError
-from streamdrift.values.arrays import single
-from streamdrift.values.flat import coalesce, fold
+from streamdrift.core.errors import SettingsError
+from streamdrift.tables.arrays import single
+from streamdrift.tables.flat import coalesce, fold
 
 
 def find(wanted: str, names: Collection[str]) -> str | None:

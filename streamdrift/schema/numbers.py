@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Column, if_any
 from streamdrift.schema.spelling import MISSING_WORDS, matches, without_missing
-from streamdrift.values.arrays import blank, flags, is_number, plain, to_text
+from streamdrift.tables.arrays import blank, flags, is_number, plain, to_text
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 

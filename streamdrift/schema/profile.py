@@ -11,7 +11,7 @@ from streamdrift.schema.images import BASE64_IMAGE, is_image_file
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical, matches, without_missing
 from streamdrift.schema.vectors import BRACKETED, as_lists, lengths
-from streamdrift.values.arrays import is_bytes, is_list, is_tensor, is_text, join, plain
+from streamdrift.tables.arrays import is_bytes, is_list, is_tensor, is_text, join, plain
 
 # Values are looked at in chunks of one size, so that the result does not depend on how they were cut into batches.
 _CHUNK = 8192

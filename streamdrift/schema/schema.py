@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.ports import RECORD_TIME, Batch, Notice, Rejection, State
+from streamdrift.core.ports import RECORD_TIME, Batch, Notice, Rejection, State
 from streamdrift.schema import tables
 from streamdrift.schema.categories import Levels, digests, read_boolean, read_text
 from streamdrift.schema.dates import NO_TIME
@@ -23,8 +23,8 @@ from streamdrift.schema.numbers import read_number
 from streamdrift.schema.spelling import canonical, without_missing_words
 from streamdrift.schema.times import Clock
 from streamdrift.schema.vectors import read_vector
-from streamdrift.settings import Limits
-from streamdrift.values.arrays import is_list, is_tensor, is_text, spell, to_text
+from streamdrift.settings.values import Limits
+from streamdrift.tables.arrays import is_list, is_tensor, is_text, spell, to_text
 
 _READERS = {"number": read_number, "boolean": read_boolean, "text": read_text, "vector": read_vector}
 

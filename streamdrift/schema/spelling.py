@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamdrift.values.arrays import blank, flags, to_text
+from streamdrift.tables.arrays import blank, flags, to_text
 
 # In lower case. None of these can be a number, a time or a truth value.
 MISSING = (

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.ports import RECORD_TIME, Batch
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import RECORD_TIME, Batch
 from streamdrift.schema import inference, names
 from streamdrift.schema.categories import MAX_LEVELS
 from streamdrift.schema.fields import Field, Role
@@ -12,8 +12,8 @@ from streamdrift.schema.profile import Profile
 from streamdrift.schema.schema import Schema
 from streamdrift.schema.spelling import matches
 from streamdrift.schema.times import Clock, ClockSurvey
-from streamdrift.settings import FitSettings, Limits
-from streamdrift.values.flat import check_columns
+from streamdrift.settings.values import FitSettings, Limits
+from streamdrift.tables.flat import check_columns
 
 _CALENDAR = {"year": (1900, 2200), "month": (1, 12), "day": (1, 31)}
 

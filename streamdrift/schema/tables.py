@@ -12,7 +12,7 @@ from streamdrift.schema.categories import text_column
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, UNSEEN, Column, Frame, if_any
 from streamdrift.schema.numbers import widen
-from streamdrift.values.arrays import EXACT_FLOATS, blank, flags, is_tensor, single, tensor_array
+from streamdrift.tables.arrays import EXACT_FLOATS, blank, flags, is_tensor, single, tensor_array
 
 _SHOWN_ITEMS = 16
 

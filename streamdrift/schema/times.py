@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamdrift.errors import InputError, SettingsError
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, Span, to_micros
 from streamdrift.schema.categories import distinct
 from streamdrift.schema.dates import NO_TIME, Order, OrderEvidence, calendar_day, localize, order_evidence, parse_dates
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical, matches, without_missing
-from streamdrift.spans import DAY, HOUR, MINUTE, SECOND, Span, to_micros
-from streamdrift.values.arrays import blank, flags, is_number, is_text, plain, to_text
+from streamdrift.tables.arrays import blank, flags, is_number, is_text, plain, to_text
 
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 FORMAT_WORDS = (*_UNITS, "excel", "dmy", "mdy")

@@ -12,7 +12,7 @@ from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Column, if_any
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import matches, without_missing
-from streamdrift.values.arrays import blank, flags, is_list, is_tensor, is_text, plain, to_text
+from streamdrift.tables.arrays import blank, flags, is_list, is_tensor, is_text, plain, to_text
 
 BRACKETED = r"(?s)[\[({].*[\])}]"
 

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
 from streamdrift.schema import Field, parse_numbers
 from streamdrift.schema.images import array_shape, channels_last, read_image
 from streamdrift.schema.spelling import canonical
 from streamdrift.schema.vectors import read_vector
-from streamdrift.settings import Limits
+from streamdrift.settings.values import Limits
 from streamdrift.shifts.images import Images
-from streamdrift.values.arrays import flags, join, tensor_array
+from streamdrift.tables.arrays import flags, join, tensor_array
 
 Marks = NDArray[np.bool_]
 Change = Callable[[NDArray[Any]], NDArray[Any]]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.errors import require
+from streamdrift.core.errors import require
 
 Images = NDArray[np.float32]
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.errors import SettingsError
-from streamdrift.ports import Batch
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Batch
+from streamdrift.core.spans import Span
 from streamdrift.schema import Field, Schema, parse_instant
 from streamdrift.schema.names import Columns, several
 from streamdrift.shifts.columns import field_like
 from streamdrift.shifts.shift import Shift, parse_with
-from streamdrift.spans import Span
-from streamdrift.values.arrays import plain
+from streamdrift.tables.arrays import plain
 
 
 class Injection:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
 from streamdrift.shifts.images import NOISES, WARPS, Images, add_noise, warp
 
 PAPER_SHIFTS = ("s_gn", "m_gn", "l_gn", "s_img", "m_img", "l_img", "adv", "ko", "m_img+ko", "oz+m_img")

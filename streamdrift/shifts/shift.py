@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamdrift.errors import SettingsError
-from streamdrift.options.parsers import suggestion
+from streamdrift.core.errors import SettingsError
 from streamdrift.schema import Field, Schema
 from streamdrift.schema.names import find, several
+from streamdrift.settings.parsers import suggestion
 from streamdrift.shifts import columns
 from streamdrift.shifts.columns import Marks
 from streamdrift.shifts.images import WARPS, add_noise, rotate, warp
-from streamdrift.values.arrays import plain
+from streamdrift.tables.arrays import plain
 
 # What each shift needs besides `column`, with an example of each value.
 SHIFTS: dict[str, dict[str, str]] = {

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamdrift.errors import require
-from streamdrift.ports import Progress, no_progress
+from streamdrift.core.errors import require
+from streamdrift.core.ports import Progress, no_progress
 from streamdrift.twosample.evidence import Evidence, check_sizes
 
 _BLOCK_ROWS = 512

@@ -8,8 +8,8 @@ import re
 import pytest
 
 from streamdrift.cli.narrator import Narrator
-from streamdrift.results import Event, Signal
-from streamdrift.store import Store
+from streamdrift.core.results import Event, Signal
+from streamdrift.service.store.database import Store
 from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, closed, examples, opened, updated
 from tests.support.commands import streamdrift
 from tests.support.orders import FIT, lines, orders

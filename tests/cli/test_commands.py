@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from streamdrift.cli.narrator import Narrator
-from streamdrift.results import Event, Signal
+from streamdrift.core.results import Event, Signal
 from tests.support.commands import COMMAND, read_events, streamdrift
 from tests.support.orders import FIT, incidents, lines, orders
 

@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from streamdrift.config import read_config
-from streamdrift.spans import Span
+from streamdrift.core.spans import Span
+from streamdrift.settings.config import read_config
 from tests.support.commands import streamdrift
 
 

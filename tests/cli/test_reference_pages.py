@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from streamdrift.cli import group
-from streamdrift.config import read_config
-from streamdrift.options import RunSettings
-from streamdrift.options.table import OPTIONS
-from streamdrift.settings import Decision, FitSettings, ReadSettings, Runtime
+from streamdrift.settings.config import read_config
+from streamdrift.settings.options import RunSettings
+from streamdrift.settings.table import OPTIONS
+from streamdrift.settings.values import Decision, FitSettings, ReadSettings, Runtime
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -255,7 +255,7 @@ def test_a_disk_that_fills_stops_the_monitor_and_keeps_the_last_checkpoint(here)
 
 
 def test_a_state_from_a_newer_version_is_refused_and_kept(here):
-    from streamdrift.store import Store
+    from streamdrift.service.store.database import Store
 
     store = Store("state", "default")
     store.save({})

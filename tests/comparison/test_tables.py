@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from streamdrift.comparison import compare_tables
-from streamdrift.errors import InputError, LimitError, SettingsError
-from streamdrift.ports import Batch, Rejection
-from streamdrift.settings import FitSettings, Limits, Runtime
+from streamdrift.core.errors import InputError, LimitError, SettingsError
+from streamdrift.core.ports import Batch, Rejection
+from streamdrift.settings.values import FitSettings, Limits, Runtime
 from streamdrift.shifts import parse_shift
-from streamdrift.values import tensor_array
+from streamdrift.tables import tensor_array
 from tests.support.trials import assert_level
 
 CERTAIN = 1e-4

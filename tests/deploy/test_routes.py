@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from streamdrift.core.results import Incident, Snapshot
 from streamdrift.exporter import Server, Status
-from streamdrift.results import Incident, Snapshot
 from tests.support.breaks import AMOUNT, COUNTRY, opened, still_open
 from tests.support.commands import until
 

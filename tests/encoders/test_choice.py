@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.encoders import load_encoder
-from streamdrift.errors import InputError, SettingsError
 from tests.support.encoders import encode, fitted, images, table, texts, vectors
 
 

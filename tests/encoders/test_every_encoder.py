@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamdrift.packing import pack
+from streamdrift.core.packing import pack
 from tests.support.encoders import encode, fitted, images, parts, pvalue, reloaded, table, texts, vectors
 from tests.support.frames import frame_of
 

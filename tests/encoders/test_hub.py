@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
 from tests.support.encoders import WORDS, encode, fitted, images, pvalue, reloaded, texts
 from tests.support.needs import module
 

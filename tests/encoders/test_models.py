@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from streamdrift.errors import InputError, ServiceError, SettingsError
-from streamdrift.packing import pack
+from streamdrift.core.errors import InputError, ServiceError, SettingsError
+from streamdrift.core.packing import pack
 from tests.support.encoders import encode, fitted, images, reloaded, table, texts, vectors
 from tests.support.needs import module
 

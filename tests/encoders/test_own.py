@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.encoders import encoder_names
-from streamdrift.errors import InputError, SettingsError
 from streamdrift.schema.frame import UNSEEN, Column
 from tests.support.encoders import encode, fitted, reloaded, table
 from tests.support.frames import frame_of

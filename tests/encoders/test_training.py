@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamdrift.encoders import fit_encoders
-from streamdrift.settings import FitSettings, Runtime
+from streamdrift.settings.values import FitSettings, Runtime
 from tests.support.encoders import encode, fitted, images, reloaded
 from tests.support.frames import frame_of
 from tests.support.needs import module

@@ -9,10 +9,10 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 import streamdrift
+from streamdrift.core.ports import Health
+from streamdrift.core.results import Incident, Signal, Snapshot
 from streamdrift.exporter import Collector, Pace, Status
 from streamdrift.exporter.metrics import FAMILIES
-from streamdrift.ports import Health
-from streamdrift.results import Incident, Signal, Snapshot
 from tests.support.breaks import VOLUME, opened, still_open
 from tests.support.needs import program
 

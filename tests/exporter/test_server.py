@@ -4,10 +4,10 @@ from http.client import HTTPConnection
 
 import pytest
 
-from streamdrift.errors import ServiceError, SettingsError
+from streamdrift.core.errors import ServiceError, SettingsError
+from streamdrift.core.ports import Health
+from streamdrift.core.results import Signal, Snapshot
 from streamdrift.exporter import Server, Status, parse_listen
-from streamdrift.ports import Health
-from streamdrift.results import Signal, Snapshot
 from tests.support.breaks import VOLUME, opened, still_open
 
 

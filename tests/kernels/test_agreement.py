@@ -11,12 +11,12 @@ from hypothesis.extra.numpy import arrays
 
 import streamdrift
 from streamdrift import kernels
-from streamdrift.calibration.probes import Kind
+from streamdrift.core.ports import Batch
 from streamdrift.detection.breaks.measures import ties
 from streamdrift.detection.breaks.steps import REACH, beyond_band
-from streamdrift.ports import Batch
-from streamdrift.settings import Decision
-from streamdrift.windows.grid import CUTS
+from streamdrift.detection.drift.probes import Kind
+from streamdrift.panes.grid import CUTS
+from streamdrift.settings.values import Decision
 from tests.support.streams import between, decisions, run, stream
 
 ROWS = 3000

@@ -10,7 +10,7 @@ import pytest
 from streamdrift import kernels
 from streamdrift.kernels import build
 from streamdrift.kernels.library import runnable
-from streamdrift.windows.grid import CUTS
+from streamdrift.panes.grid import CUTS
 
 CUTS_OF_ONE = np.arange(CUTS, dtype=np.float32)[None]
 

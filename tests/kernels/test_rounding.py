@@ -7,9 +7,9 @@ import streamdrift
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.pipeline import Pipeline
 from streamdrift.kernels import library as loading
-from streamdrift.reference import Reference
-from streamdrift.windows import design
-from streamdrift.windows.grid import fit_cuts
+from streamdrift.panes import design
+from streamdrift.panes.grid import fit_cuts
+from streamdrift.reference.reference import Reference
 from tests.support.streams import run
 
 
@@ -55,7 +55,7 @@ def test_a_file_with_such_cuts_is_counted_as_it_was_fitted(fit_on_numpy, monkeyp
     monkeypatch.setattr(design, "_noise", lambda columns: 0.0)
     saved = fit_on_numpy(one_hot(0, 3600))
     assert run(Reference.from_bytes(saved), one_hot(1, 6000)) == []
-    monkeypatch.setattr("streamdrift.reference.faithful", lambda encoders, *_: tuple(encoders))
+    monkeypatch.setattr("streamdrift.reference.reference.faithful", lambda encoders, *_: tuple(encoders))
     assert run(Reference.from_bytes(saved), one_hot(1, 6000)), "the file has no such cut"
 
 

@@ -10,8 +10,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import streamdrift
-from streamdrift.packing import pack, unpack
-from streamdrift.ports import Batch
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.ports import Batch
 from tests.support.streams import between, decisions, incident_events, monitor, stream
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import streamdrift
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
 from tests.support.streams import between, day_of, monitor, run, stream
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import streamdrift
 from streamdrift.monitor.monitor import STATE_VERSION
-from streamdrift.reference import FORMAT_VERSION
+from streamdrift.reference.reference import FORMAT_VERSION
 from tests.support.commands import Watch
 
 FORMATS = Path(__file__).parent / "formats"

@@ -8,7 +8,7 @@ from importlib import import_module
 import streamdrift
 from streamdrift.cli import group
 from streamdrift.exporter.metrics import FAMILIES
-from streamdrift.options.table import OPTIONS
+from streamdrift.settings.table import OPTIONS
 
 MODULES = {
     "streamdrift": streamdrift.__all__,

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import streamdrift
-from streamdrift.store import Archive
+from streamdrift.service.store.database import Archive
 from tests.promises import fixtures
 from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay
 from tests.promises.write_cases import FORMATS

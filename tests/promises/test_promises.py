@@ -7,7 +7,7 @@ import pytest
 
 import streamdrift
 from streamdrift.monitor.monitor import STATE_VERSION
-from streamdrift.reference import FORMAT_VERSION
+from streamdrift.reference.reference import FORMAT_VERSION
 from tests.promises.fixtures import ENDS_AT, FORMATS, RECOVERS_AT, REFERENCE_ROWS, lines, records
 from tests.promises.surface import MODULES, surface
 from tests.support import commands

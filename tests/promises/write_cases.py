@@ -12,7 +12,7 @@ from pathlib import Path
 
 import streamdrift
 from streamdrift.monitor.monitor import STATE_VERSION
-from streamdrift.reference import FORMAT_VERSION
+from streamdrift.reference.reference import FORMAT_VERSION
 from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay, write_lines
 from tests.support import commands
 from tests.support.kafka import Broker

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import streamdrift
-from streamdrift.explain.pictures import thumbnail
-from streamdrift.packing import pack, unpack
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.results import Event, Signal
+from streamdrift.diagnosis.pictures import thumbnail
 from streamdrift.report import History, render_monitor
-from streamdrift.results import Event, Signal
 from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, closed, examples, opened, still_open, updated
 from tests.support.browser import evaluate
 from tests.support.orders import orders

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 import streamdrift
-from streamdrift.packing import pack, unpack
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.results import Signal
 from streamdrift.report import History, render_comparison, render_monitor, track
 from streamdrift.report.overlays import overlays
-from streamdrift.results import Signal
 from tests.support.browser import evaluate
 from tests.support.scored import OPTIONS, framed, scored
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 
-from streamdrift.ports import Batch
+from streamdrift.core.ports import Batch
 from streamdrift.schema import infer_schema
-from streamdrift.settings import FitSettings, Limits
-from streamdrift.values import tensor_array
+from streamdrift.settings.values import FitSettings, Limits
+from streamdrift.tables import tensor_array
 from tests.support.reading import batch_of
 
 PIXELS = np.random.default_rng(3).integers(0, 256, (5, 6, 8, 3), np.uint8)

@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.ports import Batch
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import Batch
 from streamdrift.schema import UNSEEN, Survey, infer_schema
-from streamdrift.settings import FitSettings
-from streamdrift.values import to_text
+from streamdrift.settings.values import FitSettings
+from streamdrift.tables import to_text
 from tests.support.reading import batch_of
 
 RNG, ROWS = np.random.default_rng(7), 3000

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.ports import RECORD_TIME
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import RECORD_TIME
+from streamdrift.core.spans import DAY, to_micros
 from streamdrift.schema import infer_schema, parse_instant
 from streamdrift.schema.times import Clock
-from streamdrift.settings import FitSettings
-from streamdrift.spans import DAY, to_micros
+from streamdrift.settings.values import FitSettings
 from tests.support.reading import batch_of
 
 MOMENT = datetime(2024, 3, 25, 21, 5, tzinfo=UTC)

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamdrift.packing import pack, unpack
-from streamdrift.ports import Batch
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.ports import Batch
 from streamdrift.schema import ABSENT, UNSEEN, Schema, concat, infer_schema, parse_numbers
-from streamdrift.settings import FitSettings
-from streamdrift.values import rows_to_table
+from streamdrift.settings.values import FitSettings
+from streamdrift.tables import rows_to_table
 from tests.support.reading import batch_of
 
 

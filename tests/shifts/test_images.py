@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from streamdrift.errors import SettingsError
+from streamdrift.core.errors import SettingsError
 from streamdrift.shifts import PAPER_SHIFTS, Warp, add_noise, fgsm, paper_shift, rotate, warp
 
 

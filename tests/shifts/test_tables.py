@@ -2,12 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streamdrift.errors import SettingsError
-from streamdrift.ports import Batch
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Batch
 from streamdrift.schema import infer_schema
-from streamdrift.settings import FitSettings, Limits
+from streamdrift.settings.values import FitSettings, Limits
 from streamdrift.shifts import Injection, parse_shift
-from streamdrift.values import tensor_array
+from streamdrift.tables import tensor_array
 
 
 def applied(text, values):

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from streamdrift.results import Break, Event, Signal
-from streamdrift.spans import iso
+from streamdrift.core.results import Break, Event, Signal
+from streamdrift.core.spans import iso
 
 AMOUNT = Signal("amount", "distribution", None, 3e-12, 0.93, window="1h", description="amount: 100 times its size")
 COUNTRY = Signal("country", "missing", None, 1e-9, 0.4, window="1h", description="country: missing in 40%")

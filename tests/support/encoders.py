@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from streamdrift.core.packing import pack, unpack
 from streamdrift.encoders import fit_encoders, load_encoder
-from streamdrift.packing import pack, unpack
-from streamdrift.settings import FitSettings, Runtime
+from streamdrift.settings.values import FitSettings, Runtime
 from streamdrift.twosample import chi2_test, ks_test, tail_test
 from tests.support.frames import frame_of
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 from streamdrift_connectors import batches, open_source
 
-from streamdrift.ports import Batch
+from streamdrift.core.ports import Batch
 from streamdrift.schema import Survey, concat
-from streamdrift.settings import FitSettings, ReadSettings
-from streamdrift.values import concat_tables
+from streamdrift.settings.values import FitSettings, ReadSettings
+from streamdrift.tables import concat_tables
 
 
 @dataclass

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from streamdrift.ports import Batch
+from streamdrift.core.ports import Batch
 from streamdrift.schema import infer_schema
-from streamdrift.settings import FitSettings, Limits
+from streamdrift.settings.values import FitSettings, Limits
 
 OPTIONS = {"id": "id", "probabilities": "p", "label": "y"}
 

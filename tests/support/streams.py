@@ -5,8 +5,8 @@ import pyarrow as pa
 from scipy.signal import lfilter
 
 import streamdrift
-from streamdrift.analysis import NoExplanations
-from streamdrift.spans import DAY, HOUR
+from streamdrift.core.spans import DAY, HOUR
+from streamdrift.diagnosis.analyst import NoExplanations
 
 MONDAY = 19_723 * DAY  # 2024-01-01
 

@@ -9,9 +9,9 @@ from typing import Any
 import fastavro
 import numpy as np
 
-from streamdrift.errors import LimitError, SettingsError
-from streamdrift.settings import Limits
-from streamdrift.values import rows_to_table
+from streamdrift.core.errors import LimitError, SettingsError
+from streamdrift.settings.values import Limits
+from streamdrift.tables import rows_to_table
 from streamdrift_connectors.codecs.base import Decoded, Failure, too_large
 from streamdrift_connectors.codecs.json import loads
 from streamdrift_connectors.codecs.registry import Registry

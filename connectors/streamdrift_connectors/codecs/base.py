@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.ports import Batch, Notice, Rejection
+from streamdrift.core.ports import Batch, Notice, Rejection
 
 # Of a record that is too large, this much goes to the dead letters.
 KEPT_BYTES = 4096

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from streamdrift.settings import MEBIBYTE
-from streamdrift.values import concat_tables
+from streamdrift.settings.values import MEBIBYTE
+from streamdrift.tables import concat_tables
 from streamdrift_connectors.codecs.base import Decoded
 
 BATCH_RECORDS, BATCH_BYTES = 32_768, 16 * MEBIBYTE

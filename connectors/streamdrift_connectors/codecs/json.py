@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from streamdrift.errors import LimitError
-from streamdrift.settings import Limits
-from streamdrift.values import flatten, is_list, rows_to_table
-from streamdrift.values.arrays import EXACT_FLOATS
+from streamdrift.core.errors import LimitError
+from streamdrift.settings.values import Limits
+from streamdrift.tables import flatten, is_list, rows_to_table
+from streamdrift.tables.arrays import EXACT_FLOATS
 from streamdrift_connectors.codecs.base import Decoded, Failure, TooManyCells, too_large
 from streamdrift_connectors.codecs.flat_json import FlatReader
 from streamdrift_connectors.codecs.text import as_utf8, is_utf8

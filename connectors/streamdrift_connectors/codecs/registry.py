@@ -9,7 +9,7 @@ import urllib.request
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from streamdrift.errors import InputError, ServiceError, SettingsError
+from streamdrift.core.errors import InputError, ServiceError, SettingsError
 
 _TIMEOUT_SECONDS = 3
 _RETRY_SECONDS = 2

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.errors import InputError, LimitError
-from streamdrift.ports import Notice
-from streamdrift.settings import MEBIBYTE, Limits
-from streamdrift.values import check_columns, flatten, to_table
+from streamdrift.core.errors import InputError, LimitError
+from streamdrift.core.ports import Notice
+from streamdrift.settings.values import MEBIBYTE, Limits
+from streamdrift.tables import check_columns, flatten, to_table
 from streamdrift_connectors.codecs.base import Decoded, too_large
 from streamdrift_connectors.files.stream import FREE_GROWTH, growth_error
 

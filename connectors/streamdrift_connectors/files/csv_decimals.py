@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamdrift.errors import InputError
+from streamdrift.core.errors import InputError
 from streamdrift_connectors.files.csv_dialect import Dialect
 
 _BEFORE = r"^\s*[-+(\x{2212}]?(?:(?:\p{Sc}|[A-Z]{3})[\s\x{a0}]?)?[-+]?"

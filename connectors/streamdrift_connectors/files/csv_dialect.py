@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
 
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.ports import State
-from streamdrift.settings import ReadSettings
-from streamdrift.values import check_columns, fold, unique_names
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import State
+from streamdrift.settings.values import ReadSettings
+from streamdrift.tables import check_columns, fold, unique_names
 from streamdrift_connectors.codecs.text import as_utf8
 from streamdrift_connectors.files.csv_records import cells, records
 

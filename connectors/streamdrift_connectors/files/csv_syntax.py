@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from streamdrift.ports import Notice, State
-from streamdrift.settings import ReadSettings
-from streamdrift.values.arrays import flags, single
+from streamdrift.core.ports import Notice, State
+from streamdrift.settings.values import ReadSettings
+from streamdrift.tables.arrays import flags, single
 from streamdrift_connectors.codecs.base import Decoded, Failure, too_large
 from streamdrift_connectors.codecs.text import as_utf8
 from streamdrift_connectors.files.csv_decimals import with_points

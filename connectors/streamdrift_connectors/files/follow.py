@@ -8,9 +8,9 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from streamdrift.errors import InputError, StreamdriftError
-from streamdrift.ports import Batch, Health, Notice, Position
-from streamdrift.settings import ReadSettings
+from streamdrift.core.errors import InputError, StreamdriftError
+from streamdrift.core.ports import Batch, Health, Notice, Position
+from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.codecs.filling import Filling
 from streamdrift_connectors.files.listing import ROTATED, files_in, is_pattern, natural, no_such_file, uncompressed_name

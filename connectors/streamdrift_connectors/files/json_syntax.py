@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.errors import LimitError
-from streamdrift.settings import Limits
+from streamdrift.core.errors import LimitError
+from streamdrift.settings.values import Limits
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.codecs.json import JsonDecoder, loads
 from streamdrift_connectors.files.text import line_end

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from streamdrift.errors import InputError
+from streamdrift.core.errors import InputError
 from streamdrift_connectors.files.stream import COMPRESSED_SUFFIXES
 
 FORMATS = {

@@ -13,8 +13,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.settings import MEBIBYTE, ReadSettings
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.settings.values import MEBIBYTE, ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.codecs.json import JsonDecoder, loads
 from streamdrift_connectors.files import columnar

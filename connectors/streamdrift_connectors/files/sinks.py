@@ -8,9 +8,9 @@ import stat
 import sys
 from typing import Any
 
-from streamdrift.errors import ServiceError
-from streamdrift.ports import Rejection
-from streamdrift.results import Event
+from streamdrift.core.errors import ServiceError
+from streamdrift.core.ports import Rejection
+from streamdrift.core.results import Event
 
 
 class _Lines:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from streamdrift.errors import InputError
-from streamdrift.ports import Batch, Health, Position
-from streamdrift.settings import ReadSettings
+from streamdrift.core.errors import InputError
+from streamdrift.core.ports import Batch, Health, Position
+from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.files.listing import Part, format_by_name, parts_of
 from streamdrift_connectors.files.logfile import LogFile, chosen_format

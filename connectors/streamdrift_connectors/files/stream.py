@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from streamdrift.errors import InputError, LimitError
-from streamdrift.settings import MEBIBYTE, Limits
+from streamdrift.core.errors import InputError, LimitError
+from streamdrift.settings.values import MEBIBYTE, Limits
 
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 

@@ -5,9 +5,9 @@ import os
 import time
 from typing import Any
 
-from streamdrift.errors import InputError, LimitError
-from streamdrift.ports import Notice
-from streamdrift.settings import MEBIBYTE, ReadSettings
+from streamdrift.core.errors import InputError, LimitError
+from streamdrift.core.ports import Notice
+from streamdrift.settings.values import MEBIBYTE, ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.files.listing import Part, format_by_name
 from streamdrift_connectors.files.logfile import LogFile

@@ -4,8 +4,8 @@ import codecs
 import time
 from typing import Any, Protocol
 
-from streamdrift.errors import LimitError, SettingsError
-from streamdrift.settings import MEBIBYTE, ReadSettings
+from streamdrift.core.errors import LimitError, SettingsError
+from streamdrift.settings.values import MEBIBYTE, ReadSettings
 from streamdrift_connectors.codecs.base import KEPT_BYTES, Decoded, TooManyCells, too_large
 from streamdrift_connectors.files.stream import Stream
 

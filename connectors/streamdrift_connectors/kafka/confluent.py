@@ -14,8 +14,8 @@ import confluent_kafka
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from streamdrift.errors import InputError, SettingsError, StreamdriftError
-from streamdrift.options import parsers
+from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
+from streamdrift.settings import parsers
 from streamdrift_connectors.kafka.client import FETCH_WAIT_MS, Messages, OffsetOutOfRange
 from streamdrift_connectors.kafka.topic import LIBRDKAFKA_NAMES, Topic
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from streamdrift.errors import SettingsError
-from streamdrift.ports import RECORD_TIME, Batch, Notice, Rejection
-from streamdrift.settings import ReadSettings
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import RECORD_TIME, Batch, Notice, Rejection
+from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.base import Decoded, Decoder
 from streamdrift_connectors.codecs.json import JsonDecoder
 from streamdrift_connectors.kafka.client import Messages

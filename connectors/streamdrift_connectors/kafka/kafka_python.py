@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdrift.errors import InputError, SettingsError
-from streamdrift.options import parsers
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.settings import parsers
 from streamdrift_connectors.kafka.client import EARLIEST, FETCH_WAIT_MS, LATEST, Messages, OffsetOutOfRange
 from streamdrift_connectors.kafka.topic import Topic
 

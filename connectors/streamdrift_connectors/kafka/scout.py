@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from streamdrift.errors import StreamdriftError
+from streamdrift.core.errors import StreamdriftError
 from streamdrift_connectors.kafka.client import EARLIEST, LATEST, Consumer
 from streamdrift_connectors.kafka.topic import Topic
 

@@ -6,10 +6,10 @@ import json
 import time
 from typing import Any
 
-from streamdrift.errors import ServiceError, StreamdriftError
-from streamdrift.ports import Rejection
-from streamdrift.results import Event
-from streamdrift.settings import ReadSettings
+from streamdrift.core.errors import ServiceError, StreamdriftError
+from streamdrift.core.ports import Rejection
+from streamdrift.core.results import Event
+from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.files.sinks import dead_letter
 from streamdrift_connectors.kafka.client import Producer
 from streamdrift_connectors.kafka.topic import Topic

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from streamdrift.errors import InputError, ServiceError, SettingsError, StreamdriftError
-from streamdrift.ports import Batch, Health, Notice, Position
-from streamdrift.settings import ReadSettings
-from streamdrift.spans import Span, to_micros
+from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError
+from streamdrift.core.ports import Batch, Health, Notice, Position
+from streamdrift.core.spans import Span, to_micros
+from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.filling import BATCH_BYTES, BATCH_RECORDS
 from streamdrift_connectors.kafka.client import Consumer, Messages, OffsetOutOfRange
 from streamdrift_connectors.kafka.decoding import MessageDecoder

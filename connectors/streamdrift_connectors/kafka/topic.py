@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from streamdrift.errors import InputError, ServiceError, SettingsError, StreamdriftError, require
-from streamdrift.options.parsers import suggestion
-from streamdrift.settings import ReadSettings
+from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError, require
+from streamdrift.settings.parsers import suggestion
+from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.kafka.client import Consumer, Producer
 
 _SERVER = r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+)(?::[0-9]{1,5})?"

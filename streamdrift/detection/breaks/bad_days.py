@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.detection.breaks.past import EPOCH
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.steps import WINDOWS, Steps
-from streamdrift.ports import State
 
 MEMORY_DAYS = 180
 _PEAKS = 7

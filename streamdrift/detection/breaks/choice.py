@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
+from streamdrift.core.results import SignalName
+from streamdrift.core.spans import DAY, HOUR, Span
 from streamdrift.detection.breaks.probes import DUPLICATES, VOLUME, Design, Measure, Numbers, Probe
 from streamdrift.detection.breaks.values import exactly, numbers_of, precisions, sizes
-from streamdrift.results import SignalName
-from streamdrift.schema import Field, Frame, Schema
-from streamdrift.spans import DAY, HOUR, Span
-from streamdrift.windows import fingerprints
-from streamdrift.windows.grid import CUTS, FAR_ABOVE, FAR_BELOW, QUANTILES
-from streamdrift.windows.layout import Layout
-from streamdrift.windows.sampling import frame_bytes
-from streamdrift.windows.ticks import Ticker
+from streamdrift.panes.grid import CUTS, FAR_ABOVE, FAR_BELOW, QUANTILES
+from streamdrift.panes.layout import Layout
+from streamdrift.panes.sampling import frame_bytes
+from streamdrift.panes.ticks import Ticker
+from streamdrift.schema import Field, Frame, Schema, fingerprints
 
 _TICKS = (*(hours * HOUR for hours in (1, 2, 3, 6, 12)), DAY)
 # A share of a third is known to 4 points from 128 records, and to 8 from 32. Many columns get fewer than the most, to

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.steps import ABOVE, BELOW, HIGH, LOW, WINDOWS
-from streamdrift.ports import State
 
 _MEMORY_DAYS = 28
 _GAUGES = (Measure.LEVEL, Measure.SIZE, Measure.LOCATION, Measure.ALONE)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.gathering import Evidence, gather, held_by
@@ -16,8 +17,7 @@ from streamdrift.detection.breaks.scorer import Crossings, Scorer
 from streamdrift.detection.breaks.settled import Settled
 from streamdrift.detection.breaks.steps import REACH, WINDOWS
 from streamdrift.detection.breaks.symptoms import Symptom
-from streamdrift.ports import State
-from streamdrift.windows.ticks import Ticks
+from streamdrift.panes.ticks import Ticks
 
 _MOST_SETTLED = 64
 # Measuring many ticks at once saves calls, for as long as their values fit in the processor's cache. But each

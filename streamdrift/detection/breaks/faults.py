@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.steps import ABOVE, BELOW, divergence
 from streamdrift.detection.breaks.symptoms import NEAR, Symptom, weigh
-from streamdrift.ports import State
 
 # Of each subject's probes, those at least this strong beside the strongest hold the fault open.
 _LEADING = 0.5

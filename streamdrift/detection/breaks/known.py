@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.ports import State
 
 # Values are counted in this many cells, by their hash. A new value in a column of 200 is mistaken once in twenty.
 _CELLS = 4096

@@ -11,8 +11,8 @@ from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.steps import LONGEST
 from streamdrift.detection.breaks.values import Values, exactly, numbers_of, precisions, sizes
-from streamdrift.windows.panes import bounds_of
-from streamdrift.windows.ticks import Ticks
+from streamdrift.panes.panes import bounds_of
+from streamdrift.panes.ticks import Ticks
 
 # Ties are counted within a tick and with so many before it, since a slow sensor has one record in each.
 NEAR_TICKS = 2

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.ports import State
-from streamdrift.results import SignalName
-from streamdrift.windows.ticks import Ticker
+from streamdrift.core.ports import State
+from streamdrift.core.results import SignalName
+from streamdrift.panes.ticks import Ticker
 
 VOLUME, DUPLICATES = SignalName(None, "volume"), SignalName(None, "duplicates")
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.steps import REACH
 from streamdrift.detection.breaks.values import Values
-from streamdrift.ports import State
+from streamdrift.panes.tape import Tape
+from streamdrift.panes.ticks import Sketch
 from streamdrift.schema import Schema
-from streamdrift.windows.tape import Tape
-from streamdrift.windows.ticks import Sketch
 
 
 class Recent:

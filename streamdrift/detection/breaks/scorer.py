@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri
 
+from streamdrift.core.ports import State
+from streamdrift.core.results import SignalName
 from streamdrift.detection.breaks.bad_days import BadDays
 from streamdrift.detection.breaks.clustering import Clustering
 from streamdrift.detection.breaks.known import Known
@@ -17,10 +19,8 @@ from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.steps import BELOW, LONGEST, REACH, WINDOWS, Steps, find_steps
 from streamdrift.detection.breaks.values import Values, exactly
-from streamdrift.ports import State
-from streamdrift.results import SignalName
+from streamdrift.panes.ticks import Ticks
 from streamdrift.schema import Schema
-from streamdrift.windows.ticks import Ticks
 
 # Cohen's small effect, in deviations for a mean and as his h for a share: from none to 1% of the records.
 _LEAST_EFFECT = 0.2

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
+from streamdrift.core.spans import DAY
 from streamdrift.detection.breaks.detector import Change, Detector
 from streamdrift.detection.breaks.past import EPOCH
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.scorer import READY_TICKS, Demands, Scorer
 from streamdrift.detection.breaks.steps import REACH
-from streamdrift.ports import State
+from streamdrift.panes.ticks import Ticks
 from streamdrift.schema import Schema
-from streamdrift.spans import DAY
-from streamdrift.windows.ticks import Ticks
 
 # Of a silence, so many ticks are looked at: two weeks of minutes.
 _MOST_EMPTY = 20_160

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.schema import Frame, Schema
-from streamdrift.windows import fingerprints
-from streamdrift.windows.ticks import Sketch
+from streamdrift.panes.ticks import Sketch
+from streamdrift.schema import Frame, Schema, fingerprints
 
 # Single precision holds six digits.
 _DIGITS = 6

@@ -1,5 +1,5 @@
 """All that needs torch. Nothing imports this package until a network has to run."""
 
-from streamdrift.errors import require
+from streamdrift.core.errors import require
 
 require("torch", "torch")

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from streamdrift.core.ports import Progress, no_progress
 from streamdrift.encoders.neural.device import choose_device
 from streamdrift.encoders.neural.resnet import resnet18
 from streamdrift.encoders.neural.training import seeded, train
 from streamdrift.encoders.stages import Array
-from streamdrift.ports import Progress, no_progress
 
 
 class Classifier(nn.Module):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from streamdrift.core.errors import ServiceError, SettingsError
 from streamdrift.encoders.stages import Array
-from streamdrift.errors import ServiceError, SettingsError
 
 # Input numbers in one batch. A CPU is fastest while the activations stay in its cache, and a GPU when
 # a batch takes it longer than the host needs to queue the next.

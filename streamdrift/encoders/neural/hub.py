@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from streamdrift.core.errors import SettingsError, require
 from streamdrift.encoders.foreign import reason
 from streamdrift.encoders.neural.device import Batcher, choose_device
 from streamdrift.encoders.neural.models import Opened
 from streamdrift.encoders.stages import Array, Rows
-from streamdrift.errors import SettingsError, require
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 _TOKENS = 512
 # No tokeniser makes tokens this long on average, so cutting here first loses nothing and bounds its work.

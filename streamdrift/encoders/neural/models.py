@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from streamdrift.core.errors import SettingsError
 from streamdrift.encoders.foreign import check_rows, reason, turns_with
 from streamdrift.encoders.neural.device import Batcher, choose_device
 from streamdrift.encoders.stages import Array, Rows
-from streamdrift.errors import SettingsError
-from streamdrift.settings import Runtime
+from streamdrift.settings.values import Runtime
 
 _CHECKPOINTS = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".onnx", ".safetensors")
 

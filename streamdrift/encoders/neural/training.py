@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from streamdrift.core.errors import InputError
+from streamdrift.core.ports import Progress, no_progress
 from streamdrift.encoders.stages import Array
-from streamdrift.errors import InputError
-from streamdrift.ports import Progress, no_progress
 
 _BATCH_ROWS = 64
 _STEPS_PER_CHECK = (25, 100)

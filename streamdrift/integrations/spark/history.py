@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamdrift.errors import SettingsError, require
+from streamdrift.core.errors import SettingsError, require
+from streamdrift.core.results import Event
+from streamdrift.core.spans import to_datetime
 from streamdrift.integrations.spark.tasks import ACCOUNT, GROUP_PANES, Account, Job, read_summary
 from streamdrift.monitor import Monitor
-from streamdrift.results import Event
-from streamdrift.spans import to_datetime
 
 
 def replay(frame: Any, monitor: Monitor, **options: Any) -> Iterator[Event]:

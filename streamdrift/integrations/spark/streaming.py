@@ -9,17 +9,17 @@ from typing import Any
 
 from streamdrift_connectors import open_sink
 
-from streamdrift.errors import InputError, SettingsError
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import Health, Sink
+from streamdrift.core.results import Event
+from streamdrift.core.spans import SECOND, to_datetime
 from streamdrift.exporter import Pace, Server, Status
 from streamdrift.integrations.spark.tasks import ACCOUNT, Account, Job, read_summary
 from streamdrift.monitor import Monitor
-from streamdrift.options import to_settings
-from streamdrift.ports import Health, Sink
-from streamdrift.reference import Reference
+from streamdrift.reference.reference import Reference
 from streamdrift.report import History, render_monitor
-from streamdrift.results import Event
-from streamdrift.spans import SECOND, to_datetime
-from streamdrift.store import Store
+from streamdrift.service.store.database import Store
+from streamdrift.settings.options import to_settings
 
 _MONITOR_OPTIONS = ("name", "false_alarm_every", "alpha", "mute", "min_effect", "explain_every")
 _RUN_OPTIONS = ("listen", "idle_after", "show_records")

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from streamdrift_connectors.kafka.client import Messages
 from streamdrift_connectors.kafka.decoding import MessageDecoder
 
-from streamdrift.errors import SettingsError, require
+from streamdrift.core.errors import SettingsError, require
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.ports import Batch, Notice, State
 from streamdrift.monitor import Monitor
-from streamdrift.options import ENCODING, names, to_settings
-from streamdrift.packing import pack, unpack
-from streamdrift.ports import Batch, Notice, State
-from streamdrift.reference import Reference
-from streamdrift.settings import ReadSettings, Runtime
-from streamdrift.values import to_table
-from streamdrift.windows.summariser import Summariser, Summary
+from streamdrift.panes.summariser import Summariser, Summary
+from streamdrift.reference.reference import Reference
+from streamdrift.settings.options import ENCODING, names, to_settings
+from streamdrift.settings.values import ReadSettings, Runtime
+from streamdrift.tables import to_table
 
 # A task reports its panes in groups, so that the driver can take a long history in order and in bounded memory.
 GROUP_PANES = 64

@@ -1,1 +1,0 @@
-"""Settings become objects: sources, references and monitors, wired together for the commands."""

@@ -1,0 +1,163 @@
+"""What the engine reports: signals, events and snapshots. All are frozen and convert to strict JSON."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from streamdrift.core.display import Shown
+from streamdrift.core.spans import iso
+
+
+class SignalName(NamedTuple):
+    """One question about one column or encoder."""
+
+    column: str | None
+    kind: str
+    encoder: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(part for part in (self.column, self.kind, self.encoder and f"({self.encoder})") if part)
+
+
+@dataclass(frozen=True, repr=False)
+class Signal(Shown):
+    """The evidence on one question.
+
+    `pvalue` is adjusted for multiplicity and `effect` runs from 0 to 1. An untested signal has neither, and a `reason`.
+    `window` is the length that gave the evidence, and `description` says what changed in a sentence.
+    """
+
+    column: str | None
+    kind: str
+    encoder: str | None = None
+    pvalue: float | None = None
+    effect: float | None = None
+    reason: str | None = None
+    window: str | None = None
+    description: str | None = None
+
+    @property
+    def name(self) -> SignalName:
+        return SignalName(self.column, self.kind, self.encoder)
+
+    def to_dict(self) -> dict[str, Any]:
+        optional = ("reason", "window", "description")
+        return {key: value for key, value in vars(self).items() if value is not None or key not in optional}
+
+
+@dataclass(frozen=True, repr=False)
+class Event(Shown):
+    """One line of the event log. `details` holds the fields that only some kinds of event have, as plain JSON."""
+
+    event: str
+    id: str
+    monitor: str
+    incident: str | None = None
+    row: int = 0
+    time: datetime | None = None
+    signals: tuple[Signal, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "event": self.event,
+            "id": self.id,
+            "monitor": self.monitor,
+            "incident": self.incident,
+            "row": self.row,
+            "time": self.time and iso(self.time),
+            "signals": [signal.to_dict() for signal in self.signals],
+            **self.details,
+        }
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Event":
+        details = dict(fields)
+        names = {key: details.pop(key) for key in ("event", "id", "monitor", "incident", "row")}
+        time, signals = details.pop("time"), tuple(Signal(**signal) for signal in details.pop("signals"))
+        return cls(**names, time=time and datetime.fromisoformat(time), signals=signals, details=details)
+
+
+@dataclass(frozen=True, repr=False)
+class Incident(Shown):
+    """An open incident. `since_row`, `since_time` and `since_pane` estimate where the change began.
+
+    `faults` counts the separate changes in it: it rises when a further column changes later than those before it.
+    """
+
+    id: str
+    row: int
+    time: datetime | None
+    since_row: int
+    since_time: datetime | None
+    since_pane: int
+    signals: tuple[Signal, ...]
+    faults: int = 1
+
+    def to_dict(self) -> dict[str, Any]:
+        return _open_to_dict(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Break(Shown):
+    """An open break. `since_row` and `since_time` estimate where its fault began.
+
+    `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened
+    with, among those with a column if there are any. `segment` is None for the whole stream.
+    """
+
+    id: str
+    row: int
+    time: datetime | None
+    since_row: int
+    since_time: datetime | None
+    column: str | None
+    kind: str
+    signals: tuple[Signal, ...]
+    segment: Mapping[str, str] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return _open_to_dict(self)
+
+
+def _open_to_dict(found: Incident | Break) -> dict[str, Any]:
+    times = {"time": found.time and iso(found.time), "since_time": found.since_time and iso(found.since_time)}
+    return vars(found) | times | {"signals": [signal.to_dict() for signal in found.signals]}
+
+
+@dataclass(frozen=True, repr=False)
+class Snapshot(Shown):
+    """A monitor at one moment, safe to hand to another thread. `signals` lists every signal, tested or not.
+
+    `breaks` are the open ones, oldest first, and `breaks_total` counts all that have opened. `breaks_ready` says
+    whether there is enough recent past to judge by.
+    """
+
+    monitor: str
+    rows: int = 0
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    incidents: int = 0
+    windows: int = 0
+    last_window_time: datetime | None = None
+    signals: tuple[Signal, ...] = ()
+    incident: Incident | None = None
+    verdict: str | None = None
+    breaks: tuple[Break, ...] = ()
+    breaks_total: int = 0
+    breaks_ready: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "rejected": dict(self.rejected),
+            "last_window_time": self.last_window_time and iso(self.last_window_time),
+            "signals": [signal.to_dict() for signal in self.signals],
+            "incident": self.incident and self.incident.to_dict(),
+            "breaks": [each.to_dict() for each in self.breaks],
+        }
+
+
+def opaque_id(*parts: object) -> str:
+    """An id that depends on nothing but `parts`, and so is the same on a rerun."""
+    return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,1 @@
+"""Windows against the fixed reference: which signals are in alarm at each look."""

@@ -1,0 +1,176 @@
+"""Choosing the probes that a reference can support."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from streamdrift.core.results import SignalName
+from streamdrift.detection.drift.probes import PAIRS, Derived, Kind, Probes
+from streamdrift.panes.grid import CUTS
+from streamdrift.panes.layout import Cells, Dimension, Layout
+from streamdrift.panes.panes import Panes
+
+_TAIL = np.array([0.001, 0.003, 0.01, 0.03, 0.08, 0.18, 0.33])
+_QUANTILES = {
+    "column": np.r_[_TAIL, 0.5, 1 - _TAIL],
+    "values": np.array([0.02, 0.16, 0.5, 0.84, 0.98]),
+    "scores": np.r_[0.1, 0.5, 1 - _TAIL],
+}
+# A tail that the reference visits on fewer occasions than this says nothing about how often it will be visited.
+_OCCASIONS, _STRETCHES = 10, 64
+# A far value or a flat pane is expected this often at least, so that it takes a few such panes to open an incident.
+_PANE_FLOOR = 0.01
+_FEWEST_ROWS = 10
+_MOMENTS = ((Kind.LOCATION, 0.35), (Kind.SPREAD, 0.1))
+_LEAST_SKEW = 0.3
+# One record moves a pair's sum by about this much at most, which is many deviations if the correlation is near 1.
+_PAIR_REACH = 3.0
+
+
+@dataclass(frozen=True)
+class _Probe:
+    kind: Kind
+    above: int
+    below: int
+    weight: float
+    upward: bool = False
+    variance: float = 1.0
+    members: int = 0
+    dimension: int = -1
+    skew: float = 0.0
+
+
+def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName, str]]:
+    """The probes, and the reason for each signal that cannot be tested."""
+    totals = panes.sums.sum(axis=0, dtype=np.float64)
+    grids = layout.grids(totals)
+    shares = np.diff(grids, prepend=0) / np.maximum(grids[:, -1:], 1)
+    cell_scores = _normal_scores(shares, grids[:, -1])
+    cell_scores = np.stack([cell_scores, np.minimum(cell_scores**2, 9)])
+    derived = Derived(-np.diff(cell_scores, append=0), _flat_rows(layout, totals, shares))
+    places = derived.places(layout)
+    centred = cell_scores - (shares * cell_scores).sum(axis=2, keepdims=True)
+    variances = (shares * centred**2).sum(axis=2) + 1e-12
+    skews = np.abs((shares * centred**3).sum(axis=2)) / variances**1.5 + _LEAST_SKEW
+    stretches = np.unique(np.linspace(0, len(panes), _STRETCHES, endpoint=False).astype(int))
+    by_stretch = layout.grids(np.add.reduceat(panes.sums, stretches, dtype=np.float64))
+    occasions = np.minimum((by_stretch > 0).sum(axis=0), (by_stretch < by_stretch[:, :, -1:]).sum(axis=0))
+    supported = occasions >= min(_OCCASIONS, len(stretches) // 3 + 1)
+
+    chosen: dict[SignalName, list[_Probe]] = defaultdict(list)
+    untested = {}
+    for place, dimension in enumerate(layout.dimensions):
+        if grids[place, -1] < _FEWEST_ROWS:
+            untested[dimension.signal] = "the reference has too few values of it"
+            continue
+        total = place * (CUTS + 1) + CUTS
+        cuts = _cuts(grids[place], supported[place], _QUANTILES[dimension.part])
+        boost = 4.0 if dimension.part == "scores" else 1.0
+        probes = [_Probe(Kind.CUT, total - CUTS + cut, total, boost * 0.5 / len(cuts)) for cut in cuts]
+        for moment, (kind, weight) in enumerate(_MOMENTS if len(cuts) > 2 else ()):
+            at, variance, skew = places[kind.name.lower()] + place, variances[moment, place], skews[moment, place]
+            probes.append(_Probe(kind, at, total, boost * weight, variance=variance, skew=skew))
+        if dimension.part == "column" or not probes:
+            probes.append(_Probe(Kind.FAR, places["far"] + place, places["filled"] + place, 0.05, True))
+        chosen[dimension.signal] += [replace(probe, dimension=place) for probe in probes]
+    for cells, at in zip(layout.cells, layout.cells_at, strict=True):
+        counts, total = totals[at : at + cells.size], at + cells.size
+        if totals[total] >= _FEWEST_ROWS and cells.size > 1:
+            chosen[cells.signal] += _levels(counts[:-1], at, total)
+        else:
+            untested[cells.signal] = "the reference has too few values of it"
+        if cells.encoder < 0:
+            chosen[SignalName(cells.signal.column, "unseen")].append(
+                _Probe(Kind.GAP, total - 1, places["rows"], 1, True)
+            )
+    for features, at in zip(layout.features, layout.features_at, strict=True):
+        total, probes = at + len(features.variance), chosen[features.signal]
+        weight = max(1.0, sum(probe.weight for probe in probes)) / 2
+        probes += [_Probe(Kind.FEATURE, at + k, total, 0, False, v) for k, v in enumerate(features.variance.tolist())]
+        probes.append(_Probe(Kind.POOL, total, total, weight, True, features.freedom, len(features.variance)))
+    for pair, variance in enumerate(layout.pairs.variance.tolist()):
+        at, skew = layout.pairs_at + pair, _PAIR_REACH / variance**0.5
+        chosen[PAIRS].append(
+            _Probe(Kind.PAIR, at, at + len(layout.pairs), 1, False, variance, dimension=pair, skew=skew)
+        )
+    for place, column in enumerate(layout.columns):
+        at = layout.gaps_at + 2 * place
+        chosen[SignalName(column, "missing")].append(_Probe(Kind.GAP, at, places["rows"], 1))
+        chosen[SignalName(column, "invalid")].append(_Probe(Kind.GAP, at + 1, places["rows"], 1, True))
+    owners: list[Dimension | Cells] = [*layout.dimensions[: layout.own_dimensions], *layout.cells]
+    for place, owner in enumerate(owners):
+        if owner.encoder < 0 and np.isfinite(derived.flat_rows[place]):
+            probe = _Probe(Kind.FLAT, places["flat"] + place, places["telling"] + place, 1, True)
+            chosen[SignalName(owner.signal.column, "stuck")].append(probe)
+    order = {column: place for place, column in enumerate(layout.columns)}
+    names = sorted(chosen, key=lambda name: order.get(name.column or "", len(order)))
+    probes_ = _assemble({name: chosen[name] for name in names}, derived, layout, panes)
+    return probes_, {name: reason for name, reason in untested.items() if name not in chosen}
+
+
+def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: Layout, panes: Panes) -> Probes:
+    listed = [probe for probes in chosen.values() for probe in probes]
+    arrays = {name: np.array([getattr(probe, name) for probe in listed]) for name in _Probe.__dataclass_fields__}
+    signal = np.repeat(np.arange(len(chosen)), [len(probes) for probes in chosen.values()])
+    arrays["weight"] = arrays["weight"] / np.bincount(signal, arrays["weight"])[signal]
+    arrays["variance"] = np.maximum(arrays["variance"], 1e-12)
+    blank = np.zeros(len(listed))
+    probes = Probes(
+        tuple(chosen),
+        derived,
+        1.5 * float(np.quantile(panes.rows, 0.8)),
+        signal,
+        mean=blank,
+        floor=blank,
+        rows=blank,
+        **arrays,
+    )
+    above, below = (sums.sum(axis=0) for sums in probes.ratios(layout, panes))
+    mean, rows = above / np.maximum(below, 1), np.maximum(below, 1)
+    by_pane = np.isin(probes.kind, (Kind.FAR, Kind.FLAT))
+    least = np.where(by_pane, _PANE_FLOOR, 0.5 / (rows + 1))
+    floor = np.maximum(least, np.minimum(mean, 1 - mean) / 10)
+    return replace(probes, mean=mean, floor=floor, rows=np.where(by_pane, 1e15, rows))
+
+
+def _normal_scores(shares: NDArray[np.float64], rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The normal score of the middle of each cell. Cells beyond the reference go on outward, so it saturates late."""
+    least = 0.5 / np.clip(rows, 2, 2000)[:, None]
+    scores: NDArray[np.float64] = ndtri(np.clip(np.cumsum(shares, axis=1) - shares / 2, least, 1 - least))
+    scores[:, 0] -= 1.5
+    scores[:, -1] += 1.5
+    return scores
+
+
+def _cuts(grid: NDArray[np.float64], supported: NDArray[np.bool_], quantiles: NDArray[np.float64]) -> list[int]:
+    """The supported cuts nearest to `quantiles` on the logit scale. Of those with equal counts, the first stands."""
+    usable = np.flatnonzero(supported[:CUTS])
+    if not len(usable):
+        # A constant, or nearly: any move off its value shows at the cuts on either side of it.
+        middle = int(np.searchsorted(grid, grid[-1] / 2))
+        return [cut for cut in (middle - 1, middle) if 0 <= cut < CUTS]
+    logits = np.log(grid[usable] / (grid[-1] - grid[usable]))
+    nearest = np.abs(logits - np.log(quantiles / (1 - quantiles))[:, None]).argmin(axis=1)
+    return list(usable[np.unique(nearest)].tolist())
+
+
+def _levels(counts: NDArray[np.float64], at: int, total: int) -> list[_Probe]:
+    if len(counts) <= 2:
+        rarest = int(counts.argmin())
+        return [_Probe(Kind.LEVEL, at + rarest, total, 1, dimension=rarest)]
+    weights = np.sqrt(counts + 1) / np.sqrt(counts + 1).sum()
+    probes = [_Probe(Kind.LEVEL, at + cell, total, 0.7 * weight, dimension=cell) for cell, weight in enumerate(weights)]
+    return [*probes, _Probe(Kind.POOL, total, total, 0.3, True, len(counts) - 1, len(counts))]
+
+
+def _flat_rows(layout: Layout, totals: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The rows from which independent records would all be equal less than once in a hundred panes."""
+    commonest = list(shares[: layout.own_dimensions].max(axis=1))
+    for cells, at in zip(layout.cells, layout.cells_at, strict=True):
+        commonest.append(totals[at : at + cells.size].max() / max(totals[at + cells.size], 1))
+    share = np.array(commonest)
+    varies = (share > 0) & (share < 1)
+    return np.where(varies, 1 + np.ceil(np.log(_PANE_FLOOR) / np.log(np.where(varies, share, 0.5))), np.inf)

@@ -1,0 +1,242 @@
+"""Sliding windows over the closed panes, and which signals are in alarm at each look."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.core.ports import State
+from streamdrift.core.results import Signal
+from streamdrift.core.spans import DAY, Span
+from streamdrift.detection.drift.alarm import STIRRING, Alarm
+from streamdrift.detection.drift.calibration import Calibration
+from streamdrift.detection.drift.deviations import Scores, running_sums
+from streamdrift.detection.drift.probes import Kind
+from streamdrift.detection.drift.rules import Rule, probe_sums
+from streamdrift.panes.panes import Panes
+from streamdrift.panes.recent import Closed
+from streamdrift.panes.tape import Tape
+
+_NEVER = -(2**62)
+_CHUNK_VALUES = 30_000
+# For so few looks, adding up each window is quicker than running sums over the longest.
+_FEW_LOOKS = 2
+_SOON = 32
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One look at pane number `place` of the closed ones.
+
+    `strength` is per signal. `joined` gives the place at which each signal that has just crossed seems to have begun,
+    and `left` says whether any has recovered.
+    """
+
+    place: int
+    strength: Scores
+    joined: Mapping[int, int]
+    left: bool
+
+
+class Judge:
+    """`heard` marks the probes that are not muted. Signals are numbered as in the calibration."""
+
+    def __init__(
+        self, calibration: Calibration, rule: Rule, hop: Span, heard: NDArray[np.bool_], closed: Closed
+    ) -> None:
+        self._calibration, self._probes, self._rule, self._hop = calibration, calibration.probes, rule, hop
+        self._heard, self._muted, self.closed = heard, not heard.all(), closed
+        self._windows = np.array(calibration.windows)
+        self._starts = self._probes.bounds[:-1]
+        self._unheard = ~np.logical_or.reduceat(heard, self._starts)
+        self._terms = Tape(rule.terms(closed.panes))
+        self.alarms: dict[int, Alarm] = {}
+        # For each signal: windows that reach back before this pane hold a change that is over, and do not count.
+        self._clear_from = np.full(len(self._starts), _NEVER)
+        # For each signal that has recovered: the pane at which it did, and how patient it had been.
+        self._recovered: dict[int, tuple[int, int]] = {}
+        self._relapse = max(_SOON, DAY // hop.size if hop.timed else 0)
+        self._last: tuple[int, NDArray[np.float64], Scores] | None = None
+
+    def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
+        """Take panes that have just closed, and look at each in turn."""
+        self._terms.drop(self.closed.forget())
+        first = len(self.closed.panes)
+        self._terms.add(self._rule.terms(self.closed.add(panes, rows_before)))
+        for place, sums, strength in self._looks(first):
+            pane = int(self.closed.panes.index[place])
+            self._last = pane, sums, strength
+            best = self._strongest(strength, pane)
+            joined, left = {}, False
+            if self.alarms or best.max() >= 1:
+                joined = self._raise(place, strength, np.flatnonzero(best >= 1))
+                left = self._lower(place, strength)
+            best[self._unheard] = np.nan
+            yield Verdict(place, best, joined, left)
+
+    def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], Scores]]:
+        for places, sums in self._window_sums(first):
+            strength = self._rule.strength(sums)
+            if self._muted:
+                strength *= self._heard
+            yield from zip(places, sums, strength, strict=True)
+
+    def _window_sums(self, first: int) -> Iterator[tuple[range, NDArray[np.float64]]]:
+        """For a few of the places from `first` on at a time, (looks, windows, terms)."""
+        index, terms = self.closed.panes.index, self._terms.rows
+        starts = np.searchsorted(index, index[first:, None] - self._windows, "right")
+        if len(starts) <= _FEW_LOOKS:
+            for place, own in enumerate(starts.tolist(), first):
+                # Each window is the next shorter one and the panes before that.
+                sums = np.empty((len(own), terms.shape[1]))
+                for window, (end, start) in enumerate(pairwise([place + 1, *own])):
+                    terms[start:end].sum(axis=0, out=sums[window])
+                    sums[window] += sums[window - 1] if window else 0
+                yield range(place, place + 1), sums[None]
+            return
+        base = int(starts[0, -1])
+        running = running_sums(terms[base:])
+        step = max(1, _CHUNK_VALUES // (len(self._windows) * len(self._probes)))
+        for done in range(0, len(starts), step):
+            places = range(first + done, min(first + done + step, len(index)))
+            sums = running.take(starts[done : done + step] - base, axis=0)
+            yield places, np.subtract(running[places.start + 1 - base : places.stop + 1 - base, None], sums, out=sums)
+
+    def _strongest(self, strength: Scores, pane: int) -> Scores:
+        """Of each signal, over its probes and the windows that count."""
+        if self._clear_from.max() <= pane + 1 - self._calibration.windows[-1]:
+            return np.maximum.reduceat(np.abs(strength).max(axis=0), self._starts)
+        best: Scores = (np.maximum.reduceat(np.abs(strength), self._starts, axis=-1) * self._counting(pane)).max(axis=0)
+        return best
+
+    def _counting(self, pane: int) -> NDArray[np.bool_]:
+        """(windows, signals)."""
+        counting: NDArray[np.bool_] = (pane + 1 - self._windows)[:, None] >= self._clear_from
+        return counting
+
+    def _raise(self, place: int, strength: Scores, crossed: NDArray[np.intp]) -> dict[int, int]:
+        pane, joined = int(self.closed.panes.index[place]), {}
+        for signal in crossed.tolist():
+            first, own = int(self._starts[signal]), self._own(strength, signal, pane)
+            if signal not in self.alarms:
+                self.alarms[signal] = Alarm.raised(len(self._windows), self._grace(signal, pane))
+                window, probe = np.unravel_index(np.abs(own).argmax(), own.shape)
+                joined[signal] = self._onset(place, signal, int(window), first + int(probe))
+            elif self.alarms[signal].looks > 16 and self.alarms[signal].looks % 4:
+                continue
+            windows, probes = np.nonzero(np.abs(own) >= 1)
+            self.alarms[signal].blame(probes, np.sign(own[windows, probes]))
+        return joined
+
+    def _grace(self, signal: int, pane: int) -> int:
+        """A signal that comes back soon must next stay away for longer than it did. So must one that keeps coming back
+        within a day, as a fault does that shows only at some hours.
+        """
+        ended, grace = self._recovered.pop(signal, (_NEVER, 0))
+        if pane - ended > self._relapse:
+            return 0
+        return min(max(grace, pane - ended) + _SOON // 4, 2 * self._relapse) if grace or pane - ended <= _SOON else 1
+
+    def _lower(self, place: int, strength: Scores) -> bool:
+        pane, rows = int(self.closed.panes.index[place]), int(self.closed.panes.rows[place])
+        before, usual = len(self.alarms), self._calibration.rows_per_look
+        for signal, alarm in list(self.alarms.items()):
+            if signal not in self.alarms:
+                continue
+            own = self._own(strength, signal, pane)
+            clear_from = alarm.recovered_at(own, self._calibration.windows, pane, rows, usual)
+            # Another probe of the signal may have crossed in a window that holds nothing of the change that is over.
+            if clear_from is None or np.abs(own[pane + 1 - self._windows >= clear_from]).max(initial=0) >= 1:
+                continue
+            self._release(signal, pane, clear_from)
+            for other in self._kin(signal):
+                echo = self.alarms.get(other)
+                if echo is None:
+                    self._clear_from[other] = max(self._clear_from[other], clear_from)
+                elif clear_from > pane - self._windows[-1] and echo.looks <= alarm.looks + _SOON:
+                    fresh = self._own(strength, other, pane)[pane + 1 - self._windows >= clear_from]
+                    if np.abs(fresh).max(initial=0) < STIRRING:
+                        self._release(other, pane, clear_from)
+        return len(self.alarms) < before
+
+    def _own(self, strength: Scores, signal: int, pane: int) -> Scores:
+        """The strengths of a signal's probes, with zeros in the windows that do not count."""
+        own = strength[:, self._probes.bounds[signal] : self._probes.bounds[signal + 1]]
+        if self._clear_from[signal] <= pane + 1 - self._calibration.windows[-1]:
+            return own
+        counted: Scores = own * (pane + 1 - self._windows >= self._clear_from[signal])[:, None]
+        return counted
+
+    def _release(self, signal: int, pane: int, clear_from: int) -> None:
+        self._recovered[signal] = pane, self.alarms.pop(signal).grace
+        self._clear_from[signal] = max(self._clear_from[signal], clear_from)
+
+    def _kin(self, signal: int) -> list[int]:
+        """The signals that the same fault would have moved: those of its column, and the joint ones if no other column
+        is in alarm. Their long windows would otherwise hold the incident open, or open the next.
+        """
+        names = self._probes.names
+        columns = {names[signal].column}
+        if {names[other].column for other in self.alarms} <= {*columns, None}:
+            columns.add(None)
+        return [other for other, name in enumerate(names) if name.column in columns and other != signal]
+
+    def _onset(self, place: int, signal: int, window: int, probe: int) -> int:
+        """The most likely place of a step: that from which on the probe's residuals are most significant."""
+        index = self.closed.panes.index
+        reach = min(8 * int(self._windows[window]), self.closed.reach)
+        first = min(int(np.searchsorted(index, max(index[place] - reach + 1, self._clear_from[signal]))), place)
+        members = slice(self._probes.bounds[signal], self._probes.bounds[signal + 1])
+        if self._rule.stands_alone(probe):
+            members = slice(probe, probe + 1)
+        terms = probe_sums(self._probes, self._terms.rows[first : place + 1])[::-1, :, members].cumsum(axis=0)
+        mean = self._probes.mean[members]
+        variance = np.where(
+            self._probes.kind[members] <= Kind.FLAT, mean * (1 - mean) + 1e-3, self._probes.variance[members]
+        )
+        evidence = (terms[:, 0] - terms[:, 2]) ** 2 / (np.maximum(terms[:, 1], 1) * variance)
+        return place - int(evidence.sum(axis=1).argmax())
+
+    def signals(self, chosen: list[int]) -> list[Signal]:
+        """The evidence on these signals at the last look. There must have been one."""
+        if self._last is None:
+            place, sums, strength = next(self._looks(len(self.closed.panes) - 1))
+            self._last = int(self.closed.panes.index[place]), sums, strength
+        pane, sums, strength = self._last
+        counting = self._counting(pane)[:, self._probes.signal]
+        rows = sums[:, len(self._probes) : 2 * len(self._probes)]
+        ranked = np.where(counting & (rows > 0.5) & self._heard & (self._probes.weight > 0), np.abs(strength), -1)
+        windows, highest = ranked.argmax(axis=0), ranked.max(axis=0)
+        bounds = self._probes.bounds
+        probes = np.array([bounds[s] + highest[bounds[s] : bounds[s + 1]].argmax() for s in chosen], np.intp)
+        pvalues, effects = self._rule.pvalues(sums, windows[probes], probes), self._rule.effects(sums)
+        signals = []
+        for signal, probe, pvalue in zip(chosen, probes.tolist(), pvalues.tolist(), strict=True):
+            name, window = self._probes.names[signal], windows[probe]
+            if highest[probe] < 0:
+                signals.append(Signal(*name, reason="muted" if self._unheard[signal] else "too few recent values"))
+            else:
+                length = str(self._hop * int(self._windows[window]))
+                signals.append(Signal(*name, max(pvalue, 1e-300), float(effects[window, signal]), window=length))
+        order = sorted(range(len(chosen)), key=lambda at: (signals[at].pvalue or 2, -highest[probes[at]]))
+        return [signals[at] for at in order]
+
+    def state(self) -> State:
+        return {
+            "alarms": [[signal, deepcopy(alarm.state())] for signal, alarm in self.alarms.items()],
+            "clear_from": self._clear_from.copy(),
+            "recovered": [[signal, *recovery] for signal, recovery in self._recovered.items()],
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
+        self._terms, self._last = Tape(self._rule.terms(self.closed.panes)), None
+        alarms = {signal: Alarm.from_state(deepcopy(alarm)) for signal, alarm in state["alarms"]}
+        heard = {signal: self._heard[self._starts[signal] :][alarm.probes].any() for signal, alarm in alarms.items()}
+        self.alarms = {signal: alarm for signal, alarm in alarms.items() if heard[signal]}
+        self._clear_from = state["clear_from"].copy()
+        self._recovered = {signal: (pane, grace) for signal, pane, grace in state["recovered"]}

@@ -1,0 +1,131 @@
+"""Probes: the one-dimensional two-sample tests that make up a signal. Each compares a ratio of two sums."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.core.ports import State
+from streamdrift.core.results import SignalName
+from streamdrift.panes.grid import FAR_ABOVE, FAR_BELOW
+from streamdrift.panes.layout import Layout
+from streamdrift.panes.panes import Panes
+
+PAIRS = SignalName(None, "joint", "pairs")
+
+
+class Kind(IntEnum):
+    """What a probe's ratio is. Reference files hold these numbers."""
+
+    CUT = 0  # the share of values at or below a cut: one term of a KS distance
+    LEVEL = 1  # the share of one cell of a category
+    GAP = 2  # the share of missing, invalid or unseen values
+    FAR = 3  # the share of panes that hold a value far outside the reference
+    FLAT = 4  # the share of panes that hold one value only
+    LOCATION = 5  # the mean normal score
+    SPREAD = 6  # the mean squared normal score
+    PAIR = 7  # the mean influence on a correlation
+    FEATURE = 8  # the mean of one kernel feature
+    POOL = 9  # the sum of squares of the probes just before it: chi-squared for levels, MMD for features
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Sums that follow from a whole pane, and so are worked out once it is closed.
+
+    `scores` (2, dimensions, CUTS + 1) turn a grid into its sums of normal scores and of their squares. A pane of one
+    value is evidence of a stuck column only from `flat_rows` rows on; those are per numeric column, then per cells.
+    """
+
+    scores: NDArray[np.float64]
+    flat_rows: NDArray[np.float64]
+
+    def places(self, layout: Layout) -> dict[str, int]:
+        sizes = {"rows": 1, "location": len(layout.dimensions), "spread": len(layout.dimensions)}
+        sizes |= dict.fromkeys(("far", "filled"), len(layout.dimensions))
+        sizes |= dict.fromkeys(("flat", "telling"), len(self.flat_rows))
+        return dict(zip(sizes, (layout.width + np.cumsum([0, *sizes.values()])).tolist(), strict=False))
+
+    def extend(self, layout: Layout, panes: Panes) -> NDArray[np.float64]:
+        """The panes' sums, followed by the derived ones at `places`."""
+        sums = panes.sums.astype(np.float64)
+        grids = layout.grids(sums)
+        location, spread = np.einsum("pdc,sdc->spd", grids, self.scores)
+        far = (grids[:, :, FAR_BELOW] > 0) | (grids[:, :, FAR_ABOVE] < grids[:, :, -1])
+        present, flat = [grids[:, : layout.own_dimensions, -1]], [panes.low == panes.high]
+        for cells, at in zip(layout.cells, layout.cells_at, strict=True):
+            present.append(sums[:, at + cells.size, None])
+            flat.append(sums[:, at : at + cells.size - 1].max(axis=1, keepdims=True, initial=0) == present[-1])
+        telling = np.hstack(present) >= self.flat_rows
+        parts = [sums, panes.rows[:, None], location, spread, far, grids[:, :, -1] > 0, np.hstack(flat) & telling]
+        return np.hstack([*parts, telling], dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Probes:
+    """One entry of each array a probe, in order of `signal`, which indexes `names`.
+
+    `above` and `below` are the places of the ratio's two sums. `mean` is the ratio over the whole reference, `floor`
+    the least that a share is ever expected to be, `variance` and `skew` those of one record for a mean, and `rows` the
+    reference's sum below. `weight` is the probe's part of its signal's share of the budget; with 0 it is tested only
+    within a pool. A pool adds the `members` probes before it, and its `variance` holds its degrees of freedom.
+    `dimension` is the probe's place among the layout's dimensions, cells or pairs, or -1.
+    """
+
+    names: tuple[SignalName, ...]
+    derived: Derived
+    most_rows: float
+    signal: NDArray[np.int64]
+    kind: NDArray[np.int64]
+    above: NDArray[np.int64]
+    below: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    floor: NDArray[np.float64]
+    variance: NDArray[np.float64]
+    skew: NDArray[np.float64]
+    rows: NDArray[np.float64]
+    weight: NDArray[np.float64]
+    upward: NDArray[np.bool_]
+    members: NDArray[np.int64]
+    dimension: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.signal)
+
+    @cached_property
+    def pools(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.kind == Kind.POOL)
+
+    @cached_property
+    def bounds(self) -> NDArray[np.intp]:
+        """Where the probes of each signal begin, and where the last ones end. Every signal has at least one."""
+        return np.searchsorted(self.signal, np.arange(len(self.names) + 1))
+
+    def ratios(self, layout: Layout, panes: Panes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The sums above and below, each (panes, probes).
+
+        A pane of more than `most_rows` is scaled down to that, so that one client's burst cannot fill a long window.
+        """
+        above, below = np.empty((2, len(panes), len(self)))
+        step = max(1, 500_000 // layout.width)
+        for start in range(0, len(panes), step):
+            part = slice(start, start + step)
+            extended = self.derived.extend(layout, panes[part])
+            above[part], below[part] = extended.take(self.above, axis=1), extended.take(self.below, axis=1)
+        if panes.rows.max(initial=0) > self.most_rows:
+            scale = np.minimum(self.most_rows / panes.rows, 1)[:, None] ** ~np.isin(self.kind, (Kind.FAR, Kind.FLAT))
+            above *= scale
+            below *= scale
+        return above, below
+
+    def state(self) -> State:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"derived": vars(self.derived)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Probes":
+        names = tuple(SignalName(*name) for name in state["names"])
+        return cls(**{**state, "names": names, "derived": Derived(**state["derived"])})

@@ -1,0 +1,151 @@
+"""What each probe is expected to be at a given hour of the day and day of the week."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.core.ports import State
+from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, Span
+from streamdrift.detection.drift.probes import Kind, Probes
+
+_SLOTS = {"hour": 24, "quarter": 96, "weekend": 2, "weekend_hour": 48, "weekday": 7, "week_hour": 168}
+_EPOCH_WEEKDAY = 3
+_FIRST_SECOND, _LAST_SECOND = -62_000_000_000, 253_000_000_000
+
+
+def local_times(index: NDArray[np.int64], hop: Span, timezone: str) -> NDArray[np.int64]:
+    """The middle of each pane on the wall clock, in microseconds."""
+    times = index * hop.size + hop.size // 2
+    if timezone == "UTC":
+        return times
+    zone = ZoneInfo(timezone)
+    seconds = np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND).tolist()
+    offsets = (datetime.fromtimestamp(second, zone).utcoffset() for second in seconds)
+    return times + np.array([round(offset.total_seconds()) if offset else 0 for offset in offsets], np.int64) * SECOND
+
+
+def _slots(name: str, local: NDArray[np.int64], hop: Span) -> NDArray[np.int64]:
+    # With a hop of several hours, a change of daylight saving must not move a pane into a slot that was never filled.
+    hour = local % DAY // max(hop.size, HOUR)
+    weekday = (local // DAY + _EPOCH_WEEKDAY) % 7
+    slots: dict[str, NDArray[np.int64]] = {
+        "hour": hour,
+        "quarter": local % DAY // (15 * MINUTE),
+        "weekend": weekday // 5,
+        "weekend_hour": weekday // 5 * 24 + hour,
+        "weekday": weekday,
+        "week_hour": weekday * 24 + hour,
+    }
+    return slots[name]
+
+
+@dataclass(frozen=True)
+class Seasons:
+    """Each of `tables` (slots, probes) adds to the overall mean. A slot that the reference never saw adds nothing."""
+
+    hop: Span
+    timezone: str
+    tables: Mapping[str, NDArray[np.float32]]
+
+    @property
+    def season(self) -> str:
+        return "week" if "weekend" in self.tables else "day" if self.tables else "none"
+
+    def expected(self, probes: Probes, index: NDArray[np.int64]) -> NDArray[np.float64]:
+        """(panes, probes)."""
+        expected = np.tile(probes.mean, (len(index), 1))
+        if self.tables:
+            local = local_times(index, self.hop, self.timezone)
+            for name, table in self.tables.items():
+                expected += table[_slots(name, local, self.hop)]
+        return _bounded(probes, expected)
+
+    def state(self) -> State:
+        return {"hop": [self.hop.size, self.hop.timed], "timezone": self.timezone, "tables": self.tables}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Seasons":
+        return cls(Span(*state["hop"]), state["timezone"], state["tables"])
+
+
+def fit_seasons(
+    probes: Probes,
+    index: NDArray[np.int64],
+    above: NDArray[np.float64],
+    below: NDArray[np.float64],
+    hop: Span,
+    timezone: str,
+) -> tuple[Seasons, NDArray[np.float64]]:
+    """The seasons, and what each pane of the reference would be expected to be had its own day been left out.
+
+    Tables are fitted from coarse to fine, each to what the earlier ones leave. A table counts for a probe only as far
+    as it predicts the left-out days, so a column without a season gets none.
+    """
+    local = local_times(index, hop, timezone) if hop.timed else index
+    names = _supported(local, hop)
+    residual = above - below * probes.mean
+    held_out = np.tile(probes.mean, (len(index), 1))
+    seasonal = ~np.isin(probes.kind, (Kind.FAR, Kind.POOL))
+    tables = {}
+    for name in names:
+        slot = _slots(name, local, hop)
+        # A Saturday resembles the Sunday after it for being next to it, so given enough weeks a whole one is left out.
+        by_week = name.startswith("weekend") and "weekday" in names
+        stay = (local // DAY + _EPOCH_WEEKDAY) // 7 if by_week else local // DAY
+        visits, visit = np.unique(stay * _SLOTS[name] + slot, return_inverse=True)
+        visit_slot = visits % _SLOTS[name]
+        own, own_rows = _add_up(residual, visit, len(visits)), _add_up(below, visit, len(visits))
+        total, rows = _add_up(own, visit_slot, _SLOTS[name]), _add_up(own_rows, visit_slot, _SLOTS[name])
+        # A slot with few rows is drawn toward zero.
+        prior = own_rows.mean(axis=0) / 2 + 1e-9
+        guess = (total[visit_slot] - own) / (rows[visit_slot] - own_rows + prior)
+        gains = own * guess
+        slope = gains.sum(axis=0) / ((own_rows * guess**2).sum(axis=0) + 1e-300)
+        # Neighbouring slots share their noise, so the evidence for a table is counted in days or weeks.
+        _, day = np.unique(visits // _SLOTS[name], return_inverse=True)
+        daily = _add_up(gains, day, int(day.max()) + 1)
+        convincing = daily.sum(axis=0) > 1.2 * np.sqrt((daily**2).sum(axis=0))
+        trust = np.clip(slope, 0, 1) * convincing * seasonal
+        tables[name] = (trust * total / (rows + prior)).astype(np.float32)
+        step = (trust * guess)[visit]
+        held_out += step
+        residual -= below * step
+    return Seasons(hop, timezone, tables), _bounded(probes, held_out)
+
+
+def _supported(local: NDArray[np.int64], hop: Span) -> list[str]:
+    """The tables whose slots the reference covers more than once."""
+    if not hop.timed or hop.size > DAY or DAY % hop.size:
+        return []
+    days = np.unique(local // DAY)
+    length = (int(local[-1] - local[0]) + hop.size) / DAY
+    weekend_days = int(((days + _EPOCH_WEEKDAY) % 7 >= 5).sum())
+    by_hour, weekends = hop.size < DAY, min(weekend_days, len(days) - weekend_days) >= 2 and length >= 4
+    supported = {
+        "hour": by_hour and length >= 1.9,
+        "quarter": hop.size < HOUR and length >= 1.9,
+        "weekend": weekends,
+        "weekend_hour": weekends and by_hour,
+        "weekday": weekends and length >= 13,
+        "week_hour": weekends and by_hour and length >= 13,
+    }
+    return [name for name, holds in supported.items() if holds]
+
+
+def _add_up(values: NDArray[np.float64], groups: NDArray[np.int64], count: int) -> NDArray[np.float64]:
+    order = np.argsort(groups, kind="stable")
+    present, starts = np.unique(groups[order], return_index=True)
+    sums = np.zeros((count, values.shape[1]))
+    sums[present] = np.add.reduceat(values[order], starts)
+    return sums
+
+
+def _bounded(probes: Probes, expected: NDArray[np.float64]) -> NDArray[np.float64]:
+    share = probes.kind <= Kind.FLAT
+    low, high = np.where(share, probes.floor, -np.inf), np.where(share, 1 - probes.floor, np.inf)
+    return np.clip(expected, low, high, out=expected)

@@ -1,0 +1,202 @@
+"""Predictions that wait for their labels, and labels that came before their records, in bounded memory.
+
+The newest 100,000 of each are all kept. Of older ones a share is kept that falls with age, chosen by a hash of the id.
+So labels that take weeks still find an unbiased sample of their records.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamdrift.core.ports import State
+from streamdrift.diagnosis.harm.metrics import Floats
+
+Keys = NDArray[np.uint64]
+
+CAPACITY = 100_000
+# Records older than this many capacities are dropped, so at most 1 + ln(500), about 7, capacities are held.
+_OLDEST = 500
+_COHORT_ROWS = 200
+_COMPLETE = 0.95
+_FEWEST = 100
+_DELAYS = 2000
+_BIAS_LEVEL = 1e-3
+_WAITING = np.dtype([("key", "u8"), ("row", "i8"), ("predicted", "f4"), ("truth", "f4")])
+
+
+def hash_ids(ids: pa.Array) -> Keys:
+    """A key for each id that a schema has read, and 0 for none."""
+    text = pc.cast(ids, pa.large_binary()).fill_null(b"")
+    if not len(text):
+        return np.empty(0, np.uint64)
+    ends = np.frombuffer(text.buffers()[1], np.int64)[text.offset : text.offset + len(text) + 1]
+    letters = np.frombuffer(text.buffers()[2] or b"", np.uint8)[ends[0] : ends[-1]]
+    ends, lengths = ends - ends[0], np.diff(ends)
+    places = np.arange(len(letters)) - np.repeat(ends[:-1], lengths)
+    mixed = _mix((places * 256 + letters + 1).astype(np.uint64))
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed, dtype=np.uint64)])
+    return _mix(sums[ends[1:]] - sums[ends[:-1]])
+
+
+def _mix(keys: Keys) -> Keys:
+    """The finaliser of splitmix64."""
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def find(keys: Keys, among: Keys) -> NDArray[np.intp]:
+    """The last place of each key in `among`, or -1. The key of a missing id is never found."""
+    places = pc.index_in(pa.array(keys), value_set=pa.array(among[::-1])).fill_null(len(among)).to_numpy()
+    return np.where(keys == 0, -1, len(among) - 1 - places.astype(np.intp))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Predictions with their labels. `rows` count accepted records from 0."""
+
+    rows: NDArray[np.int64]
+    predicted: Floats
+    truth: Floats
+
+
+class _Shelf:
+    """Entries in order of arrival, thinned with age."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._parts = [np.empty(0, _WAITING)]
+        self._added = 0
+        self.seen = 0
+
+    @property
+    def entries(self) -> NDArray[Any]:
+        if len(self._parts) > 1:
+            self._parts = [np.concatenate(self._parts)]
+        return self._parts[0]
+
+    def add(self, keys: Keys, predicted: Floats | float, truth: Floats, kept: NDArray[np.bool_]) -> None:
+        entries = np.empty(len(keys), _WAITING)
+        entries["key"], entries["row"] = keys, self.seen + np.arange(len(keys))
+        entries["predicted"], entries["truth"] = np.clip(predicted, -1e38, 1e38), truth.clip(-1e38, 1e38)
+        self._parts.append(entries[kept])
+        self.seen += len(keys)
+        self._added += len(keys)
+        if self._added >= self._capacity // 2:
+            entries, self._added = self.entries, 0
+            age = (self.seen - entries["row"]) / self._capacity
+            self.keep((entries["key"] / 2.0**64 * age <= 1) & (age <= _OLDEST))
+
+    def keep(self, kept: NDArray[np.bool_] | slice) -> None:
+        self._parts = [self.entries[kept]]
+
+    def state(self) -> State:
+        return {name: self.entries[name].copy() for name in _WAITING.names or ()} | {"counts": [self.seen, self._added]}
+
+    def restore(self, state: State) -> None:
+        self._parts = [np.empty(len(state["key"]), _WAITING)]
+        for name in _WAITING.names or ():
+            self.entries[name] = state[name]
+        self.seen, self._added = state["counts"]
+
+
+class LabelJoin:
+    """Joins labels to predictions by key, and releases them a cohort of neighbours at a time once it has matured.
+
+    The first labels to arrive are seldom a fair sample. A cohort has matured when nearly all of it is labelled, or when
+    it has waited twice as long as nearly all labels take and its labelled records have predictions like the others'.
+    That last condition is waived where the reference, too, has only a share `coverage` labelled.
+    """
+
+    def __init__(self, coverage: float = 1.0, capacity: int = CAPACITY) -> None:
+        self._coverage = coverage if 0 < coverage < _COMPLETE else 1.0
+        self._records, self._early = _Shelf(capacity), _Shelf(capacity)
+        self._delays = np.zeros(0, np.int64)
+        self._labelled = False
+        self.withheld = 0
+
+    def __len__(self) -> int:
+        return len(self._records.entries) + len(self._early.entries)
+
+    def add_records(self, keys: Keys, predicted: Floats, truth: Floats) -> None:
+        """Every accepted record, in order. `truth` is NaN unless the record carries its label."""
+        early = self._early.entries
+        if len(early):
+            places = find(early["key"], keys)
+            truth = truth.copy()
+            truth[places[places >= 0]] = early["truth"][places >= 0]
+            self._early.keep(places < 0)
+        self._labelled |= not np.isnan(truth).all()
+        self._records.add(keys, predicted, truth, ~np.isnan(predicted) & ((keys != 0) | ~np.isnan(truth)))
+
+    def add_labels(self, keys: Keys, truth: Floats) -> None:
+        usable = (keys != 0) & ~np.isnan(truth)
+        keys, truth, records = keys[usable], truth[usable], self._records.entries
+        places = find(records["key"], keys)
+        found = places >= 0
+        records["truth"][found] = truth[places[found]].clip(-1e38, 1e38)
+        delays = self._records.seen - 1 - records["row"][found]
+        self._delays = np.concatenate([self._delays, delays[:: 1 + len(delays) * 10 // _DELAYS]])[-_DELAYS:]
+        self._labelled |= bool(found.any())
+        self._early.add(keys, np.nan, truth, find(keys, records["key"][found]) < 0)
+
+    def earlier_label(self, keys: Keys) -> Floats:
+        """The labels of these records that wait here unreleased, or NaN."""
+        return np.append(self._records.entries["truth"], np.nan)[find(keys, self._records.entries["key"])]
+
+    def release(self, rows: int, *, final: bool = False) -> Outcomes | None:
+        """The matured outcomes among the first `rows` records, each once. With `final`, no more labels will come."""
+        if not self._labelled:
+            return None
+        entries = self._records.entries
+        end = rows if final else rows // _COHORT_ROWS * _COHORT_ROWS
+        due = entries[: np.searchsorted(entries["row"], end)]
+        labelled = ~np.isnan(due["truth"])
+        if not labelled.any():
+            self._labelled = not np.isnan(entries["truth"][len(due) :]).all()
+            return None
+        cohorts = np.cumsum(np.diff(due["row"] // _COHORT_ROWS, prepend=-1) > 0) - 1
+        share = (np.bincount(cohorts, labelled) / np.bincount(cohorts))[cohorts]
+        mature = share >= _COMPLETE
+        patience = 2 * np.quantile(self._delays, _COMPLETE) if len(self._delays) and not final else 0
+        aged = ~mature & (share > 0) & (rows - due["row"] >= patience)
+        self.withheld = 0
+        if np.count_nonzero(labelled & aged) >= _FEWEST:
+            usual = self._coverage < 1 and labelled[aged].mean() >= 0.8 * self._coverage
+            if usual or _fair(due["predicted"][aged], labelled[aged]):
+                mature |= aged
+            else:
+                self.withheld = int(np.count_nonzero(labelled & aged))
+        released = mature & labelled
+        if not released.any():
+            return None
+        rest = np.concatenate([~released, np.ones(len(entries) - len(due), np.bool_)])
+        self._records.keep(slice(len(due), None) if released.all() else rest)
+        out = due[released]
+        return Outcomes(out["row"], out["predicted"].astype(np.float64), out["truth"].astype(np.float64))
+
+    def state(self) -> State:
+        return {"records": self._records.state(), "early": self._early.state(), "delays": self._delays}
+
+    def restore(self, state: State) -> None:
+        self._records.restore(state["records"])
+        self._early.restore(state["early"])
+        self._delays, self._labelled = state["delays"], True
+
+    def start_at(self, rows: int) -> None:
+        """Count on from `rows` records that this join never saw."""
+        self._records.seen = rows
+
+
+def _fair(predicted: NDArray[np.float32], labelled: NDArray[np.bool_]) -> bool:
+    from streamdrift.twosample import chi2_test
+
+    edges = np.unique(predicted)
+    edges = edges if len(edges) <= 20 else np.quantile(predicted, np.arange(8) / 8)
+    bins = np.searchsorted(edges, predicted, side="right")
+    counts = [np.bincount(bins[side], minlength=len(edges) + 1) for side in (labelled, ~labelled)]
+    return bool(chi2_test(*counts).pvalue > _BIAS_LEVEL)

@@ -1,0 +1,128 @@
+"""The paper's second heuristic: how the model does on the reference under a shift that the user names."""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
+from streamdrift.core.ports import Batch
+from streamdrift.diagnosis.harm.baseline import Baseline
+from streamdrift.diagnosis.harm.findings import HARMFUL, LIKELY_BENIGN, UNKNOWN
+from streamdrift.schema import Column, Field, Frame, Schema
+from streamdrift.schema.spelling import canonical
+from streamdrift.settings.values import FitSettings, Runtime
+
+_OUTPUT = "@output"
+
+
+class Fitted(Protocol):
+    """The parts of a reference that a stress test reads."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def sample(self) -> Frame: ...
+
+    @property
+    def settings(self) -> FitSettings: ...
+
+
+def stress_test(reference: Fitted, shift: str, model: Any, runtime: Runtime | None = None) -> dict[str, Any]:
+    """Run `model` on the reference's labelled sample, as it is and under `shift`, and compare the two.
+
+    Parameters
+    ----------
+    shift
+        Written as for `--inject`, such as "scale:column=amount,by=100".
+    model
+        A function from an Arrow table of the inputs to classes, scores or values, or its `package.module:name`. If the
+        only input is an image, a vector or a text, anything that `--model` takes, and it is called as that would be.
+
+    Returns
+    -------
+    The verdict, reason and evidence, as in a harm event.
+    """
+    from streamdrift.shifts import parse_shift
+
+    schema, sample, parsed = replace(reference.schema, clock=None), reference.sample, parse_shift(shift)
+    label = next((field for field in schema.fields if field.role == "label"), None)
+    if label is None:
+        raise SettingsError("A stress test needs true labels. Fit the reference with --label COLUMN.")
+    if private := [field.name for field in schema.fields if field.private and field.role in ("input", "label")]:
+        raise SettingsError(f'The reference keeps no values of "{private[0]}". Fit one without --private for this.')
+    rng = np.random.default_rng(reference.settings.seed)
+    marks = rng.random(len(sample)) < parsed.share
+    table, kept = parsed.on_rows(schema.to_table(sample), parsed.fields_in(schema), marks, rng)
+    if not kept.any():
+        raise SettingsError(f'"{shift}" leaves no record of the reference. Check the level, or give a smaller share.')
+    shifted = schema.apply(Batch.of(table.filter(kept))).frame
+
+    outputs = _run(model, schema, (sample, shifted), runtime or Runtime())
+    output, columns = _as_columns(outputs)
+    before, after = (
+        replace(frame, columns={label.name: frame.columns[label.name], _OUTPUT: column})
+        for frame, column in zip((sample, shifted), columns, strict=True)
+    )
+    baseline = Baseline.fit([label, output], before, reference.settings.threshold)
+    if baseline is None or not baseline.usual:
+        raise InputError("Fewer than 100 records of the reference have a label and an output. Fit on more of them.")
+    task = baseline.task
+    findings = baseline.measure("perturbation", task.predicted(after), task.truth(after), baseline.usual)
+    verdicts = {finding.verdict for finding in findings}
+    return {
+        "verdict": HARMFUL if HARMFUL in verdicts else LIKELY_BENIGN if verdicts == {LIKELY_BENIGN} else UNKNOWN,
+        "reason": " ".join(finding.description for finding in findings),
+        "evidence": [finding.to_dict() for finding in findings],
+    }
+
+
+def _run(model: Any, schema: Schema, frames: tuple[Frame, ...], runtime: Runtime) -> list[NDArray[Any]]:
+    from streamdrift.encoders.foreign import check_rows, imported, is_import_path, reason
+
+    if model is None:
+        raise SettingsError("A stress test runs your model. Name it with --model.")
+    model = imported(model) if is_import_path(model) else model
+    inputs = [field for field in schema.fields if field.role == "input"]
+    try:
+        if len(inputs) == 1 and inputs[0].type in ("image", "vector", "text"):
+            outputs = _run_network(model, inputs[0], frames, runtime)
+        elif callable(model):
+            names = [field.name for field in inputs]
+            outputs = [np.asarray(model(schema.to_table(frame).select(names))) for frame in frames]
+        else:
+            raise SettingsError("For a table, the model is a function of an Arrow table: --model package.module:name.")
+    except StreamdriftError:
+        raise
+    except Exception as error:
+        raise InputError(f"The model failed: {reason(error)}. Check that it takes these records.") from error
+    for frame, output in zip(frames, outputs, strict=True):
+        check_rows("The model", output.shape, len(frame))
+    return outputs
+
+
+def _run_network(model: Any, field: Field, frames: tuple[Frame, ...], runtime: Runtime) -> list[NDArray[Any]]:
+    from streamdrift.core.errors import require
+
+    require("torch", "torch")
+    from streamdrift.encoders.neural.models import open_model
+
+    opened, columns = open_model(model, runtime), [frame.columns[field.name] for frame in frames]
+    white = 255.0 if field.type == "image" and columns[0].values.max() > 16 else 1.0
+    return [opened.run(each.values if each.text is None else each.text.fill_null(""), white) for each in columns]
+
+
+def _as_columns(outputs: list[NDArray[Any]]) -> tuple[Field, list[Column]]:
+    outputs = [each.reshape(len(each), -1) for each in outputs]
+    if outputs[0].shape[1] > 1:
+        field = Field(_OUTPUT, "vector", "probability", shape=(outputs[0].shape[1],))
+        return field, [Column(each.astype(np.float32)) for each in outputs]
+    if outputs[0].dtype.kind in "biuf":
+        return Field(_OUTPUT, "number", "prediction"), [Column(each[:, 0].astype(np.float64)) for each in outputs]
+    spelled = canonical(pa.array(np.concatenate(outputs)[:, 0].astype(str))).dictionary_encode()
+    codes = np.split(spelled.indices.to_numpy(), [len(outputs[0])])
+    field = Field(_OUTPUT, "category", "prediction", tuple(spelled.dictionary.to_pylist()))
+    return field, [Column(each) for each in codes]

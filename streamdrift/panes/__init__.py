@@ -1,0 +1,1 @@
+"""Event time, and the mergeable sums that are kept of each hop of the stream."""

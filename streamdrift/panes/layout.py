@@ -1,0 +1,157 @@
+"""What a pane counts, and where each count stands in its vector of sums."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift import kernels
+from streamdrift.core.ports import State
+from streamdrift.core.results import SignalName
+from streamdrift.encoders.base import Encoded
+from streamdrift.panes.grid import CUTS, count_below
+from streamdrift.panes.pairs import Pairs
+from streamdrift.schema.frame import Frame
+
+
+class Dimension(NamedTuple):
+    """A numeric column, or column `place` of the values or scores of encoder number `encoder`."""
+
+    signal: SignalName
+    part: Literal["column", "values", "scores"]
+    encoder: int = -1
+    place: int = 0
+
+
+class Cells(NamedTuple):
+    """The cell of each level of a column, or of each class of an encoder. Unseen levels have the last of `size`."""
+
+    signal: SignalName
+    of_level: NDArray[np.int64]
+    size: int
+    encoder: int = -1
+
+
+class Features(NamedTuple):
+    """An encoder's kernel features. `freedom` is the number of independent ones that they amount to."""
+
+    signal: SignalName
+    encoder: int
+    variance: NDArray[np.float64]
+    freedom: float
+
+
+@dataclass
+class Layout:
+    """The vector holds, in order: the grid of each dimension, each set of cells, the missing and invalid values of each
+    column, each set of features, and the pairs. A grid, a set of cells and a set of features end with their total.
+
+    Column dimensions come before those of encoders. `centres` are taken off a column before it is narrowed to float32.
+    """
+
+    columns: tuple[str, ...]
+    dimensions: tuple[Dimension, ...]
+    centres: NDArray[np.float64]
+    cuts: NDArray[np.float32]
+    cells: tuple[Cells, ...]
+    features: tuple[Features, ...]
+    pairs: Pairs
+
+    def __post_init__(self) -> None:
+        self.own_dimensions = sum(dimension.part == "column" for dimension in self.dimensions)
+        sizes = [len(self.dimensions) * (CUTS + 1), *(cells.size + 1 for cells in self.cells), 2 * len(self.columns)]
+        sizes += [*(len(features.variance) + 1 for features in self.features), 2 * len(self.pairs)]
+        starts: list[int] = np.cumsum(sizes).tolist()
+        self.cells_at = starts[: len(self.cells)]
+        self.gaps_at = starts[len(self.cells)]
+        self.features_at = starts[len(self.cells) + 1 : -2]
+        self.pairs_at, self.width = starts[-2:]
+
+    def count(
+        self, frame: Frame, encoded: Sequence[Encoded], bounds: NDArray[np.intp]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float32], NDArray[np.float32]]:
+        """For each stretch of rows between two `bounds`: its sums, and the extremes of each numeric column."""
+        stretches, starts = len(bounds) - 1, bounds[:-1]
+        sums = np.zeros((stretches, self.width))
+        low, high = self._count_numbers(frame, encoded, bounds, sums)
+        stretch = np.repeat(np.arange(stretches), np.diff(bounds)) if self.cells else starts
+        for cells, at in zip(self.cells, self.cells_at, strict=True):
+            if cells.encoder < 0:
+                # The codes below zero, ABSENT and UNSEEN, index from the end.
+                cell = np.r_[cells.of_level, cells.size, cells.size - 1][frame.columns[str(cells.signal.column)].values]
+            else:
+                cell = np.r_[cells.of_level, cells.size][encoded[cells.encoder].classes]
+            counts = np.bincount(stretch * (cells.size + 1) + cell, None, stretches * (cells.size + 1))
+            sums[:, at : at + cells.size] = counts.reshape(stretches, -1)[:, :-1]
+            sums[:, at + cells.size] = sums[:, at : at + cells.size].sum(axis=1)
+        for place, name in enumerate(self.columns):
+            for kind, mask in enumerate((frame.columns[name].missing, frame.columns[name].invalid)):
+                if mask is not None:
+                    sums[:, self.gaps_at + 2 * place + kind] = np.add.reduceat(mask, starts, dtype=np.int64)
+        for features, at in zip(self.features, self.features_at, strict=True):
+            rows = encoded[features.encoder].features
+            assert rows is not None
+            present, end = ~np.isnan(rows[:, 0]), at + len(features.variance)
+            sums[:, at:end] = np.add.reduceat(rows if present.all() else np.nan_to_num(rows), starts, dtype=np.float64)
+            sums[:, end] = np.add.reduceat(present, starts, dtype=np.int64)
+        return sums, low[:, : self.own_dimensions], high[:, : self.own_dimensions]
+
+    def _count_numbers(
+        self, frame: Frame, encoded: Sequence[Encoded], bounds: NDArray[np.intp], sums: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Fill in the grids and the pairs, and return the extremes of every dimension."""
+        grids, pairs = sums[:, : len(self.dimensions) * (CUTS + 1)], sums[:, self.pairs_at :]
+        if library := kernels.compiled():
+            arrays = _arrays(self.dimensions, frame, encoded)
+            centres = self.centres.tolist()[: self.own_dimensions] + [0.0] * (len(arrays) - self.own_dimensions)
+            columns, of = kernels.Columns(arrays, centres, len(frame), in_double=True), self.pairs
+            kernels.add_pairs(library, columns, of.dimensions, of.limits, of.correlation, bounds, pairs)
+            return kernels.count_grid(library, columns, self.cuts, bounds, grids)
+        values = matrix(self.dimensions, self.centres, frame, encoded)
+        pairs[:] = self.pairs.count(values, bounds)
+        counts, low, high = count_below(values, self.cuts, bounds)
+        grids[:] = counts.reshape(len(sums), -1)
+        return low, high
+
+    def grids(self, sums: NDArray[Any]) -> NDArray[Any]:
+        """The part of `sums` (..., width) that holds the grids, as (..., dimensions, CUTS + 1)."""
+        return sums[..., : len(self.dimensions) * (CUTS + 1)].reshape(*sums.shape[:-1], len(self.dimensions), CUTS + 1)
+
+    def state(self) -> State:
+        names = ("columns", "dimensions", "centres", "cuts", "cells", "features")
+        pairs = {name: getattr(self.pairs, name) for name in Pairs.__dataclass_fields__}
+        return {name: getattr(self, name) for name in names} | {"pairs": pairs}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Layout":
+        return cls(
+            tuple(state["columns"]),
+            tuple(Dimension(SignalName(*signal), *rest) for signal, *rest in state["dimensions"]),
+            state["centres"],
+            state["cuts"],
+            tuple(Cells(SignalName(*signal), *rest) for signal, *rest in state["cells"]),
+            tuple(Features(SignalName(*signal), *rest) for signal, *rest in state["features"]),
+            Pairs(**state["pairs"]),
+        )
+
+
+def matrix(
+    dimensions: Sequence[Dimension], centres: NDArray[np.float64], frame: Frame, encoded: Sequence[Encoded]
+) -> NDArray[np.float32]:
+    """A new array (dimensions, rows)."""
+    values = np.empty((len(dimensions), len(frame)), np.float32)
+    with np.errstate(over="ignore"):
+        for row, array in enumerate(_arrays(dimensions, frame, encoded)):
+            values[row] = array - centres[row] if dimensions[row].part == "column" and centres[row] else array
+    return values
+
+
+def _arrays(dimensions: Sequence[Dimension], frame: Frame, encoded: Sequence[Encoded]) -> list[NDArray[Any]]:
+    return [
+        frame.columns[str(each.signal.column)].values
+        if each.part == "column"
+        else getattr(encoded[each.encoder], each.part)[:, each.place]
+        for each in dimensions
+    ]

@@ -1,0 +1,202 @@
+"""Ticks: what is kept of a stream for judging breaks. A tick is a hop, or on a slow stream a part of one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.core.ports import State
+from streamdrift.core.spans import Span
+from streamdrift.panes.panes import bounds_of
+from streamdrift.schema import Schema, concat, fingerprints
+from streamdrift.schema.frame import Frame
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """The distinct records of each tick that have the smallest `keys`, in order of tick and key.
+
+    It is a bottom-k sample (Cohen and Kaplan 2007) by a hash of the content. So it is the same however the records were
+    read, and a record is in it with all its `copies` or not at all.
+    """
+
+    frame: Frame
+    ticks: NDArray[np.int64]
+    keys: NDArray[np.uint64]
+    copies: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, rows: NDArray[np.intp] | slice) -> "Sketch":
+        return Sketch(self.frame.take(rows), self.ticks[rows], self.keys[rows], self.copies[rows])
+
+    def between(self, first: int, end: int) -> "Sketch":
+        start, stop = np.searchsorted(self.ticks, [first, end]).tolist()
+        return self if stop - start == len(self) else self.take(slice(start, stop))
+
+    @classmethod
+    def join(cls, parts: Sequence["Sketch"]) -> "Sketch":
+        """End to end."""
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*((part.ticks, part.keys, part.copies) for part in parts), strict=True)
+        return cls(concat(part.frame for part in parts), *map(np.concatenate, columns))
+
+    def thinned(self, most: int, among: NDArray[np.intp]) -> "Sketch":
+        """The sketch of the rows `among` these, which may be in any order and repeat. It shares no memory with them."""
+        ranks = np.unique(self.ticks[among], return_inverse=True)[1].astype(np.uint64)
+        words = ranks << np.uint64(fingerprints.KEY_BITS) | self.keys[among]
+        order = np.argsort(words)
+        rows, words, fresh = among[order], words[order], np.ones(len(order), np.bool_)
+        fresh[1:] = words[1:] != words[:-1]
+        if not fresh.all():
+            # Of equal records, the first in the log stands for all.
+            tied = np.flatnonzero(~(fresh & np.roll(fresh, -1)))
+            places = self.frame.offsets[rows[tied]], self.frame.partitions[rows[tied]]
+            rows[tied] = rows[tied][np.lexsort((*places, words[tied]))]
+        ticks, keys, firsts = self.ticks[rows], self.keys[rows], np.flatnonzero(fresh)
+        copies, ticks = np.add.reduceat(self.copies[rows], firsts), ticks[firsts]
+        kept = np.arange(len(ticks)) - np.searchsorted(ticks, ticks) < most
+        return Sketch(self.frame.take(rows[firsts[kept]]), ticks[kept], keys[firsts[kept]], copies[kept])
+
+    def state(self, schema: Schema) -> State:
+        return {"records": schema.to_table(self.frame), "ticks": self.ticks, "keys": self.keys, "copies": self.copies}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], schema: Schema) -> "Sketch":
+        return cls(schema.from_table(state["records"]), state["ticks"], state["keys"], state["copies"])
+
+
+@dataclass(frozen=True)
+class Ticks:
+    """Some ticks that hold records, ascending. `sums` are (ticks, 2, ratios): what stands above and below the line.
+
+    A pane has `per_pane` ticks, and the sketch holds at most `most` records of each.
+    """
+
+    index: NDArray[np.int64]
+    rows: NDArray[np.int64]
+    sums: NDArray[np.float64]
+    sketch: Sketch
+    per_pane: int
+    most: int
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def between(self, first: int, end: int) -> "Ticks":
+        part = slice(*np.searchsorted(self.index, [first, end]).tolist())
+        sketch = self.sketch.between(first, end)
+        return replace(self, index=self.index[part], rows=self.rows[part], sums=self.sums[part], sketch=sketch)
+
+    def vouched(self, records: int) -> tuple[int, int]:
+        """The places of the first and the last tick, if so many records at either end may have a wrong clock."""
+        first, last = (int(np.searchsorted(np.cumsum(rows), records)) for rows in (self.rows, self.rows[::-1]))
+        return min(first, len(self) - 1), max(len(self) - 1 - last, 0)
+
+    def shifted(self, ticks: int) -> "Ticks":
+        return replace(self, index=self.index + ticks, sketch=replace(self.sketch, ticks=self.sketch.ticks + ticks))
+
+    def split(self, tick: int) -> tuple["Ticks", "Ticks"]:
+        """The ticks below this one, and a copy of the others."""
+        later, rows = self.index >= tick, np.flatnonzero(self.sketch.ticks >= tick)
+        rest = self.index[later], self.rows[later], self.sums[later], self.sketch.take(rows)
+        return self.between(-(2**63), tick), Ticks(*rest, self.per_pane, self.most)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Ticks"]) -> "Ticks":
+        """The sums are exact, so the order of `parts` changes nothing."""
+        filled = [part for part in parts if len(part)] or parts[:1]
+        if len(filled) == 1:
+            return filled[0]
+        columns = zip(*((part.index, part.rows, part.sums) for part in filled), strict=True)
+        (index, rows, sums), sketch = map(np.concatenate, columns), Sketch.join([part.sketch for part in filled])
+        per_pane, most = filled[0].per_pane, filled[0].most
+        if not (np.diff(index) > 0).all():
+            order = np.argsort(index, kind="stable")
+            starts = bounds_of(index[order])[:-1]
+            index, rows, sums = index[order][starts], *(np.add.reduceat(each[order], starts) for each in (rows, sums))
+            sketch = sketch.thinned(most, np.arange(len(sketch)))
+        return cls(index, rows, sums, sketch, per_pane, most)
+
+    def state(self, schema: Schema) -> State:
+        sketch, sizes = self.sketch.state(schema), [self.per_pane, self.most]
+        return {"index": self.index, "rows": self.rows, "sums": self.sums, "sketch": sketch, "sizes": sizes}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], schema: Schema) -> "Ticks":
+        sketch = Sketch.from_state(state["sketch"], schema)
+        return cls(state["index"], state["rows"], state["sums"], sketch, *state["sizes"])
+
+
+@dataclass(frozen=True)
+class Ticker:
+    """How records become ticks of `span`, `per_pane` to a pane, with `most` records in the sketch of each.
+
+    A record's key comes from its id, the columns `keyed` and, with `keyed_by_time`, its time. Above the line, ratio i
+    has the sums of a `Layout` at `places` times `weights`, from `starts[i]` to the next start. Below it has the sum at
+    `below[i]`, or the number of records for -1.
+    """
+
+    span: Span
+    per_pane: int
+    most: int
+    keyed: tuple[str, ...]
+    keyed_by_time: bool
+    places: NDArray[np.int64]
+    weights: NDArray[np.float64]
+    starts: NDArray[np.int64]
+    below: NDArray[np.int64]
+
+    def count(
+        self,
+        schema: Schema,
+        frame: Frame,
+        index: NDArray[np.int64],
+        bounds: NDArray[np.intp],
+        sums: NDArray[np.float64],
+    ) -> Ticks:
+        """From records in order of their tick `index`, the `bounds` of the ticks, and the layout's `sums` for each."""
+        rows = np.diff(bounds)
+        above = np.add.reduceat(sums[:, self.places] * self.weights, self.starts, axis=1)
+        below = np.where(self.below < 0, rows[:, None], sums[:, self.below])
+        keys = fingerprints.of_records(frame, [*map(schema.field, self.keyed)], timed=self.keyed_by_time)
+        drawn = Sketch(frame, index, keys, np.broadcast_to(1, len(keys))).thinned(
+            self.most, self._hopeful(keys, bounds)
+        )
+        sketch = Sketch(schema.redact(drawn.frame), drawn.ticks, drawn.keys, drawn.copies)
+        return Ticks(index[bounds[:-1]], rows, np.stack([above, below], axis=1), sketch, self.per_pane, self.most)
+
+    def _hopeful(self, keys: NDArray[np.uint64], bounds: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The records that can be in their tick's sketch, and a few more."""
+        rows, hopeful = np.diff(bounds), np.ones(len(keys), np.bool_)
+        for start, end in (bounds[at : at + 2].tolist() for at in np.flatnonzero(rows > 4 * self.most).tolist()):
+            # Keys are uniform, so about twice as many as are needed lie below this.
+            low = keys[start:end] < 2**fingerprints.KEY_BITS * 2 * self.most // (end - start)
+            ordered = np.sort(keys[start:end][low])
+            if np.count_nonzero(ordered[1:] != ordered[:-1]) >= self.most:
+                hopeful[start:end] = low
+        return np.flatnonzero(hopeful)
+
+    def nothing(self, schema: Schema) -> Ticks:
+        none = np.zeros(0, np.int64)
+        sketch = Sketch(schema.empty(), none, np.zeros(0, np.uint64), none)
+        return Ticks(none, none, np.zeros((0, 2, len(self.below))), sketch, self.per_pane, self.most)
+
+    def state(self) -> State:
+        return {
+            "span": [self.span.size, self.span.timed],
+            "sizes": [self.per_pane, self.most],
+            "keyed": self.keyed,
+            "keyed_by_time": self.keyed_by_time,
+            "ratios": [self.places, self.weights, self.starts, self.below],
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Ticker":
+        key = tuple(state["keyed"]), state["keyed_by_time"]
+        per_pane, most = state["sizes"]
+        return cls(Span(*state["span"]), per_pane, most, *key, *state["ratios"])

@@ -1,1 +1,0 @@
-"""The loops that carry batches from a source through a monitor to its sinks. The clock and the threads live here."""

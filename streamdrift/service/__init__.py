@@ -1,0 +1,1 @@
+"""`watch` and `replay` as processes: their wiring, loops, checkpoints and store."""

@@ -1,0 +1,1 @@
+"""`watch`: monitors that follow live sources, and go on after a restart."""

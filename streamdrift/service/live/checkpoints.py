@@ -1,0 +1,119 @@
+"""The order in which a monitor's work becomes durable, and how often.
+
+1. Events and dead letters are flushed.
+2. The engine's state, the sources' positions and the events are saved, in one transaction.
+3. The positions are committed to the sources' servers.
+
+A crash after 1 repeats events, under the same ids. A crash after 2 leaves a stale commit, which nothing reads back.
+"""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+
+from streamdrift.core.errors import StreamdriftError
+from streamdrift.core.ports import DeadLetters, Position, Sink, Source, State
+from streamdrift.core.results import Event
+from streamdrift.service.live.engine import Engine
+from streamdrift.service.store.database import Store
+
+logger = logging.getLogger(__name__)
+
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 30.0
+# Checkpoints take at most a twentieth of the time, and spare the disk.
+_TIME_SHARE = 1 / 20
+_BYTES_PER_SECOND = 2**20
+
+
+class Checkpoints:
+    """Without a store, only steps 1 and 3 are left.
+
+    A failure of one of `remote` outputs only puts the checkpoint off, since alerts matter more than the event log.
+    Any other failure is raised.
+    """
+
+    def __init__(self, name: str, store: Store | None, clock: Callable[[], float] = time.monotonic) -> None:
+        self._name = name
+        self._store = store
+        self._clock = clock
+        self.saved: State = (store and store.load()) or {}
+        self.replica: str = self.saved.get("replica") or uuid.uuid4().hex[:12]
+        self.gaps: int = self.saved.get("gaps", 0)
+        self.local: list[Sink | DeadLetters] = []
+        self.remote: list[Sink | DeadLetters] = []
+        self._events: list[Event] = []
+        self._positions: Mapping[str, Position] | None = None
+        self._reference = self.saved.get("reference")
+        self._changed = True
+        self._put_off = False
+        self._due = clock()
+
+    def restore(self, engine: Engine) -> list[Event]:
+        state, chunks = self.saved.pop("engine", None), self._store.chunks() if self._store else ()
+        try:
+            return engine.start(state, chunks)
+        except (KeyError, IndexError, TypeError) as error:
+            if self._store is None or state is None:
+                raise
+            raise self._store.damaged(f"its checkpoint is not as expected ({error!r})") from error
+
+    def note(self, events: Sequence[Event]) -> None:
+        """These were written to the sink. One about an incident or a break is not kept waiting."""
+        self._events += [event for event in events if event.event != "summary"]
+        self.gaps += sum(event.event == "notice" and event.details.get("kind") == "gap" for event in events)
+        self._changed |= bool(events)
+        if not self._put_off and any(event.incident or "break" in event.details for event in events):
+            self._due = self._clock()
+
+    def save_if_due(self, engine: Engine, sources: Mapping[str, Source]) -> None:
+        if self._clock() >= self._due and (self._changed or self._positions != _positions(sources)):
+            self.save(engine, sources)
+
+    def save(self, engine: Engine, sources: Mapping[str, Source]) -> bool:
+        """Whether it was done, rather than put off."""
+        for output in self.local:
+            output.flush()
+        if not self._flush_remote():
+            self._due = self._clock() + _LONGEST_SECONDS / 2
+            return False
+        started, positions = self._clock(), _positions(sources)
+        size = self._write(self._store, engine, positions) if self._store else 0
+        for name, source in sources.items():
+            source.commit(positions[name])
+        self._events, self._positions, self._changed = [], positions, False
+        pause = max((self._clock() - started) / _TIME_SHARE, size / _BYTES_PER_SECOND)
+        self._due = self._clock() + min(max(pause, _SHORTEST_SECONDS), _LONGEST_SECONDS)
+        return True
+
+    def _flush_remote(self) -> bool:
+        try:
+            for output in self.remote:
+                output.flush()
+        except StreamdriftError as error:
+            if not self._put_off:
+                logger.warning(f"{self._name}: {error} Monitoring goes on, and the checkpoint waits.")
+            self._put_off = True
+        else:
+            self._put_off = False
+        return not self._put_off
+
+    def _write(self, store: Store, engine: Engine, positions: Mapping[str, Position]) -> int:
+        reference = engine.plan.reference
+        state = {
+            "replica": self.replica,
+            "gaps": self.gaps,
+            "positions": positions,
+            "reference": reference and reference.id,
+            "engine": engine.state(),
+        }
+        # `explain` reads labels with the reference's schema, and has only the state folder to find it in.
+        blobs = {"reference": reference.to_bytes()} if reference and reference.id != self._reference else {}
+        kept, chunks = engine.learner.unsaved() if engine.learner else (0, [])
+        size = store.save(state, self._events, blobs=blobs, chunks_kept=kept, chunks=chunks)
+        self._reference = state["reference"]
+        return size
+
+
+def _positions(sources: Mapping[str, Source]) -> dict[str, Position]:
+    return {name: source.position() for name, source in sources.items()}

@@ -1,0 +1,132 @@
+"""What can be found wrong with a monitor's settings without connecting to anything."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from streamdrift.core.errors import StreamdriftError
+from streamdrift.service.files import check_outputs
+from streamdrift.settings.options import Settings
+
+
+class Finding(NamedTuple):
+    """`options` are those to blame, the likeliest first."""
+
+    options: tuple[str, ...]
+    message: str
+
+
+def _attempt(options: tuple[str, ...], check: Callable[..., object], *arguments: object) -> Iterator[Finding]:
+    try:
+        check(*arguments)
+    except StreamdriftError as error:
+        yield from (Finding(options, line) for line in str(error).splitlines())
+
+
+def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) -> Iterator[Finding]:
+    """Wrong settings, which stop `watch` from starting. `written` names options that were given, if wrongly."""
+    from streamdrift.service import references
+    from streamdrift.service.reading import sources
+
+    run, given = settings.run, settings.given | written
+    if "source" not in given:
+        yield Finding((), "watch needs a source: a file, a folder, a glob, - or kafka://HOST:PORT/TOPIC.")
+    if given.isdisjoint({"reference", "learn"}):
+        yield Finding((), "watch needs --reference FILE, or --learn LENGTH to collect one first, such as --learn 14d.")
+    if run.learn:
+        if run.reference and not run.reference.endswith(references.SUFFIX):
+            yield Finding(("reference",), "With --learn, --reference is where the learned one goes. End it in .sdref.")
+        elif run.reference and os.path.dirname(run.reference) != os.path.normpath(run.state or "."):
+            yield from _attempt(("reference",), check_outputs, {"--reference": run.reference}, ())
+        if run.learn.timed and run.source and "time" not in given and not sources.is_kafka(run.source):
+            advice = "Name it with --time, or learn a number of records, such as 50000rows."
+            yield Finding(("learn",), f"--learn {run.learn} needs event time. {advice}")
+        if not (run.reference and os.path.exists(run.reference)):
+            yield from _attempt(("labels",), references.check_label_join, settings.fit, settings)
+    inputs = (run.source, run.reference, run.labels)
+    outputs = {"--events": run.events, "--dead-letters": run.dead_letters}
+    yield from _attempt(("events", "dead_letters"), check_outputs, outputs, inputs)
+    for name in ("events", "dead_letters"):
+        if sources.is_kafka(location := getattr(run, name)) and location in inputs:
+            yield Finding((name,), f"{name} would be written to a topic that is being read. Give it another topic.")
+    yield from _attempt(("since", "until"), sources.pinned, settings.read, settings.fit)
+    yield from _kafka_findings(settings)
+
+
+def _kafka_findings(settings: Settings) -> Iterator[Finding]:
+    from streamdrift.service.reading.sources import is_kafka
+    from streamdrift.settings.values import ReadSettings
+
+    topics = {name: getattr(settings.run, name) for name in ("source", "labels", "events", "dead_letters", "reference")}
+    topics = {name: location for name, location in topics.items() if is_kafka(location)}
+    if not topics:
+        return
+    from streamdrift_connectors.kafka.decoding import MessageDecoder
+    from streamdrift_connectors.kafka.topic import Topic, check_client
+
+    for name, location in topics.items():
+        yield from _attempt((name,), Topic.parse, location, ReadSettings())
+    yield from _attempt(("kafka", "kafka_client"), check_client, settings.read)
+    if "source" in topics:
+        yield from _attempt(("avro_schema", "schema_registry", "format"), MessageDecoder, settings.read)
+
+
+def file_findings(settings: Settings) -> Iterator[Finding]:
+    """Files that are missing or unusable. `watch` finds these itself, and they cost only the monitor concerned."""
+    from streamdrift_connectors import open_source
+
+    from streamdrift.service import references
+    from streamdrift.service.reading import sources
+
+    run = settings.run
+    for name in ("source", "labels", "reference"):
+        location = getattr(run, name)
+        if location is None or location == "-" or sources.is_kafka(location) or (name == "reference" and run.learn):
+            continue
+        if not os.path.exists(location) and not glob.glob(location, recursive=True):
+            advice = "Make it with streamdrift fit, or add learn." if name == "reference" else "Check the path."
+            yield Finding((name,), f"{location} does not exist. {advice}")
+    if run.source and not sources.is_kafka(run.source) and os.path.exists(run.source):
+        yield from _attempt(("format", "source"), open_source, [run.source], settings.read)
+    if run.reference and os.path.exists(run.reference) and references.is_fitted(run.reference):
+        yield from _reference_findings(run.reference, settings)
+
+
+def _reference_findings(location: str, settings: Settings) -> Iterator[Finding]:
+    from streamdrift.monitor import Monitor
+    from streamdrift.service import references
+
+    try:
+        reference = references.obtain(location, settings)
+    except StreamdriftError as error:
+        yield Finding(("reference",), str(error))
+        return
+    yield from _attempt(("labels",), references.check_label_join, reference.settings, settings)
+    if problem := references.unheeded(reference, settings):
+        yield Finding(("reference",), problem)
+    for name, value in vars(settings.decision).items():
+        if value is not None:
+            yield from _attempt((name,), lambda chosen: Monitor(reference, **chosen), {name: value})
+
+
+def login_findings(settings: Settings) -> Iterator[Finding]:
+    """A login that is incomplete as it stands. Flags may still complete it."""
+    if settings.read.kafka:
+        from streamdrift_connectors.kafka.topic import check_client
+
+        yield from _attempt(("kafka",), lambda: check_client(settings.read).check_login())
+
+
+def process_findings(monitors: Mapping[str, Settings]) -> Iterator[tuple[str, Finding]]:
+    """What two monitors cannot share, with the name of the second."""
+    taken: dict[str, str] = {}
+    for name, settings in monitors.items():
+        run = settings.run
+        claims = {"source": run.source == "-" and "standard input", "reference": run.learn and run.reference}
+        for option, claim in claims.items():
+            if claim and taken.setdefault(claim, name) != name:
+                yield (
+                    name,
+                    Finding((option,), f'{claim} is already used by monitor "{taken[claim]}". Give each its own.'),
+                )

@@ -1,0 +1,223 @@
+"""What a live stream is fed to: a learner until there is a reference, and a monitor from then on."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import Batch, Health, Rejection, Source, State
+from streamdrift.core.results import Event, Snapshot, opaque_id
+from streamdrift.core.spans import Span
+from streamdrift.exporter import Pace
+from streamdrift.monitor import Monitor
+from streamdrift.reference.reference import Reference
+from streamdrift.report import History, render_monitor
+from streamdrift.service.live.learning import Learner
+from streamdrift.service.live.silence import Silence
+from streamdrift.service.reading.pacing import Idleness, keep_abreast
+from streamdrift.settings.values import Decision
+
+logger = logging.getLogger(__name__)
+
+_REHEARSAL_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a reload can change. `reference` is None while there is one to learn."""
+
+    reference: Reference | None
+    decision: Decision = Decision()  # noqa: RUF009 (a Decision is frozen)
+    explain_every: Span | None = None
+    show_records: bool = False
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """How to get by without a reference.
+
+    `fit` also stores what it returns, and may take minutes. `rehearse` looks at the first records, so that a wrong
+    column name is heard of on the first day and not on the last.
+    """
+
+    learner: Learner
+    fit: Callable[[Sequence[Batch]], Reference]
+    rehearse: Callable[[Sequence[Batch]], None]
+
+
+class Engine:
+    """One thread drives it. Any other may call `page`."""
+
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        idleness: Idleness,
+        lesson: Lesson | None = None,
+        executor: Executor | None = None,
+        on_rejected: Callable[[Rejection], None] = lambda rejection: None,
+    ) -> None:
+        self.name = name
+        self.plan = plan
+        self.pace = Pace()
+        self._idleness = idleness
+        self._silence = Silence(idleness.after_seconds)
+        self._usable: Counter[int] = Counter()
+        self._lesson = lesson
+        self._executor = executor
+        self._on_rejected = on_rejected
+        self._monitor: Monitor | None = None
+        self._history: History | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def learner(self) -> Learner | None:
+        """The learner, for as long as there is no monitor."""
+        return self._lesson.learner if self._lesson and self._monitor is None else None
+
+    def start(self, state: State | None, chunks: Sequence[bytes] = ()) -> list[Event]:
+        """Begin afresh, or from what `state` once gave and the chunks stored with it."""
+        state = state or {}
+        if "silence" in state:
+            self._silence.restore(state["silence"])
+        if self._lesson and state.get("learner"):
+            self._lesson.learner.restore(state["learner"], chunks)
+        if self.plan.reference is None:
+            if state.get("monitor"):
+                raise InputError(
+                    f'Monitor "{self.name}" has already run with a reference, which is now missing. '
+                    "Put it back, or use another --state to learn anew."
+                )
+            return []
+        return self._adopt(self.plan, self.plan.reference, state.get("monitor"), state.get("history"))
+
+    def reload(self, plan: Plan) -> list[Event]:
+        """Change nothing if the plan cannot be followed."""
+        reference = plan.reference or self.plan.reference
+        if reference is None:
+            self.plan = plan
+            return []
+        state = self.state()
+        return self._adopt(plan, reference, state.get("monitor"), state.get("history"))
+
+    def update(self, source: Source, batch: Batch, health: Health, now: float) -> list[Event]:
+        """`now` is in seconds, on a clock that never goes back."""
+        partitions, counts = np.unique(batch.partitions, return_counts=True)
+        # The monitor reports the source's rejections along with its own.
+        self._usable = Counter(dict(zip(partitions.tolist(), counts.tolist(), strict=True)))
+        self._usable.update(rejection.partition for rejection in batch.rejected)
+        if self._monitor:
+            with self._lock:
+                self._monitor.expect(health.lag)
+                heard = bool(self._usable or batch.notices)
+                events = self._monitor.update(batch) if heard else []
+                idle = self._idleness.idle(+self._usable, health, now)
+                events += keep_abreast(self._monitor, source, health, idle)
+                events += self._silence.check(self._monitor, health, idle, heard, time.time_ns() // 1000)
+                return self._noted([*events, *self._monitor.poll()])
+        assert self._lesson is not None, "there is neither a reference nor a way to learn one"
+        for rejection in batch.rejected:
+            self._rejected(rejection)
+        idle = self._idleness.idle(+self._usable, health, now)
+        learner, before = self._lesson.learner, self._lesson.learner.rows
+        learner.add(batch, set(health.lag) - idle)
+        if before < _REHEARSAL_ROWS <= learner.rows and not learner.complete:
+            self._lesson.rehearse(learner.batches)
+        return [
+            Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=vars(each))
+            for each in batch.notices
+        ]
+
+    def source_down(self) -> None:
+        """The source cannot be opened."""
+        if self._monitor:
+            self._silence.source_down(self._monitor, time.time_ns() // 1000)
+
+    def add_labels(self, batch: Batch) -> list[Event]:
+        with self._lock:
+            return self._noted(list(self._monitor.add_labels(batch) or ()) if self._monitor else [])
+
+    def graduate(self) -> list[Event]:
+        """Fit what the learner has collected, and start to monitor. If it cannot be fitted, learning goes on."""
+        assert self._lesson is not None
+        learner = self._lesson.learner
+        thinned = f", of which one in {learner.stride} was kept" if learner.stride > 1 else ""
+        logger.info(f"{self.name}: fitting a reference on {learner.rows:,} records{thinned}.")
+        try:
+            reference = self._lesson.fit(learner.batches)
+        except InputError as error:
+            logger.warning(f"{self.name}: no reference yet, so learning goes on. {error}")
+            learner.extend()
+            return []
+        except SettingsError as error:
+            raise SettingsError(f"{error} What was collected is kept in the state, if there is one.") from error
+        return self._adopt(self.plan, reference, None, None)
+
+    def finish(self, *, ended: bool) -> list[Event]:
+        """The last events, up to the summary. Only the end of the input closes the last pane."""
+        if self.learner:
+            return [self.learner.summary(self.name)]
+        assert self._monitor is not None
+        with self._lock:
+            return self._noted(self._monitor.finish() if ended else [*self._monitor.poll(), self._monitor.summary()])
+
+    def snapshot(self) -> Snapshot:
+        if self._monitor:
+            return self._monitor.snapshot()
+        return self.learner.snapshot(self.name) if self.learner else Snapshot(self.name)
+
+    def state(self) -> State:
+        if self._monitor and self._history:
+            return {
+                "monitor": self._monitor.state(),
+                "history": self._history.state(),
+                "silence": self._silence.state(),
+            }
+        return {"learner": self.learner and self.learner.state()}
+
+    def page(self, troubles: tuple[str, ...] = ()) -> str | None:
+        with self._lock:
+            if self._monitor is None or self._history is None:
+                return None
+            parts = self._monitor.reference, self._monitor.snapshot(), self._history.frozen()
+        return render_monitor(*parts, self.plan.show_records, troubles=troubles)
+
+    def _adopt(self, plan: Plan, reference: Reference, state: State | None, past: State | None) -> list[Event]:
+        history = History(reference)
+        monitor = Monitor(
+            reference,
+            name=self.name,
+            **vars(plan.decision),
+            explain_every=plan.explain_every,
+            executor=self._executor,
+            on_look=history.look,
+            on_rejected=self._rejected,
+        )
+        if past:
+            history.restore(past)
+        events = monitor.restore(state) if state else []
+        learner = self.learner
+        with self._lock:
+            self._monitor, self._history, self._lesson = monitor, history, None
+            self.plan = Plan(reference, plan.decision, plan.explain_every, plan.show_records)
+            self.pace = Pace.of(reference)
+            if learner and learner.rest:
+                monitor.expect(learner.partitions)
+                events += monitor.update(learner.rest)
+            return self._noted(events)
+
+    def _rejected(self, rejection: Rejection) -> None:
+        self._usable[rejection.partition] -= 1
+        self._on_rejected(rejection)
+
+    def _noted(self, events: list[Event]) -> list[Event]:
+        if self._history:
+            for event in events:
+                self._history.event(event)
+        return events

@@ -1,0 +1,198 @@
+"""Collecting a reference from the live stream, in bounded space."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Collection, Sequence
+from statistics import median_low
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.core.errors import InputError
+from streamdrift.core.ports import Batch, State
+from streamdrift.core.results import Event, Snapshot, opaque_id
+from streamdrift.core.spans import Span
+from streamdrift.schema import names
+from streamdrift.schema.dates import NO_TIME
+from streamdrift.schema.times import Clock
+from streamdrift.service.reading.spool import batch_from_bytes, batch_to_bytes
+from streamdrift.settings.values import MEBIBYTE, FitSettings
+from streamdrift.tables import concat_tables
+
+_MOST_ROWS = 1_000_000
+_MOST_BYTES = 128 * MEBIBYTE
+_CHUNKS = 32
+# Start and progress are medians of so many records' times, which a few wrong clocks do not move.
+_AGREEING_ROWS = 11
+_UNTIMED_ROWS_TO_GIVE_UP = 1000
+
+
+class Learner:
+    """Keeps records until they cover `length`.
+
+    Past `most_rows` or `most_bytes`, records with event time are thinned evenly by a hash of their position, so that
+    every hour and weekday stays in. Of records that are only counted the latest stay, since order is all they have.
+    `rest` is the part of the last batch that came after the end.
+    """
+
+    def __init__(
+        self, length: Span, fit: FitSettings, most_rows: int = _MOST_ROWS, most_bytes: int = _MOST_BYTES
+    ) -> None:
+        self.length = length
+        self.rest: Batch | None = None
+        self.rows = 0
+        self.stride = 1
+        self._fit = fit
+        self._most_rows, self._most_bytes = most_rows, most_bytes
+        self._chunks: list[Batch] = []
+        self._saved = 0
+        self._rejected: Counter[str] = Counter()
+        self._opening: list[int] = []
+        self._latest: dict[int, list[int]] = {}
+        self._extensions = 0
+
+    @property
+    def batches(self) -> Sequence[Batch]:
+        return self._chunks
+
+    @property
+    def partitions(self) -> list[int]:
+        """Those that the collected records came from."""
+        return sorted({partition for chunk in self._chunks for partition in np.unique(chunk.partitions).tolist()})
+
+    @property
+    def complete(self) -> bool:
+        return self.rest is not None
+
+    def add(self, batch: Batch, active: Collection[int]) -> None:
+        """`active` are the partitions that must reach the end."""
+        goal = self.length.size + self.length.size * self._extensions // 4
+        if self.length.timed:
+            after = self._after_time(batch, goal, active)
+        else:
+            after = np.arange(len(batch)) >= goal - self.rows if self.rows + len(batch) >= goal else None
+        self._rejected.update(each.reason for each in batch.rejected)
+        if after is not None:
+            self.rest, batch = _only(batch, after), _only(batch, ~after)
+        self.rows += len(batch)
+        self._keep(_only(batch, _drawn(batch, self.stride)))
+
+    def extend(self) -> None:
+        """Go on for a further quarter of the length, because what was collected could not be fitted."""
+        rest, self.rest = self.rest, None
+        self._extensions += 1
+        if rest is not None:
+            self.rows += len(rest)
+            self._keep(_only(rest, _drawn(rest, self.stride)))
+
+    def snapshot(self, name: str) -> Snapshot:
+        return Snapshot(name, self.rows, dict(self._rejected))
+
+    def summary(self, name: str) -> Event:
+        counts = {"rows": self.rows, "rejected": self._rejected.total(), "incidents": 0, "learning": True}
+        return Event(
+            "summary", opaque_id(name, "summary", *counts.values()), name, row=self.rows, details=counts | {"breaks": 0}
+        )
+
+    def state(self) -> State:
+        """All but the records, which `unsaved` gives."""
+        return {
+            "rest": None if self.rest is None else batch_to_bytes(self.rest),
+            "counts": [self.rows, self.stride, self._extensions],
+            "rejected": self._rejected,
+            "opening": self._opening,
+            "latest": list(self._latest.items()),
+        }
+
+    def unsaved(self) -> tuple[int, list[bytes]]:
+        """How many of the stored chunks still stand, and those that follow them. The caller must store them."""
+        kept, self._saved = self._saved, len(self._chunks)
+        return kept, list(map(batch_to_bytes, self._chunks[kept:]))
+
+    def restore(self, state: State, chunks: Sequence[bytes]) -> None:
+        self.rest = state["rest"] and batch_from_bytes(state["rest"])
+        self.rows, self.stride, self._extensions = state["counts"]
+        self._rejected, self._opening = Counter(state["rejected"]), state["opening"]
+        self._latest = dict(state["latest"])
+        self._chunks, self._saved = list(map(batch_from_bytes, chunks)), len(chunks)
+
+    def _after_time(self, batch: Batch, goal: int, active: Collection[int]) -> NDArray[np.bool_] | None:
+        """Which records of the batch lie after the end, once every active partition has passed it."""
+        times = self._times(batch)
+        timed = times != NO_TIME
+        for partition in np.unique(batch.partitions[timed]).tolist():
+            latest = times[timed & (batch.partitions == partition)][-_AGREEING_ROWS:].tolist()
+            self._latest[partition] = [*self._latest.get(partition, ()), *latest][-_AGREEING_ROWS:]
+        self._opening += times[timed][: _AGREEING_ROWS - len(self._opening)].tolist()
+        if len(self._opening) < _AGREEING_ROWS:
+            if self.rows + len(batch) >= _UNTIMED_ROWS_TO_GIVE_UP:
+                raise InputError(
+                    f'--learn {self.length} goes by event time, but "{self._fit.time}" is missing or unreadable. '
+                    "Check --time and --time-format, or learn a number of records, such as 50000rows."
+                )
+            return None
+        end = median_low(self._opening) + goal
+        reached = {partition: median_low(latest) for partition, latest in self._latest.items()}
+        slowest = min((reached.get(partition, NO_TIME) for partition in active), default=max(reached.values()))
+        return times >= end if slowest >= end else None
+
+    def _times(self, batch: Batch) -> NDArray[np.int64]:
+        known = dict.fromkeys(batch.table.column_names)
+        columns = [names.find(name, known) for name in names.time_columns(self._fit.time or "", known)]
+        if not len(batch) or not all(columns):
+            return np.full(len(batch), NO_TIME)
+        found, present = names.Columns(batch.table, known), tuple(filter(None, columns))
+        clock = Clock(present, self._fit.time_format, self._fit.timezone)
+        return clock.read([found.get(name, len(batch)) for name in present])
+
+    def _keep(self, batch: Batch) -> None:
+        if len(batch):
+            self._chunks.append(batch)
+        # Small chunks merge as the digits of a counter carry, so a record is rewritten only a few times.
+        while len(self._chunks) > 1:
+            older, newer = self._chunks[-2:]
+            rows, size = len(older) + len(newer), older.table.nbytes + newer.table.nbytes
+            if len(older) > 2 * len(newer) or rows * _CHUNKS > self._most_rows or size * _CHUNKS > self._most_bytes:
+                break
+            self._chunks[-2:] = [_joined(older, newer)]
+            self._saved = min(self._saved, len(self._chunks) - 1)
+        if len(batch) and self._too_much():
+            self._shrink()
+
+    def _too_much(self, share: float = 1.0) -> bool:
+        rows, size = sum(map(len, self._chunks)), sum(chunk.table.nbytes for chunk in self._chunks)
+        return rows > self._most_rows * share or size > self._most_bytes * share
+
+    def _shrink(self) -> None:
+        self._saved = 0
+        if self._fit.time is None:
+            while len(self._chunks) > 1 and self._too_much(0.75):
+                del self._chunks[0]
+            return
+        self.stride *= 2
+        chunks, self._chunks = self._chunks, []
+        for chunk in chunks:
+            self._keep(_only(chunk, _drawn(chunk, self.stride)))
+
+
+def _drawn(batch: Batch, stride: int) -> NDArray[np.bool_]:
+    """One record in `stride`, a power of two. Those of a larger stride are among those of a smaller one."""
+    mixed = batch.offsets.astype(np.uint64) + (batch.partitions.astype(np.uint64) << np.uint64(48))
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(multiplier)
+    drawn: NDArray[np.bool_] = (mixed >> np.uint64(32)) % np.uint64(stride) == 0
+    return drawn
+
+
+def _only(batch: Batch, keep: NDArray[np.bool_]) -> Batch:
+    if keep.all():
+        return dataclasses.replace(batch, rejected=(), notices=())
+    return Batch(batch.table.filter(keep), batch.partitions[keep], batch.offsets[keep])
+
+
+def _joined(older: Batch, newer: Batch) -> Batch:
+    return Batch(
+        concat_tables([older.table, newer.table]).combine_chunks(),
+        np.concatenate([older.partitions, newer.partitions]),
+        np.concatenate([older.offsets, newer.offsets]),
+    )

@@ -1,0 +1,164 @@
+"""One monitor following one live source."""
+
+import dataclasses
+import gc
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
+from streamdrift.core.ports import Health, Source
+from streamdrift.core.results import Event
+from streamdrift.exporter import Status
+from streamdrift.service.live.checkpoints import Checkpoints
+from streamdrift.service.live.engine import Engine, Plan
+
+logger = logging.getLogger(__name__)
+
+_READ_SECONDS = 0.5
+_STATUS_SECONDS = 0.2
+_LONGEST_BACKOFF_SECONDS = 15
+
+
+class Watcher:
+    """`run` blocks its thread. Any other may read `status` and call `reload`.
+
+    `sources` go by the names under which their positions are saved: the records first, then any labels. With `patient`,
+    a source that cannot be reached at the start is waited for, as it is when there is a position to go on from.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        sources: Mapping[str, Source],
+        checkpoints: Checkpoints,
+        emit: Callable[[Event], None],
+        *,
+        patient: bool = False,
+    ) -> None:
+        self.engine = engine
+        self.status = Status(engine.snapshot(), Health(False, {}), ready=False)
+        self._sources = sources
+        self._records, *self._labels = sources.values()
+        self._checkpoints = checkpoints
+        self._emit = emit
+        self._patient = patient
+        self._plans: queue.SimpleQueue[Plan] = queue.SimpleQueue()
+        self._status_due = 0.0
+        self._labels_rejected = False
+
+    def reload(self, plan: Plan) -> None:
+        self._plans.put(plan)
+
+    def run(self, stop: threading.Event) -> None:
+        """Until the input ends or `stop` is set. After a failure nothing is saved, so the last checkpoint stands."""
+        self._pass_on(self._checkpoints.restore(self.engine))
+        # Whoever waits for a first run to be ready may count on it to see the next record.
+        self._publish(Health(False, {}), ready=bool(self._checkpoints.saved))
+        if not self._open(stop):
+            self._pass_on(self.engine.finish(ended=False))
+            return
+        # A monitor that starts at the latest record must not start there again after a crash.
+        self._checkpoints.save(self.engine, self._sources)
+        self._publish(self._records.health())
+        ended = False
+        while not ended and not stop.is_set():
+            ended = not self._step()
+        learner = self.engine.learner
+        self._pass_on(self.engine.finish(ended=ended))
+        if not self._checkpoints.save(self.engine, self._sources):
+            raise ServiceError("The last events could not be delivered. With --state, the next start sends them again.")
+        if ended and learner:
+            raise InputError(
+                f"The input ended after {learner.rows:,} records, before --learn {learner.length} was reached. "
+                "Learn less, or use streamdrift fit."
+            )
+
+    def _open(self, stop: threading.Event) -> bool:
+        positions = self._checkpoints.saved.get("positions", {})
+        for name, source in self._sources.items():
+            if positions and name not in positions:
+                logger.warning(f"{self.engine.name}: the state has no position in {name}, so reading starts afresh.")
+            pause = 1.0
+            while True:
+                try:
+                    source.open(positions.get(name))
+                    break
+                except ServiceError as error:
+                    if not self._patient and not positions:
+                        raise
+                    self.engine.source_down()
+                    if pause == 1:
+                        logger.warning(f"{self.engine.name}: {error} Trying again until it works.")
+                        self._publish(Health(False, {}))
+                if stop.wait(pause):
+                    return False
+                pause = min(pause * 2, _LONGEST_BACKOFF_SECONDS)
+        return True
+
+    def _step(self) -> bool:
+        """Whether there may be more input."""
+        while not self._plans.empty():
+            self._follow(self._plans.get())
+        if self.engine.learner and self.engine.learner.complete:
+            # Fitting is slow, and a stop does not wait for it.
+            self._checkpoints.save(self.engine, self._sources)
+            self._pass_on(self.engine.graduate())
+            self._checkpoints.save(self.engine, self._sources)
+        batch = self._records.read(_READ_SECONDS)
+        if batch is None:
+            return False
+        health, now = self._records.health(), time.monotonic()
+        events = self.engine.update(self._records, batch, health, now)
+        events += self._read_labels()
+        self._pass_on(events)
+        if events or now >= self._status_due:
+            self._publish(health)
+        self._checkpoints.save_if_due(self.engine, self._sources)
+        return True
+
+    def _read_labels(self) -> list[Event]:
+        events: list[Event] = []
+        for source in self._labels:
+            if (batch := source.read(0)) is None:
+                continue
+            if batch.rejected and not self._labels_rejected:
+                self._labels_rejected = True
+                first = batch.rejected[0]
+                logger.warning(
+                    f"{self.engine.name}: some labels are set aside, such as: {first.detail or first.reason}"
+                )
+            for notice in batch.notices:
+                logger.warning(f"{self.engine.name}: labels: {notice.message}")
+            events += self.engine.add_labels(batch) if len(batch) else []
+        return events
+
+    def _follow(self, plan: Plan) -> None:
+        try:
+            events = self.engine.reload(plan)
+        except StreamdriftError as error:
+            logger.error(f"{self.engine.name}: not reloaded, and running as before. {error}")
+            return
+        self._pass_on(events)
+        self._checkpoints.save(self.engine, self._sources)
+        self._publish(self._records.health())
+        # The collector seldom runs by itself, and the monitor that was replaced may hold a large model.
+        gc.collect()
+        reference = self.engine.plan.reference
+        logger.info(f"{self.engine.name}: reloaded" + (f", with reference {reference.id}." if reference else "."))
+
+    def _pass_on(self, events: Sequence[Event]) -> None:
+        for event in events:
+            self._emit(event)
+        self._checkpoints.note(events)
+
+    def _publish(self, health: Health, *, ready: bool = True) -> None:
+        if health.up and not all(source.health().up for source in self._labels):
+            health = dataclasses.replace(health, up=False)
+        learning = self.engine.learner is not None
+        self.status = Status(
+            self.engine.snapshot(), health, learning, ready=ready, gaps=self._checkpoints.gaps, pace=self.engine.pace
+        )
+        self._status_due = time.monotonic() + _STATUS_SECONDS

@@ -1,0 +1,196 @@
+"""One live monitor's settings as a watcher, with its source, state and outputs."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from streamdrift_connectors import open_dead_letters, open_sink
+
+from streamdrift.core.errors import StreamdriftError
+from streamdrift.core.ports import Batch, DeadLetters, Rejection, Sink, Source
+from streamdrift.core.results import Event
+from streamdrift.core.spans import SECOND
+from streamdrift.reference.reference import Reference
+from streamdrift.schema import Survey
+from streamdrift.service import references
+from streamdrift.service.live.checkpoints import Checkpoints
+from streamdrift.service.live.engine import Engine, Lesson, Plan
+from streamdrift.service.live.learning import Learner
+from streamdrift.service.live.watcher import Watcher
+from streamdrift.service.reading import sources
+from streamdrift.service.reading.pacing import Idleness
+from streamdrift.service.store.database import Store
+from streamdrift.settings.options import Settings
+from streamdrift.settings.values import ReadSettings
+
+logger = logging.getLogger(__name__)
+
+
+class _Locked:
+    def __init__(self, output: Sink | DeadLetters) -> None:
+        self._output = output
+        self._lock = threading.Lock()
+
+    def write(self, item: Any) -> None:
+        with self._lock:
+            self._output.write(item)
+
+    def flush(self) -> None:
+        with self._lock:
+            self._output.flush()
+
+    def close(self) -> None:
+        with self._lock:
+            self._output.close()
+
+
+class SharedFiles:
+    """Monitors that name one file write through one handle, so that their lines stay whole."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, _Locked] = {}
+        self._lock = threading.Lock()
+
+    def open(self, opener: Callable[..., Sink | DeadLetters], location: str, read: ReadSettings) -> _Locked:
+        key = location if location == "-" else os.path.realpath(location)
+        with self._lock:
+            if key not in self._open:
+                self._open[key] = _Locked(opener(location, read, append=True))
+            return self._open[key]
+
+    def close(self) -> None:
+        for output in self._open.values():
+            output.close()
+
+
+def reference_location(settings: Settings) -> str | None:
+    """Where the reference is, or where a learned one is put."""
+    run = settings.run
+    return run.reference or (run.state and os.path.join(run.state, run.name + references.SUFFIX))
+
+
+def plan(settings: Settings) -> Plan:
+    """Reads the reference as it is now, which can take a while."""
+    run, location, reference = settings.run, reference_location(settings), None
+    if location and not (run.learn and not os.path.exists(location)):
+        reference = references.obtain(location, settings)
+        references.check_label_join(reference.settings, settings)
+        if problem := references.unheeded(reference, settings):
+            logger.warning(f"{run.name}: {problem}")
+    return Plan(reference, settings.decision, run.explain_every, run.show_records)
+
+
+@contextlib.contextmanager
+def watcher(
+    settings: Settings, store: Store | None, files: SharedFiles, show: Callable[[Event], None], *, patient: bool
+) -> Iterator[Watcher]:
+    """Takes over the store, and closes it."""
+    run = settings.run
+    with contextlib.ExitStack() as stack:
+        if store:
+            stack.callback(store.close)
+        checkpoints, first = Checkpoints(run.name, store), plan(settings)
+
+        def output(opener: Callable[..., Any], location: str | None) -> Any:
+            if location is None:
+                return None
+            if not sources.is_kafka(location):
+                checkpoints.local.append(opened := files.open(opener, location, settings.read))
+                return opened
+            checkpoints.remote.append(topic := stack.enter_context(contextlib.closing(opener(location, settings.read))))
+            if not patient and not checkpoints.saved:
+                # A wrong address on the first run is a mistake, not an outage.
+                topic.flush()
+            return topic
+
+        sink, dead_letters = output(open_sink, run.events), output(open_dead_letters, run.dead_letters)
+
+        def emit(event: Event) -> None:
+            if sink:
+                sink.write(event)
+            show(event)
+
+        executor = ThreadPoolExecutor(1, f"explain-{run.name}")
+        stack.callback(executor.shutdown, wait=False, cancel_futures=True)
+        lesson = _lesson(settings) if run.learn else None
+        engine = Engine(
+            run.name,
+            first,
+            Idleness(run.idle_after.size / SECOND),
+            lesson,
+            executor,
+            _rejections(run.name, dead_letters),
+        )
+        logs = _sources(settings, first.reference, f"streamdrift-{run.name}-{checkpoints.replica}")
+        for source in logs.values():
+            stack.callback(source.close)
+        # The engine lets go of a reference that a reload replaces, and so must this frame.
+        del first, lesson
+        yield Watcher(engine, logs, checkpoints, emit, patient=patient)
+
+
+def _sources(settings: Settings, reference: Reference | None, group: str) -> dict[str, Source]:
+    def named(role: str, location: str) -> str:
+        # A topic stays the same when its brokers move, and a followed file is recognised by its content.
+        topic = location.rstrip("/").rpartition("/")[2]
+        return f'the {role} of topic "{topic}"' if sources.is_kafka(location) else f"the files of {role}"
+
+    run, fit = settings.run, reference.settings if reference else settings.fit
+    assert run.source is not None
+    records = sources.records([run.source], settings.read, fit, follow=True, start=run.start, group=group)
+    found = {named("records", run.source): records}
+    if run.labels:
+        labels = sources.labels(run.labels, settings.read, follow=True, start=run.start, group=group)
+        found[named("labels", run.labels)] = labels
+    return found
+
+
+def _lesson(settings: Settings) -> Lesson:
+    run = settings.run
+    assert run.source is not None
+    assert run.learn is not None
+    chosen = sources.with_record_time(settings.fit, [run.source])
+
+    def fit(batches: Sequence[Batch]) -> Reference:
+        reference = references.fit_passes(lambda: batches, chosen, settings)
+        for note in reference.notes:
+            logger.warning(f"{run.name}: {note}")
+        if location := reference_location(settings):
+            reference.save(location)
+        logger.info(f"{run.name}: learned reference {reference.id}" + (f", kept in {location}." if location else "."))
+        return reference
+
+    def rehearse(batches: Sequence[Batch]) -> None:
+        # Labels that come from elsewhere are joined only for the real fit.
+        survey = Survey(dataclasses.replace(chosen, label=None) if run.labels else chosen, settings.read.limits)
+        try:
+            for batch in batches:
+                survey.add(batch)
+            survey.schema()
+        except StreamdriftError as error:
+            logger.warning(
+                f"{run.name}: unless later records differ, the fit at the end of learning will fail. {error}"
+            )
+
+    return Lesson(Learner(run.learn, chosen), fit, rehearse)
+
+
+def _rejections(name: str, dead_letters: DeadLetters | None) -> Callable[[Rejection], None]:
+    told: set[str] = set()
+
+    def on_rejected(rejection: Rejection) -> None:
+        if dead_letters:
+            dead_letters.write(rejection)
+        if rejection.reason not in told:
+            told.add(rejection.reason)
+            logger.warning(
+                f"{name}: the record at offset {rejection.offset} of partition {rejection.partition} was set aside as "
+                f"{rejection.reason}{f' ({rejection.detail})' if rejection.detail else ''}. Others like it are counted."
+            )
+
+    return on_rejected

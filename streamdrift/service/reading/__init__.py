@@ -1,0 +1,1 @@
+"""From a location to batches: selected, put in order, paced and joined to their labels."""

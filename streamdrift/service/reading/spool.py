@@ -1,0 +1,56 @@
+"""Batches kept as bytes, for input that is needed again but cannot be read again."""
+
+import dataclasses
+import tempfile
+from collections.abc import Iterable, Iterator
+
+from streamdrift.core.errors import ServiceError
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.ports import Batch, Notice, Rejection
+
+
+def batch_to_bytes(batch: Batch) -> bytes:
+    """All but the payloads of rejected records."""
+    rejected = [(each.reason, each.partition, each.offset, each.detail) for each in batch.rejected]
+    return pack({**vars(batch), "rejected": rejected, "notices": list(map(dataclasses.astuple, batch.notices))})
+
+
+def batch_from_bytes(data: bytes) -> Batch:
+    state = unpack(data)
+    rejected, notices = [Rejection(*each) for each in state["rejected"]], [Notice(*each) for each in state["notices"]]
+    return Batch(state["table"], state["partitions"], state["offsets"], rejected, notices)
+
+
+class Spool:
+    """Each iteration gives the same batches, from a temporary file that has no name and goes with `close`."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self._unread = iter(batches)
+        self._file = tempfile.TemporaryFile(prefix="streamdrift-")  # noqa: SIM115 (closed by `close`)
+        self._ends = [0]
+
+    def __iter__(self) -> Iterator[Batch]:
+        index = 0
+        while True:
+            if index + 1 < len(self._ends):
+                self._file.seek(self._ends[index])
+                yield batch_from_bytes(self._file.read(self._ends[index + 1] - self._ends[index]))
+            elif (batch := next(self._unread, None)) is not None:
+                self._keep(batch)
+                yield batch
+            else:
+                return
+            index += 1
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _keep(self, batch: Batch) -> None:
+        try:
+            self._file.seek(self._ends[-1])
+            self._ends.append(self._ends[-1] + self._file.write(batch_to_bytes(batch)))
+        except OSError as error:
+            raise ServiceError(
+                f"Cannot keep a copy of the input in {tempfile.gettempdir()}: {error.strerror}. "
+                "Point TMPDIR at a larger disk, or narrow the input with --since and --until."
+            ) from error

@@ -1,0 +1,119 @@
+"""A reference from a file, or fitted from raw data."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from streamdrift_connectors import batches, is_pipe
+
+from streamdrift.core.errors import StreamdriftError
+from streamdrift.core.ports import Batch, Progress, no_progress
+from streamdrift.reference.reference import Reference, default_budget, is_reference, load_reference
+from streamdrift.service.reading import sources
+from streamdrift.service.reading.labels import join_columns, with_labels
+from streamdrift.service.reading.spool import Spool
+from streamdrift.settings.options import DECIDING, FITTING, WINDOWING, Settings, names
+from streamdrift.settings.table import OPTIONS
+from streamdrift.settings.values import FitSettings
+
+logger = logging.getLogger(__name__)
+
+SUFFIX = ".sdref"
+# Either replaces the other.
+_RULES = {"alpha", "false_alarm_every"}
+
+
+def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_progress) -> Reference:
+    chosen = sources.with_record_time(settings.fit, locations)
+    read = sources.pinned(settings.read, chosen)
+
+    def one_pass() -> Iterable[Batch]:
+        return batches(sources.records(locations, read, chosen))
+
+    # A topic grows between two passes, and a pipe is empty after one.
+    if not any(is_pipe(each) or sources.is_kafka(each) for each in locations):
+        return fit_passes(one_pass, chosen, settings, progress)
+    with contextlib.closing(Spool(one_pass())) as spool:
+        return fit_passes(lambda: spool, chosen, settings, progress)
+
+
+def fit_passes(
+    read: Callable[[], Iterable[Batch]], chosen: FitSettings, settings: Settings, progress: Progress = no_progress
+) -> Reference:
+    from streamdrift.reference.fitting import fit_reference
+
+    return fit_reference(with_labels(read, settings), chosen, settings.decision, settings.runtime, progress)
+
+
+def is_fitted(location: str) -> bool:
+    """Whether this is, or is meant to be, a reference file. A damaged one must not be taken for data."""
+    return location.endswith(SUFFIX) or (os.path.isfile(location) and is_reference(location))
+
+
+def obtain(location: str, settings: Settings, progress: Progress = no_progress) -> Reference:
+    """What --reference names. For raw data, --since and --until are left out: they select from the monitored log."""
+    if is_fitted(location):
+        return load_reference(location, settings.runtime)
+    whole = dataclasses.replace(settings.read, since=None, until=None)
+    reference = fit([location], dataclasses.replace(settings, read=whole), progress)
+    for note in reference.notes:
+        logger.warning(note)
+    return reference
+
+
+def unheeded(reference: Reference, settings: Settings) -> str | None:
+    """A message naming the options that only a new fit can change, if any was given with another value."""
+    differing = [
+        OPTIONS[name].flag
+        for name in names(FITTING, WINDOWING)
+        if name in settings.given and name != "seed" and getattr(settings.fit, name) not in _as_fitted(reference, name)
+    ]
+    if not differing or (settings.run.reference and not is_fitted(settings.run.reference)):
+        return None
+    return (
+        f"The reference was fitted with another value of {', '.join(differing)}, which only a new fit "
+        "can change. Run streamdrift fit again, or leave the option out."
+    )
+
+
+def forgotten(path: str, reference: Reference, settings: Settings) -> str | None:
+    """A message naming the options that the reference at `path` was fitted with, and its successor was not."""
+    if not (os.path.isfile(path) and is_reference(path)):
+        return None
+    try:
+        earlier = load_reference(path, settings.runtime)
+    except StreamdriftError:
+        return None
+    old, new = (vars(each.settings) | vars(each.decision) for each in (earlier, reference))
+    settled = {*settings.given, "exclude"}
+    if settled & _RULES or earlier.decision.false_alarm_every == default_budget(earlier.extent is not None):
+        settled |= _RULES
+    lost = [
+        _spelled(OPTIONS[name].flag, old[name])
+        for name in names(FITTING, WINDOWING, DECIDING)
+        if name not in settled and old[name] and old[name] != new[name]
+    ]
+    if not lost:
+        return None
+    return (
+        f"The earlier {path} was fitted with {' '.join(lost)}, and this one was not. A fit inherits nothing: "
+        "if that still applies, fit again with it before you reload."
+    )
+
+
+def _spelled(flag: str, value: object) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(f"{flag} {key}={item}" for key, item in value.items())
+    return f"{flag} {','.join(map(str, value)) if isinstance(value, tuple) else value}"
+
+
+def check_label_join(fit: FitSettings, settings: Settings) -> None:
+    if settings.run.labels:
+        join_columns(fit)
+
+
+def _as_fitted(reference: Reference, name: str) -> list[object]:
+    chosen: dict[str, list[object]] = {"hop": [reference.hop], "window": [tuple(reference.windows)]}
+    return [getattr(reference.settings, name), *chosen.get(name, [])]

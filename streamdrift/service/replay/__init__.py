@@ -1,0 +1,1 @@
+"""`replay`: a log, read to its end."""

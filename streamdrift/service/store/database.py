@@ -1,0 +1,197 @@
+"""A monitor's checkpoint, its recent events and what it has collected for a reference, in one transaction."""
+
+import contextlib
+import fcntl
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
+from streamdrift.core.packing import pack, unpack
+from streamdrift.core.ports import State
+from streamdrift.core.results import Event
+from streamdrift.service.store import retention
+
+FORMAT = 1
+SUFFIX = ".sqlite"
+
+_APPLICATION_ID = int.from_bytes(b"sdft")
+_BUSY_SECONDS = 30
+
+_TABLES = f"""
+BEGIN;
+CREATE TABLE blobs (name TEXT PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE chunks (place INTEGER PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE events (place INTEGER PRIMARY KEY, id TEXT UNIQUE, incident TEXT, kind TEXT, fields BLOB);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+def _compressed(event: Event) -> bytes:
+    return zlib.compress(json.dumps(event.to_dict()).encode())
+
+
+def monitors_in(folder: str) -> list[str]:
+    if not Path(folder).is_dir():
+        raise InputError(f"There is no state folder {folder}. Give the folder that watch was given with --state.")
+    return sorted(path.name.removesuffix(SUFFIX) for path in Path(folder).glob(f"*{SUFFIX}"))
+
+
+class Archive:
+    """Reads a monitor's file, also while a `Store` in another process writes it."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self.path = Path(folder) / f"{name}{SUFFIX}"
+        self._connection: sqlite3.Connection | None = None
+
+    def events(self) -> list[Event]:
+        """Oldest first."""
+        with self._database() as database:
+            rows = database.execute("SELECT fields FROM events ORDER BY place").fetchall()
+            return [Event.from_dict(json.loads(zlib.decompress(fields))) for (fields,) in rows]
+
+    def blob(self, name: str) -> bytes | None:
+        with self._database() as database:
+            row = database.execute("SELECT content FROM blobs WHERE name = ?", (name,)).fetchone()
+        return bytes(row[0]) if row else None
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
+
+    def damaged(self, cause: object) -> InputError:
+        return InputError(
+            f"The state file {self.path} cannot be used: {cause}. It was left as it is. "
+            "Restore it from a backup, or move it away to start afresh."
+        )
+
+    def _prepare(self, database: sqlite3.Connection) -> None:
+        raise InputError(f"The state file {self.path} is still empty. Try again once the monitor has started.")
+
+    @contextlib.contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self._connection = self._connection or self._connect()
+            yield self._connection
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        except zlib.error as error:
+            raise self.damaged("an event in it is damaged") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        with contextlib.ExitStack() as undo:
+            database = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, check_same_thread=False)
+            undo.callback(database.close)
+            kind, version, tables = database.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+            if not (kind or version or tables):
+                self._prepare(database)
+            elif kind != _APPLICATION_ID:
+                raise self.damaged("it belongs to another program")
+            elif version > FORMAT:
+                raise InputError(
+                    f"The state file {self.path} has format {version}, from a newer streamdrift; this one reads format "
+                    f"{FORMAT}. It was left as it is. Upgrade streamdrift, or use another --state."
+                )
+            undo.pop_all()
+        return database
+
+    def _failure(self, error: sqlite3.Error) -> StreamdriftError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return ServiceError(
+                f"Cannot use the state file {self.path}: {error}. The last checkpoint is intact. "
+                "Free some space on that disk, or check it, and start again."
+            )
+        if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_BUSY):
+            return ServiceError(
+                f"Cannot use the state file {self.path}: {error}. "
+                "Check that this user may write to its folder, and that no other program holds it."
+            )
+        return self.damaged(error)
+
+
+class Store(Archive):
+    """Making one takes the monitor's lock, which the system gives up when the process ends, however it ends."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        super().__init__(folder, name)
+        try:
+            # The state holds samples of users' records.
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock = self.path.with_suffix(".lock").open("a")
+        except OSError as error:
+            raise ServiceError(
+                f"Cannot use {folder} as the state folder: {error.strerror}. Give --state a folder that can be written."
+            ) from error
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            self._lock.close()
+            raise ServiceError(
+                f'Another process is running monitor "{name}" with the state in {folder}. '
+                "Stop it first, or give each replica a --state folder of its own."
+            ) from error
+
+    def load(self) -> State | None:
+        """The last checkpoint, if there is one."""
+        with self._database() as database:
+            (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+        if finding != "ok":
+            raise self.damaged("it is damaged")
+        content = self.blob("checkpoint")
+        try:
+            return None if content is None else unpack(content)
+        except InputError as error:
+            raise self.damaged(error) from error
+
+    def chunks(self) -> list[bytes]:
+        with self._database() as database:
+            return [content for (content,) in database.execute("SELECT content FROM chunks ORDER BY place")]
+
+    def save(
+        self,
+        checkpoint: State,
+        events: Sequence[Event] = (),
+        *,
+        blobs: Mapping[str, bytes] | None = None,
+        chunks_kept: int = 0,
+        chunks: Sequence[bytes] = (),
+    ) -> int:
+        """All of it or nothing, and on the disk when it returns. Gives the checkpoint's size in bytes.
+
+        `chunks` replace those from place `chunks_kept` on.
+        """
+        content = pack(checkpoint)
+        with self._database() as database:
+            with database:
+                # Collected records are raw, private columns included, so their pages are wiped.
+                database.execute("PRAGMA secure_delete = ON")
+                dropped = database.execute("DELETE FROM chunks WHERE place >= ?", (chunks_kept,)).rowcount
+                database.execute("PRAGMA secure_delete = OFF")
+                database.executemany("INSERT INTO chunks VALUES (?, ?)", enumerate(chunks, chunks_kept))
+                database.executemany(
+                    "REPLACE INTO blobs VALUES (?, ?)", [("checkpoint", content), *(blobs or {}).items()]
+                )
+                rows = [(each.id, retention.subject(each), each.event, _compressed(each)) for each in events]
+                database.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", rows)
+                if rows:
+                    retention.prune(database)
+            if dropped and not chunks and not chunks_kept:
+                # Giving the space back needs some spare room, and can wait where there is none.
+                with contextlib.suppress(sqlite3.OperationalError):
+                    database.execute("VACUUM")
+        return len(content)
+
+    def close(self) -> None:
+        super().close()
+        self._lock.close()
+
+    def _prepare(self, database: sqlite3.Connection) -> None:
+        database.executescript(_TABLES)

@@ -1,0 +1,129 @@
+"""Incidents and breaks as a state folder remembers them."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.results import Event, Signal
+from streamdrift.service.store.database import Archive, monitors_in
+from streamdrift.settings.parsers import suggestion
+from streamdrift.settings.values import Runtime
+
+
+@dataclass(frozen=True)
+class Story:
+    """The stored events of one incident or break, oldest first. Without an `id`, they are periodic explanations."""
+
+    monitor: str
+    id: str | None
+    events: tuple[Event, ...]
+    kind: Literal["incident", "break"] = "incident"
+
+    def latest(self, *kinds: str) -> Event | None:
+        return next((event for event in reversed(self.events) if event.event in kinds), None)
+
+    @property
+    def open(self) -> bool:
+        return self.id is not None and self.latest(f"{self.kind}_closed") is None
+
+    def signals(self) -> list[Signal]:
+        """Every signal that was ever part of it, as last told, strongest first."""
+        if self.kind == "break":
+            last = self.latest("break_opened", "break_updated")
+            return list(last.signals) if last else []
+        told = (event for event in self.events if event.event in ("incident_opened", "incident_updated"))
+        latest = {signal.name: signal for event in told for signal in event.signals}
+        return sorted(latest.values(), key=lambda signal: (signal.pvalue or 0, -(signal.effect or 0)))
+
+    def examples(self) -> list[dict[str, Any]]:
+        """The latest records that show a break's fault."""
+        told = [event.details["records"] for event in self.events if event.event == "examples"]
+        return list(next(filter(None, reversed(told)), ()))
+
+    def records(self) -> list[dict[str, Any]]:
+        """The top records of the latest explanation, or a break's examples."""
+        if self.kind == "break":
+            if examples := self.examples():
+                return [{**each, "score": None} for each in examples]
+            raise InputError(f"Break {self.id} has no example records. A change of volume has none.")
+        if explanation := self.latest("explanation"):
+            return list(explanation.details["records"])
+        raise InputError("No records have been ranked yet. A ranking follows within a minute of an incident's opening.")
+
+
+def stories(folder: str, name: str | None) -> list[Story]:
+    """Those of every monitor, or of the named one, each monitor's incidents and then its breaks as they began."""
+    known = monitors_in(folder)
+    if not known:
+        raise InputError(f"{folder} holds no state. Give the folder that watch was given with --state.")
+    if name is not None and name not in known:
+        raise SettingsError(f'{folder} has no monitor "{name}"{suggestion(name, known)}. It has: {", ".join(known)}.')
+    found = []
+    for monitor in [name] if name else known:
+        grouped: dict[str | None, list[Event]] = {}
+        breaks: dict[str, list[Event]] = {}
+        with contextlib.closing(Archive(folder, monitor)) as archive:
+            for event in archive.events():
+                if event.incident or event.event == "explanation":
+                    grouped.setdefault(event.incident, []).append(event)
+                elif event.details.get("break"):
+                    breaks.setdefault(event.details["break"], []).append(event)
+        found += [Story(monitor, incident, tuple(events)) for incident, events in grouped.items()]
+        found += [Story(monitor, key, tuple(events), "break") for key, events in breaks.items()]
+    return found
+
+
+def choose(found: list[Story], wanted: str | None) -> Story | None:
+    """The incident or break whose id starts with `wanted`.
+
+    By default it is an open incident, the latest, or a periodic explanation, and never a break.
+    """
+    if wanted is None:
+        return max((story for story in reversed(found) if story.kind == "incident"), key=_relevance, default=None)
+    matching = [story for story in found if story.id and story.id.startswith(wanted)]
+    if len(matching) > 1:
+        kinds = " and ".join(dict.fromkeys(f"{story.kind}s" for story in matching))
+        raise SettingsError(f'Several {kinds} start with "{wanted}". Give more of the id, or the monitor\'s --name.')
+    if not matching:
+        incidents, breaks = (
+            ", ".join([story.id for story in found if story.id and story.kind == kind][-5:]) or "none"
+            for kind in ("incident", "break")
+        )
+        raise SettingsError(
+            f'The state has no incident or break "{wanted}". The latest incidents are: {incidents}. '
+            f"The latest breaks are: {breaks}."
+        )
+    return matching[0]
+
+
+def _relevance(story: Story) -> tuple[bool, bool, float]:
+    began = story.events[0].time
+    return story.open, story.id is not None, began.timestamp() if began else 0
+
+
+def judge(folder: str, story: Story, labelled: str, runtime: Runtime) -> dict[str, Any]:
+    """The details of a harm event, from an exported file whose labels have been filled in."""
+    if story.kind == "break":
+        raise SettingsError("--labelled judges an incident's top records. Give an incident's id, or none.")
+    from streamdrift.diagnosis.analyst import load_baseline
+    from streamdrift.diagnosis.harm.labelled import judge_labelled
+    from streamdrift.reference.reference import Reference
+
+    try:
+        content = Path(labelled).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {labelled}: {error.strerror}. Give the file written by --export.") from error
+    with contextlib.closing(Archive(folder, story.monitor)) as archive:
+        reference = Reference.from_bytes(archive.blob("reference") or b"", runtime)
+    records = [each for event in story.events if event.event == "explanation" for each in event.details["records"]]
+    return judge_labelled(load_baseline(reference.schema, reference.analysis), records, _text(content))
+
+
+def _text(content: bytes) -> str:
+    """However a spreadsheet saved it."""
+    try:
+        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace")

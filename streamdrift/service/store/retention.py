@@ -1,0 +1,47 @@
+"""Which events a state file keeps, so that it stops growing.
+
+The `incident` column of the events table names what an event is about: an incident's id, or a break's id behind a
+prefix. Incidents and breaks are counted apart, so that many of one never push out the other.
+"""
+
+import sqlite3
+
+from streamdrift.core.results import Event
+
+_BREAK = "break:"
+_INCIDENTS_KEPT = _BREAKS_KEPT = 100
+# Of explanations and verdicts, an older incident keeps the last. A recent one keeps a few, because records that were
+# exported from one may come back with labels after the next.
+_REPEATS_KEPT, _RECENT = 5, 3
+
+_INCIDENTS = (
+    f"SELECT incident FROM events WHERE incident NOT LIKE '{_BREAK}%' GROUP BY incident ORDER BY max(place) DESC"
+)
+# A break can stay open while many others come and go, so the open ones come first.
+_BREAKS = f"""
+SELECT incident FROM events WHERE incident LIKE '{_BREAK}%'
+GROUP BY incident ORDER BY max(kind = 'break_closed'), max(place) DESC"""
+# A break's last update lists all of its signals, so the earlier ones are repeats too.
+_DROP_REPEATS = f"""
+DELETE FROM events WHERE place IN (
+    SELECT place FROM (
+        SELECT place, incident, row_number() OVER (PARTITION BY incident, kind ORDER BY place DESC) AS age
+        FROM events WHERE kind NOT LIKE 'incident%'
+    ) WHERE age > {_REPEATS_KEPT} OR (
+        age > 1 AND (
+            incident IN ({_INCIDENTS} LIMIT -1 OFFSET {_RECENT})
+            OR incident IN ({_BREAKS} LIMIT -1 OFFSET {_RECENT})
+        )
+    )
+)"""
+
+
+def subject(event: Event) -> str | None:
+    """What goes in the `incident` column."""
+    return _BREAK + event.details["break"] if event.details.get("break") else event.incident
+
+
+def prune(database: sqlite3.Connection) -> None:
+    database.execute(_DROP_REPEATS)
+    for ranked, kept in ((_INCIDENTS, _INCIDENTS_KEPT), (_BREAKS, _BREAKS_KEPT)):
+        database.execute(f"DELETE FROM events WHERE incident IN ({ranked} LIMIT -1 OFFSET {kept})")

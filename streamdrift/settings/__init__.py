@@ -1,0 +1,1 @@
+"""Every option, defined once for flags, YAML, Python and the docs."""

@@ -1,1 +1,0 @@
-"""Records become panes: summaries of one hop of the stream that add up to windows, in any order."""

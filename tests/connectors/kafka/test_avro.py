@@ -1,0 +1,116 @@
+import io
+import json
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import fastavro
+import numpy as np
+import pytest
+from streamdrift_connectors.codecs.avro import AvroDecoder, read_schema
+from streamdrift_connectors.codecs.registry import Registry
+
+from streamdrift.core.errors import InputError, ServiceError, SettingsError
+from tests.connectors.kafka.reading import read
+from tests.support.registry import FakeRegistry
+
+USER = {"type": "record", "name": "shop.User", "fields": [{"name": "age", "type": ["null", "int"]}]}
+PLAN = {"type": "enum", "name": "Plan", "symbols": ["free", "paid"]}
+PRICE = {"type": "bytes", "logicalType": "decimal", "precision": 8, "scale": 2}
+TYPES = {
+    "n": "long",
+    "user": USER,
+    "plan": PLAN,
+    "price": PRICE,
+    "at": {"type": "long", "logicalType": "timestamp-millis"},
+    "embedding": {"type": "array", "items": "float"},
+}
+
+
+def record_of(**types):
+    return {"type": "record", "name": "Order", "fields": [{"name": key, "type": kind} for key, kind in types.items()]}
+
+
+def encoded(schema, **values):
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, schema, values)
+    return stream.getvalue()
+
+
+ORDER = record_of(**TYPES)
+AT = datetime(2024, 3, 1, 9, tzinfo=UTC)
+VALUES = {"n": 7, "user": {"age": 31}, "plan": "paid", "price": Decimal("9.99"), "at": AT, "embedding": [0.5, 1.0]}
+
+
+@pytest.fixture
+def registry():
+    with FakeRegistry() as server:
+        yield server
+
+
+def test_a_schema_file_gives_nested_fields_and_logical_types(tmp_path):
+    (tmp_path / "order.avsc").write_text(json.dumps(ORDER))
+    good = encoded(ORDER, **VALUES)
+    decoded = AvroDecoder(read_schema(tmp_path / "order.avsc")).decode(
+        [good[:-3], good, good + b"\0", b"", b'{"n": 1}']
+    )
+    assert decoded.kept.tolist() == [1]
+    assert [(each.place, each.reason) for each in decoded.failures] == [(n, "malformed") for n in (0, 2, 3, 4)]
+    expected = {"user.age": 31} | {key: value for key, value in VALUES.items() if key != "user"}
+    assert decoded.table.to_pylist() == [expected]
+
+
+def test_random_bytes_never_raise():
+    rng = np.random.default_rng(0)
+    payloads = [rng.bytes(rng.integers(40)) for _ in range(2000)]
+    assert AvroDecoder(fastavro.parse_schema(ORDER)).decode(payloads).records == 2000
+
+
+def test_each_message_is_read_with_its_writers_schema_which_is_fetched_once(registry):
+    old, new = record_of(n="int"), record_of(country="string", n="long")
+    first, second = registry.register(1, old), registry.register(2, new)
+    as_json, protobuf = registry.register(3, {}, schemaType="JSON"), registry.register(4, "", schemaType="PROTOBUF")
+    unknown = b"\0\0\0\0\x09"
+    payloads = [first + encoded(old, n=0), second + encoded(new, n=1, country="NA"), as_json + b'{"n": 2}', b'{"n": 3}']
+    decoded = AvroDecoder(registry=Registry(registry.url)).decode([*payloads, protobuf, unknown] * 10)
+    assert decoded.table.slice(0, 4).to_pydict() == {"n": [0, 1, 2, 3], "country": [None, "NA", None, None]}
+    assert ["PROTOBUF" in each.detail for each in decoded.failures] == [True, False] * 10
+    assert "number 9, is not in the registry" in decoded.failures[1].detail
+    assert len(registry.requests) == 5
+
+
+def test_a_schema_may_refer_to_another_subject(registry):
+    registry.entries["/subjects/shop%2Fuser/versions/2"] = {"schema": json.dumps(USER)}
+    references = [{"name": "shop.User", "subject": "shop/user", "version": 2}]
+    header = registry.register(1, record_of(user="shop.User"), references=references)
+    payload = header + encoded(record_of(user=USER), user={"age": 31})
+    assert AvroDecoder(registry=Registry(registry.url)).decode([payload]).table.to_pylist() == [{"user.age": 31}]
+
+
+def test_the_registrys_password_is_sent_and_never_shown():
+    with FakeRegistry(login="me:p@ss/hunter2") as server:
+        server.register(1, ORDER)
+        assert Registry(f"http://me:p%40ss%2Fhunter2@{server.address}/").schema(1)
+        with pytest.raises(InputError, match="refused access") as refused:
+            Registry(f"http://me:hunter2@{server.address}").schema(1)
+        with pytest.raises(ServiceError, match="HTTP 404") as misplaced:
+            Registry(f"http://me:p%40ss%2Fhunter2@{server.address}/api").schema(1)
+        with pytest.raises(SettingsError, match="percent-encoded") as malformed:
+            Registry(f"http://me:p/hunter2@{server.address}")
+    assert "hunter2" not in f"{refused.value} {misplaced.value} {malformed.value}"
+
+
+@pytest.mark.servers
+def test_an_outage_of_the_registry_holds_the_messages_back_and_rejects_none(broker, opened, registry):
+    topic, schema = broker.create_topic(), record_of(n="long")
+    header = registry.register(1, schema)
+    broker.produce(topic, [header + encoded(schema, n=n) for n in range(100)])
+    registry.down = True
+    with pytest.raises(ServiceError, match="schema registry"):
+        read(opened(broker.url(topic), schema_registry=registry.url))
+    source = opened(broker.url(topic), follow=True, start="earliest", schema_registry=registry.url)
+    waiting = read(source, done=lambda _: not source.health().up)
+    assert (waiting.records, waiting.rejected, source.position()["offsets"]) == ([], [], {"0": 0})
+    registry.down = False
+    assert read(source, 100).numbers == list(range(100))
+    assert source.health().up
+    assert "--schema-registry" in read(opened(broker.url(topic))).notices[0].message

@@ -1,0 +1,104 @@
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import streamdrift
+from streamdrift.core.errors import SettingsError
+from streamdrift.integrations import spark
+from tests.support import commands
+from tests.support.kafka import kafka_broker  # noqa: F401
+from tests.support.orders import breaks, incidents, orders
+from tests.support.spark import connector_jars, session
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return streamdrift.fit(orders(0, 20_000), time="ts", id="order", hop="1m", window="1m,8m", false_alarm_every="300d")
+
+
+@pytest.fixture(scope="module")
+def records():
+    return orders(20_000, 12_000, faults=[(24_000, 26_000), (29_000, 30_000)])
+
+
+@pytest.fixture(scope="module")
+def expected(reference, records):
+    monitor = streamdrift.Monitor(reference)
+    events = [event.to_dict() for event in monitor.update(records) + monitor.finish()]
+    assert [decision[0] for _, decision in incidents(events)].count("incident_closed") == 2
+    assert [event["event"] for event in breaks(events)].count("break_closed") == 2
+    return incidents(events), breaks(events)
+
+
+@pytest.fixture(scope="module")
+def topic(kafka_broker, records):  # noqa: F811
+    name = kafka_broker.create_topic(partitions=3)
+    kafka_broker.produce(name, [*records[:500], b"{broken", *records[500:]])
+    return kafka_broker.address("PLAINTEXT"), name
+
+
+def test_a_query_that_is_killed_and_restarted_gives_the_events_of_one_monitor(reference, topic, expected, tmp_path):
+    connector_jars()
+    reference.save(tmp_path / "reference.sdref")
+    command = [sys.executable, "-m", "tests.support.spark_query", tmp_path, *topic, "3000"]
+    assert subprocess.run([*command, "incident_closed"], start_new_session=True).returncode == -9
+    subprocess.run(command, start_new_session=True, check=True)
+    events = commands.read_events(tmp_path / "events.jsonl")
+    assert (incidents(events), breaks(events)) == expected
+    assert [event["event"] for event in events].count("incident_closed") == 3
+    assert (events[-1]["rows"], events[-1]["rejected"]) == (12_000, 1)
+    assert 'streamdrift_incidents_total{monitor="default"} 2.0' in (tmp_path / "metrics.txt").read_text()
+    assert "amount" in (tmp_path / "page.txt").read_text()
+    assert "amount" in commands.streamdrift("explain", "--state", tmp_path / "state").out
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    running = session(tmp_path_factory.mktemp("spark"))
+    yield running
+    running.stop()
+
+
+def test_files_in_any_order_with_a_retried_task_give_the_events_of_one_monitor(
+    cluster, reference, records, expected, tmp_path
+):
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "log.parquet")
+    frame = cluster.read.parquet(str(tmp_path / "log.parquet")).repartition(4)
+
+    def failing_once(batches):
+        from pyspark import TaskContext
+
+        yield from batches
+        if TaskContext.get().partitionId() == 1 and TaskContext.get().attemptNumber() == 0:
+            (tmp_path / "failed").touch()
+            raise RuntimeError("lost")
+
+    monitor = streamdrift.Monitor(reference)
+    events = [event.to_dict() for event in spark.replay(frame.mapInArrow(failing_once, frame.schema), monitor)]
+    assert (tmp_path / "failed").exists()
+    assert (incidents(events), breaks(events)) == expected
+    assert events[-1]["rows"] == len(records)
+    top = next(event for event in events if event["event"] == "explanation")["records"][:10]
+    assert all(24_000 <= int(record["id"][1:]) < 26_000 for record in top)
+
+
+def test_a_topic_is_decoded_on_the_executors(cluster, reference, topic, expected):
+    frame = (
+        cluster.read.format("kafka").option("kafka.bootstrap.servers", topic[0]).option("subscribe", topic[1]).load()
+    )
+    events = [event.to_dict() for event in spark.replay(frame, streamdrift.Monitor(reference))]
+    assert (incidents(events), breaks(events)) == expected
+    assert events[-1]["rejected_by_reason"] == {"malformed": 1}
+
+
+def test_it_says_that_it_needs_a_time_column(cluster, reference, records):
+    counted = streamdrift.fit(records, ignore="ts")
+    with pytest.raises(SettingsError, match="Spark needs event time"):
+        spark.replay(cluster.range(3), streamdrift.Monitor(counted))
+    with pytest.raises(SettingsError, match='lacks the time column "ts"'):
+        spark.replay(cluster.range(3), streamdrift.Monitor(reference))
