@@ -15,7 +15,7 @@ from streamdrift.encoders.stages import Array, ModelStep, Rows
 from streamdrift.settings.values import Runtime
 
 if TYPE_CHECKING:
-    from streamdrift.encoders.neural.models import Opened
+    from streamdrift.encoders.neural.opened import Opened
 
 _PROBE_TEXTS = ("Where is my order?", "the 3 quick brown foxes jumped over it", "No.", "I love this, thank you!")
 

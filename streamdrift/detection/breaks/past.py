@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.core.ports import State
 from streamdrift.core.spans import DAY, HOUR, Span
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.detection.seasons import local_times
+from streamdrift.panes.local_time import local_times
 
 # What has been learnt is renewed after this many ticks, which for ticks of an hour is a day.
 EPOCH = 24

@@ -11,8 +11,8 @@ from streamdrift.core.ports import State
 from streamdrift.core.results import SignalName
 from streamdrift.detection.drift.deviations import Scores
 from streamdrift.detection.drift.probes import Probes
+from streamdrift.detection.drift.seasons import Seasons
 from streamdrift.detection.drift.tails import Tails
-from streamdrift.detection.seasons import Seasons
 
 # Signals share the budget by family, so that a noisy family cannot raise the thresholds of the others.
 _FAMILY = {"distribution": 0, "model": 0, "joint": 1}

@@ -14,7 +14,7 @@ import torch
 from streamdrift.core.errors import SettingsError, require
 from streamdrift.encoders.foreign import reason
 from streamdrift.encoders.neural.device import Batcher, choose_device
-from streamdrift.encoders.neural.models import Opened
+from streamdrift.encoders.neural.opened import Opened
 from streamdrift.encoders.stages import Array, Rows
 from streamdrift.settings.values import Runtime
 

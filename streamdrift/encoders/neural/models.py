@@ -1,10 +1,8 @@
 """A user's model, from any of the forms it may come in, ready to run."""
 
 import copy
-import hashlib
 import io
 import os
-from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,36 +14,11 @@ from torch import nn
 from streamdrift.core.errors import SettingsError
 from streamdrift.encoders.foreign import check_rows, reason, turns_with
 from streamdrift.encoders.neural.device import Batcher, choose_device
+from streamdrift.encoders.neural.opened import Opened
 from streamdrift.encoders.stages import Array, Rows
 from streamdrift.settings.values import Runtime
 
 _CHECKPOINTS = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".onnx", ".safetensors")
-
-
-class Opened:
-    """A model on its device. `classifies` is None where only its output can tell."""
-
-    origin: str
-    network: Any
-    classifies: bool | None = None
-
-    def accepts(self, kind: str) -> bool:
-        """Whether it could take an image, text or numbers."""
-        return True
-
-    @abstractmethod
-    def run(self, rows: Rows, white: float, *, precise: bool = False) -> Array:
-        """Its outputs for Arrow text, a matrix, or (rows, height, width, channels) with white at `white`."""
-
-    def digest(self) -> str:
-        """Of its parameters, whatever their names and order, so that a module and its export agree."""
-        if not isinstance(self.network, nn.Module):
-            return ""
-        hashes = {
-            hashlib.sha256(parameter.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data).digest()
-            for parameter in self.network.parameters()
-        }
-        return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()
 
 
 def open_model(spec: Any, runtime: Runtime, *, embedding: bool = False) -> Opened:

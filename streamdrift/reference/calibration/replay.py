@@ -13,8 +13,8 @@ from streamdrift.detection.drift.calibration import FAMILY_SHARES, Calibration, 
 from streamdrift.detection.drift.choice import choose_probes
 from streamdrift.detection.drift.deviations import Deviations, Scorer, damped, running_sums
 from streamdrift.detection.drift.probes import Kind, Probes
+from streamdrift.detection.drift.seasons import fit_seasons
 from streamdrift.detection.drift.tails import Tails
-from streamdrift.detection.seasons import fit_seasons
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes
 from streamdrift.reference.calibration.peaks import fit_tails, squares_skew

@@ -2,31 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, Span
+from streamdrift.core.spans import DAY, HOUR, MINUTE, Span
 from streamdrift.detection.drift.probes import Kind, Probes
+from streamdrift.panes.local_time import local_times
 
 _SLOTS = {"hour": 24, "quarter": 96, "weekend": 2, "weekend_hour": 48, "weekday": 7, "week_hour": 168}
 _EPOCH_WEEKDAY = 3
-_FIRST_SECOND, _LAST_SECOND = -62_000_000_000, 253_000_000_000
-
-
-def local_times(index: NDArray[np.int64], hop: Span, timezone: str) -> NDArray[np.int64]:
-    """The middle of each pane on the wall clock, in microseconds."""
-    times = index * hop.size + hop.size // 2
-    if timezone == "UTC":
-        return times
-    zone = ZoneInfo(timezone)
-    seconds = np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND).tolist()
-    offsets = (datetime.fromtimestamp(second, zone).utcoffset() for second in seconds)
-    return times + np.array([round(offset.total_seconds()) if offset else 0 for offset in offsets], np.int64) * SECOND
 
 
 def _slots(name: str, local: NDArray[np.int64], hop: Span) -> NDArray[np.int64]:
