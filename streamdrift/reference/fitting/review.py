@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, iso, to_datetime
 from streamdrift.detection.drift.probes import Kind
-from streamdrift.detection.drift.seasons import local_times
+from streamdrift.panes.local_time import local_times
 from streamdrift.panes.panes import Panes
 from streamdrift.reference.calibration.replay import Episode
 from streamdrift.reference.fitting.exclusions import Stretch
