@@ -1,5 +1,6 @@
 """How a result reads when it is printed, and in a notebook."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from html import escape
 from typing import Any
@@ -10,9 +11,9 @@ _MOST_ITEMS, _MOST_CHARACTERS = 8, 400
 class Shown:
     """Both forms are drawn from `to_dict`, with long lists cut short."""
 
+    @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON values."""
-        return dict(vars(self))
 
     def __repr__(self) -> str:
         lines = [type(self).__name__]

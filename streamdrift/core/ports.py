@@ -49,6 +49,9 @@ class Notice:
     kind: str
     message: str
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, "message": self.message}
+
 
 @dataclass(frozen=True)
 class Batch:

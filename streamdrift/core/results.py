@@ -20,6 +20,12 @@ class SignalName(NamedTuple):
     def __str__(self) -> str:
         return " ".join(part for part in (self.column, self.kind, self.encoder and f"({self.encoder})") if part)
 
+    def state(self) -> list[str | None]:
+        return [self.column, self.kind, self.encoder]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"column": self.column, "kind": self.kind, "encoder": self.encoder}
+
 
 @dataclass(frozen=True, repr=False)
 class Signal(Shown):
@@ -43,8 +49,15 @@ class Signal(Shown):
         return SignalName(self.column, self.kind, self.encoder)
 
     def to_dict(self) -> dict[str, Any]:
-        optional = ("reason", "window", "description")
-        return {key: value for key, value in vars(self).items() if value is not None or key not in optional}
+        words = {"reason": self.reason, "window": self.window, "description": self.description}
+        given = {key: text for key, text in words.items() if text is not None}
+        return self.name.to_dict() | {"pvalue": self.pvalue, "effect": self.effect} | given
+
+
+def read_signal(saved: Mapping[str, Any]) -> Signal:
+    """From what `Signal.to_dict` gave."""
+    words = saved.get("reason"), saved.get("window"), saved.get("description")
+    return Signal(saved["column"], saved["kind"], saved["encoder"], saved["pvalue"], saved["effect"], *words)
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,9 +88,9 @@ class Event(Shown):
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Event":
         details = dict(fields)
-        names = {key: details.pop(key) for key in ("event", "id", "monitor", "incident", "row")}
-        time, signals = details.pop("time"), tuple(Signal(**signal) for signal in details.pop("signals"))
-        return cls(**names, time=time and datetime.fromisoformat(time), signals=signals, details=details)
+        event, key, monitor, incident, row = map(details.pop, ("event", "id", "monitor", "incident", "row"))
+        time, signals = details.pop("time"), tuple(map(read_signal, details.pop("signals")))
+        return cls(event, key, monitor, incident, row, time and datetime.fromisoformat(time), signals, details)
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,7 +110,8 @@ class Incident(Shown):
     faults: int = 1
 
     def to_dict(self) -> dict[str, Any]:
-        return _open_to_dict(self)
+        signals = [signal.to_dict() for signal in self.signals]
+        return _opening(self) | {"since_pane": self.since_pane, "signals": signals, "faults": self.faults}
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,12 +133,13 @@ class Break(Shown):
     segment: Mapping[str, str] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return _open_to_dict(self)
+        signals = [signal.to_dict() for signal in self.signals]
+        return _opening(self) | {"column": self.column, "kind": self.kind, "signals": signals, "segment": self.segment}
 
 
-def _open_to_dict(found: Incident | Break) -> dict[str, Any]:
-    times = {"time": found.time and iso(found.time), "since_time": found.since_time and iso(found.since_time)}
-    return vars(found) | times | {"signals": [signal.to_dict() for signal in found.signals]}
+def _opening(found: Incident | Break) -> dict[str, Any]:
+    time, since_time = found.time and iso(found.time), found.since_time and iso(found.since_time)
+    return {"id": found.id, "row": found.row, "time": time, "since_row": found.since_row, "since_time": since_time}
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,12 +164,19 @@ class Snapshot(Shown):
     breaks_ready: bool = False
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {
+        return {
+            "monitor": self.monitor,
+            "rows": self.rows,
             "rejected": dict(self.rejected),
+            "incidents": self.incidents,
+            "windows": self.windows,
             "last_window_time": self.last_window_time and iso(self.last_window_time),
             "signals": [signal.to_dict() for signal in self.signals],
             "incident": self.incident and self.incident.to_dict(),
+            "verdict": self.verdict,
             "breaks": [each.to_dict() for each in self.breaks],
+            "breaks_total": self.breaks_total,
+            "breaks_ready": self.breaks_ready,
         }
 
 

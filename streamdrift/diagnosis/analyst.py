@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.core.packing import pack
 from streamdrift.core.ports import Batch, State
-from streamdrift.core.results import Event, Incident, Signal, opaque_id
+from streamdrift.core.results import Event, Incident, Signal, opaque_id, read_signal
 from streamdrift.core.spans import DAY, Span, to_micros
 from streamdrift.diagnosis.domain_classifier import Scored, score_out_of_fold
 from streamdrift.diagnosis.harm import HARMFUL, LIKELY_BENIGN, UNKNOWN, Baseline, Finding, decide
@@ -69,6 +69,29 @@ class _Case:
     told: tuple[str, ...] | None = None
     told_row: int = 0
     events: int = 0
+
+    def state(self) -> State:
+        return {
+            "id": self.id,
+            "since_row": self.since_row,
+            "faults": self.faults,
+            "signals": [signal.to_dict() for signal in self.signals],
+            "explained": self.explained,
+            "sums": self.sums,
+            "latest_sums": self.latest_sums,
+            "study": self.study and self.study.state(),
+            "verdict": self.verdict,
+            "told": self.told,
+            "told_row": self.told_row,
+            "events": self.events,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "_Case":
+        incident = state["id"], state["since_row"], state["faults"], tuple(map(read_signal, state["signals"]))
+        evidence = state["sums"], state["latest_sums"], state["study"] and Study.from_state(state["study"])
+        told = state["verdict"], state["told"], state["told_row"], state["events"]
+        return cls(*incident, state["explained"], *evidence, *told)
 
 
 _Explained = tuple[dict[str, Any], Study | None] | None
@@ -277,8 +300,7 @@ class Analyst:
         """The events that have become ready. Does not block."""
         self._collect(wait=False)
         for notice in self._assessor.take_notices() if self._assessor else ():
-            details = {"kind": notice.kind, "message": notice.message}
-            self._events.append(replace(self._event("notice", None, notice.kind), details=details))
+            self._events.append(replace(self._event("notice", None, notice.kind), details=notice.to_dict()))
         events, self._events = self._events, []
         return events
 
@@ -333,18 +355,16 @@ class Analyst:
 
     def state(self) -> State:
         """An explanation under way is not kept: it is started again after `restore`."""
-        case = self._case and vars(self._case) | {
-            "signals": [signal.to_dict() for signal in self._case.signals],
-            "study": self._case.study and vars(self._case.study) | {"truth": self._case.study.truth.copy()},
-            "explained": 0 if any(job.case is self._case for job in self._jobs) else self._case.explained,
-        }
+        case = self._case
+        if case and any(job.case is case for job in self._jobs):
+            case = replace(case, explained=0)
         return {
             "fingerprint": self._fingerprint,
             "row": self._row,
             "repeats": self._repeats,
             "time": self._time and self._time.isoformat(),
             "due": [str(self._every), self._due],
-            "case": case,
+            "case": case and case.state(),
             "labels": self._assessor and self._assessor.state(),
             "events": [event.to_dict() for event in self._events],
         }
@@ -361,6 +381,4 @@ class Analyst:
             return
         if self._assessor:
             self._assessor.restore(state["labels"])
-        if case := state["case"]:
-            signals = tuple(Signal(**signal) for signal in case["signals"])
-            self._case = _Case(**case | {"signals": signals, "study": case["study"] and Study(**case["study"])})
+        self._case = state["case"] and _Case.from_state(state["case"])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.stages import Array, Head
@@ -24,7 +25,6 @@ def are_logits(outputs: Array, *, declared: bool) -> bool:
 class Soft(Head):
     """The probability of each class. With several, the scores are how low the top output and its lead are."""
 
-    tag = "bbsds"
     logits: bool
     fourier: Fourier | None = None
 
@@ -46,12 +46,13 @@ class Soft(Head):
     def describe(self) -> str:
         return "the probability of each class" + (", random kernel features" if self.fourier else "")
 
+    def state(self) -> State:
+        return {"stage": "bbsds", "logits": self.logits, "fourier": self.fourier and self.fourier.state()}
+
 
 @dataclass(eq=False)
 class Hard(Head):
     """The predicted class."""
-
-    tag = "bbsdh"
 
     def __call__(self, vectors: Array) -> Encoded:
         return Encoded(classes=vectors.argmax(axis=1).astype(np.int32), class_count=vectors.shape[1])
@@ -59,12 +60,14 @@ class Hard(Head):
     def describe(self) -> str:
         return "the predicted class"
 
+    def state(self) -> State:
+        return {"stage": "bbsdh"}
+
 
 @dataclass(eq=False)
 class Rate(Head):
     """Whether the last output reaches a threshold."""
 
-    tag = "rate"
     threshold: float
 
     def __call__(self, vectors: Array) -> Encoded:
@@ -74,3 +77,6 @@ class Rate(Head):
 
     def describe(self) -> str:
         return f"the rate of outputs from {self.threshold:g} up"
+
+    def state(self) -> State:
+        return {"stage": "rate", "threshold": self.threshold}

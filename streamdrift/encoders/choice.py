@@ -1,6 +1,5 @@
 """Which encoders a reference gets, by default and by name."""
 
-import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from streamdrift.encoders.stages import View
 from streamdrift.encoders.views import Numbers, Scalars, view_of
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
+from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.values import FitSettings, Runtime
 
 if TYPE_CHECKING:
@@ -44,8 +44,7 @@ def fit_encoders(
     names = list(dict.fromkeys(one for one in asked if isinstance(one, str)))
     for name in names:
         if name not in NAMES:
-            close = difflib.get_close_matches(name.lower(), NAMES, 1)
-            hint = f' (did you mean "{close[0]}"?)' if close else ""
+            hint = suggestion(name.lower(), NAMES)
             raise SettingsError(
                 f'There is no encoder "{name}"{hint}. Choose from {", ".join(NAMES)}, or give package.module:name.'
             )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, Stage, some_rows, squared_norms
 
 _FREQUENCIES = 32
@@ -14,7 +15,6 @@ _FREQUENCIES = 32
 class Fourier(Stage):
     """The inner product of two rows of features approximates exp(-distance² / median distance²)."""
 
-    tag = "fourier"
     frequencies: Array
 
     @classmethod
@@ -29,3 +29,6 @@ class Fourier(Stage):
         features: NDArray[np.float32] = np.hstack([np.cos(angles), np.sin(angles)])
         features *= np.float32(self.frequencies.shape[1] ** -0.5)
         return features
+
+    def state(self) -> State:
+        return {"stage": "fourier", "frequencies": self.frequencies}

@@ -1,5 +1,6 @@
 """Encoders from their saved state. The state only chooses among the stages listed here, so it can run no code."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,17 +22,40 @@ from streamdrift.encoders.pixels import Pixels, Quality, Standardised
 from streamdrift.encoders.plain import Plain
 from streamdrift.encoders.repeats import Repeats
 from streamdrift.encoders.srp import SparseProjection
-from streamdrift.encoders.stages import ModelStep
+from streamdrift.encoders.stages import ModelStep, Stage
 from streamdrift.encoders.views import Images, Numbers, Scalars, Texts
 from streamdrift.settings.values import Runtime
 
 if TYPE_CHECKING:
     from streamdrift.schema import Schema
 
-_VIEWS = (Scalars, Numbers, Images, Texts, Records)
-_STEPS = (Pixels, Quality, Ngrams, SparseProjection, Network, Model, Custom, Repeats)
-_HEADS = (Plain, Principal, Standardised, Soft, Hard, Rate)
-_STAGES: dict[str, Any] = {stage.tag: stage for stage in (*_VIEWS, *_STEPS, *_HEADS, Fourier, Neighbours)}
+_READERS: dict[str, Callable[[State], Stage]] = {
+    "scalars": lambda s: Scalars(s["numbers"], s["centres"], s["factors"], s["categories"], s["levels"], s["weights"]),
+    "numbers": lambda s: Numbers(s["columns"], s["length"]),
+    "images": lambda s: Images(s["columns"], s["shape"]),
+    "texts": lambda s: Texts(s["columns"]),
+    "records": lambda s: Records(s["columns"], s["levels"], s["texts"], s["length"]),
+    "pixels": lambda s: Pixels(s["white"]),
+    "quality": lambda s: Quality(s["white"]),
+    "ngrams": lambda s: Ngrams(s["counts"]),
+    "srp": lambda s: SparseProjection(s["signs"], s["size"], s["scale"]),
+    "network": lambda s: Network(s["design"], s["shape"], s["weights"], s["centre"], s["factor"]),
+    "model": lambda s: Model(
+        s["origin"], s["embedding"], s["shape"], s["white"], s["digest"], s["answers"], s["width"]
+    ),
+    "custom": lambda s: Custom(s["name"], s["version"], s["kept"], s["width"]),
+    "repeats": lambda s: Repeats(_stage(s["step"]), s["keys"], s["outputs"]),
+    "plain": lambda s: Plain(_part(s["fourier"])),
+    "pca": lambda s: Principal(
+        s["mean"], s["axes"], s["deviations"], s["tested"], _part(s["neighbours"]), _part(s["fourier"]), s["landmarks"]
+    ),
+    "standardised": lambda s: Standardised(s["mean"], s["deviations"], s["whitening"]),
+    "bbsds": lambda s: Soft(s["logits"], _part(s["fourier"])),
+    "bbsdh": lambda s: Hard(),
+    "rate": lambda s: Rate(s["threshold"]),
+    "fourier": lambda s: Fourier(s["frequencies"]),
+    "neighbours": lambda s: Neighbours(s["anchors"]),
+}
 
 
 def load_encoder(state: State, schema: "Schema", runtime: Runtime | None = None) -> Encoder:
@@ -55,5 +79,8 @@ def load_encoder(state: State, schema: "Schema", runtime: Runtime | None = None)
 
 
 def _stage(state: State) -> Any:
-    arguments = {name: _stage(value) if isinstance(value, dict) else value for name, value in state.items()}
-    return _STAGES[arguments.pop("stage")](**arguments)
+    return _READERS[state["stage"]](state)
+
+
+def _part(state: State | None) -> Any:
+    return None if state is None else _stage(state)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.ports import State
 from streamdrift.encoders.foreign import guarded
 from streamdrift.encoders.own import is_custom, supplied
 from streamdrift.encoders.stages import Array, ModelStep, Rows
@@ -38,7 +39,6 @@ class Model(ModelStep):
     `shape` is that of one record, and empty for text.
     """
 
-    tag = "model"
     origin: str
     embedding: bool
     shape: Sequence[int]
@@ -110,6 +110,18 @@ class Model(ModelStep):
 
     def describe(self) -> str:
         return f"the model {self.origin}" + (f" ({self.digest[:12]})" if self.digest else "")
+
+    def state(self) -> State:
+        return {
+            "stage": "model",
+            "origin": self.origin,
+            "embedding": self.embedding,
+            "shape": self.shape,
+            "white": self.white,
+            "digest": self.digest,
+            "answers": self.answers,
+            "width": self.width,
+        }
 
 
 def _as_given(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, Stage, some_rows, squared_norms
 
 _ANCHORS = 4096
@@ -14,7 +15,6 @@ _ROWS_AT_ONCE = 256
 class Neighbours(Stage):
     """A training record is its own neighbour, so these distances must be calibrated on other records."""
 
-    tag = "neighbours"
     anchors: Array
 
     def __post_init__(self) -> None:
@@ -33,3 +33,6 @@ class Neighbours(Stage):
             nearest[rows] = closeness.argmax(axis=1)
         # Single precision finds the neighbour, but would make noise of a distance near zero.
         return squared_norms(vectors - self.anchors[nearest])
+
+    def state(self) -> State:
+        return {"stage": "neighbours", "anchors": self.anchors}

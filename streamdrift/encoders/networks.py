@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamdrift.core.errors import InputError, require
-from streamdrift.core.ports import Progress
+from streamdrift.core.ports import Progress, State
 from streamdrift.encoders.stages import Array, ModelStep
 from streamdrift.settings.values import Runtime
 
@@ -24,7 +24,6 @@ _DESCRIPTIONS = {"uae": "an untrained {} autoencoder", "tae": "a trained {} auto
 class Network(ModelStep):
     """`design` is uae, tae or resnet18, on flat records of `shape`. They are first moved by `centre` and `factor`."""
 
-    tag = "network"
     design: str
     shape: Sequence[int]
     weights: Sequence[Array]
@@ -108,6 +107,16 @@ class Network(ModelStep):
     def describe(self) -> str:
         layers = "dense" if len(self.shape) == 1 else "convolutional"
         return _DESCRIPTIONS.get(self.design, "a ResNet-18 trained on the labels").format(layers)
+
+    def state(self) -> State:
+        return {
+            "stage": "network",
+            "design": self.design,
+            "shape": self.shape,
+            "weights": self.weights,
+            "centre": self.centre,
+            "factor": self.factor,
+        }
 
 
 def _weights(network: "nn.Module") -> list[Array]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, Step, squared_norms
 
 _CHARACTERS = 1000
@@ -22,7 +23,6 @@ class Ngrams(Step):
     Its score is how rare they are on average. `counts` holds how often training met each hash bucket.
     """
 
-    tag = "ngrams"
     counts: Array
 
     def __post_init__(self) -> None:
@@ -54,6 +54,9 @@ class Ngrams(Step):
 
     def describe(self) -> str:
         return "hashed character n-grams and their rarity"
+
+    def state(self) -> State:
+        return {"stage": "ngrams", "counts": self.counts}
 
 
 def _hashed(texts: pa.Array) -> Iterator[tuple[Array, Array]]:

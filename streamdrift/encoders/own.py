@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.packing import pack, unpack
+from streamdrift.core.ports import State
 from streamdrift.encoders.foreign import guarded, imported, is_import_path, reason
 from streamdrift.encoders.stages import Array, ModelStep, View
 from streamdrift.schema.fields import Field
@@ -59,7 +60,6 @@ def encoder_names(encoders: Iterable[Any]) -> tuple[str, ...]:
 class Records(View):
     """Fields by name, with categories spelled out."""
 
-    tag = "records"
     columns: tuple[str, ...]
     levels: Sequence[Sequence[str] | None]
     texts: Sequence[str]
@@ -101,12 +101,20 @@ class Records(View):
                 records[name] = spelled if spelled is not None and name in self.texts else column.values.copy()
         return records
 
+    def state(self) -> State:
+        return {
+            "stage": "records",
+            "columns": self.columns,
+            "levels": self.levels,
+            "texts": self.texts,
+            "length": self.length,
+        }
+
 
 @dataclass(eq=False)
 class Custom(ModelStep):
     """A user's encoder. The reference keeps its name, version and packed state, and never its code."""
 
-    tag = "custom"
     name: str
     version: str
     kept: bytes | None
@@ -164,3 +172,6 @@ class Custom(ModelStep):
 
     def describe(self) -> str:
         return f'your encoder "{self.name}"'
+
+    def state(self) -> State:
+        return {"stage": "custom", "name": self.name, "version": self.version, "kept": self.kept, "width": self.width}

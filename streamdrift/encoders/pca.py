@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.neighbours import Neighbours
@@ -32,7 +33,6 @@ class Principal(Head):
     foreign ones gather somewhere, as those of a new topic do.
     """
 
-    tag = "pca"
     mean: Array
     axes: Array
     deviations: Array
@@ -132,6 +132,18 @@ class Principal(Head):
         parts += ["residual"] * (self.tested < len(self.mean))
         parts += [f"distance to the nearest of {len(self.neighbours.anchors):,} records"] if self.neighbours else []
         return ", ".join(parts + ["random kernel features"] * (self.fourier is not None))
+
+    def state(self) -> State:
+        return {
+            "stage": "pca",
+            "mean": self.mean,
+            "axes": self.axes,
+            "deviations": self.deviations,
+            "tested": self.tested,
+            "neighbours": self.neighbours and self.neighbours.state(),
+            "fourier": self.fourier and self.fourier.state(),
+            "landmarks": self.landmarks,
+        }
 
 
 def _projected(project: Projection, view: Scalars, library: Library, frame: Frame) -> Encoded:

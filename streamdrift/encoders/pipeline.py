@@ -138,7 +138,7 @@ class Pipeline:
 
     def state(self) -> State:
         return {
-            "signal": list(self.signal),
+            "signal": self.signal.state(),
             "view": self.view.state(),
             "steps": [step.state() for step in self.steps],
             "head": self.head.state(),

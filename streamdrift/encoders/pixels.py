@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.stages import Array, Head, Step, snap
 
@@ -26,7 +27,6 @@ def shrunk_shape(shape: Sequence[int]) -> tuple[int, int, int]:
 class Pixels(Step):
     """Each image as one vector, with white at 1. A side over 48 pixels is first shrunk by averaging blocks."""
 
-    tag = "pixels"
     white: float
 
     def __call__(self, rows: Array) -> Array:
@@ -41,6 +41,9 @@ class Pixels(Step):
     def describe(self) -> str:
         return "pixels"
 
+    def state(self) -> State:
+        return {"stage": "pixels", "white": self.white}
+
 
 @dataclass(eq=False)
 class Quality(Step):
@@ -50,7 +53,6 @@ class Quality(Step):
     image's darkest and brightest value.
     """
 
-    tag = "quality"
     white: float
 
     def __call__(self, rows: Array) -> Array:
@@ -67,6 +69,9 @@ class Quality(Step):
     def describe(self) -> str:
         return "brightness, contrast, sharpness, noise and clipping"
 
+    def state(self) -> State:
+        return {"stage": "quality", "white": self.white}
+
 
 def _mean(parts: Array) -> Array:
     """Per image, and zero where an image is too thin to have any."""
@@ -78,7 +83,6 @@ def _mean(parts: Array) -> Array:
 class Standardised(Head):
     """A few unrelated measures in units of their deviations. The score is their Mahalanobis distance."""
 
-    tag = "standardised"
     mean: Array
     deviations: Array
     whitening: Array
@@ -94,3 +98,6 @@ class Standardised(Head):
         units = (vectors - self.mean) / self.deviations
         distances = np.linalg.norm(units @ self.whitening, axis=1, keepdims=True)
         return Encoded(snap(units, 1.0), snap(distances, 1.0))
+
+    def state(self) -> State:
+        return {"stage": "standardised", "mean": self.mean, "deviations": self.deviations, "whitening": self.whitening}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.stages import Array, Head
@@ -11,7 +12,6 @@ from streamdrift.encoders.stages import Array, Head
 
 @dataclass(eq=False)
 class Plain(Head):
-    tag = "plain"
     fourier: Fourier | None = None
 
     def __call__(self, vectors: Array) -> Encoded:
@@ -20,3 +20,6 @@ class Plain(Head):
 
     def describe(self) -> str:
         return "every dimension" + (", random kernel features" if self.fourier else "")
+
+    def state(self) -> State:
+        return {"stage": "plain", "fourier": self.fourier and self.fourier.state()}

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, ModelStep, Rows
 from streamdrift.schema import fingerprints
 from streamdrift.settings.values import Runtime
@@ -23,7 +24,6 @@ _LEAST_SHARE = 0.0005
 class Repeats(ModelStep):
     """`step`, except for inputs whose hash is among the sorted `keys`: those get the `outputs` they got when fitted."""
 
-    tag = "repeats"
     step: ModelStep
     keys: Array
     outputs: Array
@@ -60,6 +60,9 @@ class Repeats(ModelStep):
 
     def describe(self) -> str:
         return self.step.describe()
+
+    def state(self) -> State:
+        return {"stage": "repeats", "step": self.step.state(), "keys": self.keys, "outputs": self.outputs}
 
 
 def _take(rows: Rows, chosen: Array) -> Rows:

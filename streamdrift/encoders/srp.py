@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.stages import DIMENSIONS, Array, Step, snap
 
 
@@ -12,7 +13,6 @@ from streamdrift.encoders.stages import DIMENSIONS, Array, Step, snap
 class SparseProjection(Step):
     """Of D inputs, each output adds or subtracts about sqrt(D). `signs` holds -1, 0 and 1."""
 
-    tag = "srp"
     signs: Array
     size: float
     scale: float
@@ -36,3 +36,6 @@ class SparseProjection(Step):
 
     def describe(self) -> str:
         return f"a sparse random projection to {len(self.signs)} dimensions"
+
+    def state(self) -> State:
+        return {"stage": "srp", "signs": self.signs, "size": self.size, "scale": self.scale}

@@ -3,8 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,16 +24,9 @@ DIMENSIONS = 32
 
 
 class Stage:
-    """A dataclass whose constructor arguments are its state. `tag` names it in reference files and never changes."""
-
-    tag: ClassVar[str]
-
+    @abstractmethod
     def state(self) -> State:
-        assert is_dataclass(self)
-        kept = {part.name: getattr(self, part.name) for part in fields(self) if part.init}
-        return {"stage": self.tag} | {
-            name: value.state() if isinstance(value, Stage) else value for name, value in kept.items()
-        }
+        """Its entry in a reference file, which `loading.py` reads. `stage` names its kind."""
 
     def describe(self) -> str:
         """A few words for `inspect`, or none for a stage that goes without saying."""

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, View
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
@@ -26,7 +27,6 @@ class Scalars(View):
     each of its common `levels`, so a rare, new or missing level has none.
     """
 
-    tag = "scalars"
     numbers: Sequence[str]
     centres: Array
     factors: Array
@@ -85,6 +85,17 @@ class Scalars(View):
     def describe(self) -> str:
         return f"{len(self.columns)} standardised columns"
 
+    def state(self) -> State:
+        return {
+            "stage": "scalars",
+            "numbers": self.numbers,
+            "centres": self.centres,
+            "factors": self.factors,
+            "categories": self.categories,
+            "levels": self.levels,
+            "weights": self.weights,
+        }
+
 
 def _spread(values: Array) -> tuple[float, float]:
     """The mean and deviation, with the outer half percents pulled in unless they hold all the variation."""
@@ -102,7 +113,6 @@ def _spread(values: Array) -> tuple[float, float]:
 class Numbers(View):
     """Number and vector fields side by side, as they came. A record needs all of them."""
 
-    tag = "numbers"
     columns: tuple[str, ...]
     length: int
 
@@ -123,12 +133,14 @@ class Numbers(View):
         parts = [frame.columns[name].values for name in self.columns]
         return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
 
+    def state(self) -> State:
+        return {"stage": "numbers", "columns": self.columns, "length": self.length}
+
 
 @dataclass(eq=False)
 class Images(View):
     """One image field, as (rows, height, width, channels) in the type it came in."""
 
-    tag = "images"
     columns: tuple[str, ...]
     shape: Sequence[int]
 
@@ -139,12 +151,14 @@ class Images(View):
     def read(self, frame: Frame) -> Array:
         return frame.columns[self.columns[0]].values
 
+    def state(self) -> State:
+        return {"stage": "images", "columns": self.columns, "shape": self.shape}
+
 
 @dataclass(eq=False)
 class Texts(View):
     """One text field, as an Arrow array."""
 
-    tag = "texts"
     columns: tuple[str, ...]
 
     @property
@@ -154,6 +168,9 @@ class Texts(View):
     def read(self, frame: Frame) -> pa.Array:
         text = frame.columns[self.columns[0]].text
         return pa.array([], pa.string()) if text is None else text
+
+    def state(self) -> State:
+        return {"stage": "texts", "columns": self.columns}
 
 
 def view_of(field: Field) -> View:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from streamdrift.core.ports import State
-from streamdrift.core.results import Break, Event, Signal, opaque_id
+from streamdrift.core.results import Break, Event, Signal, opaque_id, read_signal
 from streamdrift.core.spans import iso
-from streamdrift.incidents.ledger import Place, fields_of
+from streamdrift.incidents.ledger import Place, read_opening
 
 
 class BreakLedger:
@@ -47,5 +47,7 @@ class BreakLedger:
         return {"count": self.count, "open": [[fault, found.to_dict()] for fault, found in self.open.items()]}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.count = state["count"]
-        self.open = {fault: Break(**fields_of(saved)) for fault, saved in state["open"]}
+        self.count, self.open = state["count"], {}
+        for fault, saved in state["open"]:
+            signals = tuple(map(read_signal, saved["signals"]))
+            self.open[fault] = Break(*read_opening(saved), saved["column"], saved["kind"], signals, saved["segment"])

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from streamdrift.core.ports import State
-from streamdrift.core.results import Event, Incident, Signal, SignalName, opaque_id
+from streamdrift.core.results import Event, Incident, Signal, SignalName, opaque_id, read_signal
 from streamdrift.core.spans import iso
 
 
@@ -18,10 +18,10 @@ class Place(NamedTuple):
     time: datetime | None
 
 
-def fields_of(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of an incident or a break, from what its `to_dict` gave."""
-    times = {key: saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time")}
-    return {**saved, **times, "signals": tuple(Signal(**signal) for signal in saved["signals"])}
+def read_opening(saved: Mapping[str, Any]) -> tuple[str, int, datetime | None, int, datetime | None]:
+    """The id of an incident or a break, and the row and time at which it opened and began, from its `to_dict`."""
+    time, since_time = (saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time"))
+    return saved["id"], saved["row"], time, saved["since_row"], since_time
 
 
 class Ledger:
@@ -65,10 +65,12 @@ class Ledger:
         return Event(kind, key, self._monitor, incident.id, now.row, now.time, signals, details)
 
     def state(self) -> State:
-        incident = self.incident and self.incident.to_dict()
-        return {"incident": incident, "count": self.count, "seen": self._seen, "newest_fault": self._newest_fault}
+        incident, seen = self.incident and self.incident.to_dict(), [name.state() for name in self._seen]
+        return {"incident": incident, "count": self.count, "seen": seen, "newest_fault": self._newest_fault}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.count, self._newest_fault = state["count"], state["newest_fault"]
-        self._seen = [SignalName(*name) for name in state["seen"]]
-        self.incident = Incident(**fields_of(state["incident"])) if state["incident"] else None
+        self.count, self._newest_fault, self.incident = state["count"], state["newest_fault"], None
+        self._seen = [SignalName(column, kind, encoder) for column, kind, encoder in state["seen"]]
+        if saved := state["incident"]:
+            signals = tuple(map(read_signal, saved["signals"]))
+            self.incident = Incident(*read_opening(saved), saved["since_pane"], signals, saved["faults"])

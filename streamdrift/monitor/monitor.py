@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.errors import SettingsError
+from streamdrift.core.migrations import STATE_VERSION, migrated_monitor
 from streamdrift.core.ports import Batch, Notice, Rejection, State
 from streamdrift.core.results import Event, Snapshot, opaque_id
 from streamdrift.core.spans import Span, to_micros
@@ -22,8 +23,6 @@ from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.decider import Decider
 from streamdrift.monitor.intake import Intake, Mark
-from streamdrift.monitor.migrations import STATE_VERSION as STATE_VERSION
-from streamdrift.monitor.migrations import migrated
 from streamdrift.monitor.workers import Prepared, Workers
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.recent import Closed
@@ -308,7 +307,7 @@ class Monitor:
                 self.breaker.note_gap(self._timeline.ticks_complete_below)
             if (key := opaque_id(self.name, notice.kind, notice.message)) not in self._noticed:
                 self._noticed[key] = None
-                events.append(Event("notice", key, self.name, None, now.row, now.time, (), dict(vars(notice))))
+                events.append(Event("notice", key, self.name, None, now.row, now.time, (), notice.to_dict()))
             if len(self._noticed) > _MOST_NOTICES:
                 del self._noticed[next(iter(self._noticed))]
         return events
@@ -367,7 +366,7 @@ class Monitor:
         With another reference the counts carry over, the windows start empty, and an open incident or break closes. It
         also closes if all its signals are now muted. Those events are returned.
         """
-        state = migrated(state)
+        state = migrated_monitor(state)
         same = state["reference"] == self.reference.id
         self._rows, self._skipped = state["rows"], state["skipped"]
         self._intake.rejected = Counter(state["rejected"])

@@ -61,11 +61,12 @@ class Panes:
         return self[:cut], self[np.arange(cut, len(self))]
 
     def state(self) -> State:
-        return dict(vars(self))
+        sums = {"index": self.index, "rows": self.rows, "sums": self.sums, "tallies": self.tallies}
+        return sums | {"low": self.low, "high": self.high, "latest": self.latest}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Panes":
-        return cls(**state)
+        return cls(*(state[key] for key in ("index", "rows", "sums", "tallies", "low", "high", "latest")))
 
 
 def bounds_of(index: NDArray[np.integer]) -> NDArray[np.intp]:

@@ -149,7 +149,9 @@ class Timeline:
         return last + 1
 
     def state(self) -> State:
-        partitions = [[number, *vars(partition).values()] for number, partition in self._partitions.items()]
+        partitions = [
+            [n, each.reached, each.recent, each.ahead, each.ahead_from] for n, each in self._partitions.items()
+        ]
         ticks_until = self.ticks_complete_below * self._tick if self.ticks_complete_below > _UNKNOWN else None
         return {"complete_below": self.complete_below, "ticks_until": ticks_until, "partitions": partitions}
 

@@ -1,9 +1,7 @@
 """A reference: all that `fit` learnt, as one versioned file without pickle."""
 
-import dataclasses
 import hashlib
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 from streamdrift.core.disk import replace_file
 from streamdrift.core.display import Shown
 from streamdrift.core.errors import InputError, LimitError, SettingsError
+from streamdrift.core.migrations import REFERENCE_VERSION, migrated_reference
 from streamdrift.core.packing import pack, unpack
 from streamdrift.core.ports import State
 from streamdrift.core.results import SignalName
@@ -30,11 +29,11 @@ from streamdrift.encoders import Encoder, load_encoder
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.rounding import faithful
 from streamdrift.reference.calibration.sensitivity import Sensitivity, smallest_changes
+from streamdrift.reference.options import read_decision, read_settings, write_decision, write_settings
 from streamdrift.schema import Frame, Schema
 from streamdrift.schema.names import several
 from streamdrift.settings.values import Decision, FitSettings, Runtime
 
-FORMAT_VERSION = 2
 _MAGIC = b"streamdrift reference "
 _DIGEST_BYTES = 16
 
@@ -171,13 +170,18 @@ class Reference(Shown):
             "layout": self.layout.state(),
             "calibration": self.calibration.state(),
             "sample": self.schema.to_table(self.sample),
-            "settings": _plain(self.settings),
-            "decision": _plain(self.decision),
+            "settings": write_settings(self.settings),
+            "decision": write_decision(self.decision),
             "breaks": self.breaks.state(),
             "hop": [self.hop.size, self.hop.timed],
+            "analysis": self.analysis,
+            "lateness": self.lateness,
+            "rows": self.rows,
+            "extent": self.extent,
+            "pause": self.pause,
+            "notes": self.notes,
         }
-        state |= {name: getattr(self, name) for name in ("analysis", "lateness", "rows", "extent", "pause", "notes")}
-        content = _MAGIC + f"{FORMAT_VERSION}\n".encode() + pack(state, compress=True)
+        content = _MAGIC + f"{REFERENCE_VERSION}\n".encode() + pack(state, compress=True)
         return content + hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
 
     @classmethod
@@ -187,13 +191,14 @@ class Reference(Shown):
         version, _, _ = data[len(_MAGIC) : len(_MAGIC) + 10].partition(b"\n")
         if not data.startswith(_MAGIC) or not version.isdigit():
             raise InputError("it is not a reference. Make one with streamdrift fit")
-        if int(version) > FORMAT_VERSION:
+        if int(version) > REFERENCE_VERSION:
             raise InputError(f"it has format {int(version)}, from a newer streamdrift. Upgrade, or fit it again")
         content = data[:-_DIGEST_BYTES]
         if hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest() != data[-_DIGEST_BYTES:]:
             raise InputError("it is damaged or cut short. Copy it again, or fit it again")
         state = unpack(content[len(_MAGIC) + len(version) + 1 :], limit_bytes=runtime.limits.reference_bytes)
         try:
+            state = migrated_reference(state, int(version))
             schema = Schema.from_state(state["schema"], runtime.limits)
             encoders = [load_encoder(encoder, schema, runtime) for encoder in state["encoders"]]
             layout, calibration = Layout.from_state(state["layout"]), Calibration.from_state(state["calibration"])
@@ -205,15 +210,15 @@ class Reference(Shown):
                 calibration,
                 sample,
                 state["analysis"],
-                FitSettings(**_revived(state["settings"])),
-                Decision(**_revived(state["decision"])),
+                read_settings(state["settings"]),
+                read_decision(state["decision"]),
                 Span(*state["hop"]),
                 state["lateness"],
                 state["rows"],
                 state["extent"] and tuple(state["extent"]),
                 state["pause"],
                 tuple(state["notes"]),
-                Prepared.from_state(state["breaks"]) if int(version) > 1 else None,
+                state["breaks"] and Prepared.from_state(state["breaks"]),
             )
         except SettingsError:
             raise
@@ -254,23 +259,3 @@ def load_reference(path: str | os.PathLike[str], runtime: Runtime | None = None)
         raise LimitError(f"Cannot use {path}: {error}. Raise it with --limit reference_bytes=SIZE.") from error
     except InputError as error:
         raise InputError(f"Cannot use {path}: {str(error).rstrip('.')}.") from error
-
-
-def _plain(settings: FitSettings | Decision) -> State:
-    def plain(value: Any) -> Any:
-        if isinstance(value, Span):
-            return {"span": [value.size, value.timed]}
-        if isinstance(value, Mapping):
-            return {"pairs": list(value.items())}
-        return [plain(item) for item in value] if isinstance(value, tuple | list) else value
-
-    return {field.name: plain(getattr(settings, field.name)) for field in dataclasses.fields(settings)}
-
-
-def _revived(state: State) -> dict[str, Any]:
-    def revived(value: Any) -> Any:
-        if isinstance(value, dict):
-            return Span(*value["span"]) if "span" in value else dict(value["pairs"])
-        return tuple(map(revived, value)) if isinstance(value, list) else value
-
-    return {name: revived(value) for name, value in state.items()}

@@ -66,8 +66,8 @@ class BreakLog:
 
     def restore(self, state: Mapping[str, Any], private: Collection[str]) -> None:
         """A column may have become private since a break."""
-        self.entries, self.stretches = {}, [(start, end) for start, end in state.get("stretches", ())]
-        for entry in state.get("entries", ()):
+        self.entries, self.stretches = {}, [(start, end) for start, end in state["stretches"]]
+        for entry in state["entries"]:
             signals, examples = without_private(entry["signals"], private), entry.get("examples", ())
             self.entries[entry["id"]] = {**entry, "signals": signals, "examples": cut_records(examples, (), private)}
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamdrift.core.results import Signal
+from streamdrift.core.results import read_signal
 from streamdrift.diagnosis.records import shorten
 
 _RECORDS = 20
@@ -36,5 +36,5 @@ def cut_records(
 
 def without_private(signals: Sequence[Mapping[str, Any]], private: Collection[str]) -> list[dict[str, Any]]:
     """Sentences quote values, so the signals of private columns lose theirs."""
-    whole = (Signal(**each) for each in signals)
+    whole = map(read_signal, signals)
     return [(replace(each, description=None) if each.column in private else each).to_dict() for each in whole]

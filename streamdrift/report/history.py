@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamdrift.core.ports import State
-from streamdrift.core.results import Event, Signal, SignalName
+from streamdrift.core.results import Event, Signal, SignalName, read_signal
 from streamdrift.core.spans import iso, to_micros
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.records import shorten
@@ -152,7 +152,7 @@ class History:
             active = {signal.name for signal in event.signals}
             signals = [
                 *(each.to_dict() for each in event.signals),
-                *(s for s in told if Signal(**s).name not in active),
+                *(s for s in told if read_signal(s).name not in active),
             ]
             opened = {"opened": place} if event.event == "incident_opened" else {}
             self._change(event.incident, signals=signals[:_SIGNALS], signal_count=len(signals), **opened)
@@ -204,7 +204,7 @@ class History:
         }
 
     def restore(self, state: State) -> None:
-        """The state may have been made with another reference, or by a version that had no breaks."""
+        """The state may have been made with another reference."""
         self._names, self._columns, self._window, self._window_incident = (), list(state["columns"]), None, None
         self._steps = track.from_state(state["steps"], self._columns, self._columns)
         self._latest = deque(track.from_state(state["latest"], self._columns, self._columns), _LATEST_LOOKS)
@@ -212,8 +212,8 @@ class History:
         private = {field.name for field in self._reference.schema.fields if field.private}
         self._incidents = {each["id"]: _without(private, each) for each in state["incidents"]}
         self._explanation = state["explanation"] and trimmed(state["explanation"], private)
-        self._breaks.restore(state.get("breaks", {}), private)
-        self._warming_up = state.get("warming_up")
+        self._breaks.restore(state["breaks"], private)
+        self._warming_up = state["warming_up"]
 
 
 def column_label(name: SignalName) -> str:

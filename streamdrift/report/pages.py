@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamdrift.core.results import Signal, Snapshot
+from streamdrift.core.results import Signal, Snapshot, read_signal
 from streamdrift.diagnosis.pictures import PREFIX
 from streamdrift.diagnosis.records import shorten
 from streamdrift.diagnosis.sentences import number, percent
@@ -101,7 +101,7 @@ def render_comparison(comparison: "Comparison", names: Sequence[str] = ("first",
 
 
 def _with_descriptions(signals: Sequence[Signal], told: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    described = {Signal(**each).name: each.get("description") for each in told}
+    described = {read_signal(each).name: each.get("description") for each in told}
     return [each.to_dict() | {"description": each.description or described.get(each.name)} for each in signals]
 
 
@@ -136,7 +136,7 @@ def _environment() -> "Environment":
         "number": number,
         "percent": percent,
         "pvalue": _pvalue,
-        "signal_name": lambda signal: str(Signal(**signal).name),
+        "signal_name": lambda signal: str(read_signal(signal).name),
     }
     environment.tests["picture"] = lambda value: isinstance(value, str) and value.startswith(PREFIX)
     return environment

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from streamdrift.core.ports import State
+
 FieldType: TypeAlias = Literal["number", "category", "boolean", "vector", "image", "text"]
 
 # Inputs are monitored alone and jointly, and model outputs through BBSD. A label is never monitored.
@@ -31,3 +33,22 @@ class Field:
     private: bool = False
     precision: Precision = "double"
     words: tuple[str, ...] = ()
+
+    def state(self) -> State:
+        return {
+            "name": self.name,
+            "type": self.type,
+            "role": self.role,
+            "levels": self.levels,
+            "shape": self.shape,
+            "private": self.private,
+            "precision": self.precision,
+            "words": self.words,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Field":
+        levels, shape, words = tuple(state["levels"]), tuple(state["shape"]), tuple(state["words"])
+        return cls(
+            state["name"], state["type"], state["role"], levels, shape, state["private"], state["precision"], words
+        )

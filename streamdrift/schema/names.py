@@ -1,12 +1,12 @@
 """Finding columns by the names that users and files give them."""
 
-import difflib
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
 from streamdrift.core.errors import SettingsError
+from streamdrift.settings.parsers import suggestion
 from streamdrift.tables.arrays import single
 from streamdrift.tables.flat import coalesce, fold
 
@@ -17,8 +17,7 @@ def find(wanted: str, names: Collection[str]) -> str | None:
 
 
 def no_such_column(wanted: str, names: Collection[str], option: str) -> SettingsError:
-    close = difflib.get_close_matches(wanted, list(names), n=1)
-    hint = f' (did you mean "{close[0]}"?)' if close else ""
+    hint = suggestion(wanted, names)
     listed = ", ".join(list(names)[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
     return SettingsError(f'{option}: the data has no column "{wanted}"{hint}. Its columns are: {listed}.')
 

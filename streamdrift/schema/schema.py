@@ -109,8 +109,8 @@ class Schema:
 
     def state(self) -> State:
         return {
-            "fields": [dataclasses.asdict(field) for field in self.fields],
-            "clock": self.clock and dataclasses.asdict(self.clock),
+            "fields": [field.state() for field in self.fields],
+            "clock": self.clock and _clock_state(self.clock),
             "id": self.id,
             "left_out": dict(self.left_out),
             "notes": list(self.notes),
@@ -119,11 +119,7 @@ class Schema:
 
     @classmethod
     def from_state(cls, state: State, limits: Limits = Limits()) -> "Schema":
-        def frozen(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
-
-        fields = tuple(Field(**frozen(field)) for field in state["fields"])
-        clock = state["clock"] and Clock(**frozen(state["clock"]))
+        fields, clock = tuple(map(Field.from_state, state["fields"])), state["clock"] and _read_clock(state["clock"])
         return cls(fields, clock, state["id"], state["left_out"], tuple(state["notes"]), state["private_id"], limits)
 
     @cached_property
@@ -152,6 +148,15 @@ class Schema:
         if len(batch) and self.clock and not all(name in found for name in self.clock.columns):
             notices.append(Notice("missing_column", f'Records without the time column "{self.time}" are rejected.'))
         return notices
+
+
+def _clock_state(clock: Clock) -> State:
+    given = {"columns": clock.columns, "format": clock.format, "timezone": clock.timezone}
+    return given | {"order": clock.order, "compact": clock.compact}
+
+
+def _read_clock(state: State) -> Clock:
+    return Clock(tuple(state["columns"]), state["format"], state["timezone"], state["order"], state["compact"])
 
 
 def _changed_type(field: Field, array: pa.Array, invalid: NDArray[np.bool_]) -> Notice:

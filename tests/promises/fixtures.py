@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import streamdrift
-from streamdrift.monitor.monitor import STATE_VERSION
-from streamdrift.reference.reference import FORMAT_VERSION
+from streamdrift.core.migrations import REFERENCE_VERSION, STATE_VERSION
 from tests.support.commands import Watch
 
 FORMATS = Path(__file__).parent / "formats"
@@ -65,5 +64,5 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    target = FORMATS / f"reference-{FORMAT_VERSION}-state-{STATE_VERSION}"
+    target = FORMATS / f"reference-{REFERENCE_VERSION}-state-{STATE_VERSION}"
     sys.exit(f"{target} exists, and is never written again.") if target.exists() else write(target)

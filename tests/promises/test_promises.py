@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import streamdrift
-from streamdrift.monitor.monitor import STATE_VERSION
-from streamdrift.reference.reference import FORMAT_VERSION
+from streamdrift.core.migrations import REFERENCE_VERSION, STATE_VERSION
 from tests.promises.fixtures import ENDS_AT, FORMATS, RECOVERS_AT, REFERENCE_ROWS, lines, records
 from tests.promises.surface import MODULES, surface
 from tests.support import commands
@@ -52,7 +51,7 @@ def test_events_have_their_pinned_fields_and_the_reference_names_them():
 
 
 def test_the_current_formats_have_a_fixture():
-    assert FORMATS / f"reference-{FORMAT_VERSION}-state-{STATE_VERSION}" in FOLDERS
+    assert FORMATS / f"reference-{REFERENCE_VERSION}-state-{STATE_VERSION}" in FOLDERS
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

@@ -11,13 +11,12 @@ import tempfile
 from pathlib import Path
 
 import streamdrift
-from streamdrift.monitor.monitor import STATE_VERSION
-from streamdrift.reference.reference import FORMAT_VERSION
+from streamdrift.core.migrations import REFERENCE_VERSION, STATE_VERSION
 from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay, write_lines
 from tests.support import commands
 from tests.support.kafka import Broker
 
-FORMATS = f"reference-{FORMAT_VERSION}-state-{STATE_VERSION}"
+FORMATS = f"reference-{REFERENCE_VERSION}-state-{STATE_VERSION}"
 # A state keeps the absolute name of a followed file, and this one says nothing of where it was written.
 _LOGS = "/proc/self/cwd/logs"
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import streamdrift
+from streamdrift.core.migrations import migrated_checkpoint
 from streamdrift.core.packing import pack, unpack
 from streamdrift.core.results import Event, Signal
 from streamdrift.diagnosis.pictures import thumbnail
@@ -116,7 +117,8 @@ def test_breaks_survive_a_restart_and_lose_what_has_become_private(watched):
 def test_a_history_from_before_breaks_restores_and_the_snapshot_fills_it_in(watched):
     reference, snapshot, history = watched(*NOW)
     old = History(reference)
-    old.restore({key: part for key, part in history.state().items() if key not in ("breaks", "warming_up")})
+    before = {key: part for key, part in history.state().items() if key not in ("breaks", "warming_up")}
+    old.restore(migrated_checkpoint({"monitor": {"version": 1, "timeline": {}}, "history": before})["history"])
     old.event(examples("now", 1700))
     assert AMOUNT.description in section(render_monitor(reference, snapshot, old), "breaks")
 

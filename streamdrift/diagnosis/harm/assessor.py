@@ -51,6 +51,16 @@ class Study:
         task, shares = baseline.task, baseline.class_shares(ranking.current)
         return cls(keys, task.predicted(top), task.truth(top), max(0.0, float(foreign)), correction, alike, shares)
 
+    def state(self) -> State:
+        top = {"keys": self.keys, "predicted": self.predicted, "truth": self.truth.copy()}
+        window = {"foreign": self.foreign, "correction": self.correction, "alike": self.alike}
+        return top | window | {"class_shares": self.class_shares}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Study":
+        top = state["keys"], state["predicted"], state["truth"].copy()
+        return cls(*top, state["foreign"], state["correction"], state["alike"], state["class_shares"])
+
 
 class Assessor:
     """The schema's id joins labels to records. Without one, only labels inside the records count."""

@@ -1,7 +1,7 @@
 """How the model did on the reference, and what its confidence meant there."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -146,35 +146,32 @@ class Baseline:
         return [{"class": self.task.spell(k), "share": shares[k], "reference": prior[k]} for k in moved]
 
     def state(self) -> State:
-        task = self.task
-        return vars(self) | {
-            "task": vars(task)
-            | {
-                "scores": [field.name for field in task.scores],
-                "prediction": task.prediction and task.prediction.name,
-                "label": task.label and task.label.name,
-            },
-            "usual": {metric: astuple(level) for metric, level in self.usual.items()},
+        """A checkpoint knows its baseline by a hash of this, so the order of the keys is part of the format."""
+        return {
+            "task": self.task.state(),
+            "rare": self.rare,
+            "usual": {metric: level.state() for metric, level in self.usual.items()},
+            "coverage": self.coverage,
+            "expected": self.expected,
             "curve": self.curve and [self.curve.said, self.curve.so],
+            "prior": self.prior,
+            "scaling": self.scaling,
+            "confusion": self.confusion,
         }
 
     @classmethod
     def from_state(cls, state: State, fields: Sequence[Field]) -> "Baseline":
-        named, task = {field.name: field for field in fields}, state["task"]
-        parts: State = {
-            "task": Task(
-                tuple(task["classes"]),
-                tuple(named[name] for name in task["scores"]),
-                named.get(task["prediction"]),
-                named.get(task["label"]),
-                task["threshold"],
-                task["logits"],
-            ),
-            "usual": {metric: Level(*level) for metric, level in state["usual"].items()},
-            "curve": state["curve"] and Curve(*state["curve"]),
-            "scaling": state["scaling"] and tuple(state["scaling"]),
-        }
-        return cls(**(state | parts))
+        return cls(
+            Task.from_state(state["task"], fields),
+            state["rare"],
+            {metric: Level(*level) for metric, level in state["usual"].items()},
+            state["coverage"],
+            state["expected"],
+            state["curve"] and Curve(*state["curve"]),
+            state["prior"],
+            state["scaling"] and tuple(state["scaling"]),
+            state["confusion"],
+        )
 
 
 def _said(given: Floats, predicted: Floats) -> Floats:

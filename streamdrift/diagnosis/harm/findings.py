@@ -51,8 +51,17 @@ class Finding:
         return replace(self, verdict=UNKNOWN, doubt=doubt) if doubt and self.verdict == LIKELY_BENIGN else self
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {key: value for key, value in vars(self).items() if key != "doubt"}
-        return fields | {"description": self.description}
+        return {
+            "source": self.source,
+            "metric": self.metric,
+            "value": self.value,
+            "low": self.low,
+            "high": self.high,
+            "reference": self.reference,
+            "records": self.records,
+            "verdict": self.verdict,
+            "description": self.description,
+        }
 
 
 def judge(source: str, metric: str, level: Level, usual: Level) -> Finding:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.diagnosis.harm.metrics import Floats
+from streamdrift.schema.fingerprints import scrambled
 
 Keys = NDArray[np.uint64]
 
@@ -37,16 +38,9 @@ def hash_ids(ids: pa.Array) -> Keys:
     letters = np.frombuffer(text.buffers()[2] or b"", np.uint8)[ends[0] : ends[-1]]
     ends, lengths = ends - ends[0], np.diff(ends)
     places = np.arange(len(letters)) - np.repeat(ends[:-1], lengths)
-    mixed = _mix((places * 256 + letters + 1).astype(np.uint64))
+    mixed = scrambled((places * 256 + letters + 1).astype(np.uint64))
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed, dtype=np.uint64)])
-    return _mix(sums[ends[1:]] - sums[ends[:-1]])
-
-
-def _mix(keys: Keys) -> Keys:
-    """The finaliser of splitmix64."""
-    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> np.uint64(31))
+    return scrambled(sums[ends[1:]] - sums[ends[:-1]])
 
 
 def find(keys: Keys, among: Keys) -> NDArray[np.intp]:
@@ -95,11 +89,12 @@ class _Shelf:
         self._parts = [self.entries[kept]]
 
     def state(self) -> State:
-        return {name: self.entries[name].copy() for name in _WAITING.names or ()} | {"counts": [self.seen, self._added]}
+        columns = {name: self.entries[name].copy() for name in ("key", "row", "predicted", "truth")}
+        return columns | {"counts": [self.seen, self._added]}
 
     def restore(self, state: State) -> None:
         self._parts = [np.empty(len(state["key"]), _WAITING)]
-        for name in _WAITING.names or ():
+        for name in ("key", "row", "predicted", "truth"):
             self.entries[name] = state[name]
         self.seen, self._added = state["counts"]
 

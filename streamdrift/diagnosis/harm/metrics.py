@@ -57,6 +57,9 @@ class Level:
         half = math.sqrt(pull * self.mean * (1 - self.mean) + pull * pull / 4) / (1 + pull)
         return max(0.0, centre - half), min(1.0, centre + half)
 
+    def state(self) -> list[float]:
+        return [self.mean, self.count, self.variance, self.wander]
+
 
 def rise_interval(metric: str, level: Level, usual: Level, z: float) -> tuple[float, float]:
     """Bounds on how far the loss has risen, by Newcombe's method."""

@@ -6,7 +6,7 @@ the reference's.
 
 import math
 from collections.abc import Mapping
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,8 +106,8 @@ class PerformanceWatch:
             "rows": dict(self._rows),
             "losses": dict(self._losses),
             "in_play": dict(self._in_play),
-            "usual": {metric: astuple(level) for metric, level in self.usual.items()},
-            "fallen": {metric: [z, *astuple(level)] for metric, (z, level) in self._fallen.items()},
+            "usual": {metric: level.state() for metric, level in self.usual.items()},
+            "fallen": {metric: [z, *level.state()] for metric, (z, level) in self._fallen.items()},
         }
 
     def restore(self, state: State) -> None:

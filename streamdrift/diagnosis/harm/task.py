@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamdrift.core.ports import State
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Column, Frame
 from streamdrift.schema.spelling import MISSING_WORDS, canonical
@@ -140,6 +141,23 @@ class Task:
             return [_number(each) for each in spellings]
         codes = {name: float(index) for index, name in enumerate(self.classes)}
         return [codes.get(key, np.nan if key in MISSING_WORDS else OTHER) for key in map(class_key, spellings)]
+
+    def state(self) -> State:
+        return {
+            "classes": self.classes,
+            "scores": [field.name for field in self.scores],
+            "prediction": self.prediction and self.prediction.name,
+            "label": self.label and self.label.name,
+            "threshold": self.threshold,
+            "logits": self.logits,
+        }
+
+    @classmethod
+    def from_state(cls, state: State, fields: Sequence[Field]) -> "Task":
+        named = {field.name: field for field in fields}
+        scores = tuple(named[name] for name in state["scores"])
+        prediction, label = named.get(state["prediction"]), named.get(state["label"])
+        return cls(tuple(state["classes"]), scores, prediction, label, state["threshold"], state["logits"])
 
 
 def _number(text: str) -> float:

@@ -130,7 +130,7 @@ class Engine:
         if before < _REHEARSAL_ROWS <= learner.rows and not learner.complete:
             self._lesson.rehearse(learner.batches)
         return [
-            Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=vars(each))
+            Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=each.to_dict())
             for each in batch.notices
         ]
 

@@ -1,6 +1,5 @@
 """Batches kept as bytes, for input that is needed again but cannot be read again."""
 
-import dataclasses
 import tempfile
 from collections.abc import Iterable, Iterator
 
@@ -11,8 +10,9 @@ from streamdrift.core.ports import Batch, Notice, Rejection
 
 def batch_to_bytes(batch: Batch) -> bytes:
     """All but the payloads of rejected records."""
+    records = {"table": batch.table, "partitions": batch.partitions, "offsets": batch.offsets}
     rejected = [(each.reason, each.partition, each.offset, each.detail) for each in batch.rejected]
-    return pack({**vars(batch), "rejected": rejected, "notices": list(map(dataclasses.astuple, batch.notices))})
+    return pack(records | {"rejected": rejected, "notices": [(each.kind, each.message) for each in batch.notices]})
 
 
 def batch_from_bytes(data: bytes) -> Batch:

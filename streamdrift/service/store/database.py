@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
+from streamdrift.core.migrations import DATABASE_VERSION, migrated_checkpoint
 from streamdrift.core.packing import pack, unpack
 from streamdrift.core.ports import State
 from streamdrift.core.results import Event
 from streamdrift.service.store import retention
 
-FORMAT = 1
 SUFFIX = ".sqlite"
 
 _APPLICATION_ID = int.from_bytes(b"sdft")
@@ -26,7 +26,7 @@ CREATE TABLE blobs (name TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE chunks (place INTEGER PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE events (place INTEGER PRIMARY KEY, id TEXT UNIQUE, incident TEXT, kind TEXT, fields BLOB);
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = {DATABASE_VERSION};
 COMMIT;
 """
 
@@ -94,10 +94,10 @@ class Archive:
                 self._prepare(database)
             elif kind != _APPLICATION_ID:
                 raise self.damaged("it belongs to another program")
-            elif version > FORMAT:
+            elif version > DATABASE_VERSION:
                 raise InputError(
                     f"The state file {self.path} has format {version}, from a newer streamdrift; this one reads format "
-                    f"{FORMAT}. It was left as it is. Upgrade streamdrift, or use another --state."
+                    f"{DATABASE_VERSION}. It was left as it is. Upgrade streamdrift, or use another --state."
                 )
             undo.pop_all()
         return database
@@ -140,16 +140,21 @@ class Store(Archive):
             ) from error
 
     def load(self) -> State | None:
-        """The last checkpoint, if there is one."""
+        """The last checkpoint, if there is one, in today's format."""
         with self._database() as database:
             (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
         if finding != "ok":
             raise self.damaged("it is damaged")
-        content = self.blob("checkpoint")
+        if (content := self.blob("checkpoint")) is None:
+            return None
         try:
-            return None if content is None else unpack(content)
+            checkpoint = unpack(content)
         except InputError as error:
             raise self.damaged(error) from error
+        try:
+            return migrated_checkpoint(checkpoint)
+        except (KeyError, TypeError) as error:
+            raise self.damaged(f"its checkpoint is not as expected ({error!r})") from error
 
     def chunks(self) -> list[bytes]:
         with self._database() as database:
