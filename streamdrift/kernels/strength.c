@@ -1,6 +1,6 @@
 /* From the sums over windows to the strength of each probe.
  *
- * `BudgetRule.strength` in `calibration/rules.py` is the same in NumPy. It and `calibration/deviations.py` give the
+ * `BudgetRule.strength` in `detection/drift/rules.py` is the same in NumPy. It and `deviations.py` there give the
  * reason for each step, under the same names.
  */
 
@@ -8,7 +8,7 @@
 
 /* The rows of `constants`, which hold for every window, and of each window's `limits`. `strength.py` lists them too. */
 enum { SHARE, ERROR, FLOOR, CONTINUITY, UNIT, SKEW, TOLERANCE, DOUBLING, LOWEST, HIGHEST };
-enum { WANDER, USUAL_ROWS, PLAIN_UP, PLAIN_DOWN, UP, DOWN, LIMITS };
+enum { BETWEEN, USUAL_ROWS, PLAIN_UP, PLAIN_DOWN, UP, DOWN, LIMITS };
 enum { GAP, EXPECTED, ROWS, SIZE, SQUARES, Z, EFFECT, WORKING };
 
 #define TINY 1e-30f
@@ -68,10 +68,10 @@ INLINE floats weigh(const float *constants, const float *limits, const float *wo
     floats size = absolute(AT(work, SIZE)), kept = larger(1 - AT(constants, TOLERANCE) / (size + TINY), all(0));
     floats z = AT(work, Z) * kept;
     size *= kept;
-    floats spread = AT(limits, WANDER) * larger(AT(limits, USUAL_ROWS) / larger(AT(work, ROWS), all(1)), all(1));
-    floats per_size = z / (size + 1e-12f), damped = z / root(1 + spread * (per_size * per_size));
+    floats spread = AT(limits, BETWEEN) * larger(AT(limits, USUAL_ROWS) / larger(AT(work, ROWS), all(1)), all(1));
+    floats per_size = z / (size + 1e-12f), adjusted = z / root(1 + spread * (per_size * per_size));
     floats plain = larger(z * AT(limits, PLAIN_UP), z * AT(limits, PLAIN_DOWN));
-    floats strength = smaller(plain, larger(damped * AT(limits, UP), -damped * AT(limits, DOWN)));
+    floats strength = smaller(plain, larger(adjusted * AT(limits, UP), -adjusted * AT(limits, DOWN)));
     if (min_effect) {
         floats worth = larger(AT(work, EFFECT) / min_effect, size * AT(constants, DOUBLING));
         strength = smaller(strength, worth * larger(worth, all(1)));

@@ -10,11 +10,11 @@ from streamdrift.kernels.library import Library, packed
 
 # In the order of strength.c.
 _CONSTANTS = ("share", "error", "floor", "continuity", "unit", "skew", "tolerance", "doubling", "lowest", "highest")
-_LIMITS = ("wander", "usual_rows", "plain_up", "plain_down", "up", "down")
+_LIMITS = ("between", "usual_rows", "plain_up", "plain_down", "up", "down")
 
 
 class Strength:
-    """`calibration.rules.BudgetRule.strength`.
+    """`detection.drift.rules.BudgetRule.strength`.
 
     `constants` are (probes,) and `limits` (windows, probes). A pool is its place, its members and its freedom.
     """
@@ -26,7 +26,7 @@ class Strength:
         pools: Sequence[tuple[int, int, float]],
         min_effect: float,
     ) -> None:
-        self._windows, self._probes = limits["wander"].shape
+        self._windows, self._probes = limits["between"].shape
         if not all(0 < members <= place < self._probes for place, members, _ in pools):
             raise ValueError("A pool has members that are not among the probes.")
         self._constants = np.zeros((len(_CONSTANTS), -(-self._probes // 16) * 16), np.float32)

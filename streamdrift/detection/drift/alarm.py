@@ -1,17 +1,22 @@
 """One signal from the moment it crosses its threshold until its data has recovered."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Strengths, where 1 opens an incident and noise is about 0.2. A slight change is over when no window reaches _FADED,
-# and is back at STIRRING. A window whose mean was _CLEAR has seen a recovery when it stays _DROP below that mean.
-_FADED, STIRRING, _CLEAR, _DROP = 0.45, 0.7, 0.7, 0.4
-_LEAST_PATIENCE, _MOST_PATIENCE = 4, 8
+from streamdrift.core.ports import State
+
+# Closing is hysteresis of our own design. Its levels are strengths, where 1 opens an incident and noise is about 0.2.
+# A slight change is over when no window reaches _FADED, and is back at STIRRING.
+_FADED, STIRRING = 0.45, 0.7
+# A window whose mean was _CLEAR has seen a recovery when it stays _DROP below that mean, and below _REMNANT of it.
+_CLEAR, _DROP, _REMNANT = 0.7, 0.4, 0.55
+# Recovery must last so many looks, a quarter of the alarm's age between them, and hold _TRAFFIC of their usual rows.
+_LEAST_PATIENCE, _MOST_PATIENCE, _TRAFFIC = 4, 8, 0.75
 
 
 @dataclass
@@ -71,13 +76,13 @@ class Alarm:
             view.quiet_looks += 1
             # A window that crossed by luck has not seen the change clearly, so its mean starts from some silence.
             mean = view.strength / (view.rows + usual_rows * max(1, window / 4))
-            if mean < _CLEAR or strength >= STIRRING or strength >= min(0.55 * mean, mean - _DROP):
+            if mean < _CLEAR or strength >= STIRRING or strength >= min(_REMNANT * mean, mean - _DROP):
                 view.strength += view.quiet_strength
                 view.rows += view.quiet_rows
                 view.quiet_strength, view.quiet_rows, view.quiet_looks = 0.0, 0.0, 0
                 continue
             wait = max(patience, window // 3)
-            if view.quiet_looks >= wait and view.quiet_rows >= 0.75 * wait * usual_rows and recovered is None:
+            if view.quiet_looks >= wait and view.quiet_rows >= _TRAFFIC * wait * usual_rows and recovered is None:
                 # A change that has only become weaker still shows in the longest window that the quiet stretch fills.
                 filled = bisect(windows, pane + window - view.quiet_since) - 1
                 if highest[filled] < STIRRING and averages[filled] < _FADED:
@@ -87,10 +92,32 @@ class Alarm:
             return pane - windows[-1]
         return recovered
 
-    def state(self) -> dict[str, Any]:
-        return vars(self) | {"views": [vars(view) for view in self.views]}
+    def state(self) -> State:
+        views = [
+            {
+                "strength": view.strength,
+                "rows": view.rows,
+                "quiet_strength": view.quiet_strength,
+                "quiet_rows": view.quiet_rows,
+                "quiet_looks": view.quiet_looks,
+                "quiet_since": view.quiet_since,
+            }
+            for view in self.views
+        ]
+        return {
+            "views": views,
+            "probes": list(self.probes),
+            "signs": list(self.signs),
+            "looks": self.looks,
+            "faded_looks": self.faded_looks,
+            "grace": self.grace,
+        }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Alarm":
-        fields = dict(state)
-        return cls([_View(**view) for view in fields.pop("views")], **fields)
+    def from_state(cls, state: Mapping[str, Any]) -> "Alarm":
+        views = [
+            _View(v["strength"], v["rows"], v["quiet_strength"], v["quiet_rows"], v["quiet_looks"], v["quiet_since"])
+            for v in state["views"]
+        ]
+        blamed = list(state["probes"]), list(state["signs"])
+        return cls(views, *blamed, state["looks"], state["faded_looks"], state["grace"])

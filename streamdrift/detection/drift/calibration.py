@@ -14,22 +14,26 @@ from streamdrift.detection.drift.probes import Probes
 from streamdrift.detection.drift.seasons import Seasons
 from streamdrift.detection.drift.tails import Tails
 
-# Signals share the budget by family, so that a noisy family cannot raise the thresholds of the others.
+# Signals share the budget by family, so that a noisy family cannot raise the thresholds of the others. The shares are
+# priorities: any that add up to 1 keep the budget, as in weighted Bonferroni (Genovese, Roeder and Wasserman 2006).
 _FAMILY = {"distribution": 0, "model": 0, "joint": 1}
 _QUALITY = 2
 FAMILY_SHARES = np.array([0.6, 0.25, 0.15])
-# What overlap between probes may give back of a plain Bonferroni correction. Gaps and stuck values get nothing back:
-# most never occur in the reference, which therefore says nothing of their overlap.
-_LARGEST_REFUND = np.log([5.0, 5.0, 1.0])
+# Probes overlap, so the effective number of tests may be this many times below their count. Not so for gaps and stuck
+# values: most never occur in the reference, which therefore says nothing of their overlap.
+_LARGEST_OVERLAP = np.array([5.0, 5.0, 1.0])
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """All that a decision needs from the reference. `wander`, `usual_rows` and `tails` have an axis for `windows`.
+    """All that a decision needs from the reference.
 
-    A probe's surprise is minus the log of its rate of crossings, divided by its `weights`. The whole of a family
-    passes a surprise s at exp(-(s - offset) / slope) per look, and never less often than Bonferroni's bound, less the
-    largest refund, would have it.
+    `between` is each probe's variance between windows beyond that of sampling, measured at `usual_rows`. They and
+    `tails` have an axis for `windows`. `design_factor` is the root of the design effect within a pane (Kish 1965).
+
+    A probe's surprisal is minus the log of its rate of crossings over its `weights`. The whole of a family passes a
+    surprisal s at exp(-(s - offset) / slope) per look, and never less often than Bonferroni's bound has it for the
+    least effective number of tests.
     """
 
     windows: tuple[int, ...]
@@ -40,54 +44,72 @@ class Calibration:
     looks: int
     fill: float
     rows_per_look: float
-    clustering: NDArray[np.float32]
-    wander: NDArray[np.float32]
+    design_factor: NDArray[np.float32]
+    between: NDArray[np.float32]
     usual_rows: NDArray[np.float32]
     tails: Tails
     offset: NDArray[np.float64]
     slope: NDArray[np.float64]
 
-    def surprise_for(self, rate: float) -> NDArray[np.float64]:
-        """For each probe, the surprise that keeps the whole monitor to `rate` false incidents a look."""
+    def surprisal_for(self, rate: float) -> NDArray[np.float64]:
+        """For each probe, the surprisal that keeps the whole monitor to `rate` false incidents a look."""
         family = families(self.probes)
         wanted = -np.log(rate * _shares(family))
         return np.maximum(self.offset + self.slope * wanted, self._bonferroni + wanted)[family]
 
     def rate_for(
-        self, surprise: NDArray[np.float64], chosen: NDArray[np.intp], *, fitted: bool = True
+        self, surprisal: NDArray[np.float64], chosen: NDArray[np.intp], *, fitted: bool = True
     ) -> NDArray[np.float64]:
-        """The inverse of `surprise_for`, for some probes. Unless `fitted`, it is by Bonferroni's bound alone."""
+        """The inverse of `surprisal_for`, for some probes. Unless `fitted`, it is by Bonferroni's bound alone."""
         everyone = families(self.probes)
         family = everyone[chosen]
-        logs = surprise - self._bonferroni[family]
+        logs = surprisal - self._bonferroni[family]
         if fitted:
-            logs = np.minimum(logs, (surprise - self.offset[family]) / self.slope[family])
+            logs = np.minimum(logs, (surprisal - self.offset[family]) / self.slope[family])
         rate: NDArray[np.float64] = np.exp(-np.clip(logs, -50, 690)) / _shares(everyone)[family]
         return rate
 
     @property
     def _bonferroni(self) -> NDArray[np.float64]:
-        bound: NDArray[np.float64] = np.log(2 * len(self.windows)) - _LARGEST_REFUND
+        bound: NDArray[np.float64] = np.log(2 * len(self.windows)) - np.log(_LARGEST_OVERLAP)
         return bound
 
     def state(self) -> State:
-        return dict(vars(self)) | {
+        return {
+            "windows": self.windows,
             "probes": self.probes.state(),
             "untested": list(self.untested.items()),
             "seasons": self.seasons.state(),
-            "tails": vars(self.tails),
+            "totals": self.totals,
+            "looks": self.looks,
+            "fill": self.fill,
+            "rows_per_look": self.rows_per_look,
+            "clustering": self.design_factor,
+            "wander": self.between,
+            "usual_rows": self.usual_rows,
+            "tails": self.tails.state(),
+            "offset": self.offset,
+            "slope": self.slope,
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Calibration":
-        parts = {
-            "windows": tuple(state["windows"]),
-            "probes": Probes.from_state(state["probes"]),
-            "untested": {SignalName(*name): reason for name, reason in state["untested"]},
-            "seasons": Seasons.from_state(state["seasons"]),
-            "tails": Tails(**state["tails"]),
-        }
-        return cls(**{**state, **parts})
+        return cls(
+            tuple(state["windows"]),
+            Probes.from_state(state["probes"]),
+            {SignalName(*name): reason for name, reason in state["untested"]},
+            Seasons.from_state(state["seasons"]),
+            state["totals"],
+            state["looks"],
+            state["fill"],
+            state["rows_per_look"],
+            state["clustering"],
+            state["wander"],
+            state["usual_rows"],
+            Tails.from_state(state["tails"]),
+            state["offset"],
+            state["slope"],
+        )
 
 
 def families(probes: Probes) -> NDArray[np.int64]:
@@ -106,6 +128,9 @@ def _shares(family: NDArray[np.int64]) -> NDArray[np.float64]:
     return shares
 
 
-def declustered(probes: Probes, z: Scores, clustering: Scores) -> Scores:
-    """Plain scores with the clustering taken out on the side where the rarer outcome grows, as a burst makes it do."""
-    return np.where((z > 0) == (probes.mean < 0.5), z / clustering, z)
+def deflated(probes: Probes, z: Scores, design_factor: Scores) -> Scores:
+    """Plain scores with Rao and Scott's (1992) correction for clustered records.
+
+    It is made only on the side where the rarer outcome grows, as a burst makes it do.
+    """
+    return np.where((z > 0) == (probes.mean < 0.5), z / design_factor, z)

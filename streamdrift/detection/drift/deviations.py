@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from streamdrift.detection.drift.probes import Kind, Probes
 
-# Counts are whole numbers, and without this a single record of a kind never seen would be overwhelming evidence.
+# A continuity correction, a little under Yates's half. Counts are whole numbers, and without it a single record of a
+# kind never seen would be overwhelming evidence.
 _CONTINUITY = 0.4
+# The normal density at 0, which turns a small shift in standard deviations into a KS distance.
+KS_PER_SHIFT = 0.4
 TINY = 1e-30
 
 Scores = NDArray[np.floating]
@@ -72,19 +75,21 @@ class Scorer:
         size, squares, effect = (
             np.concatenate(pair, axis=-1).take(self._order, axis=-1) for pair in zip(shares, means, strict=True)
         )
+        # Two samples of n and m rows differ with a variance of 1/n + 1/m.
         inflation = 1 + n * self._error
         squares /= inflation
         z = np.copysign(np.sqrt(squares), size)
         for pool, members, freedom in self.pools:
-            # Wilson and Hilferty's cube root makes a chi-squared statistic normal.
+            # Wilson and Hilferty's (1931) cube root makes a chi-squared statistic normal.
             ratio = squares[..., pool - members : pool].mean(axis=-1)
             size[..., pool] = np.maximum(np.cbrt(ratio) - 1 + 2 / (9 * freedom), 0)
             z[..., pool] = size[..., pool] * (4.5 * freedom) ** 0.5
-            effect[..., pool] = 0.4 * np.sqrt(np.maximum(ratio - 1, 0) * freedom * inflation[..., pool] / n[..., pool])
+            excess = np.maximum(ratio - 1, 0) * freedom * inflation[..., pool] / n[..., pool]
+            effect[..., pool] = KS_PER_SHIFT * np.sqrt(excess)
         return Deviations(size, z, rows, effect)
 
     def _of_shares(self, gap: Scores, expected: Scores, n: Scores) -> tuple[Scores, Scores, Scores]:
-        """The log odds ratio, the binomial deviance and the effect."""
+        """The log odds ratio with Haldane's half added to each count, the binomial deviance (G²), and the effect."""
         least = n * self._floor
         some, others = np.maximum(expected, least), np.maximum(n - expected, least)
         gap = np.minimum(np.maximum(gap, -some), others)
@@ -100,15 +105,15 @@ class Scorer:
         size = gap / n * self._unit
         distance = np.abs(size)
         # As in Bernstein's inequality: a few extreme records of a skewed score tell less than their mean suggests.
-        return size, n * size * size / (1 + self._skew * distance), 0.4 * distance
+        return size, n * size * size / (1 + self._skew * distance), KS_PER_SHIFT * distance
 
 
-def damped(found: Deviations, wander: Scores, usual_rows: Scores) -> Scores:
-    """`z` once the probe's own wander, a variance on the scale of `size`, is added to the noise of sampling.
+def adjusted(found: Deviations, between: Scores, usual_rows: Scores) -> Scores:
+    """`z` under a random effect for each window: its variance `between`, on the scale of `size`, adds to sampling's.
 
-    The reference cannot tell wander in time, which more rows do not cure, from records that come in clusters, which
-    fewer rows make worse. So the wander is kept as it is for a window with more rows than usual, and raised otherwise.
+    The reference cannot tell a level that moves, which more rows do not cure, from records that come in clusters, which
+    fewer rows make worse. So we keep the variance for a window with more rows than usual, and raise it otherwise.
     """
-    spread = wander * np.maximum(usual_rows / np.maximum(found.rows, 1), 1)
+    spread = between * np.maximum(usual_rows / np.maximum(found.rows, 1), 1)
     z: Scores = found.z / np.sqrt(1 + spread * np.square(found.z / (np.abs(found.size) + 1e-12)))
     return z

@@ -1,7 +1,6 @@
 """Sliding windows over the closed panes, and which signals are in alarm at each look."""
 
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -25,7 +24,10 @@ _NEVER = -(2**62)
 _CHUNK_VALUES = 30_000
 # For so few looks, adding up each window is quicker than running sums over the longest.
 _FEW_LOOKS = 2
+# In looks: a signal that returns within this many had not recovered.
 _SOON = 32
+# An onset is sought this many lengths back from the window that crossed.
+_ONSET_WINDOWS = 8
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Judge:
                 window, probe = np.unravel_index(np.abs(own).argmax(), own.shape)
                 joined[signal] = self._onset(place, signal, int(window), first + int(probe))
             elif self.alarms[signal].looks > 16 and self.alarms[signal].looks % 4:
+                # An old alarm seldom gains a probe, so it is spared most of this work.
                 continue
             windows, probes = np.nonzero(np.abs(own) >= 1)
             self.alarms[signal].blame(probes, np.sign(own[windows, probes]))
@@ -186,9 +189,9 @@ class Judge:
         return [other for other, name in enumerate(names) if name.column in columns and other != signal]
 
     def _onset(self, place: int, signal: int, window: int, probe: int) -> int:
-        """The most likely place of a step: that from which on the probe's residuals are most significant."""
+        """The most likely place of a step (Hinkley 1970): that from which on the residuals are most significant."""
         index = self.closed.panes.index
-        reach = min(8 * int(self._windows[window]), self.closed.reach)
+        reach = min(_ONSET_WINDOWS * int(self._windows[window]), self.closed.reach)
         first = min(int(np.searchsorted(index, max(index[place] - reach + 1, self._clear_from[signal]))), place)
         members = slice(self._probes.bounds[signal], self._probes.bounds[signal + 1])
         if self._rule.stands_alone(probe):
@@ -227,7 +230,7 @@ class Judge:
 
     def state(self) -> State:
         return {
-            "alarms": [[signal, deepcopy(alarm.state())] for signal, alarm in self.alarms.items()],
+            "alarms": [[signal, alarm.state()] for signal, alarm in self.alarms.items()],
             "clear_from": self._clear_from.copy(),
             "recovered": [[signal, *recovery] for signal, recovery in self._recovered.items()],
         }
@@ -235,7 +238,7 @@ class Judge:
     def restore(self, state: Mapping[str, Any]) -> None:
         """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
         self._terms, self._last = Tape(self._rule.terms(self.closed.panes)), None
-        alarms = {signal: Alarm.from_state(deepcopy(alarm)) for signal, alarm in state["alarms"]}
+        alarms = {signal: Alarm.from_state(alarm) for signal, alarm in state["alarms"]}
         heard = {signal: self._heard[self._starts[signal] :][alarm.probes].any() for signal, alarm in alarms.items()}
         self.alarms = {signal: alarm for signal, alarm in alarms.items() if heard[signal]}
         self._clear_from = state["clear_from"].copy()

@@ -11,7 +11,7 @@ from streamdrift.detection.drift.rules import MinimumEffect, probe_sums, signal_
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes
 
-# Chi-squared is anti-conservative on cells that expect fewer rows than this, so they are pooled.
+# Chi-squared is anti-conservative on cells that expect fewer rows than this, so they are pooled: Cochran's rule.
 _FEWEST_EXPECTED = 5
 
 
@@ -93,7 +93,7 @@ class PaperRule:
 
 
 def _score(pvalue: NDArray[np.float64], far: NDArray[np.float64]) -> NDArray[np.float64]:
-    """`far` keeps strengths in order where the p-value underflows."""
+    """`far` keeps strengths in order where the p-value underflows, which it does at a score of 37.1."""
     return np.where(pvalue > 1e-300, -ndtri(np.maximum(pvalue, 1e-300) / 2), np.maximum(far, 37.1))
 
 

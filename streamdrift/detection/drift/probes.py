@@ -26,8 +26,8 @@ class Kind(IntEnum):
     GAP = 2  # the share of missing, invalid or unseen values
     FAR = 3  # the share of panes that hold a value far outside the reference
     FLAT = 4  # the share of panes that hold one value only
-    LOCATION = 5  # the mean normal score
-    SPREAD = 6  # the mean squared normal score
+    LOCATION = 5  # the mean normal score: van der Waerden's test
+    SPREAD = 6  # the mean squared normal score: Klotz's test
     PAIR = 7  # the mean influence on a correlation
     FEATURE = 8  # the mean of one kernel feature
     POOL = 9  # the sum of squares of the probes just before it: chi-squared for levels, MMD for features
@@ -109,6 +109,7 @@ class Probes:
         """The sums above and below, each (panes, probes).
 
         A pane of more than `most_rows` is scaled down to that, so that one client's burst cannot fill a long window.
+        Surveys call this weight trimming.
         """
         above, below = np.empty((2, len(panes), len(self)))
         step = max(1, 500_000 // layout.width)
@@ -123,9 +124,42 @@ class Probes:
         return above, below
 
     def state(self) -> State:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"derived": vars(self.derived)}
+        return {
+            "names": self.names,
+            "derived": {"scores": self.derived.scores, "flat_rows": self.derived.flat_rows},
+            "most_rows": self.most_rows,
+            "signal": self.signal,
+            "kind": self.kind,
+            "above": self.above,
+            "below": self.below,
+            "mean": self.mean,
+            "floor": self.floor,
+            "variance": self.variance,
+            "skew": self.skew,
+            "rows": self.rows,
+            "weight": self.weight,
+            "upward": self.upward,
+            "members": self.members,
+            "dimension": self.dimension,
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Probes":
-        names = tuple(SignalName(*name) for name in state["names"])
-        return cls(**{**state, "names": names, "derived": Derived(**state["derived"])})
+        return cls(
+            tuple(SignalName(*name) for name in state["names"]),
+            Derived(state["derived"]["scores"], state["derived"]["flat_rows"]),
+            state["most_rows"],
+            state["signal"],
+            state["kind"],
+            state["above"],
+            state["below"],
+            state["mean"],
+            state["floor"],
+            state["variance"],
+            state["skew"],
+            state["rows"],
+            state["weight"],
+            state["upward"],
+            state["members"],
+            state["dimension"],
+        )

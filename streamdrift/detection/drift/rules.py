@@ -5,8 +5,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.detection.drift.calibration import Calibration, declustered, weights
-from streamdrift.detection.drift.deviations import TINY, Deviations, Scorer, Scores, damped
+from streamdrift.detection.drift.calibration import Calibration, deflated, weights
+from streamdrift.detection.drift.deviations import KS_PER_SHIFT, TINY, Deviations, Scorer, Scores, adjusted
 from streamdrift.detection.drift.probes import Kind, Probes
 from streamdrift.detection.drift.tails import Tails
 from streamdrift.kernels import Strength, compiled
@@ -17,8 +17,12 @@ DEFAULT_MIN_EFFECT = 0.03
 # Calibration aims below the budget, so that it holds for most references and not only on average.
 _AIM = 0.5
 # A false incident lasts as long as its score's memory, and hides real ones. A score that remembers for more than this
-# part of the budget crosses less often in proportion.
-_BRIEF = 0.04
+# part of the budget crosses less often in proportion, up to a limit. The rule is ours.
+_BRIEF, _MOST_SPARED = 0.04, 3
+# A window tests the interval null (Hodges and Lehmann 1954) that the effect is below the minimum over this.
+_NULL_BAND = 3
+# A share's log odds are known to about 1 / sqrt(count), so this many records tell a doubling from noise by 3 to 1.
+_KNOWN_COUNT = 20
 
 
 class Rule(Protocol):
@@ -53,14 +57,14 @@ class BudgetRule:
         self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
         self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
         memory = calibration.looks / (calibration.tails.freedom + 1)
-        self._weights = weights(self._probes) / np.clip(memory / (_BRIEF * budget_looks), 1, 3)
-        rate = self._weights * np.exp(-calibration.surprise_for(min(_AIM / budget_looks, 0.25)))
+        self._weights = weights(self._probes) / np.clip(memory / (_BRIEF * budget_looks), 1, _MOST_SPARED)
+        rate = self._weights * np.exp(-calibration.surprisal_for(min(_AIM / budget_looks, 0.25)))
         plain, sides = calibration.tails.heights(rate)
         signs = np.array([-1.0, 1.0])[:, None, None]
-        per_score = declustered(self._probes, signs, calibration.clustering) / plain
+        per_score = deflated(self._probes, signs, calibration.design_factor) / plain
         self._plain_down, self._plain_up = per_score.astype(np.float32)
         self._down, self._up = (1 / sides).astype(np.float32)
-        limits = {"wander": calibration.wander, "usual_rows": calibration.usual_rows}
+        limits = {"between": calibration.between, "usual_rows": calibration.usual_rows}
         limits |= {"plain_up": self._plain_up, "plain_down": self._plain_down, "up": self._up, "down": self._down}
         self._kernel = Strength(self._score.constants | self._minimum.constants, limits, self._score.pools, min_effect)
 
@@ -72,7 +76,7 @@ class BudgetRule:
         if library := compiled():
             return self._kernel(library, sums)
         found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
-        z = damped(found, self._calibration.wander, self._calibration.usual_rows)
+        z = adjusted(found, self._calibration.between, self._calibration.usual_rows)
         plain = np.maximum(found.z * self._plain_up, found.z * self._plain_down)
         strength = np.minimum(plain, np.maximum(z * self._up, -z * self._down))
         return self._minimum.signed(found, strength)
@@ -82,12 +86,12 @@ class BudgetRule:
     ) -> NDArray[np.float64]:
         calibration, at = self._calibration, (windows, chosen)
         found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
-        z = damped(found, calibration.wander, calibration.usual_rows)[at].astype(np.float64)
+        z = adjusted(found, calibration.between, calibration.usual_rows)[at].astype(np.float64)
         side = (z > 0).astype(np.intp)
         laws = (law[at] if law.ndim == 2 else law[side, windows, chosen] for law in vars(calibration.tails).values())
-        plain = declustered(self._probes, found.z, calibration.clustering)[at].astype(np.float64)
-        surprise = Tails(*laws).surprise(np.abs(plain), np.abs(z))
-        rates = calibration.rate_for(surprise + np.log(self._weights[at]), chosen)
+        plain = deflated(self._probes, found.z, calibration.design_factor)[at].astype(np.float64)
+        surprisal = Tails(*laws).surprisal(np.abs(plain), np.abs(z))
+        rates = calibration.rate_for(surprisal + np.log(self._weights[at]), chosen)
         return np.where(self._probes.upward[chosen] & (z <= 0), 1.0, np.minimum(rates, 1.0))
 
     def effects(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -102,10 +106,12 @@ class MinimumEffect:
 
     def __init__(self, probes: Probes, effect: float) -> None:
         self._effect = effect
-        tolerance = effect / 3 * np.where(probes.kind <= Kind.FLAT, 4.0, 2.5) * (probes.kind != Kind.POOL)
+        # At the median, log odds move 4 times as far as a share.
+        per_effect = np.where(probes.kind <= Kind.FLAT, 4.0, 1 / KS_PER_SHIFT)
+        tolerance = effect / _NULL_BAND * per_effect * (probes.kind != Kind.POOL)
         self._tolerance = tolerance.astype(np.float32)
         # However rare a share is, it matters if it has doubled, provided that the reference knows it well.
-        known = (probes.kind <= Kind.GAP) & (np.minimum(probes.mean, 1 - probes.mean) * probes.rows >= 20)
+        known = (probes.kind <= Kind.GAP) & (np.minimum(probes.mean, 1 - probes.mean) * probes.rows >= _KNOWN_COUNT)
         self._doubling = (known / np.log(2)).astype(np.float32)
         self._highest = np.where(probes.weight > 0, np.inf, 0).astype(np.float32)
         self._lowest = np.where(probes.upward, 0, -self._highest)
@@ -116,7 +122,7 @@ class MinimumEffect:
         return {"tolerance": self._tolerance, "doubling": self._doubling, **limits}
 
     def beyond_tolerance(self, found: Deviations) -> Deviations:
-        """Test against a band of a third of the effect, so that a trifling change does not use up the budget."""
+        """Test against a band around no change, so that a trifling change does not use up the budget."""
         kept = np.maximum(1 - self._tolerance / (np.abs(found.size) + TINY), 0)
         return Deviations(found.size * kept, found.z * kept, found.rows, found.effect)
 
@@ -136,6 +142,6 @@ def signal_effects(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.floa
     direct = np.isin(kind, (Kind.CUT, Kind.LEVEL, Kind.GAP, Kind.FLAT)) + 0.5 * (kind == Kind.PAIR)
     levels = np.add.reduceat(gaps * (kind == Kind.LEVEL), starts, axis=-1) / 2
     features = np.add.reduceat(gaps**2 / probes.variance * (kind == Kind.FEATURE), starts, axis=-1)
-    features = 0.4 * np.sqrt(features / np.maximum(np.add.reduceat(1 * (kind == Kind.FEATURE), starts), 1))
+    features = KS_PER_SHIFT * np.sqrt(features / np.maximum(np.add.reduceat(1 * (kind == Kind.FEATURE), starts), 1))
     effects: NDArray[np.float64] = np.maximum.reduceat(gaps * direct, starts, axis=-1)
     return np.minimum(np.maximum(effects, np.maximum(levels, features)), 1.0)

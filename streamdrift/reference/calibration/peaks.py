@@ -64,7 +64,7 @@ def fit_tails(
             others = (squares[-1] - squares[end, columns] + squares[start, columns]).clip(0) / rest
             lomax = _lomax(np.delete(height, rank, axis=0)[: used + 1] ** 2, others, count * stride)
             without = Tails(looks, *student(others, freedom * rest / count), skew, *lomax)
-            surprise = without.surprise(sign * plain[place[rank], columns], height[rank])
+            surprise = without.surprisal(sign * plain[place[rank], columns], height[rank])
             surprises.append(np.where((height[rank] > 0) & (2 * rest > count), surprise, -np.inf))
             places.append(place[rank])
     tails = Tails(looks, *student(variance, freedom), skew, *map(np.stack, zip(*sides, strict=True)))

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import Progress, no_progress
 from streamdrift.core.spans import Span
-from streamdrift.detection.drift.calibration import FAMILY_SHARES, Calibration, declustered, families, weights
+from streamdrift.detection.drift.calibration import FAMILY_SHARES, Calibration, deflated, families, weights
 from streamdrift.detection.drift.choice import choose_probes
-from streamdrift.detection.drift.deviations import Deviations, Scorer, damped, running_sums
+from streamdrift.detection.drift.deviations import Deviations, Scorer, adjusted, running_sums
 from streamdrift.detection.drift.probes import Kind, Probes
 from streamdrift.detection.drift.seasons import fit_seasons
 from streamdrift.detection.drift.tails import Tails
@@ -70,7 +70,7 @@ def calibrate(
         skew = squared * squares_skew(effects, wander / most_wander)
         lent, freedom = plateau.lend(window, effects)
         lent = (lent + 1e-9) / (effects + 1e-9) * _mean_squares(scores)
-        tails, peaks = fit_tails(declustered(probes, plain, clustering), scores, window, stride, lent, freedom, skew)
+        tails, peaks = fit_tails(deflated(probes, plain, clustering), scores, window, stride, lent, freedom, skew)
         # The wander of the reference's own mean is missing from its windows once, and adds to a later window's once.
         wander += 2 * np.maximum(mean_wander - wander * window / span, 0)
         fitted.append((wander, usual_rows, tails))
@@ -144,7 +144,7 @@ def _scores(
     for first in range(0, len(ends), step):
         part = slice(first, first + step)
         found = Deviations(size[part], plain[part], rows[part], rows[part])
-        scores[part] = damped(found, wander, usual_rows)
+        scores[part] = adjusted(found, wander, usual_rows)
     return plain, scores, (wander * (1 + share)).astype(np.float32), usual_rows
 
 
