@@ -19,13 +19,12 @@ from streamdrift.tables import to_table
 
 
 class Row(NamedTuple):
-    """Rates are records a second. The `target`, if there is one, is for their ratio."""
+    """Rates are records a second."""
 
     work: str
     rate: float
     baseline: str
     baseline_rate: float
-    target: float | None = None
 
     @property
     def ratio(self):
@@ -100,7 +99,7 @@ def convolutional(name, model, shape, count, sizes, device):
     rate = rates(jobs, device)
     best = max(rate[1, size] for size in sizes)
     usual = max(rate[0, size] for size in sizes)
-    yield Row(f"{name}: monitor", rate["monitor"], "bare model, batched", usual, 0.85 if device == "cpu" else None)
+    yield Row(f"{name}: monitor", rate["monitor"], "bare model, batched", usual)
     yield Row(f"{name}: monitor", rate["monitor"], "bare model, channels last", best)
     yield Row(f"{name}: encoder alone", rate["encoder"], "bare model, channels last", best)
     if device != "cpu":
@@ -126,9 +125,9 @@ def dense(device):
     sparser = streamdrift.fit(known, encoder="tae", device=device, hop="1000rows")
     jobs = {"single": (one_by_one, 2000), "sparser": product_jobs(sparser, records)["monitor"]}
     rate = rates(jobs | product_jobs(reference, records), device)
-    name, baseline, target = "Dense autoencoder", "bare model, record by record", 30 if device == "cpu" else None
-    yield Row(f"{name}: monitor, default hop of {reference.hop}", rate["monitor"], baseline, rate["single"], target)
-    yield Row(f"{name}: monitor, hop of 1000rows", rate["sparser"], baseline, rate["single"], target)
+    name, baseline = "Dense autoencoder", "bare model, record by record"
+    yield Row(f"{name}: monitor, default hop of {reference.hop}", rate["monitor"], baseline, rate["single"])
+    yield Row(f"{name}: monitor, hop of 1000rows", rate["sparser"], baseline, rate["single"])
     yield Row(f"{name}: encoder alone", rate["encoder"], baseline, rate["single"])
 
 
@@ -164,11 +163,9 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--data", help="not needed: the records are generated")
     device = parser.parse_args().device
-    print(
-        hardware(device), "\n\n| Work | Records/s | Against | Records/s | Ratio | Target |\n|---|---|---|---|---|---|"
-    )
+    print(hardware(device), "\n\n| Work | Records/s | Against | Records/s | Ratio |\n|---|---|---|---|---|")
     for row in rows(device):
-        figures = f"{row.rate:,.0f} | {row.baseline} | {row.baseline_rate:,.0f} | {row.ratio:.2f} | {row.target or ''}"
+        figures = f"{row.rate:,.0f} | {row.baseline} | {row.baseline_rate:,.0f} | {row.ratio:.2f}"
         print(f"| {row.work} | {figures} |")
 
 

@@ -80,13 +80,13 @@ def measure(records=RECORDS):
 
 
 def rows(records=RECORDS):
-    """Rows for a table: the work, its records per CPU second, what it is set against, the ratio and its target."""
+    """Rows for a table: the work, its records per CPU second, what it is set against, and the ratio."""
     turns, size = measure(records)
     rates = {work: max(turn[work] for turn in turns) for work in turns[0]}
     base = rates["kafka-python", "watch"]
     against = {
-        "kafka-python": ("kafka-python only consuming", rates["kafka-python", "consume"], 0.5),
-        "confluent": ("watch with kafka-python", base, 2.5),
+        "kafka-python": ("kafka-python only consuming", rates["kafka-python", "consume"]),
+        "confluent": ("watch with kafka-python", base),
     }
     return [
         {
@@ -95,19 +95,18 @@ def rows(records=RECORDS):
             "against": name,
             "against_rate": rate,
             "ratio": rates[client, "watch"] / rate,
-            "target": target,
             "consume_rate": rates[client, "consume"],
         }
-        for client, (name, rate, target) in against.items()
+        for client, (name, rate) in against.items()
     ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--records", type=int, default=RECORDS)
-    print("| Work | Records per CPU second | Only consuming | Against | Ratio | Target |\n|---|---|---|---|---|---|")
+    print("| Work | Records per CPU second | Only consuming | Against | Ratio |\n|---|---|---|---|---|")
     for row in rows(parser.parse_args().records):
-        print("| {work} | {rate:,.0f} | {consume_rate:,.0f} | {against} | {ratio:.2f} | {target} |".format(**row))
+        print("| {work} | {rate:,.0f} | {consume_rate:,.0f} | {against} | {ratio:.2f} |".format(**row))
 
 
 if __name__ == "__main__":

@@ -63,22 +63,6 @@ def measured(python, *arguments):
     return json.loads(path.read_text())
 
 
-def rows(peer):
-    """The row of the table of speeds, with rates in tests a second."""
-    ours, theirs = (
-        measured(sys.executable, "streamdrift", 2000, COLUMNS, 5),
-        measured(peer, "alibi-detect", 2000, COLUMNS, 1),
-    )
-    yield {
-        "work": "Exact MMD, 2,000 against 2,000 rows",
-        "rate": 1 / ours["seconds"],
-        "against": "alibi-detect",
-        "against_rate": 1 / theirs["seconds"],
-        "ratio": theirs["seconds"] / ours["seconds"],
-        "target": 150,
-    }
-
-
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.mmd", description=__doc__)
     parser.add_argument("--peer", metavar="PYTHON", help="the Python of an environment with alibi-detect[torch]")
@@ -95,8 +79,9 @@ def main():
         found = measured(python, tool, count, columns, repeats)
         figures = f"{found['seconds']:.3g} | {found['megabytes']:,.0f} | {found['pvalue']:.3f}"
         print(f"| {tool} | {count:,} | {columns} | {figures} |", flush=True)
-    for row in rows(options.peer) if options.peer else ():
-        print(f"\n{row['work']}: {row['ratio']:.0f} times as fast as {row['against']}.")
+    if options.peer:
+        ours, theirs = (measured(*each)["seconds"] for each in runs[:2])
+        print(f"\nstreamdrift is {theirs / ours:.0f} times as fast as alibi-detect.")
 
 
 if __name__ == "__main__":

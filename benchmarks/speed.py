@@ -1,4 +1,4 @@
-"""Every speed target in one table. It needs Linux and 4 GB of temporary space, and an idle machine.
+"""Rates, memory and start-up in one table. It needs Linux and 4 GB of temporary space, and an idle machine.
 
 python -m benchmarks.speed [--peer PYTHON] [PART...]
 
@@ -22,6 +22,7 @@ from benchmarks.processes import command, measured
 RESULTS = Path(__file__).parent / "results" / "speed"
 COLUMNS, REFERENCE_ROWS, LOG_ROWS, CHUNK = 32, 1_000_000, 20_000_000, 100_000
 HOP, TURNS = 6000, 3
+NAMES = [f"x{place}" for place in range(COLUMNS)]
 UNEXPLAINED = "--explain-every", "1000000000rows"
 
 _ONLINE_MMD = """
@@ -124,8 +125,8 @@ def kernel_rate():
     return rate(lambda: kernels.count_grid(library, columns, cuts, bounds, sums), 600_000)
 
 
-def row(work, ours, against, theirs, target):
-    return [work, f"{ours:,.0f}/s", f"{against}: {theirs:,.0f}/s", f"{ours / theirs:,.2f} times", target]
+def row(work, ours, against, theirs):
+    return [work, f"{ours:,.0f}/s", f"{against}: {theirs:,.0f}/s", f"{ours / theirs:,.2f} times"]
 
 
 def parquet(folder, peer):
@@ -151,18 +152,49 @@ def parquet(folder, peer):
         "numpy": ours(reference, STREAMDRIFT_KERNELS="off"),
     }
     found = best(jobs | ({"mmd": lambda: float(measured(peer, "-c", _ONLINE_MMD).output)} if peer else {}))
-    for work, name, against, other, target in (
-        ("Replay of Parquet, 20 million records", "default", "river's ADWIN per column", "adwin", "7"),
-        ("The same", "default", "alibi-detect's online MMD", "mmd", "500"),
-        ("The same", "default", "scipy KS on one window", "scipy", "30"),
-        ("The same", "default", "scipy KS on the same five windows", "scipy, all", ""),
-        ("The same", "default", "the counting kernel alone", "kernel", ""),
-        ("With a hop of 1,000 records", "dense", "scipy KS on one window", "scipy, dense", "30"),
-        ("Without periodic explanations", "unexplained", "scipy KS on one window", "scipy", ""),
-        ("Without compiled kernels", "numpy", "river's ADWIN per column", "adwin", ""),
+    for work, name, against, other in (
+        ("Replay of Parquet, 20 million records", "default", "river's ADWIN per column", "adwin"),
+        ("The same", "default", "alibi-detect's online MMD", "mmd"),
+        ("The same", "default", "scipy KS on one window", "scipy"),
+        ("The same", "default", "scipy KS on the same five windows", "scipy, all"),
+        ("The same", "default", "the counting kernel alone", "kernel"),
+        ("With a hop of 1,000 records", "dense", "scipy KS on one window", "scipy, dense"),
+        ("Without periodic explanations", "unexplained", "scipy KS on one window", "scipy"),
+        ("Without compiled kernels", "numpy", "river's ADWIN per column", "adwin"),
     ):
         if other in found:
-            yield row(work, found[name], against, found[other], target)
+            yield row(work, found[name], against, found[other])
+
+
+def with_gaps(table, rng):
+    """One value in twenty is missing."""
+    holed = {name: pa.array(table[name].to_numpy(), mask=rng.random(len(table)) < 0.05) for name in NAMES}
+    return pa.table({**holed, "ts": table["ts"]})
+
+
+def with_categories(table, rng):
+    """A quarter of the columns hold one of 20 words."""
+    words = pa.array([f"level-{level}" for level in range(20)])
+    worded = {name: words.take(rng.integers(len(words), size=len(table))) for name in NAMES[::4]}
+    return pa.table({name: worded.get(name, table[name]) for name in table.column_names})
+
+
+def kinds(folder, peer):
+    """The same log with values that are not clean floats. Each is a single run."""
+    rng, rows, clean = np.random.default_rng(0), LOG_ROWS // 2, None
+    for work, change in (
+        ("Clean floats, 10 million records", lambda table, _: table),
+        ("5% of the values missing", with_gaps),
+        ("8 of the columns are categories", with_categories),
+    ):
+        data, log = (
+            write(folder / name, (change(table, rng) for table in chunks(first, count)))
+            for name, first, count in (("before.parquet", 0, REFERENCE_ROWS), ("log.parquet", REFERENCE_ROWS, rows))
+        )
+        measured(*command("fit", data, "--time", "ts", "-o", folder / "kinds.sdref"))
+        ours = rows / replayed(log, folder / "kinds.sdref", rows).cpu_seconds
+        clean = clean or ours
+        yield row(work, ours, "clean floats", clean)
 
 
 def cores(folder, peer):
@@ -172,9 +204,9 @@ def cores(folder, peer):
         return lambda: copies * LOG_ROWS / replayed(log, reference, LOG_ROWS, cores=cores, copies=copies).seconds
 
     found = best({"one": by_the_clock(1, 1), "two": by_the_clock(2, 1), "apart": by_the_clock(2, 2)})
-    yield row("Replay on two cores, by the clock", found["two"], "one core", found["one"], "1.5")
+    yield row("Replay on two cores, by the clock", found["two"], "one core", found["one"])
     # Two virtual cores may be one physical core. This is the most that the second can add.
-    yield row("Two separate replays on them", found["apart"], "one core", found["one"], "")
+    yield row("Two separate replays on them", found["apart"], "one core", found["one"])
 
 
 def memory(folder, peer):
@@ -186,8 +218,8 @@ def memory(folder, peer):
         found[rows] = replayed(log, reference, rows, "--explain-every", f"{rows // 4}rows").megabytes
     small, large = found.values()
     figures = f"{large:.0f} MB", f"a tenth of the log: {small:.0f} MB", f"{large / small:.2f} times"
-    yield ["Memory of a replay of 20 million", *figures, "500 MB, flat"]
-    yield ["Fit on a million records", f"{fit.cpu_seconds:.1f} s, {fit.megabytes:.0f} MB", "", "", "30 s, 1,500 MB"]
+    yield ["Memory of a replay of 20 million", *figures]
+    yield ["Fit on a million records", f"{fit.cpu_seconds:.1f} s, {fit.megabytes:.0f} MB", "", ""]
 
 
 def text(folder, peer):
@@ -198,7 +230,7 @@ def text(folder, peer):
     ):
         log = write(folder / file, chunks(REFERENCE_ROWS, rows))
         ours, alone = replayed(log, reference, rows), measured(sys.executable, "-c", _READ_ONLY.format(kind), log)
-        yield row(f"Replay of {name}", rows / ours.cpu_seconds, "pyarrow only reading", rows / alone.cpu_seconds, "0.5")
+        yield row(f"Replay of {name}", rows / ours.cpu_seconds, "pyarrow only reading", rows / alone.cpu_seconds)
         log.unlink()
 
 
@@ -214,45 +246,27 @@ def columns(folder, peer):
         figures = f"{cost.cpu_seconds:.1f} s, {cost.megabytes:.0f} MB"
         fitting = f"fit on 200,000 records: {fit.cpu_seconds:.1f} s, {fit.megabytes:.0f} MB"
         ratio = f"{cost.cpu_seconds / narrowest:.2f} times"
-        yield [f"400 million values in {width:,} columns", figures, fitting, ratio, "about 1"]
+        yield [f"400 million values in {width:,} columns", figures, fitting, ratio]
 
 
 def start(folder, peer):
     first, second = (write(folder / f"{name}.csv", chunks(name * CHUNK, 2000)) for name in (0, 1))
-    for work, arguments, target in (
-        ("`--help`", ["--help"], "0.3 s"),
-        ("`compare` of 2,000 records", ["compare", first, second], "2 s"),
+    for work, arguments in (
+        ("`--help`", ["--help"]),
+        ("`compare` of 2,000 records", ["compare", first, second]),
     ):
-        yield [work, f"{min(measured(*command(*arguments)).seconds for _ in range(3)):.2f} s", "", "", target]
+        yield [work, f"{min(measured(*command(*arguments)).seconds for _ in range(3)):.2f} s", "", ""]
 
 
 def kafka(folder, peer):
     from benchmarks import kafka
 
     for each in kafka.rows():
-        yield row(each["work"], each["rate"], each["against"], each["against_rate"], str(each["target"]))
-
-
-def encoders(folder, peer):
-    from benchmarks import encoders
-
-    yield from (
-        row(each.work, each.rate, each.baseline, each.baseline_rate, str(each.target))
-        for each in encoders.rows()
-        if each.target
-    )
-
-
-def mmd(folder, peer):
-    from benchmarks import mmd
-
-    for each in mmd.rows(peer) if peer else ():
-        times = f"{1 / each['rate']:.2f} s", f"{each['against']}: {1 / each['against_rate']:.0f} s"
-        yield [each["work"], *times, f"{each['ratio']:.0f} times", str(each["target"])]
+        yield row(each["work"], each["rate"], each["against"], each["against_rate"])
 
 
 def main():
-    parts = {each.__name__: each for each in (parquet, cores, memory, text, columns, start, kafka, encoders, mmd)}
+    parts = {each.__name__: each for each in (parquet, kinds, cores, memory, text, columns, start, kafka)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer", metavar="PYTHON")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
@@ -260,7 +274,7 @@ def main():
     cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
     machine = f"{cpu.partition(': ')[2]}, {len(os.sched_getaffinity(0))} cores"
     print(f"{machine}, Python {sys.version.split()[0]}, {measured(*command('--kernels')).output} kernels\n")
-    print("| Work | streamdrift | Against | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Work | streamdrift | Against | Ratio |\n|---|---|---|---|")
     RESULTS.mkdir(parents=True, exist_ok=True)
     for name in arguments.parts or parts:
         if not (path := RESULTS / f"{name}.json").exists():
