@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamdrift.core.results import Signal
 from streamdrift.diagnosis.records import shorten
 from streamdrift.diagnosis.season import Season
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import Schema
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, UNSEEN, Column, Frame
@@ -21,7 +22,6 @@ _MEASURED_ROWS = 300
 _VISIBLE = 0.02
 _PLAIN = {
     "distribution": "its distribution changed",
-    "missing": "the share of missing values changed",
     "unseen": "new levels",
     "invalid": "values that cannot be read",
     "stuck": "the same value repeats",
@@ -42,7 +42,10 @@ def describe_signal(
     change = change_of(schema, signal, reference, current, season)
     if change is None and signal.kind == "joint" and signal.column is None:
         change = "columns changed together"
-    return f"{subject_of(signal)}: {change or _PLAIN.get(signal.kind, 'changed')} {since}".rstrip()
+    plain = _PLAIN.get(
+        signal.kind, f"the share of {signal.kind} values changed" if signal.kind in CONDITIONS else "changed"
+    )
+    return f"{subject_of(signal)}: {change or plain} {since}".rstrip()
 
 
 def subject_of(signal: Signal) -> str:
@@ -56,12 +59,17 @@ def change_of(
     """What differs between two samples, if that can be said in figures."""
     field = next((field for field in schema.fields if field.name == signal.column), None)
     change = None
-    if field is not None and not field.private and signal.kind in _BY_KIND and len(reference) and len(current):
+    if field is not None and not field.private and len(reference) and len(current):
         before = reference.columns[field.name]
         if season is not None and season.cycle != "none" and not field.shape:
             before = before.take(_same_hours(season, reference, current, 4))
         with np.errstate(invalid="ignore", over="ignore"):
-            change = _BY_KIND[signal.kind](field, before, current.columns[field.name])
+            now = current.columns[field.name]
+            if signal.kind in _BY_KIND:
+                change = _BY_KIND[signal.kind](field, before, now)
+            elif condition := CONDITIONS.get(signal.kind):
+                old, new = (percent(_share(condition.holds(column))) for column in (before, now))
+                change = f"{condition.said_of(field)} in {new} of records, against {old} before"
     if signal.kind == "model" and signal.column is None and len(reference) and len(current):
         change = _predicted(schema, reference, current)
     if change is None and signal.kind == "joint" and signal.column is None:
@@ -175,10 +183,6 @@ def _levels(field: Field, before: Column, now: Column) -> str | None:
         if moves[each] > max(moves[best[0]], _VISIBLE) / 2
     ]
     return ", ".join(parts) + " of records" if parts else None
-
-
-def _missing(field: Field, before: Column, now: Column) -> str:
-    return f"missing in {percent(_share(now.missing))} of records, against {percent(_share(before.missing))} before"
 
 
 def _invalid(field: Field, before: Column, now: Column) -> str | None:
@@ -306,7 +310,6 @@ def spelled(level: str) -> str:
 
 _BY_KIND: dict[str, Callable[[Field, Column, Column], str | None]] = {
     "distribution": _distribution,
-    "missing": _missing,
     "invalid": _invalid,
     "unseen": _unseen,
     "stuck": _stuck,

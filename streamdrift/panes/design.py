@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.results import SignalName
 from streamdrift.encoders.base import Encoded
+from streamdrift.panes.conditions import kinds_for
 from streamdrift.panes.grid import CUTS, fit_cuts
 from streamdrift.panes.layout import Cells, Dimension, Features, Layout, matrix
 from streamdrift.panes.pairs import Pairs
@@ -57,7 +58,7 @@ def design_layout(
     paired = values[:, :: -(-len(sample) // _PAIR_ROWS)].copy()
     paired[[not pairs or field.type != "number" or field.role != "input" for field in numeric]] = np.nan
     return Layout(
-        tuple(field.name for field in watched),
+        tuple(SignalName(field.name, kind) for field in watched for kind in kinds_for(field)),
         tuple(dimensions),
         centres,
         np.array(cuts, np.float32).reshape(-1, CUTS),

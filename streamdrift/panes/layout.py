@@ -11,6 +11,7 @@ from streamdrift import kernels
 from streamdrift.core.ports import State
 from streamdrift.core.results import SignalName
 from streamdrift.encoders.base import Encoded
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.panes.grid import CUTS, count_below
 from streamdrift.panes.pairs import Pairs
 from streamdrift.schema.frame import Frame
@@ -45,13 +46,13 @@ class Features(NamedTuple):
 
 @dataclass
 class Layout:
-    """The vector holds, in order: the grid of each dimension, each set of cells, the missing and invalid values of each
-    column, each set of features, and the pairs. A grid, a set of cells and a set of features end with their total.
+    """The vector holds, in order: the grid of each dimension, each set of cells, the records that meet each of the
+    `conditions`, each set of features, and the pairs. A grid and each set end with their total.
 
     Column dimensions come before those of encoders. `centres` are taken off a column before it is narrowed to float32.
     """
 
-    columns: tuple[str, ...]
+    conditions: tuple[SignalName, ...]
     dimensions: tuple[Dimension, ...]
     centres: NDArray[np.float64]
     cuts: NDArray[np.float32]
@@ -60,8 +61,9 @@ class Layout:
     pairs: Pairs
 
     def __post_init__(self) -> None:
+        self.columns = tuple(dict.fromkeys(str(name.column) for name in self.conditions))
         self.own_dimensions = sum(dimension.part == "column" for dimension in self.dimensions)
-        sizes = [len(self.dimensions) * (CUTS + 1), *(cells.size + 1 for cells in self.cells), 2 * len(self.columns)]
+        sizes = [len(self.dimensions) * (CUTS + 1), *(cells.size + 1 for cells in self.cells), len(self.conditions)]
         sizes += [*(len(features.variance) + 1 for features in self.features), 2 * len(self.pairs)]
         starts: list[int] = np.cumsum(sizes).tolist()
         self.cells_at = starts[: len(self.cells)]
@@ -86,10 +88,9 @@ class Layout:
             counts = np.bincount(stretch * (cells.size + 1) + cell, None, stretches * (cells.size + 1))
             sums[:, at : at + cells.size] = counts.reshape(stretches, -1)[:, :-1]
             sums[:, at + cells.size] = sums[:, at : at + cells.size].sum(axis=1)
-        for place, name in enumerate(self.columns):
-            for kind, mask in enumerate((frame.columns[name].missing, frame.columns[name].invalid)):
-                if mask is not None:
-                    sums[:, self.gaps_at + 2 * place + kind] = np.add.reduceat(mask, starts, dtype=np.int64)
+        for at, name in enumerate(self.conditions, self.gaps_at):
+            if (marks := CONDITIONS[name.kind].holds(frame.columns[str(name.column)])) is not None:
+                sums[:, at] = np.add.reduceat(marks, starts, dtype=np.int64)
         for features, at in zip(self.features, self.features_at, strict=True):
             rows = encoded[features.encoder].features
             assert rows is not None
@@ -120,21 +121,43 @@ class Layout:
         return sums[..., : len(self.dimensions) * (CUTS + 1)].reshape(*sums.shape[:-1], len(self.dimensions), CUTS + 1)
 
     def state(self) -> State:
-        names = ("columns", "dimensions", "centres", "cuts", "cells", "features")
-        pairs = {name: getattr(self.pairs, name) for name in Pairs.__dataclass_fields__}
-        return {name: getattr(self, name) for name in names} | {"pairs": pairs}
+        pairs = self.pairs
+        return {
+            "columns": self.columns,
+            "dimensions": [[_saved(each.signal), each.part, each.encoder, each.place] for each in self.dimensions],
+            "centres": self.centres,
+            "cuts": self.cuts,
+            "cells": [[_saved(each.signal), each.of_level, each.size, each.encoder] for each in self.cells],
+            "features": [[_saved(each.signal), each.encoder, each.variance, each.freedom] for each in self.features],
+            "pairs": {
+                "dimensions": pairs.dimensions,
+                "low": pairs.low,
+                "high": pairs.high,
+                "mean": pairs.mean,
+                "scale": pairs.scale,
+                "correlation": pairs.correlation,
+                "variance": pairs.variance,
+            },
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Layout":
+        pairs = (
+            state["pairs"][key] for key in ("dimensions", "low", "high", "mean", "scale", "correlation", "variance")
+        )
         return cls(
-            tuple(state["columns"]),
+            tuple(SignalName(column, kind) for column in state["columns"] for kind in ("missing", "invalid")),
             tuple(Dimension(SignalName(*signal), *rest) for signal, *rest in state["dimensions"]),
             state["centres"],
             state["cuts"],
             tuple(Cells(SignalName(*signal), *rest) for signal, *rest in state["cells"]),
             tuple(Features(SignalName(*signal), *rest) for signal, *rest in state["features"]),
-            Pairs(**state["pairs"]),
+            Pairs(*pairs),
         )
+
+
+def _saved(name: SignalName) -> list[str | None]:
+    return [name.column, name.kind, name.encoder]
 
 
 def matrix(

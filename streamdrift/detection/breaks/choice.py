@@ -11,6 +11,7 @@ from streamdrift.core.results import SignalName
 from streamdrift.core.spans import DAY, HOUR, Span
 from streamdrift.detection.breaks.probes import DUPLICATES, VOLUME, Design, Measure, Numbers, Probe
 from streamdrift.detection.breaks.values import exactly, numbers_of, precisions, sizes
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.panes.grid import CUTS, FAR_ABOVE, FAR_BELOW, QUANTILES
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.sampling import frame_bytes
@@ -90,9 +91,8 @@ def _signal(field: Field, kind: str) -> SignalName:
 
 
 def _ratios(layout: Layout, sketched: Sequence[str]) -> Iterator[_Ratio]:
-    for place, name in enumerate(layout.columns):
-        yield _Ratio(Probe(SignalName(name, "missing"), Measure.MISSING), layout.gaps_at + 2 * place)
-        yield _Ratio(Probe(SignalName(name, "invalid"), Measure.INVALID), layout.gaps_at + 2 * place + 1)
+    for at, name in enumerate(layout.conditions, layout.gaps_at):
+        yield _Ratio(Probe(name, Measure.INVALID if CONDITIONS[name.kind].rises_only else Measure.MISSING), at)
     for cells, at in zip(layout.cells, layout.cells_at, strict=True):
         alone = np.flatnonzero(np.bincount(cells.of_level)[cells.of_level] == 1)
         # Of two levels, the second says nothing that the first does not.

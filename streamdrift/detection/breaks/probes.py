@@ -20,8 +20,8 @@ class Measure(IntEnum):
     """What a probe's ratio is. Files hold these numbers."""
 
     # From the sums of all records, as panes have them.
-    MISSING = 0  # the share of missing values
-    INVALID = 1  # the share of unreadable values
+    MISSING = 0  # the share of values that meet a condition, such as being missing
+    INVALID = 1  # the same for a condition that only matters when it rises, such as being unreadable
     UNSEEN = 2  # the share of levels that the reference lacks
     LEVEL = 3  # the share of one level or class
     FAR = 4  # the share of values far outside the reference

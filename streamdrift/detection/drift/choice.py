@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from streamdrift.core.results import SignalName
 from streamdrift.detection.drift.probes import PAIRS, Derived, Kind, Probes
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.panes.grid import CUTS
 from streamdrift.panes.layout import Cells, Dimension, Layout
 from streamdrift.panes.panes import Panes
@@ -96,10 +97,8 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
         chosen[PAIRS].append(
             _Probe(Kind.PAIR, at, at + len(layout.pairs), 1, False, variance, dimension=pair, skew=skew)
         )
-    for place, column in enumerate(layout.columns):
-        at = layout.gaps_at + 2 * place
-        chosen[SignalName(column, "missing")].append(_Probe(Kind.GAP, at, places["rows"], 1))
-        chosen[SignalName(column, "invalid")].append(_Probe(Kind.GAP, at + 1, places["rows"], 1, True))
+    for at, name in enumerate(layout.conditions, layout.gaps_at):
+        chosen[name].append(_Probe(Kind.GAP, at, places["rows"], 1, CONDITIONS[name.kind].rises_only))
     owners: list[Dimension | Cells] = [*layout.dimensions[: layout.own_dimensions], *layout.cells]
     for place, owner in enumerate(owners):
         if owner.encoder < 0 and np.isfinite(derived.flat_rows[place]):

@@ -9,6 +9,7 @@ from streamdrift.detection.breaks.probes import Measure
 from streamdrift.detection.breaks.values import numbers_of, precisions
 from streamdrift.diagnosis.breaks.scene import Scene
 from streamdrift.diagnosis.records import show_record
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import UNSEEN
 
 _EXAMPLES = 10
@@ -51,9 +52,8 @@ def _of_column(scene: Scene, name: str, sign: int) -> ArrayLike:
     if measure in (Measure.LEVEL, Measure.UNSEEN):
         level = scene.probe.part if measure == Measure.LEVEL else UNSEEN
         return np.asarray((column.values == level) == (sign > 0))
-    if measure in (Measure.MISSING, Measure.ALONE, Measure.INVALID):
-        gaps = column.invalid if measure == Measure.INVALID else column.missing
-        return np.equal(np.zeros(len(values.sketch), np.bool_) if gaps is None else gaps, sign > 0)
+    if condition := CONDITIONS.get(scene.probe.signal.kind):
+        return np.equal(condition.marks(column), sign > 0)
     place = scene.design.valued.index(name)
     hashes, (new, usual) = values.hashes[place], known.familiarity(values.hashes)
     if measure == Measure.NEW:

@@ -16,6 +16,7 @@ from streamdrift.diagnosis.breaks.examples import showing
 from streamdrift.diagnosis.breaks.scene import Scene
 from streamdrift.diagnosis.records import show_record
 from streamdrift.diagnosis.sentences import apart, change_of, number, percent, spelled, subject_of
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import Field
 
 _MONTHS = "January February March April May June July August September October November December"
@@ -80,18 +81,19 @@ def _counted(scene: Scene) -> _Words | None:
         usual = f"{low:,.0f}" + f" to {high:,.0f}" * (low < high) if terms[:, BELOW].all() else f"at least {low:,.0f}"
         counted = f"{scene.records:,} record{'s' * (scene.records != 1)}"
         return _Words(counted, f", where {usual} are usual at these hours")
-    if probe.measure in (Measure.MISSING, Measure.ALONE):
+    if probe.measure == Measure.ALONE:
         missing = scene.design.probes.index(probe._replace(measure=Measure.MISSING))
         (gaps, records), (earlier, among) = scene.sums(scene.ticks, missing), scene.sums(scene.earlier, missing)
-        plain = probe.measure == Measure.MISSING or gaps * among > 2 * earlier * records
-        return _Words(f"missing in {_share(scene, missing)}") if plain else None
+        return _Words(f"missing in {_share(scene, missing)}") if gaps * among > 2 * earlier * records else None
     if field is None or probe.signal.encoder:
         return None
-    if probe.measure == Measure.INVALID:
+    if condition := CONDITIONS.get(probe.signal.kind):
+        such_as = ""
         column = scene.now.sketch.frame.columns[field.name]
-        found = [] if column.text is None or column.invalid is None else column.text.filter(column.invalid).drop_null()
-        such_as = f", such as {spelled(found[0].as_py())}," if len(found) else ""
-        return _Words(f"not a valid {field.type}{such_as} in {_share(scene, own)}")
+        if probe.signal.kind == "invalid" and column.text is not None and column.invalid is not None:
+            found = column.text.filter(column.invalid).drop_null()
+            such_as = f", such as {spelled(found[0].as_py())}," if len(found) else ""
+        return _Words(f"{condition.said_of(field)}{such_as} in {_share(scene, own)}")
     if probe.measure == Measure.LEVEL and not field.private:
         return _Words(f"{spelled(field.levels[probe.part])} in {_share(scene, own, 'values')}")
     return None

@@ -53,7 +53,7 @@ def smallest_changes(
                 others[counts.argmax()] = 0
                 moved = others / others.sum() - (others == 0)
                 sums[:, at : at + cells.size - 1] += np.outer(lost * counts.max(), moved)
-        missing = slice(layout.gaps_at, layout.gaps_at + 2 * len(layout.columns), 2)
+        missing = [at for at, name in enumerate(layout.conditions, layout.gaps_at) if name.kind == "missing"]
         sums[:, missing] += np.outer(lost, calibration.rows_per_look - mean[missing])
         seen.append(_crossings(layout, calibration, rule, heard, sums))
     crossed = seen[0] & seen[1]

@@ -1,0 +1,35 @@
+"""A kind of signal is one line of a table."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import streamdrift
+from streamdrift.panes.conditions import CONDITIONS, Condition
+from tests.support.streams import between, replayed, stream
+
+NEGATIVE = Condition(lambda column: column.values < 0, "below zero", applies=lambda field: field.type == "number")
+
+
+def orders(days, start_day=0, refunds_from=np.inf):
+    columns = stream(1, days, start_day=start_day)
+    refund = between(columns, refunds_from) & (np.arange(len(columns["ts"])) % 2 == 0)
+    return pa.table(columns | {"x0": np.exp(columns["x0"]) * np.where(refund, -1, 1)})
+
+
+@pytest.fixture
+def registered(monkeypatch):
+    monkeypatch.setitem(CONDITIONS, "negative", NEGATIVE)
+
+
+def said(signals):
+    return [signal.description for signal in signals if (signal.column, signal.kind) == ("x0", "negative")]
+
+
+def test_a_new_kind_opens_incidents_and_breaks_in_its_own_words(registered):
+    reference = streamdrift.fit(orders(21), time="ts")
+    assert {name.column for name in reference.names if name.kind == "negative"} == {"x0", "x1", "x2"}
+    events = replayed(reference, orders(3, 21, refunds_from=23))
+    for subject in ("incident_", "break_"):
+        signals = [signal for event in events if event.event.startswith(subject) for signal in event.signals]
+        assert said(signals)[0].startswith("x0: below zero in 50% of records"), subject
