@@ -1,20 +1,22 @@
 """The questions asked of each column alone."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.comparison.findings import Finding, either
+from streamdrift.comparison.findings import Finding, either, total_variation
 from streamdrift.core.results import SignalName
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column
 from streamdrift.twosample import chi2_test, ks_test, rate_test, tail_test, unseen_test
+from streamdrift.twosample.method import Plan
+from streamdrift.twosample.table import chosen_tests, run_tests
 
 
-def column_findings(field: Field, first: Column, second: Column, tests: Collection[str], seed: int) -> list[Finding]:
+def column_findings(field: Field, first: Column, second: Column, plan: Plan) -> list[Finding]:
     """Gaps and invalid values are always tested, since every other test leaves those rows out."""
     findings = [_rate(SignalName(field.name, "missing"), first, second, first.missing, second.missing)]
     if field.type not in ("category", "text") or first.invalid is not None or second.invalid is not None:
@@ -24,14 +26,16 @@ def column_findings(field: Field, first: Column, second: Column, tests: Collecti
         return findings
     name, levelled = SignalName(field.name, "distribution"), field.type in ("category", "boolean")
     a, b = _present(first), _present(second)
-    if tests and "ks" not in tests and not (levelled and "chi2" in tests):
+    kinds = {kind for method in chosen_tests(plan.tests).values() for kind in method.takes}
+    # As in the paper, a test of numbers brings chi-squared along for the categories.
+    if plan.tests and "numbers" not in kinds and not (levelled and "counts" in kinds):
         findings.append(Finding(name, reason="--test names no test for this column"))
     elif not len(a.values) or not len(b.values):
         findings.append(Finding(name, reason=f"no values in the {'second' if len(a.values) else 'first'} sample"))
     elif levelled:
-        findings += _levels(field, a, b, seed)
+        findings += _levels(field, a, b, plan)
     else:
-        findings.append(_numbers(name, a.values, b.values, with_tails=not tests))
+        findings.append(_numbers(name, a.values, b.values, plan))
     return findings
 
 
@@ -47,21 +51,23 @@ def _rate(name: SignalName, first: Column, second: Column, *marks: NDArray[np.bo
     return Finding(name, evidence.pvalue, abs(evidence.statistic), settled=a + b in (0, n + m))
 
 
-def _numbers(name: SignalName, a: NDArray[Any], b: NDArray[Any], with_tails: bool) -> Finding:
-    ks = ks_test(a, b)
-    parts = [(3.0, ks.pvalue)]
-    if with_tails:
+def _numbers(name: SignalName, a: NDArray[Any], b: NDArray[Any], plan: Plan) -> Finding:
+    named = run_tests("numbers", a, b, plan)
+    ks = named.get("ks") or ks_test(a, b)
+    parts = [(3.0, each.pvalue) for each in named.values() or [ks]]
+    if not plan.tests:
         parts.append((1.0, tail_test(np.column_stack([a, -a]), np.column_stack([b, -b])).pvalue))
     return Finding(name, either(parts), ks.statistic, settled=bool(a.min() == a.max() == b.min() == b.max()))
 
 
-def _levels(field: Field, first: Column, second: Column, seed: int) -> Iterator[Finding]:
+def _levels(field: Field, first: Column, second: Column, plan: Plan) -> Iterator[Finding]:
     a, b = _counts(field, first, second)
     settled = bool(np.count_nonzero(a + b) < 2)
-    variation = float(np.abs(a / a.sum() - b / b.sum()).sum() / 2)
-    yield Finding(SignalName(field.name, "distribution"), chi2_test(a, b, seed=seed).pvalue, variation, None, settled)
+    found = run_tests("counts", a, b, plan).values() or [chi2_test(a, b, seed=plan.seed)]
+    pvalue = either((1.0, each.pvalue) for each in found)
+    yield Finding(SignalName(field.name, "distribution"), pvalue, total_variation(a, b), None, settled)
     if field.type == "category":
-        unseen = unseen_test(a, b, seed=seed)
+        unseen = unseen_test(a, b, seed=plan.seed)
         yield Finding(SignalName(field.name, "unseen"), unseen.pvalue, unseen.statistic, None, settled)
 
 

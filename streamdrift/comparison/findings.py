@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.core.results import Signal, SignalName
-from streamdrift.twosample import benjamini_hochberg, bonferroni
+from streamdrift.twosample import bonferroni
 
 # However many columns there are, the signals of whole records and of the model keep this share of the level.
 JOINT_SHARE = 1 / 3
@@ -33,12 +34,18 @@ def either(parts: Iterable[tuple[float, float]]) -> float:
     return float(bonferroni(pvalues, weights).min())
 
 
+def total_variation(first: NDArray[np.int64], second: NDArray[np.int64]) -> float:
+    return float(np.abs(first / first.sum() - second / second.sum()).sum() / 2)
+
+
 def adjusted(findings: Sequence[Finding], correction: str = "bonferroni") -> tuple[Signal, ...]:
     """Every finding as a signal, strongest first and untested last."""
     open_ones = [each for each in findings if each.pvalue is not None and not each.settled]
     raw = np.array([each.pvalue for each in open_ones], np.float64)
     if correction == "bh":
-        corrected = benjamini_hochberg(raw)
+        from scipy.stats import false_discovery_control
+
+        corrected = false_discovery_control(raw, method="bh")
     else:
         joint = np.array([each.name.encoder is not None for each in open_ones], np.bool_)
         boost = max(1.0, JOINT_SHARE / (1 - JOINT_SHARE) * (~joint).sum() / max(1, joint.sum()))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from streamdrift.comparison.classifier import resnet_findings, tree_finding
 from streamdrift.comparison.columns import column_findings
-from streamdrift.comparison.encoded import MMD_ROWS, Plan, encoded_finding, permutations_for
+from streamdrift.comparison.encoded import encoded_finding, permutations_for
 from streamdrift.comparison.findings import Finding, adjusted
 from streamdrift.comparison.pairs import pairs_finding
 from streamdrift.comparison.result import Comparison
@@ -21,6 +21,8 @@ from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.schema.names import several
 from streamdrift.settings.values import Decision, FitSettings, Runtime
+from streamdrift.twosample.method import Plan
+from streamdrift.twosample.table import CLASSIFIER, chosen_tests
 
 if TYPE_CHECKING:
     from streamdrift.diagnosis.ranking import Ranking
@@ -47,6 +49,7 @@ def compare_tables(
     """
     runtime = runtime or Runtime()
     Decision(alpha=alpha)  # refuses a level that is not a probability
+    chosen_tests(settings.test)  # refuses an unknown name before anything is read
     if correction not in ("bonferroni", "bh"):
         raise SettingsError(f'--correction is "{correction}". Write bonferroni or bh.')
     schema, before, after = load_samples(first, second, settings, runtime.limits, progress)
@@ -61,11 +64,15 @@ def compare_tables(
         frames = _shown(schema, views.held_out, settings.seed), _shown(schema, views.current, settings.seed + 1)
         return rank_records(views.schema, *frames, views.encoders, settings.seed)
 
-    findings = _column_findings(schema, views, muted, settings, progress)
-    findings += _encoder_findings(views, _plan(settings, alpha, len(views.encoders), runtime, progress))
-    if "classifier" in settings.test and isinstance(runtime.model, str) and runtime.model == RESNET:
+    device = None if runtime.device == "auto" else runtime.device
+    plan = Plan(settings.test, permutations_for(alpha, len(schema.fields)), settings.seed, device, progress)
+    findings = _column_findings(schema, views, muted, settings, plan)
+    plan = replace(plan, permutations=permutations_for(alpha, len(views.encoders)))
+    for encoder, pair in zip(views.encoders, views.encoded, strict=True):
+        findings.append(encoded_finding(encoder.signal, *pair, plan))
+    if CLASSIFIER in settings.test and isinstance(runtime.model, str) and runtime.model == RESNET:
         findings += resnet_findings(views, settings.seed, runtime, progress)
-    elif "classifier" in settings.test:
+    elif CLASSIFIER in settings.test:
         findings.append(tree_finding(explain()))
     signals = adjusted(findings, correction)
     pvalue = signals[0].pvalue if signals else None
@@ -95,14 +102,14 @@ def _shown(schema: Schema, frame: Frame, seed: int) -> Frame:
 
 
 def _column_findings(
-    schema: Schema, views: Views, muted: frozenset[str], settings: FitSettings, progress: Progress
+    schema: Schema, views: Views, muted: frozenset[str], settings: FitSettings, plan: Plan
 ) -> list[Finding]:
     fields, findings = [field for field in schema.fields if field.role != "label"], []
     for done, field in enumerate(fields, 1):
         a, b = views.first.columns[field.name], views.second.columns[field.name]
-        found = column_findings(field, a, b, settings.test, settings.seed)
+        found = column_findings(field, a, b, plan)
         findings += [Finding(each.name, reason="muted") for each in found] if field.name in muted else found
-        progress("Testing columns", done, len(fields))
+        plan.progress("Testing columns", done, len(fields))
     scalars = [each for each in fields if each.role == "input" and each.type in ("number", "category", "boolean")]
     scalars = [each for each in scalars if each.name not in muted]
     if len(scalars) > 1 and not settings.test and not settings.encoder:
@@ -111,24 +118,13 @@ def _column_findings(
     return findings
 
 
-def _plan(settings: FitSettings, alpha: float, encoders: int, runtime: Runtime, progress: Progress) -> Plan:
-    device = None if runtime.device == "auto" else runtime.device
-    return Plan(settings.test, permutations_for(alpha, encoders), settings.seed, device, progress)
-
-
-def _encoder_findings(views: Views, plan: Plan) -> list[Finding]:
-    return [
-        encoded_finding(encoder.signal, *pair, plan)
-        for encoder, pair in zip(views.encoders, views.encoded, strict=True)
-    ]
-
-
 def _notes(rows: tuple[int, int], settings: FitSettings) -> list[str]:
     notes = []
     if min(rows) < _FEW_ROWS:
         notes.append(f"One sample has only {min(rows)} records, so only a very large change can show.")
-    if "mmd" in settings.test and max(rows) > MMD_ROWS:
-        notes.append(f"MMD used at most {MMD_ROWS:,} records of each sample, drawn at random.")
+    for method in chosen_tests(settings.test).values():
+        if method.most_rows and max(rows) > method.most_rows:
+            notes.append(f"{method.title} used at most {method.most_rows:,} records of each sample, drawn at random.")
     return notes
 
 

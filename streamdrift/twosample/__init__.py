@@ -3,7 +3,6 @@
 Every test assumes that the records are independent. Nothing here imports `scipy.stats`, which is slow to load.
 """
 
-from streamdrift.twosample.benjamini_hochberg import benjamini_hochberg
 from streamdrift.twosample.binomial import binomial_test
 from streamdrift.twosample.bonferroni import bonferroni
 from streamdrift.twosample.chi2 import chi2_test
@@ -18,7 +17,6 @@ from streamdrift.twosample.unseen import unseen_test
 
 __all__ = [
     "Evidence",
-    "benjamini_hochberg",
     "binomial_test",
     "bonferroni",
     "chi2_test",

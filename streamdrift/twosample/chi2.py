@@ -7,6 +7,7 @@ from scipy.special import chdtrc, rel_entr
 from streamdrift.twosample.counting import simulated_pvalue
 from streamdrift.twosample.evidence import Evidence, check_sizes
 from streamdrift.twosample.fisher import rate_test
+from streamdrift.twosample.method import Method
 
 _LEAST_EXPECTED = 5
 _MOST_SIMULATED_LEVELS = 200
@@ -72,3 +73,6 @@ def _dense_pvalue(table: NDArray[np.int64]) -> float:
     # Far in the tail Pearson's statistic overstates a surplus in a small cell, and the likelihood ratio a deficit.
     likelihood_ratio = max(0.0, 2 * rel_entr(table, np.outer([n, m], totals / (n + m))).sum())
     return float(chdtrc(len(totals) - 1, min(_pearson(table[1:], totals, m)[0], likelihood_ratio)))
+
+
+METHOD = Method("Chi-squared", chi2_test, ("counts",), on_streams=True)

@@ -10,6 +10,7 @@ from scipy.special import kolmogorov
 
 from streamdrift.twosample.counting import log_choose
 from streamdrift.twosample.evidence import Evidence, check_sizes
+from streamdrift.twosample.method import Method
 
 _BLOCK_VALUES = 2**20
 _EXACT_ROWS = 1000
@@ -111,3 +112,6 @@ def _matrices(first: ArrayLike, second: ArrayLike) -> tuple[NDArray[Any], NDArra
     if a.shape[1:] != b.shape[1:]:
         raise ValueError(f"The rows of the samples have the shapes {a.shape[1:]} and {b.shape[1:]}, which must agree.")
     return a.reshape(len(a), -1), b.reshape(len(b), -1)
+
+
+METHOD = Method("KS", ks_test, ("numbers", "vectors"), on_streams=True)

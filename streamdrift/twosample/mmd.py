@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamdrift.core.errors import require
 from streamdrift.core.ports import Progress, no_progress
 from streamdrift.twosample.evidence import Evidence, check_sizes
+from streamdrift.twosample.method import Method
 
 _BLOCK_ROWS = 512
 _SPLITS_AT_ONCE = 1024
@@ -138,3 +139,6 @@ def _statistics(
         marked / (m * (m - 1)) + (whole - marked - 2 * across) / (n * (n - 1)) - 2 * across / (n * m)
     )
     return statistics
+
+
+METHOD = Method("MMD", mmd_test, ("vectors",), most_rows=20_000, on_streams=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamdrift.twosample import benjamini_hochberg, binomial_test, bonferroni, chi2_test, rate_test, unseen_test
+from streamdrift.twosample import binomial_test, bonferroni, chi2_test, rate_test, unseen_test
 from tests.support.trials import assert_level, assert_power
 
 
@@ -35,11 +35,9 @@ def test_binomial_agrees_with_scipy(successes):
     assert binomial_test(successes, 50, two_sided=True).pvalue == pytest.approx(stats.binomtest(successes, 50).pvalue)
 
 
-def test_corrections_agree_with_their_definitions():
-    pvalues = np.random.default_rng(0).random(40) ** 4
-    assert benjamini_hochberg(pvalues) == pytest.approx(stats.false_discovery_control(pvalues))
+def test_bonferroni_agrees_with_its_definition():
     assert bonferroni([0.01, 0.01, 0.9], weights=[2, 1, 1]) == pytest.approx([0.02, 0.04, 1])
-    assert len(benjamini_hochberg([])) == len(bonferroni([])) == 0
+    assert len(bonferroni([])) == 0
 
 
 def test_a_full_table_gets_the_larger_of_scipys_two_pvalues_and_empty_levels_are_dropped():
