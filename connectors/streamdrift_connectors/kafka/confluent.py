@@ -17,7 +17,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.settings import parsers
 from streamdrift_connectors.kafka.client import FETCH_WAIT_MS, Messages, OffsetOutOfRange
-from streamdrift_connectors.kafka.topic import LIBRDKAFKA_NAMES, Topic
+from streamdrift_connectors.kafka.endpoint import LIBRDKAFKA_NAMES, Endpoint
 
 # Without a logger, librdkafka writes straight to standard error, several lines a second during an outage.
 _LOGGER = logging.getLogger("librdkafka")
@@ -28,13 +28,13 @@ _NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
 _UNUSABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError.MSG_SIZE_TOO_LARGE)
 
 
-def check_options(topic: Topic) -> None:
+def check_options(topic: Endpoint) -> None:
     # With no brokers to call, making a client only checks its options.
     login = {"sasl_plain_username": "unchecked", "sasl_plain_password": "unchecked"}
     _make(confluent_kafka.Producer, dataclasses.replace(topic, options=login | dict(topic.options)), {})
 
 
-def _make(kind: Callable[[dict[str, Any]], Any], topic: Topic, ours: Mapping[str, Any]) -> Any:
+def _make(kind: Callable[[dict[str, Any]], Any], topic: Endpoint, ours: Mapping[str, Any]) -> Any:
     given = {LIBRDKAFKA_NAMES.get(name, name.replace("_", ".")): value for name, value in topic.options.items()}
     if "ssl.check.hostname" in given:
         checked = parsers.switch(given.pop("ssl.check.hostname"), "the Kafka option ssl_check_hostname")
@@ -48,7 +48,7 @@ def _make(kind: Callable[[dict[str, Any]], Any], topic: Topic, ours: Mapping[str
 
 
 class _Client:
-    def __init__(self, kind: Callable[[dict[str, Any]], Any], topic: Topic, ours: Mapping[str, Any]) -> None:
+    def __init__(self, kind: Callable[[dict[str, Any]], Any], topic: Endpoint, ours: Mapping[str, Any]) -> None:
         self._topic = topic
         self._cause: str | None = None
         servers = {"bootstrap.servers": ",".join(topic.servers), "error_cb": self._remember}
@@ -103,7 +103,7 @@ class _Client:
 
 
 class _Consumer(_Client):
-    def __init__(self, topic: Topic, group: str | None) -> None:
+    def __init__(self, topic: Endpoint, group: str | None) -> None:
         self._ends: dict[int, int] = {}
         ours = {
             # librdkafka wants a name even from a consumer that never commits.
@@ -175,7 +175,7 @@ class _Consumer(_Client):
 
 
 class _Producer(_Client):
-    def __init__(self, topic: Topic) -> None:
+    def __init__(self, topic: Endpoint) -> None:
         # murmur2 sends a key to the partition that Java's client and kafka-python choose.
         super().__init__(confluent_kafka.Producer, topic, {"enable.idempotence": True, "partitioner": "murmur2_random"})
 

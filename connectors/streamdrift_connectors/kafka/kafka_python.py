@@ -17,7 +17,7 @@ import numpy as np
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.settings import parsers
 from streamdrift_connectors.kafka.client import EARLIEST, FETCH_WAIT_MS, LATEST, Messages, OffsetOutOfRange
-from streamdrift_connectors.kafka.topic import Topic
+from streamdrift_connectors.kafka.endpoint import Endpoint
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
@@ -33,11 +33,11 @@ _OBJECTS = re.compile(
 _serial = itertools.count()
 
 
-def check_options(topic: Topic) -> None:
+def check_options(topic: Endpoint) -> None:
     _typed(topic)
 
 
-def _typed(topic: Topic) -> dict[str, Any]:
+def _typed(topic: Endpoint) -> dict[str, Any]:
     """Options from a flag or a file are text, and the library wants each in its own type."""
     typed, problems = {}, []
     for name, value in topic.options.items():
@@ -82,7 +82,7 @@ def _weight(cause: BaseException) -> int:
     return 0 if isinstance(cause, errors.KafkaTimeoutError) else 1 if "socket disconnected" in str(cause) else 2
 
 
-def _connect(make: Callable[..., Any], known: Collection[str], topic: Topic, **ours: Any) -> tuple[Any, Any]:
+def _connect(make: Callable[..., Any], known: Collection[str], topic: Endpoint, **ours: Any) -> tuple[Any, Any]:
     """A consumer or producer, and its view of the cluster."""
     options = {
         "client_id": f"streamdrift-{next(_serial)}",
@@ -118,7 +118,7 @@ def _connect(make: Callable[..., Any], known: Collection[str], topic: Topic, **o
 
 
 @contextlib.contextmanager
-def _translated(topic: Topic) -> Iterator[None]:
+def _translated(topic: Endpoint) -> Iterator[None]:
     try:
         yield
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
@@ -132,7 +132,7 @@ def _translated(topic: Topic) -> Iterator[None]:
 
 
 class _Consumer:
-    def __init__(self, topic: Topic, group: str | None) -> None:
+    def __init__(self, topic: Endpoint, group: str | None) -> None:
         self._topic = topic
         self._consumer, self._cluster = _connect(
             kafka.KafkaConsumer,
@@ -229,7 +229,7 @@ def _timestamps(records: Sequence[Any]) -> Any:
 
 
 class _Producer:
-    def __init__(self, topic: Topic) -> None:
+    def __init__(self, topic: Endpoint) -> None:
         self._topic = topic
         known, block_ms = kafka.KafkaProducer.DEFAULT_CONFIG, int(topic.connect_seconds * 1000)
         self._producer, _ = _connect(kafka.KafkaProducer, known, topic, linger_ms=5, max_block_ms=block_ms)

@@ -1,33 +1,20 @@
-"""Where a topic is and how to reach it, with secrets kept out of every message."""
+"""From a kafka:// address and options to a consumer or a producer."""
 
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError, require
+from streamdrift.core.errors import SettingsError, require
 from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.kafka.client import Consumer, Producer
+from streamdrift_connectors.kafka.endpoint import LIBRDKAFKA_NAMES, Endpoint
 
 _SERVER = r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+)(?::[0-9]{1,5})?"
 _URL = re.compile(rf"(?i:kafka)://(?P<servers>{_SERVER}(?:,{_SERVER})*)/(?P<topic>[A-Za-z0-9._-]{{1,249}})/?")
-_SECRET = re.compile(r"password|secret|token|jaas|key_pem|proxy|oauthbearer_config")
 _CONNECT_MS = 8000
 
-# librdkafka's names for what kafka-python spells otherwise. Either spelling serves either client.
-LIBRDKAFKA_NAMES = {
-    "sasl_plain_username": "sasl.username",
-    "sasl_plain_password": "sasl.password",
-    "ssl_cafile": "ssl.ca.location",
-    "ssl_certfile": "ssl.certificate.location",
-    "ssl_keyfile": "ssl.key.location",
-    "ssl_crlfile": "ssl.crl.location",
-    "ssl_password": "ssl.key.password",
-    "fetch_max_wait_ms": "fetch.wait.max.ms",
-    "max_request_size": "message.max.bytes",
-}
 _ALIASES = {"sasl_mechanisms": "sasl_mechanism"} | {v.replace(".", "_"): k for k, v in LIBRDKAFKA_NAMES.items()}
 _OURS = {
     "bootstrap_servers": "Name the brokers in the kafka:// address.",
@@ -44,23 +31,15 @@ _CLIENTS = ("kafka-python", "confluent")
 
 
 class _Library(Protocol):
-    def check_options(self, topic: "Topic") -> None: ...
+    def check_options(self, topic: Endpoint) -> None: ...
 
-    def consumer(self, topic: "Topic", group: str | None, /) -> Consumer: ...
+    def consumer(self, topic: Endpoint, group: str | None, /) -> Consumer: ...
 
-    def producer(self, topic: "Topic", /) -> Producer: ...
+    def producer(self, topic: Endpoint, /) -> Producer: ...
 
 
-@dataclass(frozen=True)
-class Topic:
-    """`options` go to the client library, under kafka-python's names."""
-
-    servers: tuple[str, ...]
-    name: str
-    client: str = "kafka-python"
-    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    group: str | None = None
-    connect_seconds: float = _CONNECT_MS / 1000
+class Topic(Endpoint):
+    """An endpoint that was checked, and connects through the client library that it names."""
 
     @classmethod
     def parse(cls, url: str, settings: ReadSettings) -> "Topic":
@@ -88,9 +67,6 @@ class Topic:
         topic._library().check_options(topic)
         return topic
 
-    def __str__(self) -> str:
-        return f"kafka://{','.join(self.servers)}/{self.name}"
-
     def consumer(self, group: str | None = None) -> Consumer:
         self.check_login()
         return self._library().consumer(self, group)
@@ -106,40 +82,6 @@ class Topic:
             lacking = [name for name in ("sasl_plain_username", "sasl_plain_password") if not self.options.get(name)]
             if lacking and mechanism.startswith(("PLAIN", "SCRAM")):
                 raise SettingsError(f"SASL {mechanism} needs a login. Add the Kafka option {' and '.join(lacking)}.")
-
-    def scrubbed(self, cause: object) -> str:
-        text = " ".join(str(cause).split())
-        for name, value in self.options.items():
-            if _SECRET.search(name) and str(value).strip():
-                text = text.replace(" ".join(str(value).split()), "***")
-        return text
-
-    def failure(self, cause: object) -> StreamdriftError:
-        """The error for what a client library said, with the remedy that fits."""
-        text = self.scrubbed(cause).rstrip(".")
-        said = text.lower()
-        if "authoriz" in said:
-            return InputError(
-                f"Kafka denies access to {self} ({text}). Grant this user the topic in the broker's ACLs."
-            )
-        if re.search(r"saslauthenticationfailed|authentication (failed|error)|unsupported ?sasl", said):
-            return InputError(
-                f"Kafka refused the login for {self} ({text}). "
-                "Check sasl_mechanism, sasl_plain_username and sasl_plain_password."
-            )
-        if "certificate" in said:
-            return InputError(
-                f"TLS with {self} failed ({text}). Point ssl_cafile at the authority that signed the broker's "
-                "certificate, and give ssl_certfile and ssl_keyfile if the broker asks for one."
-            )
-        protocol = self.options.get("security_protocol", "PLAINTEXT")
-        return ServiceError(
-            f"Cannot reach {self} ({text}). Check that the broker is running there, that the addresses it advertises "
-            f"can be reached from here, and that it expects security_protocol {protocol}."
-        )
-
-    def missing(self) -> InputError:
-        return InputError(f'There is no topic "{self.name}" on {",".join(self.servers)}. Check its name, or create it.')
 
     def _library(self) -> _Library:
         if self.client == "confluent":
