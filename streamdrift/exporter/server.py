@@ -1,19 +1,19 @@
 """The HTTP side of `watch`: /metrics, /healthz, /readyz and the status page. Nothing here can change a monitor."""
 
-import contextlib
 import errno
 import gzip
 import logging
+import os
 import re
 import socket
-import socketserver
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from streamdrift.core.errors import ServiceError, SettingsError
 from streamdrift.core.results import Snapshot
@@ -21,6 +21,8 @@ from streamdrift.exporter.metrics import Collector
 from streamdrift.exporter.status import Status
 
 logger = logging.getLogger(__name__)
+# It warns whenever a request has to wait for a thread.
+logging.getLogger("waitress.queue").setLevel(logging.ERROR)
 
 _TEXT = "text/plain; charset=utf-8"
 _HTML = "text/html; charset=utf-8"
@@ -28,7 +30,11 @@ _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _LISTEN = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:/\s\[\]]*)):(?P<port>\d{1,5})")
 _REFRESH_SECONDS = 60
-_CLIENT_TIMEOUT_SECONDS = 30
+_IDLE_SECONDS = 30
+_MOST_CONNECTIONS = 1000
+_MOST_BODY_BYTES = 2**16
+# Readers of pages may hold all threads but two, which stay free for scrapes and probes.
+_THREADS, _READERS = 8, 6
 
 
 def parse_listen(listen: str) -> tuple[str, int]:
@@ -62,38 +68,79 @@ class Server:
         self, listen: str, statuses: Callable[[], Iterable[Status]], page: Callable[[str], str | None]
     ) -> None:
         self._listen = listen
-        self._address = parse_listen(listen)
+        self._host, self.port = parse_listen(listen)
         self._statuses = statuses
         self._page = page
         self._collector = Collector(statuses)
         # Pages are drawn one at a time, so that a crowd of readers cannot starve the monitors.
         self._drawing = threading.Lock()
-        self._listener: _Listener | None = None
-
-    @property
-    def port(self) -> int:
-        """The port that was bound, which matters when 0 asked for any free one."""
-        return int(self._listener.socket.getsockname()[1]) if self._listener else self._address[1]
+        self._readers = threading.Semaphore(_READERS)
+        self._closing = threading.Event()
+        self._thread: threading.Thread | None = None
 
     def start(self) -> None:
-        """Raises ServiceError if the address cannot be bound."""
+        """Sets `port`, which matters when 0 asked for any free one. Raises ServiceError if it cannot be bound."""
+        from waitress import create_server, wasyncore
+
+        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
         try:
-            self._listener = _Listener(self._address, self._answer)
+            listener = socket.create_server((self._host, self.port), family=family, dualstack_ipv6=both)
         except OSError as error:
             cause = "another process uses that port" if error.errno == errno.EADDRINUSE else error.strerror
             raise ServiceError(
                 f"Cannot listen on {self._listen}: {cause}. Choose another address with --listen HOST:PORT."
             ) from error
-        threading.Thread(target=self._listener.serve_forever, args=(0.1,), name="http", daemon=True).start()
+        self.port = listener.getsockname()[1]
+        channels: dict[int, socket.socket] = {}
+        server = create_server(
+            self._application,
+            channels,
+            sockets=[listener],
+            ident="streamdrift",
+            threads=_THREADS,
+            # Idle clients must not use up the file descriptors that the monitors need.
+            connection_limit=min(_MOST_CONNECTIONS, os.sysconf("SC_OPEN_MAX") // 2),
+            channel_timeout=_IDLE_SECONDS,
+            cleanup_interval=1,
+            max_request_body_size=_MOST_BODY_BYTES,
+            # A large page stays in memory, since the disk may be read-only.
+            outbuf_overflow=sys.maxsize,
+        )
+
+        def serve() -> None:
+            # waitress's own `run` cannot be stopped from another thread.
+            while not self._closing.is_set():
+                wasyncore.loop(timeout=0.1, use_poll=True, map=channels, count=1)
+            server.task_dispatcher.shutdown()
+            wasyncore.close_all(channels)
+
+        self._thread = threading.Thread(target=serve, name="http", daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
-        if self._listener:
-            self._listener.shutdown()
-            self._listener.server_close()
-            self._listener = None
+        self._closing.set()
+        if self._thread:
+            self._thread.join()
 
-    def _answer(self, target: str) -> _Reply:
-        path, _, query = target.partition("?")
+    def _application(self, request: WSGIEnvironment, respond: StartResponse) -> list[bytes]:
+        try:
+            reply = self._answer(request["REQUEST_METHOD"], request["PATH_INFO"], request["QUERY_STRING"])
+        except Exception:
+            logger.exception("Could not answer a request for %r.", request["PATH_INFO"])
+            reply = _Reply(HTTPStatus.INTERNAL_SERVER_ERROR, "This page failed. The process's log gives the cause.\n")
+        body = reply.body.encode(errors="replace") if isinstance(reply.body, str) else reply.body
+        headers = {"Content-Type": reply.content_type, "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+        if reply.content_type == _HTML:
+            headers |= {"Content-Security-Policy": _POLICY, "Refresh": str(_REFRESH_SECONDS)}
+        if "gzip" in request.get("HTTP_ACCEPT_ENCODING", ""):
+            body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
+        respond(f"{reply.status.value} {reply.status.phrase}", [*headers.items(), ("Content-Length", str(len(body)))])
+        return [] if request["REQUEST_METHOD"] == "HEAD" else [body]
+
+    def _answer(self, method: str, path: str, query: str) -> _Reply:
+        if method not in ("GET", "HEAD"):
+            return _Reply(HTTPStatus.NOT_IMPLEMENTED, "This server is read-only. Use GET.\n")
         if path == "/metrics":
             return _Reply(HTTPStatus.OK, self._collector.exposition(), _METRICS)
         statuses = list(self._statuses())
@@ -110,8 +157,13 @@ class Server:
         chosen = [status for status in statuses if names is None or status.snapshot.monitor == names[0]]
         if names and not chosen:
             return _Reply(HTTPStatus.NOT_FOUND, _index(statuses), _HTML)
-        with self._drawing:
-            page = self._page(chosen[0].snapshot.monitor) if len(chosen) == 1 else None
+        if not self._readers.acquire(blocking=False):
+            return _Reply(HTTPStatus.SERVICE_UNAVAILABLE, "Too many readers at once. This page reloads itself.", _HTML)
+        try:
+            with self._drawing:
+                page = self._page(chosen[0].snapshot.monitor) if len(chosen) == 1 else None
+        finally:
+            self._readers.release()
         return _Reply(HTTPStatus.OK, page or _index(chosen), _HTML)
 
 
@@ -148,54 +200,3 @@ def _index(statuses: Sequence[Status]) -> str:
         "body{max-width:45rem;margin:2rem auto;padding:0 1rem;overflow-wrap:anywhere}</style>"
         f"<h1>streamdrift</h1><ul>{''.join(map(entry, statuses))}</ul><p><a href=metrics>Metrics</a></p></html>"
     )
-
-
-class _Listener(socketserver.ThreadingTCPServer):
-    # http.server's own class looks its name up in DNS when it binds, which can stall start-up.
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 64
-
-    def __init__(self, address: tuple[str, int], answer: Callable[[str], _Reply]) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        self.answer = answer
-        super().__init__(address, _Handler)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Listener
-    timeout = _CLIENT_TIMEOUT_SECONDS
-
-    def version_string(self) -> str:
-        return "streamdrift"
-
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):
-            super().handle()
-
-    def do_GET(self) -> None:
-        self.wfile.write(self._send_head())
-
-    def do_HEAD(self) -> None:
-        self._send_head()
-
-    def _send_head(self) -> bytes:
-        try:
-            reply = self.server.answer(self.path)
-        except Exception:
-            logger.exception("Could not answer a request for %r.", self.path)
-            reply = _Reply(HTTPStatus.INTERNAL_SERVER_ERROR, "This page failed. The process's log gives the cause.\n")
-        body = reply.body.encode(errors="replace") if isinstance(reply.body, str) else reply.body
-        headers = {"Content-Type": reply.content_type, "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-        if reply.content_type == _HTML:
-            headers |= {"Content-Security-Policy": _POLICY, "Refresh": str(_REFRESH_SECONDS)}
-        if "gzip" in self.headers.get("Accept-Encoding", ""):
-            body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
-        self.send_response(reply.status)
-        for name, value in (headers | {"Content-Length": str(len(body))}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        return body
-
-    def log_message(self, format: str, *args: Any) -> None:
-        logger.debug("%r", format % args)

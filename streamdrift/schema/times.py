@@ -114,7 +114,7 @@ class Clock:
         return times
 
     def _by_pattern(self, text: pa.Array) -> NDArray[np.int64]:
-        # Arrow's strptime has no fractions and reads 31 February as a day in March, so Python's reads distinct values.
+        # Arrow's strptime has no fractions, and in version 18 reads 31 February as a day in March.
         def one(value: str | None) -> int:
             try:
                 return to_micros(datetime.strptime(value or "", self.format or ""))

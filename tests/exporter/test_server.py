@@ -1,5 +1,9 @@
+import contextlib
 import gzip
+import os
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
 import pytest
@@ -9,6 +13,7 @@ from streamdrift.core.ports import Health
 from streamdrift.core.results import Signal, Snapshot
 from streamdrift.exporter import Server, Status, parse_listen
 from tests.support.breaks import VOLUME, opened, still_open
+from tests.support.commands import until
 
 
 @pytest.fixture
@@ -91,9 +96,64 @@ def test_nothing_else_is_served(server):
     assert request(server, "/", method="POST")[0] == 501
 
 
-def test_a_silent_client_does_not_hold_up_a_scrape(server):
-    with socket.create_connection(("127.0.0.1", server.port)):
+def test_a_page_has_its_headers_and_head_has_no_body(server):
+    with socket.create_connection(("127.0.0.1", server.port), 20) as client:
+        client.sendall(b"HEAD / HTTP/1.0\r\n\r\n")
+        head, body = client.makefile("rb").read().decode().split("\r\n\r\n")
+    headers = dict(line.split(": ", 1) for line in head.splitlines()[1:])
+    assert (body, headers["Content-Length"]) == ("", str(len("<p>the report</p>")))
+    assert (headers["Server"], headers["Refresh"], headers["Cache-Control"]) == ("streamdrift", "60", "no-store")
+    assert headers["X-Content-Type-Options"] == "nosniff"
+    assert headers["Content-Security-Policy"].startswith("default-src 'none'")
+
+
+@contextlib.contextmanager
+def silent_clients(server, count):
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 20)) for _ in range(count)]
+
+
+def test_silent_clients_do_not_hold_up_a_scrape(server):
+    with silent_clients(server, 60):
         assert request(server, "/metrics")[0] == 200
+
+
+def test_silent_clients_take_half_of_the_descriptors_at_most_and_are_dropped(monkeypatch, statuses):
+    sysconf = os.sysconf
+    monkeypatch.setattr(os, "sysconf", lambda name: 40 if name == "SC_OPEN_MAX" else sysconf(name))
+    monkeypatch.setattr("streamdrift.exporter.server._IDLE_SECONDS", 1)
+    with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, str)) as server:
+        server.start()
+        before, taken = len(os.listdir("/dev/fd")), []
+        with silent_clients(server, 30) as clients, ThreadPoolExecutor() as pool:
+            dropped = pool.submit(clients[0].recv, 1)
+            until(lambda: taken.append(len(os.listdir("/dev/fd")) - before - len(clients)) or dropped.done())
+            assert dropped.result() == b""
+            assert 10 < max(taken) <= 20
+            assert request(server, "/metrics")[0] == 200
+
+
+def test_a_crowd_of_readers_does_not_hold_up_a_probe(statuses):
+    drawn = threading.Event()
+    server = Server("127.0.0.1:0", lambda: statuses, lambda _: drawn.wait(60) and "the report")
+    with contextlib.closing(server), ThreadPoolExecutor(20) as pool:
+        server.start()
+        readers = [pool.submit(request, server, "/") for _ in range(20)]
+        until(lambda: sum(each.done() for each in readers) == 14, 15)
+        assert request(server, "/healthz")[0] == 200
+        drawn.set()
+        assert sorted(each.result()[0] for each in readers) == [200] * 6 + [503] * 14
+        assert request(server, "/") == (200, b"the report")
+
+
+def test_closing_frees_the_port_though_a_client_is_connected(server):
+    client = HTTPConnection("127.0.0.1", server.port, timeout=20)
+    client.request("GET", "/healthz")
+    client.getresponse().read()
+    server.close()
+    with contextlib.closing(Server(f"127.0.0.1:{server.port}", list, str)) as again:
+        again.start()
+        assert request(again, "/healthz")[0] == 200
 
 
 def test_a_port_in_use_is_a_clear_error(server):
