@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamdrift.comparison.findings import Finding, either, total_variation
 from streamdrift.core.results import SignalName
+from streamdrift.panes.conditions import CONDITIONS, kinds_for
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column
 from streamdrift.twosample import chi2_test, ks_test, rate_test, tail_test, unseen_test
@@ -18,9 +19,12 @@ from streamdrift.twosample.table import chosen_tests, run_tests
 
 def column_findings(field: Field, first: Column, second: Column, plan: Plan) -> list[Finding]:
     """Gaps and invalid values are always tested, since every other test leaves those rows out."""
-    findings = [_rate(SignalName(field.name, "missing"), first, second, first.missing, second.missing)]
-    if field.type not in ("category", "text") or first.invalid is not None or second.invalid is not None:
-        findings.append(_rate(SignalName(field.name, "invalid"), first, second, first.invalid, second.invalid))
+    findings = []
+    for kind in kinds_for(field):
+        marks = [CONDITIONS[kind].holds(column) for column in (first, second)]
+        # Any text is a valid category, so only a value of another type makes that a question.
+        if kind != "invalid" or field.type not in ("category", "text") or any(each is not None for each in marks):
+            findings.append(_rate(SignalName(field.name, kind), first, second, *marks))
     # These are tested through their encoders.
     if field.type in ("vector", "image") or field.role == "probability":
         return findings

@@ -77,8 +77,8 @@ FITTING = (
     Option(
         "test",
         "NAME",
-        p.several(p.choice("ks", "mmd", "chi2", "classifier"), commas=True),
-        "A two-sample test: ks, mmd, chi2 or classifier.",
+        p.several(p.text, commas=True),
+        "A two-sample test, such as ks, mmd, chi2 or classifier.",
         "commas",
     ),
     Option("seed", "N", p.whole, "The seed of every random choice. Default: 0."),

@@ -33,3 +33,8 @@ def test_a_new_kind_opens_incidents_and_breaks_in_its_own_words(registered):
     for subject in ("incident_", "break_"):
         signals = [signal for event in events if event.event.startswith(subject) for signal in event.signals]
         assert said(signals)[0].startswith("x0: below zero in 50% of records"), subject
+
+
+def test_compare_tests_a_new_kind(registered):
+    found = streamdrift.compare(orders(1), orders(1, 1, refunds_from=1))
+    assert said(found.drifted) == ["x0: below zero in 50% of records, against 0% before"]

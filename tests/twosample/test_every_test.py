@@ -1,5 +1,6 @@
 """Checks that run on every test in the table, and the way of a new one into it."""
 
+import json
 import sys
 
 import numpy as np
@@ -7,12 +8,14 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
+import streamdrift
 from streamdrift import twosample
 from streamdrift.comparison import compare_tables
 from streamdrift.core.errors import SettingsError
 from streamdrift.settings.values import FitSettings
 from streamdrift.twosample import table
 from streamdrift.twosample.method import Method, Plan
+from tests.support import commands
 from tests.support.trials import assert_level, assert_power
 
 ROWS = 60, 45
@@ -126,3 +129,23 @@ def test_only_tests_that_no_stream_uses_get_a_note(added):
 def test_an_unknown_name_is_refused_with_the_choices(added):
     with pytest.raises(SettingsError, match=f'--test .did you mean "mmd".*Choose from: ks, .*{added}, classifier'):
         compare_tables(pa.table({}), pa.table({}), FitSettings(test=("mmmd",)))
+
+
+def test_a_new_test_can_be_named_by_flag_and_from_python(added, tmp_path):
+    sides = samples("numbers", np.random.default_rng(5), 0.5)
+    expected = pytest.approx(stats.mannwhitneyu(*sides).pvalue)
+    paths = [tmp_path / "first.csv", tmp_path / "second.csv"]
+    for path, values in zip(paths, sides, strict=True):
+        np.savetxt(path, values, "%.1f", header="x", comments="")
+    assert streamdrift.compare(*({"x": each} for each in sides), test=added).pvalue == expected
+    assert json.loads(commands.streamdrift("compare", *paths, "--test", added, "--json").out)["pvalue"] == expected
+
+
+def test_fit_says_that_a_new_test_is_for_compare_and_refuses_an_unknown_one(added, tmp_path):
+    log = {"x": np.random.default_rng(6).normal(size=2000)}
+    assert any("is for compare only" in note for note in streamdrift.fit(log, test=added).notes)
+    with pytest.raises(SettingsError, match="not valid for --test"):
+        streamdrift.fit(log, test="mmmd")
+    learning = "--learn", "500rows", "--state", tmp_path / "state", "--listen", "127.0.0.1:0"
+    refused = commands.streamdrift("watch", tmp_path / "log.jsonl", *learning, "--test", "mmmd", status=2)
+    assert "not valid for --test" in refused.err

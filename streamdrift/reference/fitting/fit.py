@@ -28,6 +28,7 @@ from streamdrift.reference.reference import Reference, default_budget
 from streamdrift.schema import UNSEEN, Frame, Schema, Survey
 from streamdrift.schema.names import several
 from streamdrift.settings.values import Decision, FitSettings, Runtime
+from streamdrift.twosample.table import stream_notes
 
 FEWEST_ROWS = 30
 _CACHE_BYTES = 300 * 2**20
@@ -75,6 +76,7 @@ def fit_reference(
     progress: Progress = no_progress,
 ) -> Reference:
     """`read` gives the same records each time it is called. With event time, they may come in any order."""
+    unused_tests = list(stream_notes(settings.test))
     survey, rows, notices = Survey(settings, runtime.limits), 0, dict[str, None]()
     for batch in read():
         survey.add(batch)
@@ -99,8 +101,7 @@ def fit_reference(
         without += [finding.stretch for finding in odd if finding.stretch]
         reference, findings = _fit(log, without, settings, decision, runtime, progress)
         notes = [*(finding.action for finding in odd), *(finding.advice for finding in findings)]
-    if "classifier" in settings.test:
-        notes.append("On a stream the domain classifier explains incidents, and opens none. Only compare tests by it.")
+    notes += unused_tests
     if log.rejected:
         counts = ", ".join(f"{count:,} as {reason}" for reason, count in log.rejected.most_common())
         notes.append(f"Some records were set aside: {counts}.")

@@ -28,6 +28,7 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
     """Wrong settings, which stop `watch` from starting. `written` names options that were given, if wrongly."""
     from streamdrift.service import references
     from streamdrift.service.reading import sources
+    from streamdrift.twosample.table import chosen_tests
 
     run, given = settings.run, settings.given | written
     if "source" not in given:
@@ -51,6 +52,7 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
         if sources.is_kafka(location := getattr(run, name)) and location in inputs:
             yield Finding((name,), f"{name} would be written to a topic that is being read. Give it another topic.")
     yield from _attempt(("since", "until"), sources.pinned, settings.read, settings.fit)
+    yield from _attempt(("test",), chosen_tests, settings.fit.test)
     yield from _kafka_findings(settings)
 
 
