@@ -22,7 +22,7 @@ def load(folder, name):
     elif (path := Path(folder) / "images" / _FILES[name]).exists():
         arrays = dict(np.load(path))
     else:
-        raise SystemExit(f"{path} does not exist. docs/benchmarks/paper.md says what the data folder must hold.")
+        raise SystemExit(f"{path} does not exist. docs/benchmarks/README.md says what the data folder must hold.")
     arrays["x"] = arrays["x"].reshape(*arrays["x"].shape[:3], -1)
     if name == "coil100":
         arrays["split"] = arrays["angle"] >= 180

@@ -42,6 +42,21 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
+# "Target" and "missed" alone are no diary: the paper has a target sample, and a detector can miss a fault.
+DIARY = re.compile(
+    r"\| target \||\b(?:the|our) targets? (?:is|are|was|were) \d|(?::|\*\*) ?(?:missed|met)\b"
+    r"|yardstick|\bissue #?\d|\b(?:earlier|previous) (?:run|session)\b|(?<![\w.])/(?:work|home|tmp)/",
+    re.I,
+)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page == PAGES[0] or page.parent.name == "benchmarks"], ids=lambda page: page.name
+)
+def test_the_figures_come_without_our_targets_or_history(page):
+    assert not DIARY.findall(" ".join(page.read_text().split()))
+
+
 def test_every_page_can_be_reached_from_the_readme():
     indexes = [ROOT / "README.md", ROOT / "docs/benchmarks/README.md"]
     linked = {
