@@ -43,13 +43,14 @@ def open_source(
 
         return KafkaSource(places[0], settings, follow, start, group)
     places = [_local(place) for place in places]
-    if follow and not any(map(is_pipe, places)):
+    piped = any(map(is_pipe, places))
+    if follow and not piped:
         from streamdrift_connectors.files.follow import FollowedFiles
 
         return FollowedFiles(places, settings, start)
     from streamdrift_connectors.files.source import FileSource
 
-    return FileSource(places, settings, follow=follow)
+    return FileSource(places, settings, follow=follow, piped=piped)
 
 
 def open_sink(location: Location, settings: ReadSettings = ReadSettings(), *, append: bool = False) -> Sink:

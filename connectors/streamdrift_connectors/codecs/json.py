@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamdrift.core.errors import LimitError
+from streamdrift.core.ports import Notice
 from streamdrift.settings.values import Limits
 from streamdrift.tables import flatten, is_list, rows_to_table
 from streamdrift.tables.arrays import EXACT_FLOATS
 from streamdrift_connectors.codecs.base import Decoded, Failure, TooManyCells, too_large
 from streamdrift_connectors.codecs.flat_json import FlatReader
-from streamdrift_connectors.codecs.text import as_utf8, is_utf8
+from streamdrift_connectors.codecs.text import as_text
 
 _DECODE = msgspec.json.Decoder().decode
 # Checks that a message is an object in strict JSON, and builds none of its values.
@@ -38,7 +39,7 @@ class JsonDecoder:
     Messages are decoded one by one until their layout is known. Whole batches of that layout are then read at once,
     if need be without their malformed messages. Any batch that is still refused, or could have been read differently,
     is again decoded one by one. With `max_cells`, several records whose keys would make a larger table than that raise
-    TooManyCells.
+    TooManyCells. `encoding` is that of records that are not UTF-8, and `name` says in a notice where they are.
 
     Examples
     --------
@@ -47,8 +48,14 @@ class JsonDecoder:
     ([0, 2], ['a', 'b.c'], 'malformed')
     """
 
-    def __init__(self, limits: Limits = Limits(), max_cells: int | None = None) -> None:
-        self._limits, self._max_cells = limits, max_cells
+    def __init__(
+        self,
+        limits: Limits = Limits(),
+        max_cells: int | None = None,
+        encoding: str | None = None,
+        name: str = "messages",
+    ) -> None:
+        self._limits, self._max_cells, self._encoding, self._name = limits, max_cells, encoding, name
         self._keys = 0
         self._layout: pa.Schema | None = None
         self._flat = FlatReader(pa.schema([]))
@@ -92,7 +99,7 @@ class JsonDecoder:
         suspects = [place for place, payload in enumerate(payloads) if not _is_strict_object(payload)]
         if 4 * len(suspects) > len(payloads):
             return []
-        outcomes = (self._object(place, payloads[place]) for place in suspects)
+        outcomes = (self._object(place, payloads[place], []) for place in suspects)
         return [outcome for outcome in outcomes if isinstance(outcome, Failure)]
 
     def _as_flat(self, payloads: Sequence[bytes]) -> pa.Table | None:
@@ -114,7 +121,7 @@ class JsonDecoder:
         return self._flat
 
     def _at_once(self, block: bytes) -> pa.Table | None:
-        if self._layout is None or (lines := self._count_objects(block)) is None or not is_utf8(block):
+        if self._layout is None or (lines := self._count_objects(block)) is None:
             return None
         if self._max_cells is not None and lines * self._keys > self._max_cells:
             return None
@@ -124,6 +131,8 @@ class JsonDecoder:
                 pyarrow.json.ReadOptions(use_threads=False, block_size=min(len(block) + 1, _ARROW_BLOCK)),
                 pyarrow.json.ParseOptions(explicit_schema=self._layout, unexpected_field_behavior="error"),
             )
+            # The reader does not check that strings are UTF-8.
+            table.validate(full=True)
         except pa.ArrowException:
             return None
         return self._checked(table, lines)
@@ -161,7 +170,9 @@ class JsonDecoder:
             if (room := self._max_cells // len(payloads)) < _CELLS_A_RECORD:
                 raise TooManyCells
             limits = dataclasses.replace(limits, columns=min(room, limits.columns or room))
-        outcomes = [self._object(place, payload) for place, payload in enumerate(payloads)]
+        doubts: list[str] = []
+        outcomes = [self._object(place, payload, doubts) for place, payload in enumerate(payloads)]
+        notices = [Notice("encoding", f"{self._name}: {doubt}.") for doubt in dict.fromkeys(doubts)]
         failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
         rows = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
         kept = np.delete(np.arange(len(payloads), dtype=np.int64), [failure.place for failure in failures])
@@ -170,17 +181,18 @@ class JsonDecoder:
         except LimitError:
             if limits != self._limits:
                 raise TooManyCells from None
-            return self._within_column_limit(rows, kept.tolist(), failures, payloads)
+            decoded = self._within_column_limit(rows, kept.tolist(), failures, payloads)
+            return dataclasses.replace(decoded, notices=notices)
         self._learn(rows)
         present = [place for place, column in enumerate(table.columns) if column.null_count < len(rows)]
-        return Decoded(table.select(present), kept, failures)
+        return Decoded(table.select(present), kept, failures, notices)
 
-    def _object(self, place: int, payload: bytes) -> dict[str, Any] | Failure:
+    def _object(self, place: int, payload: bytes, doubts: list[str]) -> dict[str, Any] | Failure:
         limits = self._limits
         if limits.record_bytes is not None and len(payload) > limits.record_bytes:
             return too_large(place, limits.record_bytes, payload)
         try:
-            value = loads(payload)
+            value, doubt = _parsed(payload, self._encoding)
             deep = limits.nesting is not None and payload.count(b"{") + payload.count(b"[") > limits.nesting
             if deep and _depth(value) > (limits.nesting or 0):
                 raise RecursionError
@@ -191,6 +203,8 @@ class JsonDecoder:
             return Failure(place, "malformed", f"the record is not valid JSON{cause}", payload)
         if not isinstance(value, dict):
             return Failure(place, "malformed", "the record is JSON but not an object", payload)
+        if doubt is not None:
+            doubts.append(doubt)
         return value
 
     def _within_column_limit(
@@ -235,12 +249,15 @@ def _leaves(kind: pa.DataType) -> int:
 
 def loads(payload: bytes) -> Any:
     """Also reads what Python's json writes and the standard forbids: NaN, Infinity and lone surrogates."""
+    return _parsed(payload, None)[0]
+
+
+def _parsed(payload: bytes, encoding: str | None) -> tuple[Any, str | None]:
     try:
-        return _DECODE(payload)
+        return _DECODE(payload), None
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return json.loads(
-            as_utf8(payload).decode("utf-8-sig").strip("\x1e\x1a").rstrip().removesuffix(","), strict=False
-        )
+        text, doubt = as_text(payload, encoding)
+        return json.loads(text.strip("\ufeff\x1e\x1a").rstrip().removesuffix(","), strict=False), doubt
 
 
 def _lines(block: bytes) -> list[bytes]:

@@ -1,19 +1,41 @@
-"""Bytes that should be UTF-8 and may be Windows-1252."""
+"""Bytes as text. chardet chooses the encoding."""
 
-# Python's own table leaves five bytes undefined, which Windows reads as control characters.
-_WINDOWS = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
+import codecs
+
+from streamdrift.core.errors import SettingsError
+
+# With more to choose from, ordinary Western text is taken for another script: see docs/benchmarks/inputs.md.
+_CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def is_utf8(data: bytes) -> bool:
+def chosen_encoding(name: str | None) -> str | None:
+    """Python's own name for what --encoding says."""
+    if name is None:
+        return None
     try:
-        return data.isascii() or bool(data.decode())
-    except UnicodeDecodeError:
-        return False
+        "a".encode(name)
+    except LookupError:
+        advice = "Write a name such as utf-8, utf-16 or cp1252."
+        raise SettingsError(f'"{name}" is not valid for --encoding. {advice}') from None
+    return codecs.lookup(name).name.removesuffix("-sig")
 
 
-def as_utf8(data: bytes) -> bytes:
-    """A line that is not valid UTF-8 is taken as Windows-1252, so the result does not depend on where a block ends."""
-    if is_utf8(data):
-        return data
-    lines = data.splitlines(keepends=True)
-    return b"".join(line if is_utf8(line) else line.decode("latin-1").translate(_WINDOWS).encode() for line in lines)
+def encoding_of(data: bytes) -> str | None:
+    """None if the bytes do not look like text."""
+    # Plain ASCII leaves nothing to choose, and most logs are spared the 0.2 s that chardet takes to load.
+    if data.isascii() and b"\0" not in data:
+        return "utf-8"
+    import chardet
+
+    return chardet.detect(data, max_bytes=len(data), include_encodings=_CANDIDATES, compat_names=False)["encoding"]
+
+
+def as_text(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
+    """The text, and what the user has to be told if its letters may be wrong."""
+    used = encoding or encoding_of(data) or "cp1252"
+    text = data.decode(used, "replace")
+    if used == "cp1252" and encoding is None and not text.isascii():
+        return text, "some text is not UTF-8 and was read as Windows-1252; if it is something else, give --encoding"
+    if "\ufffd" in text and text != data.decode(used, "ignore"):
+        return text, f"some bytes are not {used} and were replaced; check --encoding"
+    return text, None

@@ -1,4 +1,4 @@
-"""Formats that are read by rows and not by lines: Parquet, Arrow, NumPy, JSON documents and image files.
+"""Formats that are read by rows and not by lines: Parquet, Arrow, NumPy and image files.
 
 Each is a generator of tables that starts `skip` rows in.
 """
@@ -6,7 +6,7 @@ Each is a generator of tables that starts `skip` rows in.
 import math
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from streamdrift.core.ports import Notice
 from streamdrift.settings.values import MEBIBYTE, Limits
 from streamdrift.tables import check_columns, flatten, to_table
 from streamdrift_connectors.codecs.base import Decoded, too_large
+from streamdrift_connectors.files.interface import Reading
 from streamdrift_connectors.files.stream import FREE_GROWTH, growth_error
 
 BATCH_ROWS, BATCH_BYTES = 65_536, 16 * MEBIBYTE
@@ -46,12 +47,15 @@ def _batch_rows(row_bytes: float, limits: Limits, columns: int = 1) -> int:
     return max(1, min(BATCH_ROWS, int(_batch_bytes(columns) / max(row_bytes, 1))))
 
 
-def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | None = None) -> Iterator[Decoded]:
+def parquet(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
     import pyarrow.parquet
 
+    limits, only = reading.settings.limits, reading.only
+    # Given a path, pyarrow reads without copying through Python. A temporary file has none.
+    source = file.name if isinstance(file.name, str) else file
     # With pre_buffer, pyarrow keeps everything that it has read. With buffer_size, it holds a page and not a group.
     # A small buffer lets large pages go past it, which saves copying them.
-    with pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**15) as reader:
+    with pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=2**15) as reader:
         layout, about = reader.schema_arrow, reader.metadata
         check_columns(about.num_columns, limits)
         # pandas stores an index that only numbers the rows under such a name.
@@ -78,8 +82,8 @@ def parquet(file: Any, limits: Limits, skip: int, only: Callable[[str], bool] | 
             skip = max(0, skip - batch.num_rows)
 
 
-def arrow(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
-    indexed = file.read(6) == b"ARROW1"
+def arrow(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
+    limits, indexed = reading.settings.limits, file.read(6) == b"ARROW1"
     file.seek(0)
     reader = pa.ipc.open_file(file) if indexed else pa.ipc.open_stream(file)
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader:
@@ -121,7 +125,8 @@ class _Array:
         return np.frombuffer(data, self.dtype)
 
 
-def npy(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
+def npy(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
+    limits = reading.settings.limits
     array = _Array(file, limits)
     if not array.shape:
         raise InputError("it holds one value and no rows. Save an array with a row for each record")
@@ -130,8 +135,9 @@ def npy(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
         yield Decoded.of(to_table(array.rows(start, rows), limits))
 
 
-def npz(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
+def npz(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
     """Each array is a column, and a matrix is a vector column. An archive of one unnamed array is read as that."""
+    limits = reading.settings.limits
     with zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if not members:
@@ -141,7 +147,7 @@ def npz(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
         if ratio is not None and size > max(FREE_GROWTH, ratio * sum(member.compress_size for member in members)):
             raise growth_error(ratio)
         if [member.filename for member in members] == ["arr_0.npy"]:
-            yield from npy(archive.open(members[0]), limits, skip)
+            yield from npy(archive.open(members[0]), skip, reading)
             return
         arrays = {member.filename[:-4]: _Array(archive.open(member), limits) for member in members}
         largest = max(arrays.values(), key=lambda array: bool(array.shape) * math.prod(array.shape))
@@ -160,26 +166,6 @@ def npz(file: IO[bytes], limits: Limits, skip: int) -> Iterator[Decoded]:
         for start in range(skip, total, rows):
             table = to_table({name: array.rows(start, rows) for name, array in kept.items()}, limits)
             yield Decoded.of(table, notices if start == skip else ())
-
-
-def document_rows(document: dict[str, Any]) -> list[Any]:
-    """The records of one JSON object: a list under a key, pandas's layouts, columns, or else the object itself."""
-    values = list(document.values())
-    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        names = list(map(str, document["columns"]))
-        return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
-    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if len(lists) == 1:
-        return lists[0]
-    if len(lists) > 1:
-        raise InputError("it holds several lists of objects. Save the list of records alone")
-    if values and all(isinstance(value, list) for value in values) and len(set(map(len, values))) == 1:
-        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-    if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
-        if len(values) > len(values[0]) and not all(key.isdigit() for key in values[0]):
-            return values
-        return [{name: column[key] for name, column in document.items()} for key in values[0]]
-    return [document]
 
 
 def images(paths: Sequence[str], root: str, limits: Limits, skip: int) -> Iterator[Decoded]:

@@ -1,18 +1,18 @@
 """How a CSV file is laid out, judged from its first rows."""
 
-import codecs
-import copy
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
 
 from streamdrift.core.errors import InputError, SettingsError
-from streamdrift.core.ports import State
+from streamdrift.core.ports import Notice, State
 from streamdrift.settings.values import ReadSettings
 from streamdrift.tables import check_columns, fold, unique_names
-from streamdrift_connectors.codecs.text import as_utf8
+from streamdrift_connectors.codecs.text import as_text
 from streamdrift_connectors.files.csv_records import cells, records
+from streamdrift_connectors.files.interface import Reading
+from streamdrift_connectors.files.text import mark_length
 
 # Commas come last, since they also stand inside numbers and sentences.
 _DELIMITERS = (b"\t", b";", b"|", b",")
@@ -41,18 +41,26 @@ class Dialect:
     decimals: dict[str, str] = field(default_factory=dict)
 
     def state(self) -> State:
-        return vars(self) | {"decimals": dict(self.decimals)}
+        return {
+            "delimiter": self.delimiter,
+            "names": self.names,
+            "header": self.header,
+            "pads": self.pads,
+            "quantities": self.quantities,
+            "decimals": dict(self.decimals),
+        }
 
     @classmethod
     def from_state(cls, state: State) -> "Dialect":
-        return cls(**copy.deepcopy(state))
+        layout = state["delimiter"], list(state["names"]), list(state["header"])
+        return cls(*layout, state["pads"], state["quantities"], dict(state["decimals"]))
 
 
-def carries_on(dialect: Dialect, data: bytes, last: bool) -> bool:
+def carries_on(dialect: Dialect, data: bytes, last: bool, encoding: str | None) -> bool:
     """Whether the bytes go on with rows of this dialect and no header, as after `split` or `copytruncate`."""
     rows = [row for row, _ in _sample(data, dialect.delimiter.encode(), last, _MAX_TITLE_ROWS) if _has_data(row)]
     known = {fold(name) for name in dialect.header if name}
-    words = re.split(r'[,;|\t"\ufeff]', as_utf8(b",".join(cell for row in rows[:5] for cell in row)).decode())
+    words = re.split(r'[,;|\t"\ufeff]', as_text(b",".join(cell for row in rows[:5] for cell in row), encoding)[0])
     if not known or not rows or known.intersection(map(fold, words)):
         return False
     # The first line may be the rest of one that was cut.
@@ -69,9 +77,9 @@ def chosen_delimiter(settings: ReadSettings) -> bytes | None:
     return delimiter
 
 
-def sniff(data: bytes, last: bool, settings: ReadSettings) -> tuple[Dialect, int, list[str]] | None:
+def sniff(data: bytes, last: bool, reading: Reading) -> tuple[Dialect, int, list[Notice]] | None:
     """The dialect, where the records start and what was assumed; or None until a header and a row have come."""
-    start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+    settings, start = reading.settings, mark_length(data)
     delimiter, skipped = chosen_delimiter(settings), 0
     if hint := re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE).match(data, start):
         start, delimiter, skipped = hint.end(), delimiter or hint[1], 1
@@ -100,8 +108,9 @@ def sniff(data: bytes, last: bool, settings: ReadSettings) -> tuple[Dialect, int
         notes.append(
             f"{titles} title row{'s' * (titles > 1)} above the header {'were' if titles > 1 else 'was'} skipped"
         )
-    header = [as_utf8(cell).decode() for cell in rows[place]]
-    check_columns(len(header), settings.limits)
+    check_columns(len(rows[place]), settings.limits)
+    decoded = [as_text(cell, reading.encoding) for cell in rows[place]]
+    header = [text for text, _ in decoded]
     if settings.header_row == 0 or (settings.header_row is None and _is_data(rows[place], below)):
         if settings.header_row is None:
             notes.append("its first row looks like data, so the columns are x0, x1 and so on; see --header-row")
@@ -114,7 +123,8 @@ def sniff(data: bytes, last: bool, settings: ReadSettings) -> tuple[Dialect, int
     pads = not any(len(row) == len(names) and not row[-1].strip() for row in below)
     numeric = sum(bool(_NUMBER.fullmatch(row[0]) or _DATED.match(row[0])) for row in below)
     dialect = Dialect(delimiter.decode(), names, [name.strip() for name in header], pads, numeric * 2 > len(below))
-    return dialect, start + sum(size for _, size in sample[: place + 1]), notes
+    notices = reading.notices("skipped_rows", notes) + reading.notices("encoding", (doubt for _, doubt in decoded))
+    return dialect, start + sum(size for _, size in sample[: place + 1]), notices
 
 
 def _sample(data: bytes, delimiter: bytes, last: bool, rows: int) -> list[tuple[list[bytes], int]]:

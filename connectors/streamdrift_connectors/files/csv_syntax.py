@@ -1,6 +1,6 @@
 """CSV blocks as tables of text. The schema gives the cells their types, so 007 keeps its zeros."""
 
-from typing import Any
+import contextlib
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +9,13 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import Notice, State
-from streamdrift.settings.values import ReadSettings
 from streamdrift.tables.arrays import flags, single
 from streamdrift_connectors.codecs.base import Decoded, Failure, too_large
-from streamdrift_connectors.codecs.text import as_utf8
+from streamdrift_connectors.codecs.text import as_text
 from streamdrift_connectors.files.csv_decimals import with_points
 from streamdrift_connectors.files.csv_dialect import Dialect, carries_on, sniff
 from streamdrift_connectors.files.csv_records import cells, quoted, records, regular_end
+from streamdrift_connectors.files.interface import Reading
 
 _TOTAL = (
     r"(?i)^\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|total général)\s*:?\s*$"
@@ -26,24 +26,26 @@ _LAST_ROWS = 10
 
 
 class Csv:
-    """`before` is the state of the file before this one, whose columns a file without a header carries on."""
+    """A file without a header carries on the columns of the file before it."""
 
-    def __init__(self, name: str, settings: ReadSettings, state: State | None, before: State | None) -> None:
-        self._name, self._settings, self._before = name, settings, before
-        self._dialect = Dialect.from_state(state) if state else Dialect(",", [], [])
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._settings, self._encoding = reading, reading.settings, reading.encoding
+        self._dialect = Dialect.from_state(reading.state) if reading.state else Dialect(",", [], [])
+        self._header_notices: list[Notice] = []
         self._notes: list[str] = []
         self._regular = False
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return self._dialect.state()
 
     def begin(self, data: bytes, last: bool) -> int | None:
-        if self._before and carries_on(before := Dialect.from_state(self._before), data, last):
-            self._dialect = before
+        before = self._reading.before
+        if before and carries_on(dialect := Dialect.from_state(before), data, last, self._encoding):
+            self._dialect = dialect
             return 0
-        if (found := sniff(data, last, self._settings)) is None:
+        if (found := sniff(data, last, self._reading)) is None:
             return None
-        self._dialect, start, self._notes = found
+        self._dialect, start, self._header_notices = found
         return start
 
     def cut(self, data: bytes, last: bool) -> int:
@@ -56,16 +58,15 @@ class Csv:
 
     def parse(self, block: bytes, last: bool) -> Decoded:
         dialect, limit = self._dialect, self._settings.limits.record_bytes
-        block = as_utf8(block.removesuffix(b"\x1a") if last else block)
+        block = block.removesuffix(b"\x1a") if last else block
         table, failures = None, list[Failure]()
         if self._regular and (limit is None or len(block) <= limit) and b"\0" not in block:
-            try:
-                table = self._read(block)
-            except pa.ArrowInvalid:
-                table = None
+            with contextlib.suppress(pa.ArrowInvalid):
+                table, doubt = self._read(block)
         if table is None:
+            # Rows are set aside first, so that one cut short within a letter has no say in the encoding.
             mended, failures = self._mend(block)
-            table = self._read(mended)
+            table, doubt = self._read(mended)
         table = table.select([name for name in table.column_names if dialect.names[int(name)]])
         table = table.rename_columns([name for name in dialect.names if name])
         places = np.delete(np.arange(table.num_rows + len(failures), dtype=np.int64), [f.place for f in failures])
@@ -76,10 +77,18 @@ class Csv:
         commas = b'"' in block if dialect.delimiter == "," else dialect.delimiter == ";" or b"," in block
         if commas or self._settings.decimal == "," or "," in dialect.decimals.values():
             table = with_points(table, dialect, self._settings.decimal)
-        notes, self._notes = dict.fromkeys(self._notes), []
-        return Decoded(table, places, failures, [Notice("skipped_rows", f"{self._name}: {note}.") for note in notes])
+        notices = [*self._header_notices, *self._reading.notices("skipped_rows", self._notes)]
+        self._header_notices, self._notes = [], []
+        return Decoded(table, places, failures, notices + self._reading.notices("encoding", [doubt]))
 
-    def _read(self, block: bytes) -> pa.Table:
+    def _read(self, block: bytes) -> tuple[pa.Table, str | None]:
+        text, doubt = as_text(block, self._encoding)
+        if doubt is None and not text.isascii():
+            # Once a file has shown itself to be UTF-8, a stray byte costs one letter and not those of its whole block.
+            self._encoding = self._encoding or "utf-8"
+        return self._table(text.encode()), doubt
+
+    def _table(self, block: bytes) -> pa.Table:
         names = [str(place) for place in range(len(self._dialect.names))]
         if not block or block.isspace():
             return pa.table({name: pa.nulls(0, pa.string()) for name in names})

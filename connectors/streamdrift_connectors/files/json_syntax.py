@@ -1,16 +1,21 @@
-"""JSON in files: one object a line, or objects in an array or end to end, however they are indented."""
+"""JSON in files: one object a line, or objects in an array or end to end however they are indented, or a document."""
 
-import codecs
-from typing import Any
+import dataclasses
+import json
+import os
+from collections.abc import Iterator
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.core.errors import LimitError
-from streamdrift.settings.values import Limits
+from streamdrift.core.errors import InputError, LimitError
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.codecs.json import JsonDecoder, loads
-from streamdrift_connectors.files.text import line_end
+from streamdrift_connectors.codecs.text import as_text
+from streamdrift_connectors.files import columnar
+from streamdrift_connectors.files.interface import Reading
+from streamdrift_connectors.files.text import line_end, mark_length
 
 # Records that each have a few of many keys are far larger as a table than as text.
 MAX_CELLS = 8_000_000
@@ -19,16 +24,12 @@ _BETWEEN = b" \t\r\n,\x1a"
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
 
-def _mark_length(data: bytes) -> int:
-    return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-
-
 class JsonLines:
-    def __init__(self, limits: Limits) -> None:
-        self._decoder = JsonDecoder(limits, MAX_CELLS)
+    def __init__(self, reading: Reading) -> None:
+        self._decoder = JsonDecoder(reading.settings.limits, MAX_CELLS, reading.encoding, reading.name)
 
     def begin(self, data: bytes, last: bool) -> int | None:
-        return _mark_length(data) if len(data) >= 3 or last else None
+        return mark_length(data) if len(data) >= 3 or last else None
 
     def cut(self, data: bytes, last: bool) -> int:
         end = line_end(data)
@@ -52,12 +53,12 @@ def is_object(data: bytes) -> bool:
 class JsonValues:
     """The elements of an array, or objects that follow each other. The file is never held whole."""
 
-    def __init__(self, limits: Limits) -> None:
-        self._decoder = JsonDecoder(limits, MAX_CELLS)
-        self._limit = limits.record_bytes
+    def __init__(self, reading: Reading) -> None:
+        self._decoder = JsonDecoder(reading.settings.limits, MAX_CELLS, reading.encoding, reading.name)
+        self._limit = reading.settings.limits.record_bytes
 
     def begin(self, data: bytes, last: bool) -> int | None:
-        rest = data[_mark_length(data) :].lstrip()
+        rest = data[mark_length(data) :].lstrip()
         return len(data) - len(rest) + rest.startswith(b"[") if rest or last else None
 
     def cut(self, data: bytes, last: bool) -> int:
@@ -97,3 +98,37 @@ def _value_ends(block: bytes) -> NDArray[np.int64]:
     depth = np.cumsum((marks == ord("{")).astype(np.int32) - (marks == ord("}")))
     ends: NDArray[np.int64] = places[(depth <= 0) & (marks != ord("{"))] + 1
     return ends
+
+
+def document(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
+    limits = reading.settings.limits
+    # Python's objects take about ten times the room of their JSON.
+    columnar.check_loaded(10 * os.fstat(file.fileno()).st_size, "one JSON document of this size", limits)
+    text, doubt = as_text(file.read(), reading.encoding)
+    try:
+        rows, decoder = _document_rows(loads(text.encode())), JsonDecoder(limits)
+    except RecursionError:
+        raise InputError("it is nested too deeply to hold records") from None
+    for start in range(skip, len(rows), columnar.BATCH_ROWS):
+        decoded = decoder.decode([json.dumps(row).encode() for row in rows[start : start + columnar.BATCH_ROWS]])
+        yield dataclasses.replace(decoded, notices=reading.notices("encoding", [doubt]))
+
+
+def _document_rows(document: dict[str, Any]) -> list[Any]:
+    """The records of one JSON object: a list under a key, pandas's layouts, columns, or else the object itself."""
+    values = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        names = list(map(str, document["columns"]))
+        return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(lists) == 1:
+        return lists[0]
+    if len(lists) > 1:
+        raise InputError("it holds several lists of objects. Save the list of records alone")
+    if values and all(isinstance(value, list) for value in values) and len(set(map(len, values))) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+        if len(values) > len(values[0]) and not all(key.isdigit() for key in values[0]):
+            return values
+        return [{name: column[key] for name, column in document.items()} for key in values[0]]
+    return [document]

@@ -8,18 +8,8 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from streamdrift.core.errors import InputError
+from streamdrift_connectors.files.formats import FORMATS
 from streamdrift_connectors.files.stream import COMPRESSED_SUFFIXES
-
-FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"), "images"),
-    ".json": "json",
-    ".npy": "npy",
-    ".npz": "npz",
-}
 
 # What rotation adds to a name: app.jsonl.1, app.jsonl-20240311, app.jsonl.2024-03-11_09.
 ROTATED = r"(?:[._-]\d[\d._T:-]*|\.old)"
@@ -52,7 +42,8 @@ def uncompressed_name(path: str) -> str:
 
 def format_by_name(path: str) -> str | None:
     name = re.sub(f"{ROTATED}$", "", uncompressed_name(os.path.basename(path)))
-    return FORMATS.get(os.path.splitext(name)[1].lower())
+    suffix = os.path.splitext(name)[1].lower()
+    return next((kind for kind, each in FORMATS.items() if suffix in each.suffixes), None)
 
 
 def is_pattern(location: str) -> bool:
@@ -116,10 +107,6 @@ def parts_of(location: str) -> list[Part]:
 
 def no_such_file(path: str) -> InputError:
     folder, name = os.path.split(path)
-    close = (
-        difflib.get_close_matches(name, os.listdir(folder or "."), 1)
-        if os.access(folder or ".", os.R_OK) and os.path.isdir(folder or ".")
-        else []
-    )
+    close = difflib.get_close_matches(name, glob.glob("*", root_dir=folder or "."), 1)
     hint = f' (did you mean "{os.path.join(folder, close[0])}"?)' if close else ""
     return InputError(f"{path}: no such file or folder{hint}. Check the path.")

@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
-import os
 import re
 import tempfile
 import zipfile
@@ -16,19 +14,16 @@ import pyarrow as pa
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.settings.values import MEBIBYTE, ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
-from streamdrift_connectors.codecs.json import JsonDecoder, loads
+from streamdrift_connectors.codecs.text import chosen_encoding, encoding_of
 from streamdrift_connectors.files import columnar
 from streamdrift_connectors.files.csv_dialect import chosen_delimiter
-from streamdrift_connectors.files.csv_syntax import Csv
-from streamdrift_connectors.files.json_syntax import JsonLines, JsonValues, is_object
+from streamdrift_connectors.files.formats import FORMATS, format_called
+from streamdrift_connectors.files.interface import Reading
+from streamdrift_connectors.files.json_syntax import is_object
 from streamdrift_connectors.files.listing import Part, format_by_name
 from streamdrift_connectors.files.stream import Stream
-from streamdrift_connectors.files.text import Syntax, TextReader, encoding_of
+from streamdrift_connectors.files.text import TextReader
 
-FORMAT_NAMES = ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "npy", "npz", "images")
-
-_ALIASES = {"tsv": "csv", "ndjson": "jsonl", "feather": "arrow"}
-_SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"ARROW1": "arrow", b"\xff" * 4: "arrow"}
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"Obj\x01": "an Avro container",
@@ -38,20 +33,14 @@ _FOREIGN = {
     b"\x80\x04\x95": "a pickle",
     b"\x80\x05\x95": "a pickle",
 }
-_BY_ROWS = {"arrow": columnar.arrow, "npy": columnar.npy, "npz": columnar.npz}
 _HEAD_BYTES = 2**18
 
 
 def chosen_format(settings: ReadSettings) -> str | None:
     """Checks the options for files, so that a wrong one is reported before anything is read."""
     chosen_delimiter(settings)
-    encoding_of(b"", settings)
-    if settings.format is None:
-        return None
-    name = _ALIASES.get(settings.format.lower(), settings.format.lower())
-    if name not in FORMAT_NAMES:
-        raise SettingsError(f'"{settings.format}" is not a format of files. Choose from: {", ".join(FORMAT_NAMES)}.')
-    return name
+    chosen_encoding(settings.encoding)
+    return None if settings.format is None else format_called(settings.format)
 
 
 class LogFile:
@@ -145,39 +134,47 @@ class LogFile:
             return
         head = stream.peek(_HEAD_BYTES, timeout_seconds)
         last = len(head) < _HEAD_BYTES and (stream.ended or (final and stream.regular))
-        encoding = self._mark.get("encoding") or encoding_of(head, self._settings)
-        kind = self._mark.get("format") or self._detect(head, encoding, last)
-        self.by_rows = kind not in (None, "csv", "jsonl", "json")
-        if kind is None or (self.by_rows and not final):
+        encoding, is_text = self._encoding(head)
+        transcoded = self._mark.get("encoding") or encoding or "utf-8"
+        kind = self._mark.get("format") or self._detect(head, transcoded if is_text else None, last)
+        if kind is None:
+            return
+        self.by_rows = (chosen := FORMATS[kind]).syntax is None
+        if self.by_rows and not final:
             return
         self._mark["format"] = kind
-        if kind == "parquet":
-            file = self.part.path if stream.seekable else self._on_disk(stream)
-            self._rows = columnar.parquet(file, limits, skip, self._only)
-        elif kind in _BY_ROWS:
-            self._rows = _BY_ROWS[kind](self._on_disk(stream), limits, skip)
-        elif kind == "document":
-            self._rows = self._document(stream, encoding, skip)
-        else:
-            syntax: Syntax = JsonLines(limits) if kind == "jsonl" else JsonValues(limits)
-            syntax = Csv(self.name, self._settings, self._mark.get("syntax"), self._before) if kind == "csv" else syntax
-            self._text = TextReader(stream, syntax, encoding, self._settings, self._mark.get("byte"))
+        if not self.by_rows and transcoded != "utf-8":
+            encoding = "utf-8"
+        reading = Reading(self.name, self._settings, encoding, self._mark.get("syntax"), self._before, self._only)
+        if chosen.syntax is not None:
+            self._text = TextReader(stream, chosen.syntax(reading), transcoded, self._settings, self._mark.get("byte"))
+        elif chosen.rows is not None:
+            self._rows = chosen.rows(self._on_disk(stream), skip, reading)
 
-    def _detect(self, head: bytes, encoding: str, last: bool) -> str | None:
+    def _encoding(self, head: bytes) -> tuple[str | None, bool]:
+        """The encoding of the whole file, if its start or --encoding settles it, and whether it looks like text."""
+        found, chosen = encoding_of(head), chosen_encoding(self._settings.encoding)
+        # A byte-order mark beats the option, since the files of a folder may differ.
+        if found in ("utf-8-sig", "utf-16", "utf-32"):
+            return found.removesuffix("-sig"), True
+        if found in ("utf-16-le", "utf-16-be") and chosen in (None, "utf-16"):
+            return found, True
+        return chosen, bool(found or chosen)
+
+    def _detect(self, head: bytes, encoding: str | None, last: bool) -> str | None:
         """The format, or None until there is more to see. What the bytes say counts for more than the name."""
         chosen = chosen_format(self._settings)
         if not head or chosen not in (None, "json", "images"):
             return chosen if head else None
-        for signature, kind in _SIGNATURES.items():
-            if head.startswith(signature) and (kind != "parquet" or head[4:5] in b"\x15\x19\x26"):
-                return kind
+        if signed := next((kind for kind, each in FORMATS.items() if head.startswith(each.signatures)), None):
+            return signed
         named = chosen or format_by_name(self.part.path)
         foreign = next((what for signature, what in _FOREIGN.items() if head.startswith(signature)), None)
-        text = head.decode(encoding, "replace").lstrip("\ufeff \t\r\n\x1e")
-        if foreign or named == "images" or (named is None and text[:1000].count("\0") > 10):
+        if foreign or named == "images" or (named is None and encoding is None):
             raise InputError(f"it is {foreign or 'not text'}. Save the records as CSV, JSON Lines or Parquet")
-        if named in ("parquet", "arrow", "npy", "npz"):
+        if named not in (None, "csv", "jsonl", "json"):
             return named
+        text = head.decode(encoding or "utf-8", "replace").lstrip("\ufeff \t\r\n\x1e")
         return _text_format(text, named, last, complete=last or len(head) == _HEAD_BYTES)
 
     def _on_disk(self, stream: Stream) -> IO[bytes]:
@@ -190,20 +187,6 @@ class LogFile:
             columnar.check_loaded(stream.offset, "its content", self._settings.limits)
         file.seek(0)
         return file
-
-    def _document(self, stream: Stream, encoding: str, skip: int) -> Iterator[Decoded]:
-        limits = self._settings.limits
-        file = self._on_disk(stream)
-        # Python's objects take about ten times the room of their JSON.
-        columnar.check_loaded(10 * os.fstat(file.fileno()).st_size, "one JSON document of this size", limits)
-        data = file.read()
-        try:
-            document = loads(data if encoding == "utf-8" else data.decode(encoding).encode())
-        except RecursionError:
-            raise InputError("it is nested too deeply to hold records") from None
-        rows, decoder = columnar.document_rows(document), JsonDecoder(limits)
-        for start in range(skip, len(rows), columnar.BATCH_ROWS):
-            yield decoder.decode([json.dumps(row).encode() for row in rows[start : start + columnar.BATCH_ROWS]])
 
 
 def _text_format(text: str, named: str | None, last: bool, complete: bool) -> str | None:

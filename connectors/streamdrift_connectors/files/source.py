@@ -7,13 +7,16 @@ from streamdrift.core.errors import InputError
 from streamdrift.core.ports import Batch, Health, Position
 from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
+from streamdrift_connectors.files.formats import FORMATS
 from streamdrift_connectors.files.listing import Part, format_by_name, parts_of
 from streamdrift_connectors.files.logfile import LogFile, chosen_format
-from streamdrift_connectors.locations import is_pipe
 
 
 class FileSource:
-    """The files in the order given, as one log. With `follow`, a pipe's records are handed over as they come."""
+    """The files in the order given, as one log. With `follow`, a pipe's records are handed over as they come.
+
+    `piped` says that a location can be read only once.
+    """
 
     def __init__(
         self,
@@ -21,10 +24,12 @@ class FileSource:
         settings: ReadSettings,
         *,
         follow: bool = False,
+        piped: bool = False,
         only: Callable[[str], bool] | None = None,
     ) -> None:
         chosen_format(settings)
-        self._locations, self._settings, self._follow, self._only = locations, settings, follow, only
+        self._locations, self._settings, self._only = locations, settings, only
+        self._follow, self._piped = follow, piped
         self._parts: list[Part] = []
         self._file: LogFile | None = None
         self._place = self._records = 0
@@ -37,7 +42,7 @@ class FileSource:
         if position and "file" not in position:
             raise InputError("The saved position belongs to another kind of source. Start with a new state folder.")
         # What came through a pipe is gone, so a restart takes what comes next.
-        if position and not any(map(is_pipe, self._locations)):
+        if position and not self._piped:
             self._place, self._before = position["place"], position["before"]
             if self.position()["file"] != position["file"]:
                 raise InputError(f"The files of {', '.join(self._locations)} have changed. Read them from the start.")
@@ -67,7 +72,8 @@ class FileSource:
 
     def preview(self, wanted: Callable[[str], bool]) -> "FileSource | None":
         """A second source of only the wanted columns, where the format makes that cheap."""
-        if self._parts and all(format_by_name(part.path) == "parquet" for part in self._parts):
+        picking = {name for name, each in FORMATS.items() if each.picks_columns}
+        if self._parts and all(format_by_name(part.path) in picking for part in self._parts):
             return FileSource(self._locations, self._settings, only=wanted)
         return None
 

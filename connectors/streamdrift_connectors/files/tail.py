@@ -9,6 +9,7 @@ from streamdrift.core.errors import InputError, LimitError
 from streamdrift.core.ports import Notice
 from streamdrift.settings.values import MEBIBYTE, ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
+from streamdrift_connectors.files.formats import FORMATS
 from streamdrift_connectors.files.listing import Part, format_by_name
 from streamdrift_connectors.files.logfile import LogFile
 from streamdrift_connectors.files.stream import Fingerprint, Rewritten, Stream
@@ -38,7 +39,8 @@ class Tail:
     def state(self) -> dict[str, Any]:
         names = {"origin": self.origin, "path": self.path, "root": self._root, "inode": self.inode}
         sizes = {"size": self.size, "modified_ns": self.modified_ns, "drained": self.drained}
-        return names | sizes | {"fingerprint": list(self.fingerprint), "mark": self.mark}
+        fingerprint = [self.fingerprint.size, self.fingerprint.head, self.fingerprint.tail]
+        return names | sizes | {"fingerprint": fingerprint, "mark": self.mark}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], settings: ReadSettings) -> "Tail":
@@ -117,7 +119,7 @@ class Tail:
             file, mark = self._file, self.mark
             if file is not None and file.by_rows:
                 self.mark = mark | {"rows": _ALL_ROWS}
-            elif file is not None and file.stream and file.stream.seekable and mark.get("format") in ("csv", "jsonl"):
+            elif mark and file and file.stream and file.stream.seekable and FORMATS[mark["format"]].lines:
                 start = max(mark["byte"], self.size - MEBIBYTE)
                 end = line_end(os.pread(file.stream.descriptor, max(0, self.size - start), start))
                 if mark["encoding"] != "utf-8" or not end:

@@ -2,58 +2,20 @@
 
 import codecs
 import time
-from typing import Any, Protocol
+from typing import Any
 
-from streamdrift.core.errors import LimitError, SettingsError
+from streamdrift.core.errors import LimitError
 from streamdrift.settings.values import MEBIBYTE, ReadSettings
 from streamdrift_connectors.codecs.base import KEPT_BYTES, Decoded, TooManyCells, too_large
+from streamdrift_connectors.files.interface import Syntax
 from streamdrift_connectors.files.stream import Stream
 
 BLOCK_BYTES = 4 * MEBIBYTE
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 
-
-class Syntax(Protocol):
-    """One text format. `last` says that nothing follows the bytes. They are UTF-8, or Windows-1252 where not."""
-
-    def begin(self, data: bytes, last: bool) -> int | None:
-        """Learn the layout and give the number of bytes before the first record, or None to be shown more."""
-
-    def cut(self, data: bytes, last: bool) -> int:
-        """How many bytes hold whole records."""
-
-    def parse(self, block: bytes, last: bool) -> Decoded:
-        """May raise TooManyCells if the block holds several records."""
-
-    def state(self) -> dict[str, Any]:
-        """What has been learned, as JSON. A syntax that is made from it needs no `begin`."""
-
-
-def encoding_of(head: bytes, settings: ReadSettings) -> str:
-    for mark, name in _MARKS.items():
-        if head.startswith(mark):
-            return name
-    if settings.encoding is not None:
-        try:
-            b"".decode(settings.encoding), "a".encode(settings.encoding)
-        except LookupError:
-            raise SettingsError(
-                f'"{settings.encoding}" is not valid for --encoding. Write a name such as utf-8, utf-16 or cp1252.'
-            ) from None
-        name = codecs.lookup(settings.encoding).name
-        return {"utf-8-sig": "utf-8", "utf-16": "utf-16-be" if head[:1] == b"\0" else "utf-16-le"}.get(name, name)
-    even, odd = head[0:200:2], head[1:200:2]
-    for zeros, others, name in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > 0.7 * len(zeros) and others.count(0) < 0.1 * len(others):
-            return name
-    return "utf-8"
+def mark_length(data: bytes) -> int:
+    """A byte-order mark is no part of the first record."""
+    return len(data) - len(data.removeprefix(codecs.BOM_UTF8))
 
 
 def line_end(data: bytes) -> int:
@@ -63,7 +25,10 @@ def line_end(data: bytes) -> int:
 
 
 class TextReader:
-    """Its mark counts the bytes of whole records, as UTF-8, so half a line is read again after a restart."""
+    """Its mark counts the bytes of whole records, so half a line is read again after a restart.
+
+    With the encoding "utf-8" the syntax gets the file's own bytes. Any other is made UTF-8 first, and counted as that.
+    """
 
     def __init__(
         self, stream: Stream, syntax: Syntax, encoding: str, settings: ReadSettings, byte: int | None = None
