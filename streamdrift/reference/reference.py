@@ -225,7 +225,7 @@ class Reference(Shown):
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise InputError(f"its contents are not those of a reference ({error!r}). Fit it again") from error
         # The bytes are kept as they came, so that the id does not depend on the version that read them.
-        vars(reference)["_bytes"] = data
+        object.__setattr__(reference, "_bytes", data)
         return reference
 
     def save(self, path: str | os.PathLike[str]) -> None:

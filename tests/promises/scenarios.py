@@ -150,6 +150,13 @@ def decisions(events):
     }
 
 
+def fit(case, folder):
+    """Write `reference.sdref` in `folder`, unless the monitor learns it."""
+    if not case.learns:
+        records = write_lines(folder / "reference.jsonl", case.reference_lines())
+        commands.streamdrift("fit", records, "--output", folder / "reference.sdref", *case.options.split())
+
+
 def replay(case, reference, folder):
     """Every event of one pass over all that follows the reference."""
     lines = case.lines()[REFERENCE_ROWS + 1 :] if case.learns else case.lines()

@@ -8,7 +8,7 @@ import pytest
 
 import streamdrift
 from streamdrift.service.store.database import Archive
-from tests.promises import fixtures
+from tests.promises import fixtures, keys
 from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay
 from tests.promises.write_cases import FORMATS
 from tests.support import commands
@@ -61,7 +61,25 @@ def resume(folder, scratch, **source):
     shutil.copytree(folder, scratch, dirs_exist_ok=True)
     events = follow(CASES[folder.name], scratch, **source)
     assert not [event for event in events if event.get("kind") in ("gap", "truncated")]
+    assert_the_same_break_goes_on(folder, events, scratch)
+    # The history has by now entries of what has closed, which no case stops late enough to hold.
+    keys.assert_pinned(line for line in keys.state_lines(scratch) if not line.startswith("history."))
     return decisions(events)
+
+
+def assert_the_same_break_goes_on(folder, events, scratch):
+    """A break that is open in the state does not page again, and closes under its id as it would have with no stop."""
+    case, saved = CASES[folder.name], keys.checkpoint(folder)
+    if folder.parent.name == "reference-1-state-1" or case.labels or case.stop not in case.fault:
+        return
+    [(_, old)] = saved.get("engine", saved)["monitor"]["breaks"]["ledger"]["open"]
+    [closed] = [event for event in events if event["event"] == "break_closed" and event["break"] == old["id"]]
+    assert (closed["since_row"], closed["since_time"]) == (old["since_row"], old["since_time"])
+    pages = [event for event in events if event["event"] == "break_opened" and event["row"] <= closed["row"]]
+    assert old["column"] not in {signal["column"] for page in pages for signal in page["signals"]}
+    unbroken = [event for event in replay(case, folder / "reference.sdref", scratch) if "break" in event]
+    last = [event for event in unbroken if event["break"] == unbroken[0]["break"]][-1]
+    assert (closed["reason"], closed["time"], closed["row"]) == (last["reason"], last["time"], last["row"])
 
 
 def whole_topic(folder, broker):
@@ -106,7 +124,7 @@ def test_the_open_incident_of_an_old_state_can_be_explained(folder, tmp_path):
 
 
 @folders(lambda case: case.source == "file" and not case.labels and case.stop in case.fault)
-def test_an_old_state_goes_on_inside_its_incident(folder, tmp_path):
+def test_an_old_state_goes_on_inside_its_incident_and_its_break(folder, tmp_path):
     assert_holds(incidents(resume(folder, tmp_path)), incidents(expected(folder)["resumed"]))
 
 

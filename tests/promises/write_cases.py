@@ -12,8 +12,7 @@ from pathlib import Path
 
 import streamdrift
 from streamdrift.core.migrations import REFERENCE_VERSION, STATE_VERSION
-from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay, write_lines
-from tests.support import commands
+from tests.promises.scenarios import CASES, FOLDER, decisions, fit, follow, produce, replay
 from tests.support.kafka import Broker
 
 FORMATS = f"reference-{REFERENCE_VERSION}-state-{STATE_VERSION}"
@@ -24,9 +23,7 @@ _LOGS = "/proc/self/cwd/logs"
 def write(name, target, scratch, broker):
     case, topic, expected = CASES[name], f"{FORMATS}-{name}", {}
     reference, state, kept = scratch / "reference.sdref", scratch / "state", scratch / "kept"
-    if not case.learns:
-        records = write_lines(scratch / "reference.jsonl", case.reference_lines())
-        commands.streamdrift("fit", records, "--output", reference, *case.options.split())
+    fit(case, scratch)
     if broker:
         produce(case, broker, broker.create_topic(topic, 3), stopped=True)
     before = follow(case, scratch, stopped=True, broker=broker, topic=topic, logs=_LOGS)
