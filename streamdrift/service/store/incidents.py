@@ -1,6 +1,7 @@
 """Incidents and breaks as a state folder remembers them."""
 
 import contextlib
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,8 @@ from streamdrift.core.results import Event, Signal
 from streamdrift.service.store.database import Archive, monitors_in
 from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.values import Runtime
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -107,23 +110,21 @@ def judge(folder: str, story: Story, labelled: str, runtime: Runtime) -> dict[st
     """The details of a harm event, from an exported file whose labels have been filled in."""
     if story.kind == "break":
         raise SettingsError("--labelled judges an incident's top records. Give an incident's id, or none.")
+    from streamdrift_connectors.codecs.text import as_text
+
     from streamdrift.diagnosis.analyst import load_baseline
     from streamdrift.diagnosis.harm.labelled import judge_labelled
     from streamdrift.reference.reference import Reference
 
     try:
-        content = Path(labelled).read_bytes()
+        text, doubt = as_text(Path(labelled).read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {labelled}: {error.strerror}. Give the file written by --export.") from error
+    if doubt:
+        logger.warning(
+            f"{labelled} is not UTF-8, so letters beyond ASCII may be misread. If labels have any, save it as UTF-8."
+        )
     with contextlib.closing(Archive(folder, story.monitor)) as archive:
         reference = Reference.from_bytes(archive.blob("reference") or b"", runtime)
     records = [each for event in story.events if event.event == "explanation" for each in event.details["records"]]
-    return judge_labelled(load_baseline(reference.schema, reference.analysis), records, _text(content))
-
-
-def _text(content: bytes) -> str:
-    """However a spreadsheet saved it."""
-    try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+    return judge_labelled(load_baseline(reference.schema, reference.analysis), records, text)
