@@ -1,5 +1,6 @@
 """Drift detectors for river, backed by a streamdrift monitor."""
 
+import sys
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -23,6 +24,9 @@ Direction: TypeAlias = Literal["auto", "up", "down", "both"]
 
 # Of the evidence that opens an incident.
 _WARNING_STRENGTH = 0.5
+
+# Users hold pickled detectors that name this module for their signals.
+sys.modules.setdefault("streamdrift.results", sys.modules[Signal.__module__])
 
 
 class _Detector(DriftAndWarningDetector):  # type: ignore[misc]

@@ -109,6 +109,15 @@ def test_a_pickled_detector_goes_on_and_a_clone_starts_over(rng, cut):
     assert (clone.learning, clone.hop_rows) == (True, 20)
 
 
+def test_a_detector_pickled_by_an_earlier_release_keeps_its_signals(rng):
+    detector = DriftDetector(hop_rows=20)
+    assert detections(detector, errors(rng, 0.1, 0.4))
+    saved = pickle.dumps(detector, protocol=2)
+    earlier = saved.replace(b"cstreamdrift.core.results\n", b"cstreamdrift.results\n")
+    assert earlier != saved
+    assert pickle.loads(earlier).signals == detector.signals
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
