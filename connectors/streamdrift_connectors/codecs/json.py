@@ -200,7 +200,9 @@ class JsonDecoder:
             return Failure(place, "too_large", "the record is nested too deeply; see --limit nesting", payload)
         except ValueError as error:
             cause = f": {error.msg} at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else ""
-            return Failure(place, "malformed", f"the record is not valid JSON{cause}", payload)
+            # Read as Windows-1252, a letter of Shift-JIS can end in a backslash.
+            hint = "; it is not UTF-8 either, see --encoding" if as_text(payload, self._encoding)[1] else ""
+            return Failure(place, "malformed", f"the record is not valid JSON{cause}{hint}", payload)
         if not isinstance(value, dict):
             return Failure(place, "malformed", "the record is JSON but not an object", payload)
         if doubt is not None:

@@ -32,7 +32,8 @@ def encoding_of(data: bytes) -> str | None:
 
 def as_text(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
     """The text, and what the user has to be told if its letters may be wrong."""
-    used = encoding or encoding_of(data) or "cp1252"
+    # chardet expects the start of something longer, and would take a last à for half a letter of UTF-8.
+    used = encoding or encoding_of(data + b"\n") or "cp1252"
     text = data.decode(used, "replace")
     if used == "cp1252" and encoding is None and not text.isascii():
         return text, "some text is not UTF-8 and was read as Windows-1252; if it is something else, give --encoding"

@@ -29,7 +29,10 @@ class Reading:
 
 
 class Syntax(Protocol):
-    """Text that is read as it grows. `last` says that nothing follows the bytes, in which ASCII stands for itself."""
+    """Text that is read as it grows. `last` says that nothing follows the bytes.
+
+    Line breaks and other ASCII are single bytes in them. The rest is for `parse` to hand to `as_text`.
+    """
 
     def begin(self, data: bytes, last: bool) -> int | None:
         """Learn the layout and give the number of bytes before the first record, or None to be shown more."""
