@@ -69,11 +69,11 @@ def _facts(reference: "Reference") -> dict[str, Any]:
         "alpha": decision.alpha,
         "min_effect": decision.min_effect,
         "mute": decision.mute or (),
-        "columns": [{**vars(field), "levels": len(field.levels)} for field in schema.fields],
+        "columns": [{**field.state(), "levels": len(field.levels)} for field in schema.fields],
         "left_out": dict(schema.left_out),
-        "encoders": [{**each.signal._asdict(), "description": each.describe()} for each in reference.encoders],
+        "encoders": [{**each.signal.to_dict(), "description": each.describe()} for each in reference.encoders],
         "sensitivity": [
-            {**each.name._asdict(), "window": str(each.window), "change": each.change}
+            {**each.name.to_dict(), "window": str(each.window), "change": each.change}
             for each in reference.sensitivity()
         ],
         "notes": list(reference.notes),

@@ -124,11 +124,11 @@ class Layout:
         pairs = self.pairs
         return {
             "columns": self.columns,
-            "dimensions": [[_saved(each.signal), each.part, each.encoder, each.place] for each in self.dimensions],
+            "dimensions": [[each.signal.state(), each.part, each.encoder, each.place] for each in self.dimensions],
             "centres": self.centres,
             "cuts": self.cuts,
-            "cells": [[_saved(each.signal), each.of_level, each.size, each.encoder] for each in self.cells],
-            "features": [[_saved(each.signal), each.encoder, each.variance, each.freedom] for each in self.features],
+            "cells": [[each.signal.state(), each.of_level, each.size, each.encoder] for each in self.cells],
+            "features": [[each.signal.state(), each.encoder, each.variance, each.freedom] for each in self.features],
             "pairs": {
                 "dimensions": pairs.dimensions,
                 "low": pairs.low,
@@ -141,12 +141,13 @@ class Layout:
         }
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Layout":
+    def from_state(cls, state: Mapping[str, Any], signals: Sequence[SignalName]) -> "Layout":
+        """The reference's `signals` say which conditions it counts."""
         pairs = (
             state["pairs"][key] for key in ("dimensions", "low", "high", "mean", "scale", "correlation", "variance")
         )
         return cls(
-            tuple(SignalName(column, kind) for column in state["columns"] for kind in ("missing", "invalid")),
+            tuple(name for name in signals if name.kind in CONDITIONS),
             tuple(Dimension(SignalName(*signal), *rest) for signal, *rest in state["dimensions"]),
             state["centres"],
             state["cuts"],
@@ -154,10 +155,6 @@ class Layout:
             tuple(Features(SignalName(*signal), *rest) for signal, *rest in state["features"]),
             Pairs(*pairs),
         )
-
-
-def _saved(name: SignalName) -> list[str | None]:
-    return [name.column, name.kind, name.encoder]
 
 
 def matrix(

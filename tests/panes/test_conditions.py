@@ -38,3 +38,15 @@ def test_a_new_kind_opens_incidents_and_breaks_in_its_own_words(registered):
 def test_compare_tests_a_new_kind(registered):
     found = streamdrift.compare(orders(1), orders(1, 1, refunds_from=1))
     assert said(found.drifted) == ["x0: below zero in 50% of records, against 0% before"]
+
+
+def test_a_reference_keeps_the_kinds_that_it_was_fitted_with(monkeypatch):
+    earlier, log = streamdrift.fit(orders(21), time="ts"), orders(3, 21, refunds_from=23)
+    before = replayed(earlier, log)
+    with monkeypatch.context() as release:
+        release.setitem(CONDITIONS, "negative", NEGATIVE)
+        assert replayed(streamdrift.Reference.from_bytes(earlier.to_bytes()), log) == before
+        later = streamdrift.fit(orders(21), time="ts")
+        assert replayed(streamdrift.Reference.from_bytes(later.to_bytes()), log) == replayed(later, log) != before
+    with pytest.raises(streamdrift.InputError, match="a kind of signal from a newer streamdrift"):
+        streamdrift.Reference.from_bytes(later.to_bytes())

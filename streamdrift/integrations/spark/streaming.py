@@ -10,19 +10,21 @@ from typing import Any
 from streamdrift_connectors import open_sink
 
 from streamdrift.core.errors import InputError, SettingsError
-from streamdrift.core.ports import Health, Sink
+from streamdrift.core.ports import Health, Position, Sink, State
 from streamdrift.core.results import Event
 from streamdrift.core.spans import SECOND, to_datetime
-from streamdrift.exporter import Pace, Server, Status
+from streamdrift.exporter import Server, Status
 from streamdrift.integrations.spark.tasks import ACCOUNT, Account, Job, read_summary
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
-from streamdrift.report import History, render_monitor
+from streamdrift.service.live.checkpoints import Checkpoints
+from streamdrift.service.live.engine import Engine, Plan
+from streamdrift.service.reading.pacing import Idleness
 from streamdrift.service.store.database import Store
 from streamdrift.settings.options import to_settings
+from streamdrift.settings.table import DECIDING, names
 
-_MONITOR_OPTIONS = ("name", "false_alarm_every", "alpha", "mute", "min_effect", "explain_every")
-_RUN_OPTIONS = ("listen", "idle_after", "show_records")
+_DRIVER_OPTIONS = ("name", *names(DECIDING), "explain_every", "listen", "idle_after", "show_records")
 
 
 def watch(
@@ -51,7 +53,7 @@ def watch(
         Those of a `Monitor`; `listen`, `idle_after` and `show_records` as for `streamdrift watch`; and for the
         executors those of `replay`.
     """
-    chosen = {name: options.pop(name) for name in (*_MONITOR_OPTIONS, *_RUN_OPTIONS) if name in options}
+    chosen = {name: options.pop(name) for name in _DRIVER_OPTIONS if name in options}
     job = Job.of(stream, reference, options)
     if not stream.isStreaming or not job.kafka:
         raise SettingsError(
@@ -68,36 +70,63 @@ def watch(
     return running
 
 
+class _Batches:
+    """How far the query has come: its id, and the number of its last micro-batch."""
+
+    def __init__(self, query_id: str | None, number: int) -> None:
+        self.query_id, self.number = query_id, number
+
+    def position(self) -> Position:
+        return {"query": self.query_id, "batch": self.number}
+
+    def commit(self, position: Position) -> None:
+        """Spark commits a micro-batch itself, once its function has returned."""
+
+
+class _SparkCheckpoints(Checkpoints):
+    """Spark's format of a checkpoint."""
+
+    def _read_engine(self) -> State | None:
+        if self._store and self.saved and "spark" not in self.saved:
+            folder = self._store.path.parent
+            raise InputError(f"The state in {folder} belongs to streamdrift watch. Give Spark a folder of its own.")
+        return {part: self.saved.pop(part) for part in ("monitor", "history") if part in self.saved}
+
+    def _state(self, engine: State, reference: str | None, positions: Mapping[str, Position]) -> State:
+        place = [positions["spark"]["query"], positions["spark"]["batch"]]
+        return {"spark": place, "reference": reference, "monitor": engine["monitor"], "history": engine["history"]}
+
+
 class Watch:
     """A running query. `query` is Spark's `StreamingQuery`, and `port` is where metrics are served.
 
-    Each micro-batch's events are flushed, and then the state is saved with the batch's number, before Spark commits it.
-    A batch that Spark runs again is skipped if it was saved, and otherwise gives the same events with the same ids.
+    Each micro-batch ends with a checkpoint, which holds its number, before Spark commits it. A batch that Spark runs
+    again is skipped if it was saved, and otherwise gives the same events with the same ids.
     """
 
     def __init__(self, job: Job, reference: Reference, state: str, events: Any, options: Mapping[str, Any]) -> None:
         self.query: Any = None
-        self._job, self._run, self._pace = job, to_settings(options).run, Pace.of(reference)
-        self._history, self._lock = History(reference), threading.Lock()
-        own = {name: value for name, value in options.items() if name in _MONITOR_OPTIONS}
-        self.monitor = Monitor(reference, on_look=self._history.look, **own)
+        self._job, self._failed, self._lock, settings = job, False, threading.Lock(), to_settings(options)
+        run, self._patience = settings.run, settings.run.idle_after.size / SECOND
+        plan = Plan(reference, settings.decision, run.explain_every, run.show_records)
+        self._engine = Engine(run.name, plan, Idleness(self._patience))
         with contextlib.ExitStack() as stack:
-            self._store = stack.enter_context(contextlib.closing(Store(state, self.monitor.name)))
-            saved = self._store.load() or {"spark": [None, -1], "reference": None}
-            if "spark" not in saved:
-                raise InputError(f"The state in {state} belongs to streamdrift watch. Give Spark a folder of its own.")
-            self._query_id, self._batch = saved["spark"]
-            self._saved_reference = saved["reference"]
-            self._unsaved: list[Event] = []
-            if "monitor" in saved:
-                self._history.restore(saved["history"])
-                self._unsaved = self.monitor.restore(saved["monitor"])
+            store = stack.enter_context(contextlib.closing(Store(state, run.name)))
+            self._checkpoints = _SparkCheckpoints(run.name, store)
+            restored = self._checkpoints.restore(self._engine)
+            assert self._engine.monitor is not None
+            self.monitor, self._batches = (
+                self._engine.monitor,
+                _Batches(*self._checkpoints.saved.get("spark", (None, -1))),
+            )
             self._heard = dict.fromkeys(self.monitor.watermarks(), time.monotonic())
             self._sink: Sink | None = events
             if isinstance(events, str | os.PathLike):
                 self._sink = stack.enter_context(contextlib.closing(open_sink(events, append=True)))
-            self._failed = False
-            server = Server(self._run.listen, self._statuses, self._page)
+            # Spark commits whatever has not raised, so no checkpoint may be put off, not even for a topic.
+            self._checkpoints.local += [self._sink] if self._sink is not None else []
+            self._pass_on(restored)
+            server = Server(run.listen, self._statuses, lambda name: self._engine.page())
             server.start()
             stack.callback(server.close)
             self.port = server.port
@@ -110,63 +139,51 @@ class Watch:
                 self.query.stop()
             with self._lock:
                 summary, sink, self._sink = self.monitor.summary(), self._sink, None
-                if sink:
+                if sink is not None:
                     sink.write(summary)
                     sink.flush()
         return summary
 
     def _take(self, frame: Any, batch: int) -> None:
-        query_id = frame.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+        query_id, done = frame.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId"), self._batches
         try:
-            if self._query_id not in (None, query_id) or batch > self._batch + 1:
+            if done.query_id not in (None, query_id) or batch > done.number + 1:
                 raise InputError(
                     "Spark's checkpoint and the monitor's state are not from the same run, so records would be lost "
                     "or counted twice. Restore both, or remove both."
                 )
-            if batch > self._batch:
+            if batch > done.number:
                 rows = self._job.summaries(frame).collect()
                 with self._lock:
-                    self._decide(rows)
-                    self._save(query_id, batch)
+                    self._pass_on(self._engine.drive(lambda monitor: self._decide(monitor, rows)))
+                    done.query_id, done.number = query_id, batch
+                    self._checkpoints.save(self._engine, {"spark": done})
         except BaseException:
             self._failed = True
             raise
 
-    def _decide(self, rows: list[Any]) -> None:
-        monitor, now = self.monitor, time.monotonic()
+    def _decide(self, monitor: Monitor, rows: list[Any]) -> list[Event]:
+        events, now = [], time.monotonic()
         for group, content in rows:
             if group == ACCOUNT:
                 account = Account.read(content)
-                self._unsaved += monitor.absorb(None, account.rejected, account.notices, account.tails)
+                events += monitor.absorb(None, account.rejected, account.notices, account.tails)
                 self._heard |= dict.fromkeys(account.tails, now)
             else:
-                self._unsaved += monitor.absorb(read_summary(content, monitor))
-        patience, marks = self._run.idle_after.size / SECOND, monitor.watermarks()
-        awaited = [marks[partition] for partition, heard in self._heard.items() if now - heard <= patience]
+                events += monitor.absorb(read_summary(content, monitor))
+        marks = monitor.watermarks()
+        awaited = [marks[partition] for partition, heard in self._heard.items() if now - heard <= self._patience]
         if awaited and None not in awaited:
-            self._unsaved += monitor.advance(to_datetime(min(mark for mark in awaited if mark is not None)))
-        self._unsaved += monitor.poll()
+            events += monitor.advance(to_datetime(min(mark for mark in awaited if mark is not None)))
+        return events + monitor.poll()
 
-    def _save(self, query_id: str, batch: int) -> None:
-        for event in self._unsaved:
-            self._history.event(event)
-            if self._sink:
+    def _pass_on(self, events: list[Event]) -> None:
+        if self._sink is not None:
+            for event in events:
                 self._sink.write(event)
-        if self._sink:
-            self._sink.flush()
-        reference = self.monitor.reference
-        state: dict[str, Any] = {"spark": [query_id, batch], "reference": reference.id}
-        state |= {"monitor": self.monitor.state(), "history": self._history.state()}
-        blobs = {} if reference.id == self._saved_reference else {"reference": reference.to_bytes()}
-        self._store.save(state, self._unsaved, blobs=blobs)
-        self._query_id, self._batch, self._saved_reference, self._unsaved = query_id, batch, reference.id, []
+        self._checkpoints.note(events)
 
     def _statuses(self) -> list[Status]:
         # Spark keeps the consumer, so the lag is not known here.
         failed = self._failed or (self.query is not None and self.query.exception() is not None)
-        return [Status(self.monitor.snapshot(), Health(not failed, {}), failed=failed, pace=self._pace)]
-
-    def _page(self, name: str) -> str:
-        with self._lock:
-            snapshot, history = self.monitor.snapshot(), self._history.frozen()
-        return render_monitor(self.monitor.reference, snapshot, history, self._run.show_records)
+        return [Status(self._engine.snapshot(), Health(not failed, {}), failed=failed, pace=self._engine.pace)]

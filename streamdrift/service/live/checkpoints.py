@@ -1,4 +1,4 @@
-"""The order in which a monitor's work becomes durable, and how often.
+"""The order in which a monitor's work becomes durable, in `watch` and on Spark, and how often.
 
 1. Events and dead letters are flushed.
 2. The engine's state, the sources' positions and the events are saved, in one transaction.
@@ -11,9 +11,10 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
-from streamdrift.core.errors import StreamdriftError
-from streamdrift.core.ports import DeadLetters, Position, Sink, Source, State
+from streamdrift.core.errors import InputError, StreamdriftError
+from streamdrift.core.ports import DeadLetters, Position, Sink, State
 from streamdrift.core.results import Event
 from streamdrift.service.live.engine import Engine
 from streamdrift.service.store.database import Store
@@ -24,6 +25,14 @@ _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 30.0
 # Checkpoints take at most a twentieth of the time, and spare the disk.
 _TIME_SHARE = 1 / 20
 _BYTES_PER_SECOND = 2**20
+
+
+class Cursor(Protocol):
+    """The part of a `Source` that a checkpoint needs."""
+
+    def position(self) -> Position: ...
+
+    def commit(self, position: Position) -> None: ...
 
 
 class Checkpoints:
@@ -50,7 +59,7 @@ class Checkpoints:
         self._due = clock()
 
     def restore(self, engine: Engine) -> list[Event]:
-        state, chunks = self.saved.pop("engine", None), self._store.chunks() if self._store else ()
+        state, chunks = self._read_engine(), self._store.chunks() if self._store else ()
         try:
             return engine.start(state, chunks)
         except (KeyError, IndexError, TypeError) as error:
@@ -66,11 +75,11 @@ class Checkpoints:
         if not self._put_off and any(event.incident or "break" in event.details for event in events):
             self._due = self._clock()
 
-    def save_if_due(self, engine: Engine, sources: Mapping[str, Source]) -> None:
+    def save_if_due(self, engine: Engine, sources: Mapping[str, Cursor]) -> None:
         if self._clock() >= self._due and (self._changed or self._positions != _positions(sources)):
             self.save(engine, sources)
 
-    def save(self, engine: Engine, sources: Mapping[str, Source]) -> bool:
+    def save(self, engine: Engine, sources: Mapping[str, Cursor]) -> bool:
         """Whether it was done, rather than put off."""
         for output in self.local:
             output.flush()
@@ -98,15 +107,26 @@ class Checkpoints:
             self._put_off = False
         return not self._put_off
 
-    def _write(self, store: Store, engine: Engine, positions: Mapping[str, Position]) -> int:
-        reference = engine.plan.reference
-        state = {
+    def _read_engine(self) -> State | None:
+        if self._store and "spark" in self.saved:
+            raise InputError(
+                f"The state in {self._store.path.parent} belongs to Spark. Give watch a folder of its own."
+            )
+        state: State | None = self.saved.pop("engine", None)
+        return state
+
+    def _state(self, engine: State, reference: str | None, positions: Mapping[str, Position]) -> State:
+        return {
             "replica": self.replica,
             "gaps": self.gaps,
             "positions": positions,
-            "reference": reference and reference.id,
-            "engine": engine.state(),
+            "reference": reference,
+            "engine": engine,
         }
+
+    def _write(self, store: Store, engine: Engine, positions: Mapping[str, Position]) -> int:
+        reference = engine.plan.reference
+        state = self._state(engine.state(), reference.id if reference else None, positions)
         # `explain` reads labels with the reference's schema, and has only the state folder to find it in.
         blobs = {"reference": reference.to_bytes()} if reference and reference.id != self._reference else {}
         kept, chunks = engine.learner.unsaved() if engine.learner else (0, [])
@@ -115,5 +135,5 @@ class Checkpoints:
         return size
 
 
-def _positions(sources: Mapping[str, Source]) -> dict[str, Position]:
+def _positions(sources: Mapping[str, Cursor]) -> dict[str, Position]:
     return {name: source.position() for name, source in sources.items()}

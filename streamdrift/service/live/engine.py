@@ -72,14 +72,14 @@ class Engine:
         self._lesson = lesson
         self._executor = executor
         self._on_rejected = on_rejected
-        self._monitor: Monitor | None = None
+        self.monitor: Monitor | None = None
         self._history: History | None = None
         self._lock = threading.Lock()
 
     @property
     def learner(self) -> Learner | None:
         """The learner, for as long as there is no monitor."""
-        return self._lesson.learner if self._lesson and self._monitor is None else None
+        return self._lesson.learner if self._lesson and self.monitor is None else None
 
     def start(self, state: State | None, chunks: Sequence[bytes] = ()) -> list[Event]:
         """Begin afresh, or from what `state` once gave and the chunks stored with it."""
@@ -112,15 +112,15 @@ class Engine:
         # The monitor reports the source's rejections along with its own.
         self._usable = Counter(dict(zip(partitions.tolist(), counts.tolist(), strict=True)))
         self._usable.update(rejection.partition for rejection in batch.rejected)
-        if self._monitor:
+        if self.monitor:
             with self._lock:
-                self._monitor.expect(health.lag)
+                self.monitor.expect(health.lag)
                 heard = bool(self._usable or batch.notices)
-                events = self._monitor.update(batch) if heard else []
+                events = self.monitor.update(batch) if heard else []
                 idle = self._idleness.idle(+self._usable, health, now)
-                events += keep_abreast(self._monitor, source, health, idle)
-                events += self._silence.check(self._monitor, health, idle, heard, time.time_ns() // 1000)
-                return self._noted([*events, *self._monitor.poll()])
+                events += keep_abreast(self.monitor, source, health, idle)
+                events += self._silence.check(self.monitor, health, idle, heard, time.time_ns() // 1000)
+                return self._noted([*events, *self.monitor.poll()])
         assert self._lesson is not None, "there is neither a reference nor a way to learn one"
         for rejection in batch.rejected:
             self._rejected(rejection)
@@ -136,12 +136,13 @@ class Engine:
 
     def source_down(self) -> None:
         """The source cannot be opened."""
-        if self._monitor:
-            self._silence.source_down(self._monitor, time.time_ns() // 1000)
+        if self.monitor:
+            self._silence.source_down(self.monitor, time.time_ns() // 1000)
 
-    def add_labels(self, batch: Batch) -> list[Event]:
+    def drive(self, step: Callable[[Monitor], Sequence[Event]]) -> list[Event]:
+        """Run any other step of the monitor, once there is one."""
         with self._lock:
-            return self._noted(list(self._monitor.add_labels(batch) or ()) if self._monitor else [])
+            return self._noted(list(step(self.monitor)) if self.monitor else [])
 
     def graduate(self) -> list[Event]:
         """Fit what the learner has collected, and start to monitor. If it cannot be fitted, learning goes on."""
@@ -163,19 +164,17 @@ class Engine:
         """The last events, up to the summary. Only the end of the input closes the last pane."""
         if self.learner:
             return [self.learner.summary(self.name)]
-        assert self._monitor is not None
-        with self._lock:
-            return self._noted(self._monitor.finish() if ended else [*self._monitor.poll(), self._monitor.summary()])
+        return self.drive(lambda monitor: monitor.finish() if ended else [*monitor.poll(), monitor.summary()])
 
     def snapshot(self) -> Snapshot:
-        if self._monitor:
-            return self._monitor.snapshot()
+        if self.monitor:
+            return self.monitor.snapshot()
         return self.learner.snapshot(self.name) if self.learner else Snapshot(self.name)
 
     def state(self) -> State:
-        if self._monitor and self._history:
+        if self.monitor and self._history:
             return {
-                "monitor": self._monitor.state(),
+                "monitor": self.monitor.state(),
                 "history": self._history.state(),
                 "silence": self._silence.state(),
             }
@@ -183,9 +182,9 @@ class Engine:
 
     def page(self, troubles: tuple[str, ...] = ()) -> str | None:
         with self._lock:
-            if self._monitor is None or self._history is None:
+            if self.monitor is None or self._history is None:
                 return None
-            parts = self._monitor.reference, self._monitor.snapshot(), self._history.frozen()
+            parts = self.monitor.reference, self.monitor.snapshot(), self._history.frozen()
         return render_monitor(*parts, self.plan.show_records, troubles=troubles)
 
     def _adopt(self, plan: Plan, reference: Reference, state: State | None, past: State | None) -> list[Event]:
@@ -204,7 +203,7 @@ class Engine:
         events = monitor.restore(state) if state else []
         learner = self.learner
         with self._lock:
-            self._monitor, self._history, self._lesson = monitor, history, None
+            self.monitor, self._history, self._lesson = monitor, history, None
             self.plan = Plan(reference, plan.decision, plan.explain_every, plan.show_records)
             self.pace = Pace.of(reference)
             if learner and learner.rest:

@@ -7,11 +7,13 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
 from streamdrift.core.ports import Health, Source
 from streamdrift.core.results import Event
 from streamdrift.exporter import Status
+from streamdrift.monitor import Monitor
 from streamdrift.service.live.checkpoints import Checkpoints
 from streamdrift.service.live.engine import Engine, Plan
 
@@ -132,7 +134,7 @@ class Watcher:
                 )
             for notice in batch.notices:
                 logger.warning(f"{self.engine.name}: labels: {notice.message}")
-            events += self.engine.add_labels(batch) if len(batch) else []
+            events += self.engine.drive(partial(Monitor.add_labels, labels=batch)) if len(batch) else []
         return events
 
     def _follow(self, plan: Plan) -> None:
