@@ -82,11 +82,13 @@ class Csv:
         return Decoded(table, places, failures, notices + self._reading.notices("encoding", [doubt]))
 
     def _read(self, block: bytes) -> tuple[pa.Table, str | None]:
+        if block.isascii():
+            return self._table(block), None
         text, doubt = as_text(block, self._encoding)
-        if doubt is None and not text.isascii():
+        if doubt is None:
             # Once a file has shown itself to be UTF-8, a stray byte costs one letter and not those of its whole block.
             self._encoding = self._encoding or "utf-8"
-        return self._table(text.encode()), doubt
+        return self._table(block if self._encoding == "utf-8" and doubt is None else text.encode()), doubt
 
     def _table(self, block: bytes) -> pa.Table:
         names = [str(place) for place in range(len(self._dialect.names))]
