@@ -1,6 +1,7 @@
 import importlib.util
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -63,3 +64,12 @@ def test_every_page_can_be_reached_from_the_readme():
         (page.parent / link).resolve() for page in indexes for link in re.findall(r"\]\(([^)#]+)", page.read_text())
     }
     assert not set(PAGES[1:]) - linked
+
+
+def test_the_architecture_names_real_folders_in_the_order_of_the_layers():
+    page = (ROOT / "docs/architecture.md").read_text()
+    for step in re.findall(r"[\w/]+/", page.split("```")[1]):
+        assert (ROOT / step).is_dir() or (ROOT / "streamdrift" / step).is_dir(), step
+    rows = re.findall(r"^\| (`.*?) \|", page.split("## Folders")[1].split("##")[0], re.M)
+    layers = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]["layers"]
+    assert [set(re.findall(r"`(\w+)", row)) for row in rows] == [set(re.findall(r"\w+", layer)) for layer in layers]
