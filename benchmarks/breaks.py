@@ -3,17 +3,13 @@
 python -m benchmarks.breaks quiet [--data DIR] [--seeds 3]
 python -m benchmarks.breaks faults --data DIR [--seeds 3]
 python -m benchmarks.breaks pages --data DIR
-python -m benchmarks.breaks steps --data DIR
 
 DIR is as for benchmarks.false_alarms, and also holds logs/*.parquet with a time column `ts`. Finished trials are kept,
 so a run can resume.
 """
 
 import argparse
-from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -22,8 +18,6 @@ import streamdrift
 from benchmarks.false_alarms import BUDGET_DAYS, LOG_DAYS, REFERENCE_DAYS, hours, kept, ratio, table
 from benchmarks.streams import MONDAY, STREAMS, real_streams
 from benchmarks.trials import DAY, HOUR, decided, inject, summarised
-from streamdrift.detection.breaks import bad_days, clustering, probes, scorer
-from streamdrift.detection.breaks import faults as lives
 
 LOG_REFERENCE, SPACING = 28 * DAY, 14 * DAY
 
@@ -104,28 +98,33 @@ def split(path):
     return streamdrift.fit(log[early], time="ts"), log[~early].reset_index(drop=True)
 
 
+def spoilt(log, rows, kind, rng):
+    """What a fault in these rows of the log strikes, and the rows with it. None if it would hardly change them."""
+    if len(rows) < 12 or rows.ts.iloc[-1] - rows.ts.iloc[0] < DAY / 4:
+        return None
+    if kind in ROW_FAULTS:
+        return "volume" if kind == "all lost" else "duplicates", ROW_FAULTS[kind](rows, rng)
+    types, fewest = ("number", 5) if kind in NUMBER_FAULTS else (["object", "string"], 1)
+    column = str(rng.choice([name for name in log.select_dtypes(types) if log[name].nunique() > fewest]))
+    if rows[column].isna().all():
+        return None
+    changed = rows.assign(**{column: (NUMBER_FAULTS | WORD_FAULTS)[kind](rows[column], rng)})
+    differing = (changed[column] != rows[column])[rows[column].notna()].sum()
+    return (column, changed) if differing >= max(2, len(rows) / 20) else None
+
+
 def with_faults(log, rng):
-    """Half a day of one fault in each fortnight. Gives the log, and each fault's kind, column, start and end."""
+    """Half a day of one fault in each fortnight. Gives the log, and each fault's kind, subject, start and end."""
     kinds, faults = rng.permutation([*NUMBER_FAULTS, *WORD_FAULTS, *ROW_FAULTS]).tolist(), []
-    numbers = [name for name in log.select_dtypes("number") if log[name].nunique() > 5]
-    words = [name for name in log.select_dtypes(["object", "string"]) if log[name].nunique() > 1]
     for place, fortnight in enumerate(pd.date_range(log.ts.iloc[0], log.ts.iloc[-1] - SPACING, freq=SPACING)):
         kind = kinds[place % len(kinds)]
         for _ in range(20):
-            start, column = fortnight + rng.uniform(3, 11) * DAY, None
+            start = fortnight + rng.uniform(3, 11) * DAY
             rows = log[log.ts.between(start, start + DAY / 2)]
-            if len(rows) < 12 or rows.ts.iloc[-1] - rows.ts.iloc[0] < DAY / 4:
-                continue
-            if kind in ROW_FAULTS:
-                changed = ROW_FAULTS[kind](rows, rng)
-            else:
-                column = str(rng.choice(numbers if kind in NUMBER_FAULTS else words))
-                changed = rows.assign(**{column: (NUMBER_FAULTS | WORD_FAULTS)[kind](rows[column], rng)})
-                if (changed[column] != rows[column])[rows[column].notna()].sum() < max(2, len(rows) / 20):
-                    continue
-            faults.append((kind, column, rows.ts.iloc[0], start + DAY / 2))
-            log = pd.concat([log.drop(rows.index), changed]).sort_values("ts", kind="stable", ignore_index=True)
-            break
+            if found := spoilt(log, rows, kind, rng):
+                faults.append((kind, found[0], rows.ts.iloc[0], start + DAY / 2))
+                log = pd.concat([log.drop(rows.index), found[1]]).sort_values("ts", kind="stable", ignore_index=True)
+                break
     return log, faults
 
 
@@ -137,8 +136,7 @@ def fault_trial(path, seed):
 
 def delays_of(faults, pages):
     delays = []
-    for kind, column, start, end in faults:
-        wanted = column or ("volume" if kind == "all lost" else "duplicates")
+    for kind, wanted, start, end in faults:
         named = (page for page in pages if any(wanted == (each.column or each.kind) for each in page.signals[:2]))
         times = [page.time for page in named if start < page.time <= end + HOUR]
         delays.append([kind, (times[0] - start) / HOUR if times else None])
@@ -178,58 +176,9 @@ def pages(folder, _):
             print(f"{page.time:%Y-%m-%d %a %H:%M} {lasted}: {page.signals[0].description}")
 
 
-def unheard(*measures):
-    def of(design, *parts):
-        demands = heard(design, *parts)
-        return replace(demands, heard=demands.heard & ~np.isin(design.measures, measures))
-
-    heard = scorer.Demands.of
-    return patch.object(scorer.Demands, "of", of)
-
-
-def switches():
-    """Each takes one step of the method away from the stream. What `fit` has learnt stays."""
-    return {
-        "Nothing": nullcontext(),
-        "Bad days": patch.object(bad_days.BadDays, "thresholds", lambda self, steps, *_: np.zeros(len(steps.look))),
-        "The longer tail of what nature moves": patch.object(probes.Design, "natural", property(_nowhere)),
-        "The design effect": patch.multiple(clustering, _LASTING=(), _PASSING=()),
-        "Narrow breaks as bad days": patch.object(lives, "_GROSS", 0),
-        "Digits": unheard(probes.Measure.PRECISION),
-        "Ties and their rarity": unheard(probes.Measure.TIES, probes.Measure.SURPRISE),
-        "New and outside values": unheard(probes.Measure.NEW, probes.Measure.OUTSIDE),
-    }
-
-
-def _nowhere(design):
-    return np.zeros(len(design.probes), bool)
-
-
-def step_trial(path, seed):
-    reference, clean = split(path)
-    log, faults = with_faults(clean, np.random.default_rng(seed))
-    # With only their last pane, the summaries are judged for breaks alone.
-    whole = summarised(reference, clean), summarised(reference, log)
-    summaries, result = [replace(each, panes=each.panes[-1:]) for each in whole], {}
-    for name, switch in switches().items():
-        with switch:
-            untouched, broken = (opened(decided(reference, summary)) for summary in summaries)
-        caught = sum(delay is not None for _, delay in delays_of(faults, broken))
-        result[name] = [len(untouched) * 30 * DAY / (clean.ts.iloc[-1] - clean.ts.iloc[0]), caught, len(faults)]
-    return result
-
-
-def steps(folder, seeds):
-    paths = sorted((folder / "logs").glob("*.parquet"))
-    found = [kept(f"steps-{path.stem}-{seeds[0]}", lambda p=path: step_trial(p, seeds[0])) for path in paths]
-    totals = {name: np.sum([each[name] for each in found], axis=0) for name in switches()}
-    rows = [[name, f"{rate / len(paths):.1f}", f"{caught / made:.0%}"] for name, (rate, caught, made) in totals.items()]
-    table(["Without", "Pages in 30 days", "Faults caught"], rows)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parts = {"quiet": quiet, "faults": faults, "pages": pages, "steps": steps}
+    parts = {"quiet": quiet, "faults": faults, "pages": pages}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
