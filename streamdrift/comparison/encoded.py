@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamdrift.comparison.findings import Finding, either, total_variation
 from streamdrift.core.results import SignalName
-from streamdrift.encoders.base import Encoded
+from streamdrift.encoders import Encoded
 from streamdrift.twosample import chi2_test, feature_test, ks_test, mmd, tail_test
 from streamdrift.twosample.method import Plan
 from streamdrift.twosample.table import run_tests

@@ -23,7 +23,7 @@ from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.ranking import FEWEST_ROWS, MOST_ROWS, rank_records
 from streamdrift.diagnosis.season import Season
 from streamdrift.diagnosis.sentences import describe_signal
-from streamdrift.encoders.base import Encoded, Encoder
+from streamdrift.encoders import Encoded, Encoder
 from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.settings.values import FitSettings

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.encoders.base import Encoded, Encoder
+from streamdrift.encoders import Encoded, Encoder
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, Frame
 

@@ -12,7 +12,7 @@ from streamdrift.diagnosis.features import Features, clock_columns, column_featu
 from streamdrift.diagnosis.records import shorten, show_record
 from streamdrift.diagnosis.season import Match, Season
 from streamdrift.diagnosis.significance import Stretches, classifier_pvalue
-from streamdrift.encoders.base import Encoder
+from streamdrift.encoders import Encoder
 from streamdrift.schema import Schema
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame

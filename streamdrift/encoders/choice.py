@@ -2,27 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import Progress, no_progress
-from streamdrift.encoders.base import Encoder
 from streamdrift.encoders.bbsd import Rate
 from streamdrift.encoders.draft import LEAST_ROWS, Draft
 from streamdrift.encoders.foreign import imported, is_import_path
 from streamdrift.encoders.modelled import modelled
 from streamdrift.encoders.own import Custom, Records
-from streamdrift.encoders.pipeline import Pipeline
+from streamdrift.encoders.pipeline import Encoder
 from streamdrift.encoders.recipes import Recipes, vectorised
 from streamdrift.encoders.stages import View
 from streamdrift.encoders.views import Numbers, Scalars, view_of
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import Frame
+from streamdrift.schema import Field, Frame, Schema
 from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.values import FitSettings, Runtime
-
-if TYPE_CHECKING:
-    from streamdrift.schema import Schema
 
 _JOINT = ("default", "none", "pca", "srp", "uae", "tae")
 _BBSD = ("bbsds", "bbsdh")
@@ -30,7 +25,7 @@ NAMES = (*_JOINT, *_BBSD, "embedding")
 
 
 def fit_encoders(
-    schema: "Schema",
+    schema: Schema,
     train: Frame,
     settings: FitSettings,
     runtime: Runtime | None = None,
@@ -69,14 +64,14 @@ class _Choice:
     def draft(self, view: View) -> Draft:
         return Draft.of(view, self.train, self.fields, self.progress)
 
-    def built_in(self) -> Iterator[Pipeline]:
+    def built_in(self) -> Iterator[Encoder]:
         classifiers, embeddings = modelled(self.fields, self.draft, self.train, self.names, self.recipes)
         yield from self.scalars()
         yield from self.rich_fields(embeddings)
         yield from self.outputs(classifiers)
         yield from self.threshold()
 
-    def scalars(self) -> Iterator[Pipeline]:
+    def scalars(self) -> Iterator[Encoder]:
         fields = [f for f in self.fields if f.role == "input" and f.type in ("number", "category", "boolean")]
         view = Scalars.fit(fields, self.train)
         names = [name for name in self.names if name in _JOINT] if view.columns else []
@@ -87,7 +82,7 @@ class _Choice:
         for name in dict.fromkeys("pca" if name == "default" else name for name in names if name not in idle):
             yield self.recipes.joint(name, draft)
 
-    def rich_fields(self, embeddings: list[Draft]) -> Iterator[Pipeline]:
+    def rich_fields(self, embeddings: list[Draft]) -> Iterator[Encoder]:
         names = [name for name in self.names if name in _JOINT]
         if {"default", "embedding"} & set(self.names):
             yield from (self.recipes.combined(draft, "embedding") for draft in embeddings)
@@ -102,7 +97,7 @@ class _Choice:
             if field.type == "image" and "default" in names:
                 yield self.recipes.quality(raw)
 
-    def outputs(self, classifiers: list[Draft]) -> Iterator[Pipeline]:
+    def outputs(self, classifiers: list[Draft]) -> Iterator[Encoder]:
         names = [name for name in self.names if name in _BBSD]
         fields = [field for field in self.fields if field.role == "probability"]
         if names and not fields and not classifiers:
@@ -120,7 +115,7 @@ class _Choice:
                     encoder = replace(encoder, signal=encoder.signal._replace(encoder=f"{name}-logged"))
                 yield encoder
 
-    def threshold(self) -> Iterator[Pipeline]:
+    def threshold(self) -> Iterator[Encoder]:
         if (threshold := self.recipes.settings.threshold) is None:
             return
         fields = [field for field in self.fields if field.role == "probability"]
@@ -133,7 +128,7 @@ class _Choice:
         if len((draft := self.draft(view)).train) >= LEAST_ROWS:
             yield draft.finish("model", "threshold", Rate(threshold))
 
-    def custom(self, encoder: Any) -> Pipeline:
+    def custom(self, encoder: Any) -> Encoder:
         draft = self.draft(Records.of(encoder, self.fields))
         if len(draft.train) < LEAST_ROWS:
             raise InputError(f'Encoder "{encoder.name}" has no records that hold all its columns. Give it fewer.')

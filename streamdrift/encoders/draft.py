@@ -9,7 +9,7 @@ import numpy as np
 from streamdrift.core.errors import InputError
 from streamdrift.core.ports import Progress
 from streamdrift.core.results import SignalName
-from streamdrift.encoders.pipeline import Pipeline, mapped
+from streamdrift.encoders.pipeline import Encoder, mapped
 from streamdrift.encoders.repeats import Repeats
 from streamdrift.encoders.stages import Array, Head, ModelStep, Rows, Step, View, some_rows
 from streamdrift.schema.fields import Field
@@ -93,6 +93,6 @@ class Draft:
             )
         return np.concatenate(parts)
 
-    def finish(self, kind: str, name: str, head: Head) -> Pipeline:
+    def finish(self, kind: str, name: str, head: Head) -> Encoder:
         column = self.view.columns[0] if len(self.view.columns) == 1 else None
-        return Pipeline(SignalName(column, kind, name), self.view, self.steps, head, self.vectors.shape[1])
+        return Encoder(SignalName(column, kind, name), self.view, self.steps, head, self.vectors.shape[1])

@@ -1,14 +1,13 @@
 """Encoders from their saved state. The state only chooses among the stages listed here, so it can run no code."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from streamdrift.core.errors import InputError
 from streamdrift.core.ports import State
 from streamdrift.core.results import SignalName
-from streamdrift.encoders.base import Encoder
 from streamdrift.encoders.bbsd import Hard, Rate, Soft
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.model import Model
@@ -17,17 +16,15 @@ from streamdrift.encoders.networks import Network
 from streamdrift.encoders.ngrams import Ngrams
 from streamdrift.encoders.own import Custom, Records
 from streamdrift.encoders.pca import Principal
-from streamdrift.encoders.pipeline import Pipeline
+from streamdrift.encoders.pipeline import Encoder
 from streamdrift.encoders.pixels import Pixels, Quality, Standardised
 from streamdrift.encoders.plain import Plain
 from streamdrift.encoders.repeats import Repeats
 from streamdrift.encoders.srp import SparseProjection
 from streamdrift.encoders.stages import ModelStep, Stage
 from streamdrift.encoders.views import Images, Numbers, Scalars, Texts
+from streamdrift.schema import Schema
 from streamdrift.settings.values import Runtime
-
-if TYPE_CHECKING:
-    from streamdrift.schema import Schema
 
 _READERS: dict[str, Callable[[State], Stage]] = {
     "scalars": lambda s: Scalars(s["numbers"], s["centres"], s["factors"], s["categories"], s["levels"], s["weights"]),
@@ -58,14 +55,14 @@ _READERS: dict[str, Callable[[State], Stage]] = {
 }
 
 
-def load_encoder(state: State, schema: "Schema", runtime: Runtime | None = None) -> Encoder:
+def load_encoder(state: State, schema: Schema, runtime: Runtime | None = None) -> Encoder:
     """The encoder that gave `state`. Needs neither torch nor the user's model until `prepare` or `encode` is called."""
     try:
         steps = [_stage(step) for step in state["steps"]]
         for step in steps:
             if isinstance(step, ModelStep):
                 step.bind(runtime or Runtime())
-        encoder = Pipeline(
+        encoder = Encoder(
             SignalName(*state["signal"]), _stage(state["view"]), steps, _stage(state["head"]), int(state["inputs"])
         )
         encoder.head(np.empty((0, encoder.inputs)))

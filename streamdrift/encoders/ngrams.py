@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, Step, squared_norms
@@ -61,8 +62,6 @@ class Ngrams(Step):
 
 def _hashed(texts: pa.Array) -> Iterator[tuple[Array, Array]]:
     """For each length of n-gram, the row and the bucket of every one."""
-    import pyarrow.compute as pc
-
     lowered = pc.utf8_lower(pc.utf8_slice_codeunits(texts.cast(pa.large_string()).fill_null(""), 0, _CHARACTERS))
     space, nothing = pa.scalar(" ", pa.large_string()), pa.scalar("", pa.large_string())
     padded = pc.binary_join_element_wise(space, lowered, space, nothing)

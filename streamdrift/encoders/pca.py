@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 
 from streamdrift.core.ports import State
-from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.neighbours import Neighbours
-from streamdrift.encoders.stages import Array, Head, View, snap, squared_norms
+from streamdrift.encoders.stages import Array, Encoded, Head, View, snap, squared_norms
 from streamdrift.encoders.views import CLIP, Scalars
 from streamdrift.kernels import Columns, Library, Projection
 from streamdrift.schema.frame import Frame

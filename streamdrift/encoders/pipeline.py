@@ -1,4 +1,4 @@
-"""The one kind of encoder there is: a view, then steps, then a head."""
+"""An encoder: a view, then steps, then a head."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.core.results import SignalName
-from streamdrift.encoders.base import Encoded
-from streamdrift.encoders.stages import Array, Head, ModelStep, Step, View
+from streamdrift.encoders.stages import Array, Encoded, Head, ModelStep, Step, View
 from streamdrift.kernels import Library, compiled
 from streamdrift.schema.frame import Frame
 
@@ -70,8 +69,12 @@ def _take(frame: Frame, columns: Sequence[str], rows: NDArray[np.intp] | slice) 
 
 
 @dataclass(frozen=True, eq=False)
-class Pipeline:
-    """An `Encoder` made of stages. `inputs` is the length of the vectors that reach its head."""
+class Encoder:
+    """A fitted representation. A row's output depends on that row alone, up to rounding.
+
+    The kind of its `signal` is `joint` or `model`, its column is set if it reads one field, and no two in a reference
+    agree. `inputs` is the length of the vectors that reach its head.
+    """
 
     signal: SignalName
     view: View
@@ -85,6 +88,7 @@ class Pipeline:
         return tuple(self.view.columns)
 
     def prepare(self) -> None:
+        """Load its model now, and not at the first record. Raises SettingsError if that is missing or another one."""
         for step in self.steps:
             if isinstance(step, ModelStep):
                 step.prepare()
@@ -98,6 +102,7 @@ class Pipeline:
         return self._fused is not None and compiled() is not None
 
     def encode(self, frame: Frame) -> Encoded:
+        """Blocks while the device works. Raises InputError if the model's output has the wrong shape."""
         if (library := compiled()) and self._fused:
             return self._fused(library, frame)
         no_rows = self._finish(np.empty((0, self.inputs)), [np.empty((0, s.scores)) for s in self.steps if s.scores])
@@ -114,10 +119,8 @@ class Pipeline:
             blank[piece.rows] = False
             for start in range(0, len(piece.vectors), size):
                 some = slice(start, start + size)
-                encoded, rows = (
-                    self._finish(piece.vectors[some], [part[some] for part in piece.scores]),
-                    piece.rows[some],
-                )
+                encoded = self._finish(piece.vectors[some], [part[some] for part in piece.scores])
+                rows = piece.rows[some]
                 unbroken = rows[-1] - rows[0] == len(rows) - 1
                 for name, part in whole.items():
                     part[slice(rows[0], rows[-1] + 1) if unbroken else rows] = getattr(encoded, name)
@@ -134,9 +137,11 @@ class Pipeline:
         return replace(encoded, scores=joined)
 
     def describe(self) -> str:
+        """One line for `inspect`."""
         return ", then ".join(filter(None, (stage.describe() for stage in (self.view, *self.steps, self.head))))
 
     def state(self) -> State:
+        """All that is needed to load it again, except the user's own model."""
         return {
             "signal": self.signal.state(),
             "view": self.view.state(),

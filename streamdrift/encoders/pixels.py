@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamdrift.core.ports import State
-from streamdrift.encoders.base import Encoded
-from streamdrift.encoders.stages import Array, Head, Step, snap
+from streamdrift.encoders.stages import Array, Encoded, Head, Step, snap
 
 _LONGEST_SIDE = 48
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamdrift.core.ports import State
-from streamdrift.encoders.base import Encoded
 from streamdrift.encoders.fourier import Fourier
-from streamdrift.encoders.stages import Array, Head
+from streamdrift.encoders.stages import Array, Encoded, Head
 
 
 @dataclass(eq=False)

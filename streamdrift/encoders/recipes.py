@@ -11,7 +11,7 @@ from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.networks import Network
 from streamdrift.encoders.ngrams import Ngrams
 from streamdrift.encoders.pca import Principal
-from streamdrift.encoders.pipeline import Pipeline
+from streamdrift.encoders.pipeline import Encoder
 from streamdrift.encoders.pixels import Pixels, Quality, Standardised, shrunk_shape, white_of
 from streamdrift.encoders.plain import Plain
 from streamdrift.encoders.srp import SparseProjection
@@ -41,7 +41,7 @@ class Recipes:
     def features(self) -> bool:
         return "mmd" in self.settings.test
 
-    def joint(self, name: str, draft: Draft) -> Pipeline:
+    def joint(self, name: str, draft: Draft) -> Encoder:
         rng = self._rng(name)
         if name == "default":
             return self.combined(draft, "combined")
@@ -59,18 +59,18 @@ class Recipes:
             draft = draft.then_on_vectors(draft.steadied(network))
         return draft.finish("joint", name, Plain(self._fourier(name, draft.vectors)))
 
-    def combined(self, draft: Draft, name: str) -> Pipeline:
+    def combined(self, draft: Draft, name: str) -> Encoder:
         # Neighbours are training records in all but their coordinates, which a private field must not leave behind.
         head = Principal.fit(
             draft.vectors, DIMENSIONS, self._rng("default"), neighbours=not draft.private, features=True
         )
         return draft.finish("joint", name, head)
 
-    def quality(self, images: Draft) -> Pipeline:
+    def quality(self, images: Draft) -> Encoder:
         draft = images.at_most(2000).then(Quality(white_of(images.view.read(images.train))))
         return draft.finish("joint", "quality", Standardised.fit(draft.vectors))
 
-    def bbsd(self, name: str, draft: Draft) -> Pipeline:
+    def bbsd(self, name: str, draft: Draft) -> Encoder:
         logits = are_logits(draft.vectors, declared=not draft.steps)
         if name == "bbsdh":
             alone = Rate(0.0 if logits else self.settings.threshold or 0.5)
@@ -78,7 +78,7 @@ class Recipes:
         head = Soft(logits)
         return draft.finish("model", name, replace(head, fourier=self._fourier(name, head.values(draft.vectors))))
 
-    def custom(self, name: str, draft: Draft) -> Pipeline:
+    def custom(self, name: str, draft: Draft) -> Encoder:
         if draft.vectors.shape[1] > WIDE:
             return self.combined(draft, name)
         return draft.finish("joint", name, Plain(self._fourier(name, draft.vectors)))

@@ -3,13 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.encoders.base import Encoded
 from streamdrift.kernels import Library
 from streamdrift.schema.frame import Frame
 from streamdrift.settings.values import Runtime
@@ -21,6 +21,40 @@ Rows: TypeAlias = Any
 
 # The K of Failing Loudly.
 DIMENSIONS = 32
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A representation of each row of a frame. An encoder gives the same parts, as wide, for every frame.
+
+    `values` (rows, k) are tested by KS per dimension. `scores` (rows, s) grow as a record gets more foreign, so their
+    upper tail is tested too. `classes` (rows,) count from 0 to below `class_count` and are tested by chi-squared.
+    `features` (rows, m) are random kernel features, whose mean gives MMD on a stream. Rows without the encoder's input
+    are NaN, or -1 in `classes`. `failed` marks rows that had input and got no finite output; they are set aside.
+    """
+
+    values: NDArray[np.float32] | None = None
+    scores: NDArray[np.float32] | None = None
+    classes: NDArray[np.int32] | None = None
+    class_count: int = 0
+    features: NDArray[np.float32] | None = None
+    failed: NDArray[np.bool_] | None = None
+
+    def take(self, rows: NDArray[np.intp] | slice) -> "Encoded":
+        parts: dict[str, Any] = {
+            key: _take(part, rows) for key, part in vars(self).items() if isinstance(part, np.ndarray)
+        }
+        return replace(self, **parts)
+
+
+def _take(part: NDArray[Any], rows: NDArray[np.intp] | slice) -> NDArray[Any]:
+    if isinstance(rows, slice) or part.ndim < 2 or part.strides[0] != part.itemsize:
+        return part[rows]
+    # Tests read one dimension at a time, so each stays contiguous.
+    taken = np.empty((len(rows), part.shape[1]), part.dtype, order="F")
+    for place in range(part.shape[1]):
+        taken[:, place] = part[:, place].take(rows)
+    return taken
 
 
 class Stage:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.results import SignalName
-from streamdrift.encoders.base import Encoded
+from streamdrift.encoders import Encoded
 from streamdrift.panes.conditions import kinds_for
 from streamdrift.panes.grid import CUTS, fit_cuts
 from streamdrift.panes.layout import Cells, Dimension, Features, Layout, matrix

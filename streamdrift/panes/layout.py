@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift import kernels
 from streamdrift.core.ports import State
 from streamdrift.core.results import SignalName
-from streamdrift.encoders.base import Encoded
+from streamdrift.encoders import Encoded
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.panes.grid import CUTS, count_below
 from streamdrift.panes.pairs import Pairs

@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.encoders.base import Encoded, Encoder
-from streamdrift.encoders.pipeline import Pipeline
+from streamdrift.encoders import Encoded, Encoder
 from streamdrift.panes.grid import count_below
 from streamdrift.panes.layout import Layout
 from streamdrift.schema.frame import Frame
@@ -23,7 +22,7 @@ def faithful(
     """The encoders, each without its kernel if that counts the `sample` less like the reference's `totals`."""
     chosen = list(encoders)
     for number, encoder in enumerate(encoders):
-        if not isinstance(encoder, Pipeline) or not encoder.runs_compiled:
+        if not encoder.runs_compiled:
             continue
         plain = replace(encoder, may_fuse=False)
         # The sample lacks a private column, and so cannot tell.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import Rejection, State
-from streamdrift.encoders.base import Encoded, Encoder
+from streamdrift.encoders import Encoded, Encoder
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes, bounds_of
 from streamdrift.panes.sampling import Pool, Sample

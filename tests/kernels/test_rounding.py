@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import streamdrift
-from streamdrift.encoders.base import Encoded
-from streamdrift.encoders.pipeline import Pipeline
+from streamdrift.encoders import Encoded, Encoder
 from streamdrift.kernels import library as loading
 from streamdrift.panes import design
 from streamdrift.panes.grid import fit_cuts
@@ -25,7 +24,7 @@ def round_robin(seed, rows):
 @pytest.fixture
 def fit_on_numpy(library, monkeypatch):
     """Fits with sums rounded as some other BLAS might, and leaves `library` in use."""
-    encode = Pipeline.encode
+    encode = Encoder.encode
 
     def otherwise(self, frame):
         found = encode(self, frame)
@@ -40,7 +39,7 @@ def fit_on_numpy(library, monkeypatch):
         monkeypatch.setattr(loading, "_fastest", lambda: library)
         return saved
 
-    monkeypatch.setattr(Pipeline, "encode", otherwise)
+    monkeypatch.setattr(Encoder, "encode", otherwise)
     return fit
 
 

@@ -11,7 +11,7 @@ from streamdrift.detection.breaks.probes import Design, Probe
 from streamdrift.detection.breaks.scorer import Scorer
 from streamdrift.detection.breaks.steps import LONGEST
 from streamdrift.detection.breaks.values import Values
-from streamdrift.encoders.base import Encoder
+from streamdrift.encoders import Encoder
 from streamdrift.incidents.ledger import Place
 from streamdrift.panes.layout import Layout
 from streamdrift.schema import Field, Frame, Schema
