@@ -120,7 +120,7 @@ class _Choice:
             return
         fields = [field for field in self.fields if field.role == "probability"]
         view = Numbers.of(fields or [f for f in self.fields if f.role == "prediction" and f.type == "number"])
-        if not 1 <= view.length <= 2:
+        if not 1 <= view.width <= 2:
             raise SettingsError(
                 "--threshold needs the probability of the positive class. Name one column with --probabilities, or "
                 "two with the positive class last."

@@ -30,6 +30,9 @@ class Network(ModelStep):
     centre: Array | None = None
     factor: float = 1.0
 
+    def __post_init__(self) -> None:
+        self.scores = int(self.design == "tae")
+
     @classmethod
     def autoencoder(
         cls, design: str, vectors: Array, shape: Sequence[int], seed: int, runtime: Runtime, progress: Progress
@@ -63,10 +66,6 @@ class Network(ModelStep):
 
         network = train_classifier(images, labels, device=runtime.device, seed=seed, progress=progress)
         return cls("resnet18", images.shape[1:], _weights(network)).bind(runtime)
-
-    @property
-    def scores(self) -> int:
-        return int(self.design == "tae")
 
     @cached_property
     def batcher(self) -> "Batcher":

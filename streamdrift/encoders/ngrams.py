@@ -25,6 +25,7 @@ class Ngrams(Step):
     """
 
     counts: Array
+    scores = 1
 
     def __post_init__(self) -> None:
         self._rarity = np.log((self.counts.max() + 2.0) / (self.counts + 1.0))
@@ -36,10 +37,6 @@ class Ngrams(Step):
             for _, buckets in _hashed(texts[start : start + 2048]):
                 counts += np.bincount(buckets, minlength=len(counts))
         return cls(counts.clip(max=2**16 - 1).astype(np.uint16))
-
-    @property
-    def scores(self) -> int:
-        return 1
 
     def __call__(self, rows: pa.Array) -> Array:
         count = len(rows)

@@ -63,7 +63,7 @@ class Records(View):
     columns: tuple[str, ...]
     levels: Sequence[Sequence[str] | None]
     texts: Sequence[str]
-    length: int
+    width: int
 
     @classmethod
     def of(cls, encoder: Any, fields: Sequence[Field]) -> "Records":
@@ -85,10 +85,6 @@ class Records(View):
         texts = [field.name for field in read if field.type == "text"]
         return cls(tuple(encoder.columns), levels, texts, sum(int(np.prod(field.shape)) for field in read))
 
-    @property
-    def width(self) -> int:
-        return self.length
-
     def read(self, frame: Frame) -> dict[str, Array]:
         records = {}
         for name, levels in zip(self.columns, self.levels, strict=True):
@@ -107,7 +103,7 @@ class Records(View):
             "columns": self.columns,
             "levels": self.levels,
             "texts": self.texts,
-            "length": self.length,
+            "length": self.width,
         }
 
 

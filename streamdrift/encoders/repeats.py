@@ -28,6 +28,9 @@ class Repeats(ModelStep):
     keys: Array
     outputs: Array
 
+    def __post_init__(self) -> None:
+        self.scores = self.step.scores
+
     @classmethod
     def fit(cls, step: ModelStep, rows: Rows) -> ModelStep:
         """The step itself if nothing repeats."""
@@ -35,10 +38,6 @@ class Repeats(ModelStep):
         common = np.argsort(-counts, kind="stable")[:_MOST]
         common = np.sort(common[counts[common] >= max(2, _LEAST_SHARE * len(rows))])
         return cls(step, keys[common], step(_take(rows, first[common]))) if len(common) else step
-
-    @property
-    def scores(self) -> int:
-        return self.step.scores
 
     def bind(self, runtime: Runtime) -> Self:
         self.step.bind(runtime)

@@ -68,14 +68,13 @@ class Stage:
 
 
 class View(Stage):
-    """Reads the fields named in `columns`."""
+    """Reads the fields named in `columns`.
+
+    `width` is about how many numbers a record takes, which bounds how many records are worked on at once.
+    """
 
     columns: tuple[str, ...]
-
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """About how many numbers a record takes, which bounds how many records are worked on at once."""
+    width: int
 
     def absent(self, frame: Frame) -> NDArray[np.bool_] | None:
         """The records that have nothing to read."""
@@ -89,9 +88,7 @@ class View(Stage):
 class Step(Stage):
     """Maps records to vectors. The last `scores` columns of its output are scores, which skip the later stages."""
 
-    @property
-    def scores(self) -> int:
-        return 0
+    scores = 0
 
     @abstractmethod
     def __call__(self, rows: Rows) -> Array: ...

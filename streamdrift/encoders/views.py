@@ -36,6 +36,7 @@ class Scalars(View):
 
     def __post_init__(self) -> None:
         self.columns = (*self.numbers, *self.categories)
+        self.width = len(self.numbers) + sum(map(len, self.levels))
         self._centres, self._factors = self.centres.tolist(), self.factors.astype(np.float32)[:, None]
 
     @classmethod
@@ -57,10 +58,6 @@ class Scalars(View):
                 weights.append(min(CLIP, float(shares[common] @ (1 - shares[common])) ** -0.5))
         centres, deviations = np.array(list(spreads.values())).reshape(-1, 2).T
         return cls(list(spreads), centres, 1 / deviations, categories, levels, np.array(weights))
-
-    @property
-    def width(self) -> int:
-        return len(self.numbers) + sum(map(len, self.levels))
 
     def absent(self, frame: Frame) -> None:
         return None
@@ -114,15 +111,11 @@ class Numbers(View):
     """Number and vector fields side by side, as they came. A record needs all of them."""
 
     columns: tuple[str, ...]
-    length: int
+    width: int
 
     @classmethod
     def of(cls, fields: Sequence[Field]) -> "Numbers":
         return cls(tuple(field.name for field in fields), sum(math.prod(field.shape) for field in fields))
-
-    @property
-    def width(self) -> int:
-        return self.length
 
     def absent(self, frame: Frame) -> NDArray[np.bool_] | None:
         unusable: Array = np.logical_not(np.isfinite(self.read(frame)).all(axis=1))
@@ -134,7 +127,7 @@ class Numbers(View):
         return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
 
     def state(self) -> State:
-        return {"stage": "numbers", "columns": self.columns, "length": self.length}
+        return {"stage": "numbers", "columns": self.columns, "length": self.width}
 
 
 @dataclass(eq=False)
@@ -144,9 +137,8 @@ class Images(View):
     columns: tuple[str, ...]
     shape: Sequence[int]
 
-    @property
-    def width(self) -> int:
-        return math.prod(self.shape)
+    def __post_init__(self) -> None:
+        self.width = math.prod(self.shape)
 
     def read(self, frame: Frame) -> Array:
         return frame.columns[self.columns[0]].values
@@ -160,14 +152,10 @@ class Texts(View):
     """One text field, as an Arrow array."""
 
     columns: tuple[str, ...]
-
-    @property
-    def width(self) -> int:
-        return 1024
+    width = 1024
 
     def read(self, frame: Frame) -> pa.Array:
-        text = frame.columns[self.columns[0]].text
-        return pa.array([], pa.string()) if text is None else text
+        return frame.columns[self.columns[0]].text
 
     def state(self) -> State:
         return {"stage": "texts", "columns": self.columns}

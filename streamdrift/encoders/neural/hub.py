@@ -15,6 +15,7 @@ from streamdrift.core.errors import SettingsError, require
 from streamdrift.encoders.foreign import reason
 from streamdrift.encoders.neural.device import Batcher, choose_device
 from streamdrift.encoders.neural.opened import Opened
+from streamdrift.encoders.neural.training import seeded
 from streamdrift.encoders.stages import Array, Rows
 from streamdrift.settings.values import Runtime
 
@@ -57,8 +58,7 @@ class Pretrained(Opened):
         self.classifies = not embedding and any(head in design for design in config.architectures or ())
         loader = getattr(transformers, "AutoModel" + head * self.classifies)
         # A layer that the checkpoint lacks starts at random, and must not make the model another one each time.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with seeded(0):
             self.network, report = loader.from_pretrained(name, output_loading_info=True, **safely)
         self._untrained = set(report["missing_keys"])
         self.network.float()
