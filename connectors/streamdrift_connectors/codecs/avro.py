@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import fastavro
-import numpy as np
 
 from streamdrift.core.errors import LimitError, SettingsError
 from streamdrift.settings.values import Limits
@@ -56,13 +55,12 @@ class AvroDecoder:
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         outcomes = [self._outcome(place, payload) for place, payload in enumerate(payloads)]
         failures = [each for each in outcomes if isinstance(each, Failure)]
-        kept = np.delete(np.arange(len(payloads), dtype=np.int64), [failure.place for failure in failures])
+        rows = {place: each for place, each in enumerate(outcomes) if not isinstance(each, Failure)}
         try:
-            table = rows_to_table([each for each in outcomes if not isinstance(each, Failure)], self._limits)
+            return Decoded(rows_to_table(list(rows.values()), self._limits), failures)
         except LimitError as error:
-            failures += [Failure(place, "too_large", str(error), payloads[place]) for place in kept.tolist()]
+            failures += [Failure(place, "too_large", str(error), payloads[place]) for place in rows]
             return Decoded.nothing(sorted(failures))
-        return Decoded(table, kept, failures)
 
     def _outcome(self, place: int, payload: bytes) -> dict[str, Any] | Failure:
         if self._limits.record_bytes is not None and len(payload) > self._limits.record_bytes:

@@ -29,29 +29,33 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoded:
-    """`kept` has the place of each row of the table among the records. Every other record is in `failures`."""
+    """Each record is a row of the table, or else one of the `failures`."""
 
     table: pa.Table
-    kept: NDArray[np.int64]
     failures: Sequence[Failure] = ()
     notices: Sequence[Notice] = ()
 
     @classmethod
     def of(cls, table: pa.Table, notices: Sequence[Notice] = ()) -> "Decoded":
-        return cls(table, np.arange(table.num_rows, dtype=np.int64), (), notices)
+        return cls(table, (), notices)
 
     @classmethod
     def nothing(cls, failures: Sequence[Failure] = (), notices: Sequence[Notice] = ()) -> "Decoded":
-        return cls(pa.table({}), np.zeros(0, np.int64), failures, notices)
+        return cls(pa.table({}), failures, notices)
 
     @property
     def records(self) -> int:
-        return len(self.kept) + len(self.failures)
+        return len(self.table) + len(self.failures)
+
+    @property
+    def kept(self) -> NDArray[np.int64]:
+        """The place of each row of the table among the records."""
+        return np.delete(np.arange(self.records, dtype=np.int64), [failure.place for failure in self.failures])
 
     def batch(self, first_offset: int) -> Batch:
         """The records as consecutive ones of partition 0."""
         rejected = [Rejection(f.reason, 0, first_offset + f.place, f.detail, f.payload) for f in self.failures]
-        return Batch(self.table, np.zeros(len(self.kept), np.int32), self.kept + first_offset, rejected, self.notices)
+        return Batch(self.table, np.zeros(len(self.table), np.int32), self.kept + first_offset, rejected, self.notices)
 
 
 class Decoder(Protocol):

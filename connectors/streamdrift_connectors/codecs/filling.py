@@ -42,10 +42,9 @@ class Filling:
         if len(self._pieces) < 2:
             return self._pieces[0] if self._pieces else Decoded.nothing()
         starts = np.cumsum([0, *(piece.records for piece in self._pieces[:-1])]).tolist()
-        placed = list(zip(starts, self._pieces, strict=True))
+        placed = zip(starts, self._pieces, strict=True)
         return Decoded(
             concat_tables([piece.table for piece in self._pieces]),
-            np.concatenate([start + piece.kept for start, piece in placed]),
             [each._replace(place=start + each.place) for start, piece in placed for each in piece.failures],
             [notice for piece in self._pieces for notice in piece.notices],
         )

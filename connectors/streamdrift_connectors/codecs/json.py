@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -86,9 +86,9 @@ class JsonDecoder:
         self._expect_failures = bool(failures)
         if tried and not failures:
             return None
-        kept = np.delete(np.arange(len(payloads), dtype=np.int64), [failure.place for failure in failures])
+        kept = np.delete(np.arange(len(payloads)), [failure.place for failure in failures])
         table = self._whole(list(map(payloads.__getitem__, kept.tolist())))
-        return None if table is None else Decoded(table, kept, failures)
+        return None if table is None else Decoded(table, failures)
 
     def _whole(self, payloads: Sequence[bytes]) -> pa.Table | None:
         table = self._as_flat(payloads) or (self._at_once(b"\n".join(payloads)) if all(payloads) else None)
@@ -145,7 +145,7 @@ class JsonDecoder:
         if table.num_rows != lines or any(map(_may_have_rounded, table.columns)):
             return None
         # A key that these records lack is in the table only because earlier records had it.
-        return table.select([place for place, column in enumerate(table.columns) if column.null_count < lines])
+        return _without_empty_columns(table)
 
     def _count_objects(self, block: bytes) -> int | None:
         """The number of lines, if each starts with { and ends with }.
@@ -174,18 +174,19 @@ class JsonDecoder:
         outcomes = [self._object(place, payload, doubts) for place, payload in enumerate(payloads)]
         notices = [Notice("encoding", f"{self._name}: {doubt}.") for doubt in dict.fromkeys(doubts)]
         failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-        rows = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
-        kept = np.delete(np.arange(len(payloads), dtype=np.int64), [failure.place for failure in failures])
+        rows = {place: outcome for place, outcome in enumerate(outcomes) if not isinstance(outcome, Failure)}
         try:
-            table = rows_to_table(rows, limits)
+            table = rows_to_table(list(rows.values()), limits)
         except LimitError:
             if limits != self._limits:
                 raise TooManyCells from None
-            decoded = self._within_column_limit(rows, kept.tolist(), failures, payloads)
-            return dataclasses.replace(decoded, notices=notices)
-        self._learn(rows)
-        present = [place for place, column in enumerate(table.columns) if column.null_count < len(rows)]
-        return Decoded(table.select(present), kept, failures, notices)
+            detail = f"its keys make more than {limits.columns:,} columns; see --limit columns"
+            for place in _past_column_limit(rows, limits.columns or 0):
+                failures.append(Failure(place, "too_large", detail, payloads[place]))
+                del rows[place]
+            return Decoded(rows_to_table(list(rows.values()), limits), sorted(failures), notices)
+        self._learn(list(rows.values()))
+        return Decoded(_without_empty_columns(table), failures, notices)
 
     def _object(self, place: int, payload: bytes, doubts: list[str]) -> dict[str, Any] | Failure:
         limits = self._limits
@@ -209,22 +210,6 @@ class JsonDecoder:
             doubts.append(doubt)
         return value
 
-    def _within_column_limit(
-        self, rows: list[dict[str, Any]], places: list[int], failures: list[Failure], payloads: Sequence[bytes]
-    ) -> Decoded:
-        """Keep the records with the fewest keys, and set aside those that take the batch past the limit."""
-        keys, seen, kept = [_paths(row) for row in rows], set[tuple[str, ...]](), []
-        for row in sorted(range(len(rows)), key=lambda row: len(keys[row])):
-            if len(seen) + len(keys[row] - seen) <= (self._limits.columns or 0):
-                seen |= keys[row]
-                kept.append(row)
-            else:
-                detail = f"its keys make more than {self._limits.columns:,} columns; see --limit columns"
-                failures.append(Failure(places[row], "too_large", detail, payloads[places[row]]))
-        kept.sort()
-        table = rows_to_table([rows[row] for row in kept], self._limits)
-        return Decoded(table, np.array([places[row] for row in kept], np.int64), sorted(failures))
-
     def _learn(self, rows: list[dict[str, Any]]) -> None:
         try:
             layout = pa.schema(pa.infer_type(rows)) if rows else None
@@ -235,6 +220,20 @@ class JsonDecoder:
                 layout = pa.unify_schemas([self._layout, layout], promote_options="permissive")
         self._layout = layout or self._layout
         self._keys = sum(_leaves(field.type) for field in self._layout or ())
+
+
+def _without_empty_columns(table: pa.Table) -> pa.Table:
+    return table.select([place for place, column in enumerate(table.columns) if column.null_count < len(table)])
+
+
+def _past_column_limit(rows: dict[int, dict[str, Any]], limit: int) -> Iterator[int]:
+    """The records with the fewest keys stay. These are the places of those that take the batch past the limit."""
+    keys, seen = {place: _paths(row) for place, row in rows.items()}, set[tuple[str, ...]]()
+    for place in sorted(keys, key=lambda place: len(keys[place])):
+        if len(seen) + len(keys[place] - seen) <= limit:
+            seen |= keys[place]
+        else:
+            yield place
 
 
 def _is_strict_object(payload: bytes) -> bool:

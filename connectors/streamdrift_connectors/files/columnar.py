@@ -171,7 +171,7 @@ def npz(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
 def images(paths: Sequence[str], root: str, limits: Limits, skip: int) -> Iterator[Decoded]:
     """A record for each file: its bytes as "image", and its place in the folder as "path"."""
     while skip < len(paths):
-        contents, names, kept, failures, held = list[bytes](), [], [], [], 0
+        contents, names, failures, held = list[bytes](), [], [], 0
         for place, path in enumerate(paths[skip : skip + _IMAGES_A_BATCH]):
             name = os.fsencode(os.path.relpath(path, root)).decode(errors="replace")
             if limits.record_bytes is not None and os.path.getsize(path) > limits.record_bytes:
@@ -180,9 +180,8 @@ def images(paths: Sequence[str], root: str, limits: Limits, skip: int) -> Iterat
             with open(path, "rb") as file:
                 contents.append(file.read())
             names.append(name)
-            kept.append(place)
             if (held := held + len(contents[-1])) > BATCH_BYTES:
                 break
-        skip += len(kept) + len(failures)
+        skip += len(names) + len(failures)
         table = pa.table({"image": pa.array(contents, pa.large_binary()), "path": pa.array(names, pa.string())})
-        yield Decoded(table, np.array(kept, np.int64), failures)
+        yield Decoded(table, failures)

@@ -69,17 +69,15 @@ class Csv:
             table, doubt = self._read(mended)
         table = table.select([name for name in table.column_names if dialect.names[int(name)]])
         table = table.rename_columns([name for name in dialect.names if name])
-        places = np.delete(np.arange(table.num_rows + len(failures), dtype=np.int64), [f.place for f in failures])
         if table.num_rows and (skipped := self._not_records(table, last)).any():
-            table, gone = table.filter(pa.array(~skipped)), places[skipped]
-            places = places[~skipped] - np.searchsorted(gone, places[~skipped])
+            table, gone = table.filter(pa.array(~skipped)), Decoded(table, failures).kept[skipped]
             failures = [f._replace(place=f.place - int(np.searchsorted(gone, f.place))) for f in failures]
         commas = b'"' in block if dialect.delimiter == "," else dialect.delimiter == ";" or b"," in block
         if commas or self._settings.decimal == "," or "," in dialect.decimals.values():
             table = with_points(table, dialect, self._settings.decimal)
         notices = [*self._header_notices, *self._reading.notices("skipped_rows", self._notes)]
         self._header_notices, self._notes = [], []
-        return Decoded(table, places, failures, notices + self._reading.notices("encoding", [doubt]))
+        return Decoded(table, failures, notices + self._reading.notices("encoding", [doubt]))
 
     def _read(self, block: bytes) -> tuple[pa.Table, str | None]:
         if block.isascii():

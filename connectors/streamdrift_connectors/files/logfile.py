@@ -122,9 +122,9 @@ class LogFile:
 
     def _with_partition_values(self, decoded: Decoded) -> Decoded:
         table = decoded.table
-        for name, value in self.part.partition_values().items() if len(decoded.kept) and self.stream else ():
+        for name, value in self.part.partition_values().items() if len(table) and self.stream else ():
             if name not in table.column_names:
-                table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(decoded.kept)))
+                table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
         return dataclasses.replace(decoded, table=table)
 
     def _start(self, final: bool, timeout_seconds: float | None) -> None:
