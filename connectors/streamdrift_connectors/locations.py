@@ -39,7 +39,7 @@ def open_source(
     if any(map(is_kafka, places)):
         if len(places) > 1:
             raise SettingsError("A topic cannot be read together with other data. Give the topic alone.")
-        from streamdrift_connectors.kafka import KafkaSource
+        from streamdrift_connectors.kafka.source import KafkaSource
 
         return KafkaSource(places[0], settings, follow, start, group)
     places = [_local(place) for place in places]
@@ -55,7 +55,7 @@ def open_source(
 
 def open_sink(location: Location, settings: ReadSettings = ReadSettings(), *, append: bool = False) -> Sink:
     if is_kafka(location):
-        from streamdrift_connectors.kafka import KafkaSink
+        from streamdrift_connectors.kafka.sinks import KafkaSink
 
         return KafkaSink(os.fspath(location), settings)
     from streamdrift_connectors.files.sinks import FileSink
@@ -67,7 +67,7 @@ def open_dead_letters(
     location: Location, settings: ReadSettings = ReadSettings(), *, append: bool = False
 ) -> DeadLetters:
     if is_kafka(location):
-        from streamdrift_connectors.kafka import KafkaDeadLetters
+        from streamdrift_connectors.kafka.sinks import KafkaDeadLetters
 
         return KafkaDeadLetters(os.fspath(location), settings)
     from streamdrift_connectors.files.sinks import FileDeadLetters

@@ -1,14 +1,13 @@
 """Records that are already in memory."""
 
-from collections.abc import Collection
 from typing import Any
 
-from streamdrift.core.ports import Batch, Health, Position
+from streamdrift.core.ports import Batch, Health, Position, Source
 from streamdrift.settings.values import Limits
 from streamdrift.tables import to_table
 
 
-class MemorySource:
+class MemorySource(Source):
     """A bounded source over anything that `to_table` takes.
 
     Examples
@@ -38,14 +37,8 @@ class MemorySource:
     def position(self) -> Position:
         return {"records": self._next}
 
-    def commit(self, position: Position) -> None:
-        """There is no server to tell."""
-
     def health(self) -> Health:
         return Health(True, {0: self._table.num_rows - self._next})
-
-    def hold(self, partitions: Collection[int]) -> None:
-        """There is one partition, so none is ahead."""
 
     def close(self) -> None:
         """Nothing is held open."""

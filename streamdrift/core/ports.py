@@ -106,12 +106,14 @@ class Source(Protocol):
 
     def commit(self, position: Position) -> None:
         """Tell the log's server that everything before `position` is durably handled. Never raises for an outage."""
+        return None
 
     def health(self) -> Health:
         """The latest known state, naming every partition. Does not block."""
 
     def hold(self, partitions: Collection[int]) -> None:
         """Read from all but these partitions, which are ahead in event time. Only a hint."""
+        return None
 
     def close(self) -> None: ...
 

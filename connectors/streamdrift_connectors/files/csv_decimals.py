@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamdrift.core.errors import InputError
+from streamdrift.tables.arrays import single
 from streamdrift_connectors.files.csv_dialect import Dialect
 
 _BEFORE = r"^\s*[-+(\x{2212}]?(?:(?:\p{Sc}|[A-Z]{3})[\s\x{a0}]?)?[-+]?"
@@ -21,20 +22,16 @@ def _written_with(decimal: str, group: str) -> str:
 _READS_AS = {",": _written_with(",", "."), ".": _written_with(".", ",")}
 
 
-def _count(text: pa.Array) -> int:
-    return int(pc.sum(text).as_py() or 0)
-
-
 def _evidence(column: pa.ChunkedArray) -> tuple[str | None, str | None]:
     """The mark that a column of numbers shows, or else a value of it that reads both ways, such as 1,234."""
     marked = pc.match_substring(column, ",")
-    marked = column.filter(pc.or_(marked, pc.match_substring(column, ".")))[:_SAMPLE_ROWS]
+    marked = single(column.filter(pc.or_(marked, pc.match_substring(column, ".")))[:_SAMPLE_ROWS])
     if not len(marked):
         return None, None
     comma, point = (pc.match_substring_regex(marked, _READS_AS[mark]) for mark in ",.")
-    if _count(pc.or_(comma, point)) < 0.8 * len(marked):
+    if pc.or_(comma, point).true_count < 0.8 * len(marked):
         return "", None
-    commas, points = _count(pc.and_not(comma, point)), _count(pc.and_not(point, comma))
+    commas, points = pc.and_not(comma, point).true_count, pc.and_not(point, comma).true_count
     if commas or points:
         return "," if commas > points else ".", None
     return None, marked.filter(comma)[0].as_py()

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from streamdrift.core.errors import InputError, StreamdriftError
-from streamdrift.core.ports import Batch, Health, Notice, Position
+from streamdrift.core.ports import Batch, Health, Notice, Position, Source
 from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.codecs.filling import Filling
@@ -27,7 +27,7 @@ _ABANDONED_SECONDS = 300.0
 Statuses = dict[str, os.stat_result]
 
 
-class FollowedFiles:
+class FollowedFiles(Source):
     """Every record of the named files once, in the order in which the files were written.
 
     The position holds, for each file, a fingerprint of what was read and the end of its last whole record. So a file
@@ -95,9 +95,6 @@ class FollowedFiles:
         files = [tail.state() for tail in self._tails if tail.mark]
         return {"records": self._records, "horizon_ns": self._horizon_ns, "before": self._before, "files": files}
 
-    def commit(self, position: Position) -> None:
-        """There is no server to tell."""
-
     def health(self) -> Health:
         """The lag is estimated from the bytes that are left and the size of recent records."""
         unread = self._unread_bytes()
@@ -105,9 +102,6 @@ class FollowedFiles:
         if lag is not None and self._ahead and isinstance(self._ahead[1], Decoded):
             lag += self._ahead[1].records
         return Health(self._up, {0: lag})
-
-    def hold(self, partitions: Collection[int]) -> None:
-        """There is one partition, so none is ahead."""
 
     def close(self) -> None:
         for tail in self._tails:

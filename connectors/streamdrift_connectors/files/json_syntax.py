@@ -50,11 +50,11 @@ def is_object(data: bytes) -> bool:
         return False
 
 
-class JsonValues:
+class JsonValues(JsonLines):
     """The elements of an array, or objects that follow each other. The file is never held whole."""
 
     def __init__(self, reading: Reading) -> None:
-        self._decoder = JsonDecoder(reading.settings.limits, MAX_CELLS, reading.encoding, reading.name)
+        super().__init__(reading)
         self._limit = reading.settings.limits.record_bytes
 
     def begin(self, data: bytes, last: bool) -> int | None:
@@ -76,9 +76,6 @@ class JsonValues:
         pieces = (flat[start:end].strip(_BETWEEN) for start, end in zip([0, *ends], ends, strict=False))
         values = (piece[:-1].rstrip() if _closes(piece) else piece for piece in pieces)
         return self._decoder.decode([value for value in values if value])
-
-    def state(self) -> dict[str, Any]:
-        return {}
 
 
 def _closes(piece: bytes) -> bool:

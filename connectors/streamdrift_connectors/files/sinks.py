@@ -16,8 +16,10 @@ from streamdrift.core.results import Event
 class _Lines:
     """Each line goes out at once, so that `tail -f` shows it. What a full disk refused is tried again with the next."""
 
-    def __init__(self, path: str, append: bool, mode: int) -> None:
-        self._path, self._mode = path, mode
+    _mode = 0o666
+
+    def __init__(self, path: str, *, append: bool = False) -> None:
+        self._path = path
         self._unwritten = b""
         self._unsynced = False
         self._descriptor: int | None = None
@@ -91,9 +93,6 @@ class _Lines:
 
 
 class FileSink(_Lines):
-    def __init__(self, path: str, *, append: bool = False) -> None:
-        super().__init__(path, append, 0o666)
-
     def write(self, event: Event) -> None:
         self.put(event.to_dict())
 
@@ -101,8 +100,7 @@ class FileSink(_Lines):
 class FileDeadLetters(_Lines):
     """The file holds whole records, private columns included, so only its owner and group may read a new one."""
 
-    def __init__(self, path: str, *, append: bool = False) -> None:
-        super().__init__(path, append, 0o640)
+    _mode = 0o640
 
     def write(self, rejection: Rejection) -> None:
         self.put(dead_letter(rejection))

@@ -1,10 +1,10 @@
 """Files and pipes, read once from start to end."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from streamdrift.core.errors import InputError
-from streamdrift.core.ports import Batch, Health, Position
+from streamdrift.core.ports import Batch, Health, Position, Source
 from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.base import Decoded
 from streamdrift_connectors.files.formats import FORMATS
@@ -12,7 +12,7 @@ from streamdrift_connectors.files.listing import Part, format_by_name, parts_of
 from streamdrift_connectors.files.logfile import LogFile, chosen_format
 
 
-class FileSource:
+class FileSource(Source):
     """The files in the order given, as one log. With `follow`, a pipe's records are handed over as they come.
 
     `piped` says that a location can be read only once.
@@ -77,14 +77,8 @@ class FileSource:
             return FileSource(self._locations, self._settings, only=wanted)
         return None
 
-    def commit(self, position: Position) -> None:
-        """There is no server to tell."""
-
     def health(self) -> Health:
         return Health(True, {0: 0 if self._parts and self._place == len(self._parts) else None})
-
-    def hold(self, partitions: Collection[int]) -> None:
-        """There is one partition, so none is ahead."""
 
     def close(self) -> None:
         if self._file is not None:

@@ -1,6 +1,7 @@
 """The bytes of a file or a pipe, decompressed within the limit on growth."""
 
 import bz2
+import contextlib
 import gzip
 import hashlib
 import io
@@ -35,12 +36,16 @@ class Fingerprint(NamedTuple):
     head: str
     tail: str
 
+    @staticmethod
+    def of(path: str, size: int, limits: Limits) -> "Fingerprint":
+        with contextlib.closing(Stream(path, limits)) as stream:
+            stream.skip(size)
+            return stream.fingerprint()
+
     def starts(self, path: str, limits: Limits) -> bool:
         """Whether the file at `path` begins with the bytes that this was taken from."""
         try:
-            with Stream(path, limits) as stream:
-                stream.skip(self.size)
-                return stream.fingerprint() == self
+            return self.of(path, self.size, limits) == self
         except (OSError, InputError):
             return False
 
@@ -73,15 +78,8 @@ class Stream:
         self.ended = False
         self._limits, self._guarded = limits, guarded
         self._head = self._tail = self._ahead = b""
-        self._started = False
         self._raw: _Raw | None = None
         self._inflater: Any = None
-
-    def __enter__(self) -> "Stream":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
 
     def close(self) -> None:
         if self.descriptor >= 0:
@@ -110,19 +108,14 @@ class Stream:
         self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
         return data
 
-    def read_all(self, size: int) -> bytes:
-        """`size` bytes, or fewer at the end."""
-        parts = []
-        while size > 0 and (data := self.read(min(size, 16 * MEBIBYTE))):
-            parts.append(data)
-            size -= len(data)
-        return b"".join(parts)
-
     def skip(self, offset: int) -> None:
         """Go forward to `offset`, or to the end if that comes first."""
-        self.read_all(min(offset, _HEAD) - self.offset)
+        self._read_to(min(offset, _HEAD))
         if self.seekable and (target := min(offset, os.fstat(self.descriptor).st_size) - _TAIL) > self.offset:
             self.offset, self._ahead, self._tail = os.lseek(self.descriptor, target, os.SEEK_SET), b"", b""
+        self._read_to(offset)
+
+    def _read_to(self, offset: int) -> None:
         while self.offset < offset and self.read(min(offset - self.offset, MEBIBYTE)):
             pass
 
@@ -143,8 +136,7 @@ class Stream:
             return b""
         data = os.read(self.descriptor, size)
         self.ended = not data and not self.regular
-        if data and not self._started:
-            self._started = True
+        if data and self._raw is None:
             self._raw = _Raw(self.descriptor, data)
             self._inflater = _inflater(data, self._raw)
             if self._inflater is not None:

@@ -79,9 +79,8 @@ class Tail:
         """Note how a new file starts, since it may be truncated and filled again before its turn comes."""
         self.move(self.path, status)
         self.drained = not self.size
-        with contextlib.suppress(OSError, InputError), Stream(self.path, self._settings.limits) as stream:
-            stream.skip(min(self.size, _FIRST_BYTES))
-            self.fingerprint = stream.fingerprint()
+        with contextlib.suppress(OSError, InputError):
+            self.fingerprint = Fingerprint.of(self.path, min(self.size, _FIRST_BYTES), self._settings.limits)
 
     def quiet_seconds(self) -> float:
         return time.time() - self.modified_ns / 1e9
@@ -157,9 +156,7 @@ class Tail:
         if file.by_lines and file.stream is not None:
             self._note_bytes(file.stream)
         elif file.by_rows and self.fingerprint.size <= _FIRST_BYTES < self.size:
-            with Stream(self.path, self._settings.limits) as stream:
-                stream.skip(self.size)
-                self.fingerprint = stream.fingerprint()
+            self.fingerprint = Fingerprint.of(self.path, self.size, self._settings.limits)
 
     def _note_bytes(self, stream: Stream) -> None:
         if stream.offset > self.fingerprint.size:

@@ -191,15 +191,13 @@ class _Consumer:
         with _translated(self._topic):
             found = self._consumer.poll(timeout_seconds * 1000, most)
         return Messages.joined(
-            [
-                Messages(
-                    np.full(len(records), each.partition, np.int32),
-                    np.fromiter(map(attrgetter("offset"), records), np.int64, len(records)),
-                    _timestamps(records),
-                    list(map(attrgetter("value"), records)),
-                )
-                for each, records in found.items()
-            ]
+            Messages(
+                np.full(len(records), each.partition, np.int32),
+                np.fromiter(map(attrgetter("offset"), records), np.int64, len(records)),
+                _timestamps(records),
+                list(map(attrgetter("value"), records)),
+            )
+            for each, records in found.items()
         )
 
     def positions(self) -> dict[int, int]:

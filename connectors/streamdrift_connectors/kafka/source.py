@@ -5,13 +5,13 @@ import dataclasses
 import logging
 import time
 from collections.abc import Collection, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
 import numpy as np
 
-from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError
+from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
 from streamdrift.core.ports import Batch, Health, Notice, Position
-from streamdrift.core.spans import Span, to_micros
+from streamdrift.core.spans import to_micros
 from streamdrift.settings.values import ReadSettings
 from streamdrift_connectors.codecs.filling import BATCH_BYTES, BATCH_RECORDS
 from streamdrift_connectors.kafka.client import Consumer, Messages, OffsetOutOfRange
@@ -36,7 +36,7 @@ class KafkaSource:
 
     With `follow`, it begins at `start` (by default the latest records), takes up partitions that are added, rides out
     outages, and commits to `group` or to the option group_id. Without, it reads what the topic held when it was
-    opened, and commits nothing. `settings.since` and `until` select by Kafka's timestamps.
+    opened, and commits nothing. `settings.since` and `until`, in ISO 8601, select by Kafka's timestamps.
     """
 
     def __init__(
@@ -52,8 +52,8 @@ class KafkaSource:
         self._follow = follow
         self._from_latest = (start or ("latest" if follow else "earliest")) == "latest"
         self._group = (self._topic.group or group) if follow else None
-        self._since_ms = _milliseconds(settings.since, "--since")
-        self._until_ms = _milliseconds(settings.until, "--until")
+        self._since_ms = _milliseconds(settings.since)
+        self._until_ms = _milliseconds(settings.until)
         self._reader: Consumer | None = None
         self._scout: Scout | None = None
         # Offsets just after what has been polled, and just after what `read` has returned.
@@ -127,11 +127,9 @@ class KafkaSource:
         self._held = set(partitions)
 
     def close(self) -> None:
-        reader, self._reader = self._reader, None
         if self._scout:
             self._scout.close()
-        if reader:
-            reader.close()
+        self._drop_reader()
 
     def _first_offsets(self, reader: Consumer, extent: Extent) -> dict[int, int]:
         if self._since_ms is None:
@@ -267,17 +265,6 @@ class KafkaSource:
             raise failure
 
 
-def _milliseconds(text: str | None, option: str) -> int | None:
+def _milliseconds(instant: str | None) -> int | None:
     """The first whole millisecond from an instant on."""
-    if text is None:
-        return None
-    try:
-        micros = to_micros(datetime.fromisoformat(text))
-    except ValueError:
-        ago = Span.parse(text, option)
-        if not ago.timed:
-            raise SettingsError(
-                f'"{text}" is not valid for {option}. Write a time, or a length ago such as 7d.'
-            ) from None
-        micros = to_micros(datetime.now(UTC)) - ago.size
-    return -(-micros // 1000)
+    return None if instant is None else -(-to_micros(datetime.fromisoformat(instant)) // 1000)

@@ -2,7 +2,7 @@ import contextlib
 import socket
 
 import pytest
-from streamdrift_connectors.kafka import KafkaSource
+from streamdrift_connectors.kafka.source import KafkaSource
 
 from streamdrift.settings.values import ReadSettings
 from tests.support.kafka import kafka_broker  # noqa: F401
