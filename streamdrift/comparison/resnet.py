@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.core.errors import require
 from streamdrift.core.ports import Progress, no_progress
 from streamdrift.twosample import Evidence, binomial_test
 
@@ -34,7 +33,6 @@ def resnet_test(
 
     Half of them train the network and decide when it stops, so the binomial test on the others is exact.
     """
-    require("torch", "torch")
     from streamdrift.encoders.neural.classifier import train_classifier
     from streamdrift.encoders.neural.device import Batcher, choose_device
 

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from streamdrift.core.display import Shown
 from streamdrift.core.results import Signal
+from streamdrift.schema import Frame, Schema
 
 if TYPE_CHECKING:
     from streamdrift.diagnosis.ranking import Ranking
-    from streamdrift.schema import Schema
-    from streamdrift.schema.frame import Frame
 
 _LISTED = 10
 
@@ -31,8 +30,8 @@ class Comparison(Shown):
     rejected: tuple[int, int]
     signals: tuple[Signal, ...]
     notes: tuple[str, ...]
-    schema: "Schema" = field(compare=False)
-    samples: "tuple[Frame, Frame]" = field(compare=False)
+    schema: Schema = field(compare=False)
+    samples: tuple[Frame, Frame] = field(compare=False)
     _explain: "Callable[[], Ranking | None]" = field(compare=False)
 
     @property

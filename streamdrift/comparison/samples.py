@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from streamdrift.core.errors import InputError, LimitError
 from streamdrift.core.ports import Batch, Progress
-from streamdrift.schema import Applied, Schema, Survey, concat
-from streamdrift.schema.frame import Frame
+from streamdrift.encoders.stages import some_rows
+from streamdrift.schema import Applied, Frame, Schema, Survey, concat
 from streamdrift.settings.values import FitSettings, Limits
 
-Records: TypeAlias = pa.Table | Batch | Iterable[Batch]
+Records: TypeAlias = pa.Table | Iterable[Batch]
 
 _LEAST_ROWS = 2
 
@@ -48,16 +48,12 @@ def check_rows(rows: int, rejected: Sequence[str], which: str) -> None:
 
 def draw(frame: Frame, rows: int, seed: int) -> Frame:
     """At most `rows` records, drawn at random and kept in order."""
-    if len(frame) <= rows:
-        return frame
-    return frame.take(np.sort(np.random.default_rng(seed).choice(len(frame), rows, replace=False)))
+    return frame.take(some_rows(len(frame), rows, np.random.default_rng(seed)))
 
 
 def _held(records: Records, which: str, limits: Limits, progress: Progress) -> list[Batch]:
-    if isinstance(records, pa.Table):
-        records = Batch.of(records)
     batches, size, rows = [], 0, 0
-    for batch in [records] if isinstance(records, Batch) else records:
+    for batch in [Batch.of(records)] if isinstance(records, pa.Table) else records:
         batches.append(batch)
         size, rows = size + batch.table.nbytes, rows + len(batch)
         if limits.loaded_bytes is not None and size > limits.loaded_bytes:

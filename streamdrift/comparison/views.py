@@ -3,17 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamdrift.comparison.samples import check_rows
 from streamdrift.core.ports import Progress
 from streamdrift.encoders import Encoded, Encoder, fit_encoders
-from streamdrift.schema import ABSENT, UNSEEN, Column, Field, Frame, Schema
-from streamdrift.schema.categories import MAX_LEVELS
+from streamdrift.schema import ABSENT, Frame, Schema
+from streamdrift.schema.categories import MAX_LEVELS, coded, spelled
 from streamdrift.settings.values import FitSettings, Runtime
-from streamdrift.tables.arrays import blank
 
 _TRAIN_ROWS = 20_000
 _NO_OUTPUT = "an encoder gave NaN or infinity for it"
@@ -91,21 +88,14 @@ def _as_trained(schema: Schema, trained: NDArray[np.bool_], first: Frame, second
     fields, columns = [], (dict(first.columns), dict(second.columns))
     for field in schema.fields:
         if field.type == "category" and field.role == "input":
-            spellings = [_spellings(field, each[field.name]) for each in columns]
+            spellings = [spelled(field, each[field.name]) for each in columns]
             counts = spellings[0].filter(trained).drop_null().value_counts()
             order = np.argsort(-counts.field("counts").to_numpy(), kind="stable")[:MAX_LEVELS]
             levels = counts.field("values").take(order)
             for each, text in zip(columns, spellings, strict=True):
-                codes = pc.index_in(text, levels).fill_null(UNSEEN).to_numpy()
-                codes = np.where(each[field.name].values == ABSENT, np.int32(ABSENT), codes)
-                unseen = blank(text, codes != UNSEEN) if (codes == UNSEEN).any() else None
+                codes, unseen = coded(text, levels, each[field.name].values == ABSENT)
                 each[field.name] = replace(each[field.name], values=codes, text=unseen)
             field = replace(field, levels=tuple(levels.to_pylist()))
         fields.append(field)
     before, after = replace(first, columns=columns[0]), replace(second, columns=columns[1])
     return replace(schema, fields=tuple(fields)), before, after
-
-
-def _spellings(field: Field, column: Column) -> pa.Array:
-    listed = pa.array(field.levels, pa.string()).take(pa.array(column.values, mask=column.values < 0))
-    return listed if column.text is None else pc.coalesce(listed, column.text.cast(pa.string()))

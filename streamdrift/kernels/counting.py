@@ -13,7 +13,7 @@ _CUTS, _BLOCK = 63, 32
 def count_grid(
     library: Library, columns: Columns, cuts: NDArray[np.float32], bounds: NDArray[np.intp], into: NDArray[np.float64]
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """`windows.grid.count_below`, with the counts written `into` (stretches, dimensions times CUTS + 1)."""
+    """`panes.grid.count_below`, with the counts written `into` (stretches, dimensions times CUTS + 1)."""
     dimensions, stretches = len(columns), len(bounds) - 1
     low, high = np.empty((2, stretches, dimensions), np.float32)
     library.call(
@@ -40,7 +40,7 @@ def add_pairs(
     bounds: NDArray[np.intp],
     into: NDArray[np.float64],
 ) -> None:
-    """Add `windows.pairs.Pairs.count` of the `chosen` columns. `limits` has the low, high, mean and scale of each."""
+    """Add `panes.pairs.Pairs.count` of the `chosen` columns. `limits` has the low, high, mean and scale of each."""
     blocks, rest = divmod(len(chosen), _BLOCK)
     pairs, stretches = (blocks * _BLOCK * (_BLOCK - 1) + rest * (rest - 1)) // 2, len(bounds) - 1
     library.call(

@@ -2,7 +2,6 @@
 
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, UNSEEN, Column, Frame, concat
-from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.schema import Applied, Schema
 from streamdrift.schema.survey import Survey, infer_schema
 from streamdrift.schema.times import parse_instant
@@ -19,5 +18,4 @@ __all__ = [
     "concat",
     "infer_schema",
     "parse_instant",
-    "parse_numbers",
 ]

@@ -71,6 +71,18 @@ class Levels:
         return Column(codes, if_any(codes == ABSENT), None, spellings)
 
 
+def spelled(field: Field, column: Column) -> pa.Array:
+    """A category's values as text, those of unseen levels included."""
+    known = pa.array(field.levels, pa.string()).take(pa.array(column.values, mask=column.values < 0))
+    return known if column.text is None else pc.coalesce(known, column.text.cast(pa.string()))
+
+
+def coded(text: pa.Array, levels: pa.Array, absent: NDArray[np.bool_]) -> tuple[NDArray[np.int32], pa.Array | None]:
+    """The `values` and the `text` of a category that is spelled so."""
+    codes = np.where(absent, np.int32(ABSENT), pc.index_in(text, levels).fill_null(UNSEEN).to_numpy())
+    return codes, blank(text, codes != UNSEEN) if (codes == UNSEEN).any() else None
+
+
 def read_boolean(field: Field, array: pa.Array) -> Column:
     if pa.types.is_boolean(array.type):
         codes = array.cast(pa.int32()).fill_null(ABSENT).to_numpy()

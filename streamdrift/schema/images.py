@@ -1,7 +1,6 @@
 """Images, as arrays or as the bytes of a file."""
 
 import base64
-import binascii
 import io
 import json
 import math
@@ -23,14 +22,10 @@ from streamdrift.tables.arrays import is_bytes, is_list, is_tensor, is_text, pla
 # PNG, JPEG, GIF and WebP in base64, bare or as a data URL.
 BASE64_IMAGE = r"(?s)(?:data:image/[a-z+]+;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR).{20,}"
 
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*", b"BM")
+SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*", b"BM")
 # Pillow reads many more, some of them by running other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP")
 _CHANNELS = (1, 3, 4)
-
-
-def is_image_file(content: bytes) -> bool:
-    return content.startswith(_SIGNATURES)
 
 
 def array_shape(array: pa.Array) -> tuple[int, ...]:
@@ -116,5 +111,5 @@ def decode(content: bytes | str, limits: Limits, shape: tuple[int, ...] | None =
             if shape and image.size != (shape[1], shape[0]):
                 image = image.resize((shape[1], shape[0]), pillow.Resampling.BILINEAR)
             return np.asarray(image).reshape(image.height, image.width, channels)
-    except (OSError, ValueError, SyntaxError, TypeError, binascii.Error, pillow.DecompressionBombError):
+    except (OSError, ValueError, SyntaxError, TypeError, pillow.DecompressionBombError):
         return None

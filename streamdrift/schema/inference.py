@@ -133,9 +133,7 @@ def _not_a_quantity(seen: Evidence) -> str | None:
         dates = sum(((head > 1.97e7 * unit) & (head < 2.1e7 * unit)).mean() for unit in (1, 1e4, 1e6))
         if max(epochs, dates) > 0.95:
             return TIME
-    if len(head) < _FEW_VALUES:
-        return None
-    if np.abs(head).max() > 1e300:
+    if len(head) < _FEW_VALUES or np.abs(head).max() > 1e300:
         return None
     steps, different = np.diff(head), len(np.unique(head))
     whole = bool((np.floor(head) == head).all())

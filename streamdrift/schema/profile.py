@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdrift.schema.categories import distinct
-from streamdrift.schema.images import BASE64_IMAGE, is_image_file
+from streamdrift.schema.images import BASE64_IMAGE, SIGNATURES
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical, matches, without_missing
 from streamdrift.schema.vectors import BRACKETED, as_lists, lengths
@@ -110,7 +110,7 @@ def _has_fractions(values: pa.Array) -> bool:
 
 def _is_compound(array: pa.Array) -> bool:
     if is_bytes(array.type):
-        return any(is_image_file(value.as_py()) for value in array.slice(0, 20))
+        return any(value.as_py().startswith(SIGNATURES) for value in array.slice(0, 20))
     if is_text(array.type):
         first = without_missing(array.slice(0, 50)).drop_null()
         lists = matches(first, BRACKETED) & matches(first, r"[\[({\s]+[-+\d.eE]+[,;\s][-+\d.eE,;\s\[\](){}naNif]*")

@@ -59,7 +59,8 @@ class Survey:
         declared = {name for pattern in settings.type for name in names.matching(pattern, new)}
         self._profiles |= {name: Profile(count_all=name in declared) for name in new}
         self._skipped |= {name for pattern in settings.ignore for name in names.matching(pattern, new)}
-        self._skipped -= {name for wanted in self._outputs() for name in names.matching(wanted, new)}
+        outputs = [*settings.probabilities, *filter(None, (settings.prediction, settings.label))]
+        self._skipped -= {name for wanted in outputs for name in names.matching(wanted, new)}
         stamped = RECORD_TIME in new and pa.types.is_timestamp(table.schema.field(RECORD_TIME).type)
         if self._clock is None and (wanted := settings.time or (RECORD_TIME if stamped else None)):
             columns = [names.find(name, self._profiles) for name in names.time_columns(wanted, self._profiles)]
@@ -67,10 +68,6 @@ class Survey:
                 self._time = tuple(filter(None, columns))
                 self._clock = ClockSurvey(Clock(self._time, settings.time_format, settings.timezone))
                 self._skipped.update(set(self._time) - declared)
-
-    def _outputs(self) -> list[str]:
-        settings = self._settings
-        return [*settings.probabilities, *filter(None, (settings.prediction, settings.label))]
 
     def schema(self) -> Schema:
         """Raises SettingsError for a column that the data lacks, and InputError if nothing can be monitored."""
@@ -143,8 +140,11 @@ class Survey:
             scored = outputs.get("prediction") == "number" and len(profile.values) > 2
             classes = "probability" in outputs or outputs.get("prediction") == "category" or (classes and not scored)
         found = inference.infer(field, profile, self._limits, classes=classes)
-        if field.role == "probability":
-            self._check_probabilities(found, field.name)
+        if field.role == "probability" and (isinstance(found, str) or found.type not in ("number", "vector")):
+            cause = found if isinstance(found, str) else "does not hold numbers"
+            raise InputError(
+                f'--probabilities: column "{field.name}" {cause}. For a predicted class, use --prediction.'
+            )
         if isinstance(found, str) and field.role == "label":
             # Labels often come later, so the reference may have none.
             predicted = next((other for other in earlier.values() if other.role == "prediction"), None)
@@ -153,11 +153,6 @@ class Survey:
         if isinstance(found, str) and field.role != "input":
             raise InputError(f'--{field.role}: column "{field.name}" {found}. Name another column.')
         return found
-
-    def _check_probabilities(self, found: Field | str, name: str) -> None:
-        if isinstance(found, str) or found.type not in ("number", "vector"):
-            cause = found if isinstance(found, str) else "does not hold numbers"
-            raise InputError(f'--probabilities: column "{name}" {cause}. For a predicted class, use --prediction.')
 
     def _calendar(self) -> set[str]:
         """Year, month and day, where a table spells out its date. A lone month or year may well be a feature."""

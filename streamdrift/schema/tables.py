@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamdrift.schema.categories import text_column
+from streamdrift.schema.categories import coded, spelled, text_column
 from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import ABSENT, UNSEEN, Column, Frame, if_any
+from streamdrift.schema.frame import ABSENT, Column, Frame, if_any
 from streamdrift.schema.numbers import widen
 from streamdrift.tables.arrays import EXACT_FLOATS, blank, flags, is_tensor, single, tensor_array
 
@@ -61,8 +60,7 @@ def _array(field: Field, column: Column) -> pa.Array:
     if field.type == "boolean":
         return pa.array(column.values == 1, mask=column.absent)
     if field.type == "category":
-        known = pa.array(field.levels, pa.string()).take(pa.array(column.values, mask=column.values < 0))
-        return known if column.text is None else pc.coalesce(known, column.text)
+        return spelled(field, column)
     return tensor_array(column.values, column.absent)
 
 
@@ -91,9 +89,7 @@ def _column(field: Field, array: pa.Array, spellings: pa.Array | None) -> Column
     elif field.type == "boolean":
         values = array.cast(pa.int32()).fill_null(ABSENT).to_numpy()
     elif field.type == "category":
-        known = pc.index_in(array, pa.array(field.levels, pa.string())).fill_null(UNSEEN).to_numpy()
-        values = np.where(absent, np.int32(ABSENT), known)
-        text = blank(array, values != UNSEEN) if (values == UNSEEN).any() else None
+        values, text = coded(array, pa.array(field.levels, pa.string()), absent)
     else:
         items = (array.storage if is_tensor(array.type) else array).flatten().to_numpy()
         values = items.reshape(-1, *field.shape)

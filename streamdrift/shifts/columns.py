@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamdrift.core.errors import SettingsError
-from streamdrift.schema import Field, parse_numbers
+from streamdrift.schema import Field
 from streamdrift.schema.images import array_shape, channels_last, read_image
+from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical
 from streamdrift.schema.vectors import read_vector
 from streamdrift.settings.values import Limits

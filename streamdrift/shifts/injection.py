@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch
 from streamdrift.core.spans import Span
-from streamdrift.schema import Field, Schema, parse_instant
-from streamdrift.schema.names import Columns, several
-from streamdrift.shifts.columns import field_like
+from streamdrift.schema import Schema, parse_instant
+from streamdrift.schema.names import Columns
 from streamdrift.shifts.shift import Shift, parse_with
-from streamdrift.tables.arrays import plain
 
 
 class Injection:
@@ -24,17 +22,17 @@ class Injection:
     cut into batches. Random amounts do, and `shuffle` mixes the records of one batch.
     """
 
-    def __init__(self, shift: Shift, start: Span | None, end: Span | None, seed: int, schema: Schema | None) -> None:
+    def __init__(self, shift: Shift, start: Span | None, end: Span | None, seed: int, schema: Schema) -> None:
         self._shift, self._start, self._end = shift, start, end
-        self._clock = schema.clock if schema else None
-        self._fields = shift.fields_in(schema) if schema else None
+        self._clock = schema.clock
+        self._fields = shift.fields_in(schema)
         # Two injections with one seed must not pick the same records.
         seeds = np.random.SeedSequence([seed, zlib.crc32(repr(shift).encode())])
         self._picks, self._amounts = map(np.random.default_rng, seeds.spawn(2))
         self._rows = 0
 
     @classmethod
-    def parse(cls, text: str, seed: int = 0, schema: Schema | None = None) -> "Injection":
+    def parse(cls, text: str, seed: int, schema: Schema) -> "Injection":
         """As `parse_shift`, with the further keys `from` and `until`. A time needs the `schema` of a timed stream."""
         shift, points = parse_with(text, ("from", "until"))
         start, end = (_point(key, points[key], schema) if key in points else None for key in ("from", "until"))
@@ -51,7 +49,7 @@ class Injection:
         self._rows += len(batch)
         if not marks.any():
             return batch
-        table, kept = self._shift.on_rows(batch.table, self._fields or self._guessed(batch), marks, self._amounts)
+        table, kept = self._shift.on_rows(batch.table, self._fields, marks, self._amounts)
         if kept.all():
             return replace(batch, table=table)
         return replace(batch, table=table.filter(kept), partitions=batch.partitions[kept], offsets=batch.offsets[kept])
@@ -62,15 +60,11 @@ class Injection:
         found = Columns(batch.table, self._clock.columns)
         return self._clock.read([found.get(name, len(batch)) for name in self._clock.columns])
 
-    def _guessed(self, batch: Batch) -> list[Field]:
-        names = several([self._shift.column], batch.table.column_names, "--inject")
-        return [field_like(name, plain(batch.table[name])) for name in names]
 
-
-def _point(key: str, text: str, schema: Schema | None) -> Span:
+def _point(key: str, text: str, schema: Schema) -> Span:
     """The length of the stream, or of time since the epoch, up to that point."""
     if number := re.fullmatch(r"(\d[\d_]*)\s*(?:rows?)?", text):
         return Span(int(number[1].replace("_", "")), timed=False)
-    if schema is None or schema.clock is None:
+    if schema.clock is None:
         raise SettingsError(f'--inject: {key} is "{text}", but the reference has no time. Give a record number.')
     return Span(parse_instant(text, schema.clock.timezone, schema.clock.format, option=f"--inject {key}"), timed=True)

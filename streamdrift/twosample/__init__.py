@@ -9,7 +9,7 @@ from streamdrift.twosample.chi2 import chi2_test
 from streamdrift.twosample.evidence import Evidence
 from streamdrift.twosample.features import feature_test
 from streamdrift.twosample.fisher import rate_test
-from streamdrift.twosample.ks import ks_distances, ks_pvalue, ks_test
+from streamdrift.twosample.ks import ks_test
 from streamdrift.twosample.mean import mean_test
 from streamdrift.twosample.mmd import mmd_test
 from streamdrift.twosample.tail import tail_test
@@ -21,8 +21,6 @@ __all__ = [
     "bonferroni",
     "chi2_test",
     "feature_test",
-    "ks_distances",
-    "ks_pvalue",
     "ks_test",
     "mean_test",
     "mmd_test",

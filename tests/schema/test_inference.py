@@ -6,7 +6,7 @@ from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import Batch
 from streamdrift.schema import UNSEEN, Survey, infer_schema
 from streamdrift.settings.values import FitSettings
-from streamdrift.tables import to_text
+from streamdrift.tables.arrays import to_text
 from tests.support.reading import batch_of
 
 RNG, ROWS = np.random.default_rng(7), 3000

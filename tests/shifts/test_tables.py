@@ -91,4 +91,4 @@ def test_a_wrong_injection_is_refused_before_any_record_is_read(text, message):
 
 def test_a_time_needs_a_timed_reference():
     with pytest.raises(SettingsError, match="record number"):
-        Injection.parse("gaps:column=amount,from=2024-03-11")
+        Injection.parse("gaps:column=amount,from=2024-03-11", 0, infer_schema(log()))

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from streamdrift.schema import parse_numbers
-from streamdrift.tables import to_text
+from streamdrift.schema.numbers import parse_numbers
+from streamdrift.tables.arrays import to_text
 
 RECORDS = [{"n": n, "amount": n * 0.25 + 0.1, "shop": f"shop {n % 7}"} for n in range(500)]
 

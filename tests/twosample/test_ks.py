@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamdrift.twosample import ks_distances, ks_pvalue, ks_test
+from streamdrift.twosample.ks import ks_distances, ks_pvalue, ks_test
 from tests.support.trials import assert_level, assert_power
 
 

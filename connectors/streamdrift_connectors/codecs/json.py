@@ -15,8 +15,8 @@ import pyarrow.json
 from streamdrift.core.errors import LimitError
 from streamdrift.core.ports import Notice
 from streamdrift.settings.values import Limits
-from streamdrift.tables import flatten, is_list, rows_to_table
-from streamdrift.tables.arrays import EXACT_FLOATS
+from streamdrift.tables import flatten, rows_to_table
+from streamdrift.tables.arrays import EXACT_FLOATS, is_list
 from streamdrift_connectors.codecs.base import Decoded, Failure, TooManyCells, too_large
 from streamdrift_connectors.codecs.flat_json import FlatReader
 from streamdrift_connectors.codecs.text import as_text

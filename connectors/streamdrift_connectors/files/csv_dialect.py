@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import Notice, State
 from streamdrift.settings.values import ReadSettings
-from streamdrift.tables import check_columns, fold, unique_names
+from streamdrift.tables.flat import check_columns, fold, unique_names
 from streamdrift_connectors.codecs.text import as_text
 from streamdrift_connectors.files.csv_records import cells, records
 from streamdrift_connectors.files.interface import Reading
