@@ -51,10 +51,10 @@ def domain_classifier(setup, source, target, sizes, seed):
     pvalues = []
     for size in sizes:
         steps = setup.steps(int(np.clip(size // 5, 25, 400)))
-        found = resnet_test(source[:size], target[:size], device=setup.device, seed=seed, steps=steps)
-        (trials,) = found.evidence.sizes
-        pvalues.append(binomial_test(round(found.evidence.statistic * trials), trials, two_sided=True).pvalue)
-    return {"binomial/classifier": pvalues}, found.rows
+        evidence, rows = resnet_test(source[:size], target[:size], device=setup.device, seed=seed, steps=steps)
+        (trials,) = evidence.sizes
+        pvalues.append(binomial_test(round(evidence.statistic * trials), trials, two_sided=True).pvalue)
+    return {"binomial/classifier": pvalues}, rows
 
 
 def _head(encoded, size):

@@ -45,6 +45,6 @@ def resnet_findings(views: Views, seed: int, runtime: Runtime, progress: Progres
             findings.append(Finding(name, reason=_TOO_FEW))
             continue
         first, second = map(np.concatenate, sides)
-        evidence = resnet_test(first, second, device=runtime.device, seed=seed, progress=progress).evidence
+        evidence, _ = resnet_test(first, second, device=runtime.device, seed=seed, progress=progress)
         findings.append(Finding(name, evidence.pvalue, max(0.0, 2 * evidence.statistic - 1)))
     return findings

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.comparison.findings import Finding, either, total_variation
+from streamdrift.comparison.findings import Finding, global_pvalue, total_variation
 from streamdrift.core.results import SignalName
 from streamdrift.panes.conditions import CONDITIONS, kinds_for
 from streamdrift.schema.fields import Field
@@ -52,7 +52,7 @@ def _rate(name: SignalName, first: Column, second: Column, *marks: NDArray[np.bo
     a, b = (0 if each is None else int(each.sum()) for each in marks)
     n, m = len(first.values), len(second.values)
     evidence = rate_test(a, n, b, m)
-    return Finding(name, evidence.pvalue, abs(evidence.statistic), settled=a + b in (0, n + m))
+    return Finding(name, evidence.pvalue, abs(evidence.statistic), degenerate=a + b in (0, n + m))
 
 
 def _numbers(name: SignalName, a: NDArray[Any], b: NDArray[Any], plan: Plan) -> Finding:
@@ -61,18 +61,18 @@ def _numbers(name: SignalName, a: NDArray[Any], b: NDArray[Any], plan: Plan) -> 
     parts = [(3.0, each.pvalue) for each in named.values() or [ks]]
     if not plan.tests:
         parts.append((1.0, tail_test(np.column_stack([a, -a]), np.column_stack([b, -b])).pvalue))
-    return Finding(name, either(parts), ks.statistic, settled=bool(a.min() == a.max() == b.min() == b.max()))
+    return Finding(name, global_pvalue(parts), ks.statistic, degenerate=bool(a.min() == a.max() == b.min() == b.max()))
 
 
 def _levels(field: Field, first: Column, second: Column, plan: Plan) -> Iterator[Finding]:
     a, b = _counts(field, first, second)
-    settled = bool(np.count_nonzero(a + b) < 2)
+    degenerate = bool(np.count_nonzero(a + b) < 2)
     found = run_tests("counts", a, b, plan).values() or [chi2_test(a, b, seed=plan.seed)]
-    pvalue = either((1.0, each.pvalue) for each in found)
-    yield Finding(SignalName(field.name, "distribution"), pvalue, total_variation(a, b), None, settled)
+    pvalue = global_pvalue((1.0, each.pvalue) for each in found)
+    yield Finding(SignalName(field.name, "distribution"), pvalue, total_variation(a, b), None, degenerate)
     if field.type == "category":
         unseen = unseen_test(a, b, seed=plan.seed)
-        yield Finding(SignalName(field.name, "unseen"), unseen.pvalue, unseen.statistic, None, settled)
+        yield Finding(SignalName(field.name, "unseen"), unseen.pvalue, unseen.statistic, None, degenerate)
 
 
 def _counts(field: Field, *columns: Column) -> list[NDArray[np.int64]]:

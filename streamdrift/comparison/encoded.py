@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.comparison.findings import Finding, either, total_variation
+from streamdrift.comparison.findings import Finding, global_pvalue, total_variation
 from streamdrift.core.results import SignalName
 from streamdrift.encoders import Encoded
 from streamdrift.twosample import chi2_test, feature_test, ks_test, mmd, tail_test
@@ -49,7 +49,7 @@ def encoded_finding(name: SignalName, first: Encoded, second: Encoded, plan: Pla
         parts.append((1.0, evidence.pvalue))
         effects = effects or [min(1.0, evidence.statistic**0.5)]
     if parts:
-        return Finding(name, either(parts), max(effects))
+        return Finding(name, global_pvalue(parts), max(effects))
     return Finding(name, reason="--test names no test for this encoder" if effects else "too few rows with its input")
 
 

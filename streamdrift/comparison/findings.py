@@ -17,7 +17,7 @@ JOINT_SHARE = 1 / 3
 class Finding:
     """The evidence on one signal before any correction, or the `reason` why there is none.
 
-    A finding is `settled` if every split of the pooled rows gives a p-value of 1, as when no value is missing. It
+    A finding is `degenerate` if every split of the pooled rows gives a p-value of 1, as when no value is missing. It
     cannot raise a false alarm, so it takes no part of the level (Tarone, 1990).
     """
 
@@ -25,10 +25,10 @@ class Finding:
     pvalue: float | None = None
     effect: float | None = None
     reason: str | None = None
-    settled: bool = False
+    degenerate: bool = False
 
 
-def either(parts: Iterable[tuple[float, float]]) -> float:
+def global_pvalue(parts: Iterable[tuple[float, float]]) -> float:
     """One p-value from pairs of a weight and a p-value, by weighted Bonferroni."""
     weights, pvalues = zip(*parts, strict=True)
     return float(bonferroni(pvalues, weights).min())
@@ -40,7 +40,7 @@ def total_variation(first: NDArray[np.int64], second: NDArray[np.int64]) -> floa
 
 def adjusted(findings: Sequence[Finding], correction: str = "bonferroni") -> tuple[Signal, ...]:
     """Every finding as a signal, strongest first and untested last."""
-    open_ones = [each for each in findings if each.pvalue is not None and not each.settled]
+    open_ones = [each for each in findings if each.pvalue is not None and not each.degenerate]
     raw = np.array([each.pvalue for each in open_ones], np.float64)
     if correction == "bh":
         from scipy.stats import false_discovery_control

@@ -1,6 +1,5 @@
 """The paper's domain classifier: ResNet-18 learns to tell the samples apart, and is judged on held-out images."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,6 @@ from streamdrift.twosample import Evidence, binomial_test
 LEAST_ROWS = 4
 
 
-@dataclass(frozen=True)
-class Separation:
-    """`rows` are the held-out images of the second sample, most anomalous first."""
-
-    evidence: Evidence
-    rows: NDArray[np.intp]
-
-
 def resnet_test(
     first: NDArray[Any],
     second: NDArray[Any],
@@ -28,10 +19,11 @@ def resnet_test(
     seed: int = 0,
     steps: int = 1500,
     progress: Progress = no_progress,
-) -> Separation:
+) -> tuple[Evidence, NDArray[np.intp]]:
     """Images are (rows, height, width, channels) with white at 1. Equally many are drawn from each sample.
 
-    Half of them train the network and decide when it stops, so the binomial test on the others is exact.
+    Half of them train the network and decide when it stops, so the binomial test on the others is exact. Beside it
+    come the held-out rows of the second sample, most anomalous first.
     """
     from streamdrift.encoders.neural.classifier import train_classifier
     from streamdrift.encoders.neural.device import Batcher, choose_device
@@ -44,4 +36,4 @@ def resnet_test(
     logits = Batcher(network, choose_device(device), width=held[0].size).on_array(held)
     odds = logits[:, 1] - logits[:, 0]
     right = int(((odds > 0) == labels).sum())
-    return Separation(binomial_test(right, 2 * half), b[1][np.argsort(-odds[half:], kind="stable")])
+    return binomial_test(right, 2 * half), b[1][np.argsort(-odds[half:], kind="stable")]

@@ -9,7 +9,7 @@ import numpy as np
 from streamdrift.core.ports import State
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.neighbours import Neighbours
-from streamdrift.encoders.stages import Array, Encoded, Head, View, snap, squared_norms
+from streamdrift.encoders.stages import Array, Encoded, Head, View, quantise, squared_norms
 from streamdrift.encoders.views import CLIP, Scalars
 from streamdrift.kernels import Columns, Library, Projection
 from streamdrift.schema.frame import Frame
@@ -83,13 +83,13 @@ class Principal(Head):
         distances = [mahalanobis]
         total, unit = squared_norms(centred.T), float(self.deviations[0])
         if self.tested < len(self.mean):
-            distances.append(_outside(total, inside) / unit**2)
+            distances.append(_residual(total, inside) / unit**2)
         if self.neighbours is not None:
-            beyond = _outside(total, squared_norms(points.T))
+            beyond = _residual(total, squared_norms(points.T))
             distances.append((self.neighbours.squared_distances(points.T) + beyond) / unit**2)
-        values = snap(tested, float(self.deviations[self.tested - 1])).T
+        values = quantise(tested, float(self.deviations[self.tested - 1])).T
         features = None if self.fourier is None else self.fourier(values)
-        scores = snap(np.sqrt(distances), 1.0).T
+        scores = quantise(np.sqrt(distances), 1.0).T
         if features is not None and self.landmarks is not None:
             features *= np.interp(scores[:, -1:], self.landmarks[0], self.landmarks[1], right=1.0) ** _RANK_POWER
         return Encoded(values, scores, features=features)
@@ -150,10 +150,10 @@ def _projected(project: Projection, view: Scalars, library: Library, frame: Fram
     return Encoded(*project(library, numbers, [frame.columns[name].values for name in view.categories]))
 
 
-def _outside(total: Array, inside: Array) -> Array:
+def _residual(total: Array, inside: Array) -> Array:
     """The squared length outside a subspace. What is left of it by rounding alone counts as zero."""
-    outside: Array = np.maximum(total * (1 - 1e-6) - inside, 0)
-    return outside
+    residual: Array = np.maximum(total * (1 - 1e-6) - inside, 0)
+    return residual
 
 
 def _axes(centred: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamdrift.core.ports import State
-from streamdrift.encoders.stages import Array, Encoded, Head, Step, snap
+from streamdrift.encoders.stages import Array, Encoded, Head, Step, quantise
 
 _LONGEST_SIDE = 48
 
@@ -96,7 +96,7 @@ class Standardised(Head):
     def __call__(self, vectors: Array) -> Encoded:
         units = (vectors - self.mean) / self.deviations
         distances = np.linalg.norm(units @ self.whitening, axis=1, keepdims=True)
-        return Encoded(snap(units, 1.0), snap(distances, 1.0))
+        return Encoded(quantise(units, 1.0), quantise(distances, 1.0))
 
     def state(self) -> State:
         return {"stage": "standardised", "mean": self.mean, "deviations": self.deviations, "whitening": self.whitening}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamdrift.core.ports import State
-from streamdrift.encoders.stages import DIMENSIONS, Array, Step, snap
+from streamdrift.encoders.stages import DIMENSIONS, Array, Step, quantise
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ class SparseProjection(Step):
         return cls(np.sign(matrix).astype(np.int8), float(np.abs(matrix).max()), float(vectors[:1000].std()) or 1.0)
 
     def __call__(self, rows: Array) -> Array:
-        return snap(rows @ self._matrix, self.scale)
+        return quantise(rows @ self._matrix, self.scale)
 
     def describe(self) -> str:
         return f"a sparse random projection to {len(self.signs)} dimensions"

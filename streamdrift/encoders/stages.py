@@ -118,7 +118,7 @@ class Head(Stage):
         return None
 
 
-def snap(values: Array, scale: float) -> NDArray[np.float32]:
+def quantise(values: Array, scale: float) -> NDArray[np.float32]:
     """Double-precision results on a lattice of about a millionth of `scale`. Overwrites `values`.
 
     Matrix products round differently for different numbers of rows. A record that repeats often would then fall on

@@ -42,7 +42,7 @@ class Scalars(View):
     @classmethod
     def fit(cls, fields: Sequence[Field], train: Frame) -> "Scalars":
         """Constant columns are left out: they have no scale, and their own signals cover them."""
-        spreads = {f.name: _spread(train.columns[f.name].values) for f in fields if f.type == "number"}
+        spreads = {f.name: _winsorised_moments(train.columns[f.name].values) for f in fields if f.type == "number"}
         spreads = {name: spread for name, spread in spreads.items() if 1e-30 < spread[1] < 1e30}
         discrete = [field for field in fields if field.type != "number"]
         most = min(_LEVELS, max(2, _INDICATORS // max(1, len(discrete))))
@@ -94,7 +94,7 @@ class Scalars(View):
         }
 
 
-def _spread(values: Array) -> tuple[float, float]:
+def _winsorised_moments(values: Array) -> tuple[float, float]:
     """The mean and deviation, with the outer half percents pulled in unless they hold all the variation."""
     finite = values[np.isfinite(values)].astype(np.float64)
     if not len(finite) or finite.min() == finite.max():

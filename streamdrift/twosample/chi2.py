@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtrc, rel_entr
 
-from streamdrift.twosample.counting import simulated_pvalue
+from streamdrift.twosample.counting import monte_carlo_pvalue
 from streamdrift.twosample.evidence import Evidence, check_sizes
 from streamdrift.twosample.fisher import rate_test
 from streamdrift.twosample.method import Method
@@ -45,7 +45,7 @@ def chi2_test(first: ArrayLike, second: ArrayLike, *, seed: int = 0) -> Evidence
             return Evidence(statistic, bound, (n, m))
         table = _pooled(table, np.sort(totals)[-_MOST_SIMULATED_LEVELS] + 1)
         totals = table.sum(axis=0)
-    pvalue = simulated_pvalue(lambda splits: _pearson(splits, totals, m), totals, table[1], bound, seed)
+    pvalue = monte_carlo_pvalue(lambda splits: _pearson(splits, totals, m), totals, table[1], bound, seed)
     return Evidence(statistic, pvalue, (n, m))
 
 

@@ -27,7 +27,7 @@ def hypergeometric(marked: int, n: int, m: int) -> tuple[NDArray[np.int64], NDAr
     return counts, np.exp(log_choose(m, counts) + log_choose(n, marked - counts) - log_choose(n + m, marked))
 
 
-def simulated_pvalue(
+def monte_carlo_pvalue(
     statistic: Callable[[NDArray[np.int64]], NDArray[np.float64]],
     totals: NDArray[np.int64],
     second: NDArray[np.int64],

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamdrift.twosample.counting import log_choose, simulated_pvalue
+from streamdrift.twosample.counting import log_choose, monte_carlo_pvalue
 from streamdrift.twosample.evidence import Evidence, check_sizes
 
 _MOST_SIMULATED_LEVELS = 300
@@ -45,7 +45,7 @@ def unseen_test(first: ArrayLike, second: ArrayLike, *, seed: int = 0) -> Eviden
         return rows
 
     observed = np.append(after[several], after[~several].sum())
-    return Evidence(unseen / m, simulated_pvalue(unseen_rows, cells, observed, bound, seed), (n, m))
+    return Evidence(unseen / m, monte_carlo_pvalue(unseen_rows, cells, observed, bound, seed), (n, m))
 
 
 def _chernoff_bound(totals: NDArray[np.int64], unseen: int, n: int, m: int) -> float:
