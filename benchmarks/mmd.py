@@ -27,7 +27,7 @@ def measure(tool, rows, columns, repeats):
     first, second = np.random.default_rng(0).standard_normal((2, rows, columns), np.float32)
     second += np.float32(0.025)
     if tool == "streamdrift":
-        from streamdrift.twosample import mmd_test
+        from streamdrift.twosample.mmd import mmd_test
 
         def test():
             return mmd_test(first, second, permutations=PERMUTATIONS).pvalue

@@ -8,7 +8,8 @@ from streamdrift.comparison.encoded import Plan, encoded_finding, permutations_f
 from streamdrift.comparison.findings import adjusted
 from streamdrift.comparison.resnet import resnet_test
 from streamdrift.core.results import SignalName
-from streamdrift.twosample import binomial_test, mmd_test
+from streamdrift.twosample.binomial import binomial_test
+from streamdrift.twosample.mmd import mmd_test
 
 _MMD_ROWS = 1000
 _BANDWIDTH_ROWS = 200

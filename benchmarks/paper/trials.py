@@ -9,7 +9,7 @@ import torch
 from benchmarks.paper import data, methods, models
 from benchmarks.paper.models import DEFAULT
 from streamdrift.shifts import paper_shift
-from streamdrift.twosample import ks_test
+from streamdrift.twosample.ks import ks_test
 
 
 def fit(setup, name):

@@ -12,9 +12,13 @@ from streamdrift.core.results import SignalName
 from streamdrift.panes.conditions import CONDITIONS, kinds_for
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column
-from streamdrift.twosample import chi2_test, ks_test, rate_test, tail_test, unseen_test
+from streamdrift.twosample.chi2 import chi2_test
+from streamdrift.twosample.fisher import rate_test
+from streamdrift.twosample.ks import ks_test
 from streamdrift.twosample.method import Plan
 from streamdrift.twosample.table import chosen_tests, run_tests
+from streamdrift.twosample.tail import tail_test
+from streamdrift.twosample.unseen import unseen_test
 
 
 def column_findings(field: Field, first: Column, second: Column, plan: Plan) -> list[Finding]:

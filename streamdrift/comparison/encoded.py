@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 from streamdrift.comparison.findings import Finding, global_pvalue, total_variation
 from streamdrift.core.results import SignalName
 from streamdrift.encoders import Encoded
-from streamdrift.twosample import chi2_test, feature_test, ks_test, mmd, tail_test
+from streamdrift.twosample import mmd
+from streamdrift.twosample.chi2 import chi2_test
+from streamdrift.twosample.features import feature_test
+from streamdrift.twosample.ks import ks_test
 from streamdrift.twosample.method import Plan
 from streamdrift.twosample.table import run_tests
+from streamdrift.twosample.tail import tail_test
 
 _MMD_OF_FEATURES = replace(mmd.METHOD, test=feature_test)
 

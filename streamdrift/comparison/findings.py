@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.results import Signal, SignalName
-from streamdrift.twosample import bonferroni
+from streamdrift.twosample.bonferroni import bonferroni
 
 # However many columns there are, the signals of whole records and of the model keep this share of the level.
 JOINT_SHARE = 1 / 3

@@ -9,7 +9,7 @@ from streamdrift.comparison.findings import Finding
 from streamdrift.core.results import SignalName
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import Frame
-from streamdrift.twosample import mean_test
+from streamdrift.twosample.mean import mean_test
 
 PAIRS = SignalName(None, "joint", "pairs")
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import Progress, no_progress
-from streamdrift.twosample import Evidence, binomial_test
+from streamdrift.twosample.binomial import binomial_test
+from streamdrift.twosample.evidence import Evidence
 
 LEAST_ROWS = 4
 

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from streamdrift.encoders.fourier import Fourier
 from streamdrift.schema.frame import ABSENT, UNSEEN
-from streamdrift.twosample import tail_test
+from streamdrift.twosample.tail import tail_test
 from tests.support.encoders import encode, fitted, parts, pvalue, table, vectors
 from tests.support.frames import frame_of
 

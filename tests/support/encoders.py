@@ -5,7 +5,9 @@ import numpy as np
 from streamdrift.core.packing import pack, unpack
 from streamdrift.encoders import fit_encoders, load_encoder
 from streamdrift.settings.values import FitSettings, Runtime
-from streamdrift.twosample import chi2_test, ks_test, tail_test
+from streamdrift.twosample.chi2 import chi2_test
+from streamdrift.twosample.ks import ks_test
+from streamdrift.twosample.tail import tail_test
 from tests.support.frames import frame_of
 
 SENTENCE = "my card was lost where is the new one please send money to an account how do I pay a bill"

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamdrift.twosample import binomial_test, bonferroni, chi2_test, rate_test, unseen_test
+from streamdrift.twosample.binomial import binomial_test
+from streamdrift.twosample.bonferroni import bonferroni
+from streamdrift.twosample.chi2 import chi2_test
+from streamdrift.twosample.fisher import rate_test
+from streamdrift.twosample.unseen import unseen_test
 from tests.support.trials import assert_level, assert_power
 
 

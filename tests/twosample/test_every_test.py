@@ -14,6 +14,7 @@ from streamdrift.comparison import compare_tables
 from streamdrift.core.errors import SettingsError
 from streamdrift.settings.values import FitSettings
 from streamdrift.twosample import table
+from streamdrift.twosample.evidence import Evidence
 from streamdrift.twosample.method import Method, Plan
 from tests.support import commands
 from tests.support.trials import assert_level, assert_power
@@ -76,7 +77,7 @@ def test_every_test(name, kind, check):
 
 def test_a_test_gets_the_options_that_it_names_and_at_most_its_rows():
     def test(first, second, *, seed):
-        return twosample.Evidence(seed, 1.0, (len(set(first)), len(set(second))))
+        return Evidence(seed, 1.0, (len(set(first)), len(set(second))))
 
     found = Method("Some", test, ("numbers",), most_rows=50).run(np.arange(80), np.arange(20), Plan(seed=7))
     assert (found.statistic, found.sizes) == (7, (50, 20))

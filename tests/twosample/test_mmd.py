@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from streamdrift.twosample import feature_test, mmd_test
+from streamdrift.twosample.features import feature_test
+from streamdrift.twosample.mmd import mmd_test
 from tests.support.trials import assert_level, assert_power
 
 

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamdrift.twosample import ks_test, mean_test, tail_test
+from streamdrift.twosample.ks import ks_test
+from streamdrift.twosample.mean import mean_test
+from streamdrift.twosample.tail import tail_test
 from tests.support.trials import assert_level, assert_power
 
 

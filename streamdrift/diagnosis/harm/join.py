@@ -188,7 +188,7 @@ class LabelJoin:
 
 
 def _fair(predicted: NDArray[np.float32], labelled: NDArray[np.bool_]) -> bool:
-    from streamdrift.twosample import chi2_test
+    from streamdrift.twosample.chi2 import chi2_test
 
     edges = np.unique(predicted)
     edges = edges if len(edges) <= 20 else np.quantile(predicted, np.arange(8) / 8)
