@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.results import Event
 
-# Nested JSON values whose leaves may also be NumPy arrays, Arrow tables and bytes; see `streamdrift.packing`.
+# Nested JSON values whose leaves may also be NumPy arrays, Arrow tables and bytes; see `core.packing`.
 State: TypeAlias = dict[str, Any]
 
 # Where a source goes on reading. Plain JSON, understood only by the kind of source that made it.

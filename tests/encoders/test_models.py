@@ -132,7 +132,8 @@ def test_loading_and_describing_import_no_torch(columns, tmp_path):
     _, encoders = fitted(columns, "uae", "bbsds", model=classifier())
     (tmp_path / "state").write_bytes(pack({name: encoder.state() for name, encoder in encoders.items()}))
     code = (
-        "import sys, types; from streamdrift.encoders import load_encoder; from streamdrift.packing import unpack;"
+        "import sys, types; from streamdrift.encoders import load_encoder;"
+        "from streamdrift.core.packing import unpack;"
         "schema = types.SimpleNamespace(fields=[types.SimpleNamespace(name='image')]);"
         "print([load_encoder(s, schema).describe() for s in unpack(open(sys.argv[1], 'rb').read()).values()]);"
         "sys.exit('torch' in sys.modules)"
