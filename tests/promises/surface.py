@@ -14,6 +14,7 @@ MODULES = {
     "streamdrift": streamdrift.__all__,
     "streamdrift.integrations.river": ["DriftDetector", "MultivariateDriftDetector"],
     "streamdrift.integrations.spark": ["replay", "watch", "Watch"],
+    "streamdrift.packing": ["pack", "unpack"],
     "streamdrift.shifts": ["parse_shift", "paper_shift", "fgsm"],
 }
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import streamdrift
+import streamdrift.packing
 from tests.support.shop import MONDAY, broken, during, hundredfold, lives, of_kind, shop
 from tests.support.streams import replayed
 
