@@ -9,7 +9,6 @@ from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch, Position, Sink, Source
 from streamdrift.core.results import Event
 from streamdrift.reference.reference import Reference, load_reference
-from streamdrift.service.reading.wrapper import Wrapper
 from streamdrift.settings.options import DECIDING, ENCODING, FITTING, WINDOWING, names, to_settings
 from streamdrift.settings.values import Limits
 from streamdrift.tables import to_table
@@ -87,27 +86,20 @@ def run(source: Source, monitor: "Monitor", sink: Sink, position: Position | Non
 
     After each batch the sink is flushed, and then the source's position is committed. Both are closed at the end.
     """
-    from streamdrift.service.replay.loop import replay
+    from streamdrift.service.replay.loop import READ_SECONDS, replay
+
+    def read() -> Batch | None:
+        # The events of the last batch have been written by now, so its position can be committed.
+        sink.flush()
+        source.commit(source.position())
+        return source.read(READ_SECONDS)
 
     with contextlib.closing(sink):
         source.open(position)
-        for event in replay(_Committing(source, sink), monitor, ahead=False):
+        for event in replay(source, monitor, iter(read, None), ahead=False):
             sink.write(event)
         sink.flush()
     return monitor.summary()
-
-
-class _Committing(Wrapper):
-    """Before each read, the events of the last batch have been written, so its position can be committed."""
-
-    def __init__(self, source: Source, sink: Sink) -> None:
-        super().__init__(source)
-        self._sink = sink
-
-    def read(self, timeout_seconds: float) -> Batch | None:
-        self._sink.flush()
-        self.commit(self.position())
-        return super().read(timeout_seconds)
 
 
 def _table(data: Any, limits: Limits) -> Any:

@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from streamdrift_connectors import batches, is_pipe
+from streamdrift_connectors import batches, is_kafka, is_pipe
 
 from streamdrift.core.errors import StreamdriftError
 from streamdrift.core.ports import Batch, Progress, no_progress
@@ -33,7 +33,7 @@ def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_pr
         return batches(sources.records(locations, read, chosen))
 
     # A topic grows between two passes, and a pipe is empty after one.
-    if not any(is_pipe(each) or sources.is_kafka(each) for each in locations):
+    if not any(is_pipe(each) or is_kafka(each) for each in locations):
         return fit_passes(one_pass, chosen, settings, progress)
     with contextlib.closing(Spool(one_pass())) as spool:
         return fit_passes(lambda: spool, chosen, settings, progress)

@@ -5,9 +5,15 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from streamdrift_connectors import is_kafka, open_source
+
 from streamdrift.core.errors import StreamdriftError
+from streamdrift.service import references
 from streamdrift.service.files import check_outputs
+from streamdrift.service.reading import sources
 from streamdrift.settings.options import Settings
+from streamdrift.settings.values import ReadSettings
+from streamdrift.twosample.table import chosen_tests
 
 
 class Finding(NamedTuple):
@@ -26,10 +32,6 @@ def _attempt(options: tuple[str, ...], check: Callable[..., object], *arguments:
 
 def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) -> Iterator[Finding]:
     """Wrong settings, which stop `watch` from starting. `written` names options that were given, if wrongly."""
-    from streamdrift.service import references
-    from streamdrift.service.reading import sources
-    from streamdrift.twosample.table import chosen_tests
-
     run, given = settings.run, settings.given | written
     if "source" not in given:
         yield Finding((), "watch needs a source: a file, a folder, a glob, - or kafka://HOST:PORT/TOPIC.")
@@ -40,7 +42,7 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
             yield Finding(("reference",), "With --learn, --reference is where the learned one goes. End it in .sdref.")
         elif run.reference and os.path.dirname(run.reference) != os.path.normpath(run.state or "."):
             yield from _attempt(("reference",), check_outputs, {"--reference": run.reference}, ())
-        if run.learn.timed and run.source and "time" not in given and not sources.is_kafka(run.source):
+        if run.learn.timed and run.source and "time" not in given and not is_kafka(run.source):
             advice = "Name it with --time, or learn a number of records, such as 50000rows."
             yield Finding(("learn",), f"--learn {run.learn} needs event time. {advice}")
         if not (run.reference and os.path.exists(run.reference)):
@@ -49,7 +51,7 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
     outputs = {"--events": run.events, "--dead-letters": run.dead_letters}
     yield from _attempt(("events", "dead_letters"), check_outputs, outputs, inputs)
     for name in ("events", "dead_letters"):
-        if sources.is_kafka(location := getattr(run, name)) and location in inputs:
+        if (location := getattr(run, name)) and is_kafka(location) and location in inputs:
             yield Finding((name,), f"{name} would be written to a topic that is being read. Give it another topic.")
     yield from _attempt(("since", "until"), sources.pinned, settings.read, settings.fit)
     yield from _attempt(("test",), chosen_tests, settings.fit.test)
@@ -57,11 +59,8 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
 
 
 def _kafka_findings(settings: Settings) -> Iterator[Finding]:
-    from streamdrift.service.reading.sources import is_kafka
-    from streamdrift.settings.values import ReadSettings
-
     topics = {name: getattr(settings.run, name) for name in ("source", "labels", "events", "dead_letters", "reference")}
-    topics = {name: location for name, location in topics.items() if is_kafka(location)}
+    topics = {name: location for name, location in topics.items() if location and is_kafka(location)}
     if not topics:
         return
     from streamdrift_connectors.kafka.decoding import MessageDecoder
@@ -76,20 +75,15 @@ def _kafka_findings(settings: Settings) -> Iterator[Finding]:
 
 def file_findings(settings: Settings) -> Iterator[Finding]:
     """Files that are missing or unusable. `watch` finds these itself, and they cost only the monitor concerned."""
-    from streamdrift_connectors import open_source
-
-    from streamdrift.service import references
-    from streamdrift.service.reading import sources
-
     run = settings.run
     for name in ("source", "labels", "reference"):
         location = getattr(run, name)
-        if location is None or location == "-" or sources.is_kafka(location) or (name == "reference" and run.learn):
+        if location is None or location == "-" or is_kafka(location) or (name == "reference" and run.learn):
             continue
         if not os.path.exists(location) and not glob.glob(location, recursive=True):
             advice = "Make it with streamdrift fit, or add learn." if name == "reference" else "Check the path."
             yield Finding((name,), f"{location} does not exist. {advice}")
-    if run.source and not sources.is_kafka(run.source) and os.path.exists(run.source):
+    if run.source and not is_kafka(run.source) and os.path.exists(run.source):
         yield from _attempt(("format", "source"), open_source, [run.source], settings.read)
     if run.reference and os.path.exists(run.reference) and references.is_fitted(run.reference):
         yield from _reference_findings(run.reference, settings)
@@ -97,7 +91,6 @@ def file_findings(settings: Settings) -> Iterator[Finding]:
 
 def _reference_findings(location: str, settings: Settings) -> Iterator[Finding]:
     from streamdrift.monitor import Monitor
-    from streamdrift.service import references
 
     try:
         reference = references.obtain(location, settings)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from streamdrift_connectors import open_dead_letters, open_sink
+from streamdrift_connectors import is_kafka, open_dead_letters, open_sink
 
 from streamdrift.core.errors import StreamdriftError
 from streamdrift.core.ports import Batch, DeadLetters, Rejection, Sink, Source
@@ -99,7 +99,7 @@ def watcher(
         def output(opener: Callable[..., Any], location: str | None) -> Any:
             if location is None:
                 return None
-            if not sources.is_kafka(location):
+            if not is_kafka(location):
                 checkpoints.local.append(opened := files.open(opener, location, settings.read))
                 return opened
             checkpoints.remote.append(topic := stack.enter_context(contextlib.closing(opener(location, settings.read))))
@@ -138,7 +138,7 @@ def _sources(settings: Settings, reference: Reference | None, group: str) -> dic
     def named(role: str, location: str) -> str:
         # A topic stays the same when its brokers move, and a followed file is recognised by its content.
         topic = location.rstrip("/").rpartition("/")[2]
-        return f'the {role} of topic "{topic}"' if sources.is_kafka(location) else f"the files of {role}"
+        return f'the {role} of topic "{topic}"' if is_kafka(location) else f"the files of {role}"
 
     run, fit = settings.run, reference.settings if reference else settings.fit
     assert run.source is not None

@@ -3,22 +3,23 @@
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from streamdrift_connectors import batches
 
 from streamdrift.core.errors import InputError
-from streamdrift.core.ports import Batch, Notice, Position, Source
+from streamdrift.core.ports import Batch, Notice, Source
 from streamdrift.core.spans import DAY
-from streamdrift.schema import Schema, names
+from streamdrift.panes.timeline import partitions_in
+from streamdrift.schema import names
 from streamdrift.schema.dates import NO_TIME
 from streamdrift.schema.times import Clock, ClockSurvey
-from streamdrift.service.reading.selected import time_arrays
+from streamdrift.service.reading.selected import event_times, time_arrays
 from streamdrift.service.reading.sorting import by_time
-from streamdrift.service.reading.wrapper import Wrapper, keep_rows
 from streamdrift.settings.values import MEBIBYTE
 from streamdrift.tables import fold
 
@@ -38,13 +39,9 @@ class _Disorder:
         self._tomorrow = time.time_ns() // 1000 + DAY
 
     def add(self, batch: Batch, times: NDArray[np.int64]) -> None:
-        if not len(batch):
-            return
-        if (batch.partitions == batch.partitions[0]).all():
-            self._add(int(batch.partitions[0]), times)
-        else:
-            for partition in np.unique(batch.partitions).tolist():
-                self._add(partition, times[batch.partitions == partition])
+        present = partitions_in(batch.partitions)
+        for partition in present:
+            self._add(partition, times if len(present) == 1 else times[batch.partitions == partition])
 
     def _add(self, partition: int, times: NDArray[np.int64]) -> None:
         times = times[times != NO_TIME] if times.min() == NO_TIME else times
@@ -66,126 +63,63 @@ class _Disorder:
         self._recent[partition] = int(marks[-1]), run[-2:].copy()
 
 
-class InOrder(Wrapper):
-    """A bounded log in order of event time.
+def in_order(source: Source, fitted: Clock, lateness_micros: int = 0, sort: bool = False) -> Iterator[Batch]:
+    """The batches of an open, bounded source in order of event time, by the reference's clock.
 
     The start of the log is read ahead. If it is out of order, or with `sort`, the whole log is sorted on disk.
     Disorder that shows only later is an error that names --sort. A source may offer `preview(wanted)`, a cheap second
     reading of some columns, and is then judged whole. Records keep their offsets.
     """
-
-    def __init__(self, source: Source, schema: Schema, lateness_micros: int = 0, sort: bool = False) -> None:
-        super().__init__(source)
-        self._clock, self._lateness, self._sort = schema.clock, lateness_micros, sort
-        self._batches: Generator[Batch, None, None] | None = None
-        self._sorting, self._given = False, 0
-        self._start: Position = {}
-        self._position: Position = {}
-
-    def open(self, position: Position | None) -> None:
-        self._close_batches()
-        self._given = position["given"] if position and "sorted_from" in position else 0
-        self._sorting = bool(position and "sorted_from" in position)
-        self._source.open(position["sorted_from"] if position and self._sorting else position)
-        self._position = self._start = self._source.position()
-        self._batches = None if self._clock is None else self._ordered(self._clock)
-
-    def read(self, timeout_seconds: float) -> Batch | None:
-        return self._source.read(timeout_seconds) if self._batches is None else next(self._batches, None)
-
-    def position(self) -> Position:
-        if self._batches is None:
-            return self._source.position()
-        return {"sorted_from": self._start, "given": self._given} if self._sorting else self._position
-
-    def commit(self, position: Position) -> None:
-        self._source.commit(position.get("sorted_from", position))
-
-    def close(self) -> None:
-        self._close_batches()
-        self._source.close()
-
-    def _close_batches(self) -> None:
-        if self._batches is not None:
-            self._batches.close()
-
-    def _ordered(self, fitted: Clock) -> Generator[Batch, None, None]:
-        rest = ((batch, self._source.position()) for batch in iter(lambda: self._source.read(1.0), None))
-        ahead: deque[tuple[Batch, Position]] = deque()
-        disorder = self._previewed(fitted)
-        size, wanted = 0, LOOK_AHEAD_BYTES if disorder is None else 1
-        while size < wanted and (item := next(rest, None)) is not None:
-            ahead.append(item)
-            size += item[0].table.nbytes + sum(200 + len(each.payload or b"") for each in item[0].rejected)
-        clock = _settled(fitted, [batch for batch, _ in ahead])
-        if disorder is None:
-            disorder = _Disorder(self._lateness)
-            for batch, _ in ahead:
-                disorder.add(batch, _times(clock, batch))
-        log = chain((ahead.popleft() for _ in range(len(ahead))), rest)
-        unsorted = disorder.late > _SORT_FROM * disorder.rows
-        self._sorting = self._sorting or self._sort or unsorted
-        if self._sorting:
-            notices = [Notice("sorted", f'The log is not in order of "{",".join(clock.columns)}", so it was sorted.')]
-            timed = ((_restated(fitted, clock, batch), _times(clock, batch)) for batch, _ in log)
-            yield from self._sorted(timed, notices if unsorted else [])
-            return
-        disorder = _Disorder(self._lateness)
-        for batch, position in log:
-            disorder.add(batch, _times(clock, batch))
-            if disorder.late > max(_REFUSE_ROWS, _REFUSE_FROM * disorder.rows):
-                raise InputError(
-                    f'The log is not in order of "{",".join(clock.columns)}": {disorder.late:,} of its first '
-                    f"{disorder.rows:,} records would be dropped as late. Run again with --sort."
-                )
-            self._position = position
-            yield _restated(fitted, clock, batch)
-
-    def _sorted(self, timed: Iterator[tuple[Batch, NDArray[np.int64]]], notices: list[Notice]) -> Iterator[Batch]:
-        skip = self._given
+    rest, ahead = iter(lambda: source.read(1.0), None), deque[Batch]()
+    disorder = _previewed(source, fitted, lateness_micros)
+    size, wanted = 0, 1 if disorder.rows else LOOK_AHEAD_BYTES
+    while size < wanted and (batch := next(rest, None)) is not None:
+        ahead.append(batch)
+        size += batch.table.nbytes + sum(200 + len(each.payload or b"") for each in batch.rejected)
+    clock = _settled(fitted, ahead)
+    for batch in () if disorder.rows else ahead:
+        disorder.add(batch, event_times(clock, batch))
+    log = chain((ahead.popleft() for _ in range(len(ahead))), rest)
+    timed = ((_restated(fitted, clock, batch), event_times(clock, batch)) for batch in log)
+    complaint = f'The log is not in order of "{",".join(clock.columns)}"'
+    if (unsorted := disorder.late > _SORT_FROM * disorder.rows) or sort:
+        notices = [Notice("sorted", f"{complaint}, so it was sorted.")] if unsorted else []
         for batch in by_time(timed):
-            count = len(batch) + len(batch.rejected)
-            if skip and skip >= count:
-                skip -= count
-                continue
-            if skip:
-                rejected, skip_rows = batch.rejected[skip:], max(0, skip - len(batch.rejected))
-                batch = dataclasses.replace(keep_rows(batch, np.arange(len(batch)) >= skip_rows), rejected=rejected)
-            self._given, skip = self._given + count - skip, 0
             yield dataclasses.replace(batch, notices=[*notices, *batch.notices])
             notices = []
-
-    def _previewed(self, clock: Clock) -> _Disorder | None:
-        wanted = {fold(name) for column in clock.columns for name in (column, column.partition(".")[0])}
-        preview = getattr(self._source, "preview", lambda wanted: None)(lambda name: fold(name) in wanted)
-        if preview is None:
-            return None
-        disorder = _Disorder(self._lateness)
-        try:
-            preview.open(None)
-            while (batch := preview.read(1.0)) is not None:
-                disorder.add(batch, _times(clock, batch))
-        finally:
-            preview.close()
-        return disorder if disorder.rows else None
+        return
+    disorder = _Disorder(lateness_micros)
+    for batch, times in timed:
+        disorder.add(batch, times)
+        if disorder.late > max(_REFUSE_ROWS, _REFUSE_FROM * disorder.rows):
+            raise InputError(
+                f"{complaint}: {disorder.late:,} of its first {disorder.rows:,} records would be dropped as late. "
+                "Run again with --sort."
+            )
+        yield batch
 
 
-def _times(clock: Clock, batch: Batch) -> NDArray[np.int64]:
-    return clock.read(time_arrays(clock, batch)) if len(batch) else np.zeros(0, np.int64)
+def _previewed(source: Source, clock: Clock, lateness: int) -> _Disorder:
+    """That of the whole log, or of no records if the source offers no preview."""
+    wanted = {fold(name) for column in clock.columns for name in (column, column.partition(".")[0])}
+    preview = getattr(source, "preview", lambda wanted: None)(lambda name: fold(name) in wanted)
+    disorder = _Disorder(lateness)
+    for batch in batches(preview) if preview else ():
+        disorder.add(batch, event_times(clock, batch))
+    return disorder
 
 
-def _settled(fitted: Clock, batches: list[Batch]) -> Clock:
+def _settled(fitted: Clock, start: Iterable[Batch]) -> Clock:
     """The clock for this log, which may write its dates in another way than the reference did."""
-    batches = [batch for batch in batches if len(batch)]
-    if not batches:
+    if not (filled := [batch for batch in start if len(batch)]):
         return fitted
-    present = dict.fromkeys(name for batch in batches for name in batch.table.column_names)
+    present = dict.fromkeys(name for batch in filled for name in batch.table.column_names)
     for column in fitted.columns:
         if names.find(column, present) is None:
             listed = ", ".join(list(present)[:20])
             raise InputError(f'The log lacks the time column "{column}" of the reference. Its columns are: {listed}.')
     survey = ClockSurvey(fitted)
-    for batch in batches:
+    for batch in filled:
         survey.add(time_arrays(fitted, batch))
     try:
         return survey.clock()

@@ -3,14 +3,11 @@
 import math
 import time
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from streamdrift.core.ports import Health, Source
 from streamdrift.core.results import Event
 from streamdrift.core.spans import MINUTE, to_datetime
-
-if TYPE_CHECKING:
-    from streamdrift.monitor import Monitor
+from streamdrift.monitor import Monitor
 
 # How many panes a partition may run ahead of one with a backlog. The monitor holds each of them open.
 _LEAD_PANES = 32
@@ -34,7 +31,7 @@ class Idleness:
         return {each for each in drained if now - self._quiet_since.get(each, math.inf) >= self.after_seconds}
 
 
-def keep_abreast(monitor: "Monitor", source: Source, health: Health, idle: Collection[int]) -> list[Event]:
+def keep_abreast(monitor: Monitor, source: Source, health: Health, idle: Collection[int]) -> list[Event]:
     """Call it after each batch, with the source's health as it was just after it gave that batch."""
     hop = monitor.reference.hop
     if len(health.lag) < 2 or not hop.timed:

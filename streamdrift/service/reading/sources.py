@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from streamdrift_connectors import open_source
+from streamdrift_connectors import is_kafka, open_source
 
 from streamdrift.core.ports import RECORD_TIME, Source
 from streamdrift.core.spans import iso, to_datetime, to_micros
@@ -14,10 +15,6 @@ from streamdrift.settings.values import FitSettings, ReadSettings
 
 # A record's own time may be ahead of the time at which Kafka received it.
 _SEEK_MARGIN = timedelta(days=1)
-
-
-def is_kafka(location: str | None) -> bool:
-    return location is not None and location.startswith("kafka://")
 
 
 def with_record_time(fit: FitSettings, locations: Sequence[str]) -> FitSettings:
@@ -37,33 +34,24 @@ def pinned(read: ReadSettings, fit: FitSettings) -> ReadSettings:
     return dataclasses.replace(read, since=instant(read.since, "--since"), until=instant(read.until, "--until"))
 
 
-def records(
-    locations: Sequence[str],
-    read: ReadSettings,
-    fit: FitSettings,
-    *,
-    follow: bool = False,
-    start: str | None = None,
-    group: str | None = None,
-) -> Source:
-    """A source, not yet opened, of the records that --since, --until and --where keep."""
-    time = with_record_time(fit, locations).time
+def records(locations: Sequence[str], read: ReadSettings, fit: FitSettings, **following: Any) -> Source:
+    """A source, not yet opened, of the records that --since, --until and --where keep.
+
+    `following` are the keywords of `open_source`, here and for `labels`.
+    """
+    fit = with_record_time(fit, locations)
     read = bounds = pinned(read, fit)
-    if time != RECORD_TIME and any(map(is_kafka, locations)):
+    if fit.time != RECORD_TIME and any(map(is_kafka, locations)):
         # Kafka seeks by its own timestamps, which say when a record arrived and not when it happened.
         since = read.since and iso(datetime.fromisoformat(read.since) - _SEEK_MARGIN)
         bounds = dataclasses.replace(read, since=since, until=None)
-    source = open_source(list(locations), bounds, follow=follow, start=start, group=group)
-    if read.since or read.until or read.where:
-        return Selected(source, read, time, fit.time_format, fit.timezone)
-    return source
+    source = open_source(list(locations), bounds, **following)
+    return Selected(source, read, fit) if read.since or read.until or read.where else source
 
 
-def labels(
-    location: str, read: ReadSettings, *, follow: bool = False, start: str | None = None, group: str | None = None
-) -> Source:
+def labels(location: str, read: ReadSettings, **following: Any) -> Source:
     """Labels share the records' broker options and limits, but not their format or their selection."""
     own = ReadSettings(
         schema_registry=read.schema_registry, kafka=read.kafka, kafka_client=read.kafka_client, limits=read.limits
     )
-    return open_source([location], own, follow=follow, start=start, group=group)
+    return open_source([location], own, **following)

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from streamdrift.core.errors import ServiceError
 from streamdrift.core.packing import pack, unpack
@@ -30,17 +31,12 @@ class Spool:
         self._ends = [0]
 
     def __iter__(self) -> Iterator[Batch]:
-        index = 0
-        while True:
-            if index + 1 < len(self._ends):
-                self._file.seek(self._ends[index])
-                yield batch_from_bytes(self._file.read(self._ends[index + 1] - self._ends[index]))
-            elif (batch := next(self._unread, None)) is not None:
-                self._keep(batch)
-                yield batch
-            else:
-                return
-            index += 1
+        for start, end in pairwise(self._ends):
+            self._file.seek(start)
+            yield batch_from_bytes(self._file.read(end - start))
+        for batch in self._unread:
+            self._keep(batch)
+            yield batch
 
     def close(self) -> None:
         self._file.close()

@@ -12,7 +12,7 @@ from streamdrift.service.reading.pacing import keep_abreast
 from streamdrift.service.replay.ahead import read_ahead, usable_cores
 from streamdrift.service.replay.deferring import HeldEvents, SecondCore
 
-_READ_SECONDS = 0.5
+READ_SECONDS = 0.5
 _IDLE_SECONDS = 0.2
 
 _Step = tuple[Batch, Future[Prepared] | None, Health]
@@ -21,6 +21,7 @@ _Step = tuple[Batch, Future[Prepared] | None, Health]
 def replay(
     source: Source,
     monitor: Monitor,
+    batches: Iterable[Batch] | None = None,
     *,
     ahead: bool = True,
     defer: bool = False,
@@ -31,12 +32,13 @@ def replay(
 
     With `ahead`, a second thread reads, and the monitor's threads count each batch while earlier ones are decided.
     That is for a source of one partition: one of several has to be told, between reads, which partitions to hold back.
-    `labels` gives the labels that go with a batch.
+    `batches` are read from the source, and `labels` gives the labels that go with one.
 
     With `defer`, a monitor that has threads also explains on one. The events are the same, but may come later.
     """
     threaded = ahead and usable_cores() > 1
-    steps = read_ahead(_read(source, monitor.workers), _IDLE_SECONDS) if threaded else _read(source, None)
+    read = _read(source, batches or reads(source), monitor.workers if threaded else None)
+    steps = read_ahead(read, _IDLE_SECONDS) if threaded else read
     held, second = HeldEvents(), SecondCore(monitor.analyst) if defer and monitor.workers.parallel else None
     try:
         try:
@@ -86,7 +88,11 @@ def _decide(
     yield monitor.finish()
 
 
-def _read(source: Source, workers: Workers | None) -> Generator[_Step, None, None]:
+def reads(source: Source) -> Iterator[Batch]:
+    return iter(lambda: source.read(READ_SECONDS), None)
+
+
+def _read(source: Source, batches: Iterable[Batch], workers: Workers | None) -> Generator[_Step, None, None]:
     with contextlib.closing(source):
-        while (batch := source.read(_READ_SECONDS)) is not None:
+        for batch in batches:
             yield batch, workers.prepare_ahead(batch) if workers else None, source.health()

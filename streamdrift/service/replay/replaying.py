@@ -3,25 +3,21 @@
 import contextlib
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
-from streamdrift_connectors import open_dead_letters, open_sink
+from streamdrift_connectors import is_kafka, open_dead_letters, open_sink
 
-from streamdrift.core.ports import DeadLetters, Progress, Sink, Source
+from streamdrift.core.ports import Progress
 from streamdrift.core.results import Event, Snapshot
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
 from streamdrift.service.files import write_whole
 from streamdrift.service.reading import sources
-from streamdrift.service.reading.in_order import InOrder
+from streamdrift.service.reading.in_order import in_order
 from streamdrift.service.reading.labels import LabelLog
-from streamdrift.service.reading.wrapper import Transformed
 from streamdrift.service.replay.ahead import usable_cores
-from streamdrift.service.replay.loop import replay
+from streamdrift.service.replay.loop import reads, replay
 from streamdrift.settings.options import Settings
-
-if TYPE_CHECKING:
-    from streamdrift.report import History
 
 logger = logging.getLogger(__name__)
 
@@ -31,15 +27,21 @@ _MOST_THREADS = 4
 def replay_log(settings: Settings, reference: Reference, show: Callable[[Event], None], progress: Progress) -> Snapshot:
     """Run the log of `settings.run.data` through a monitor, and write its events, dead letters and report."""
     run = settings.run
-    source = _log(settings, reference)
+    source = sources.records(run.data, settings.read, reference.settings)
+    clock, files = reference.schema.clock, not any(map(is_kafka, run.data))
+    # A topic is in order within each partition, which is all that the monitor asks.
+    batches = in_order(source, clock, reference.lateness, run.sort) if clock and (files or run.sort) else reads(source)
+    for text in run.inject:
+        from streamdrift.shifts import Injection
+
+        batches = map(Injection.parse(text, settings.fit.seed, reference.schema), batches)
     labels = LabelLog(run.labels, settings, reference.settings) if run.labels else None
-    history: History | None = None
+    history = None
     if run.report:
         from streamdrift import report
 
         history = report.History(reference)
-    sink: Sink | None = None
-    dead_letters: DeadLetters | None = None
+    outputs: dict[str, Any] = {}
     monitor = Monitor(
         reference,
         name=run.name,
@@ -47,51 +49,30 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
         explain_every=run.explain_every,
         threads=min(usable_cores(), _MOST_THREADS),
         on_look=history.look if history else None,
-        on_rejected=(lambda each: dead_letters.write(each) if dead_letters else None) if run.dead_letters else None,
+        on_rejected=(lambda each: outputs["dead_letters"].write(each)) if run.dead_letters else None,
     )
     with contextlib.ExitStack() as stack:
         with contextlib.ExitStack() as undo:
             # Earlier outputs are replaced only once all else has turned out to be in order.
             undo.callback(source.close)
             source.open(None)
-            if run.events:
-                sink = stack.enter_context(contextlib.closing(open_sink(run.events, settings.read)))
-            if run.dead_letters:
-                dead_letters = stack.enter_context(
-                    contextlib.closing(open_dead_letters(run.dead_letters, settings.read))
-                )
+            for name, opener in (("events", open_sink), ("dead_letters", open_dead_letters)):
+                if location := getattr(run, name):
+                    outputs[name] = stack.enter_context(contextlib.closing(opener(location, settings.read)))
             # A topic that cannot be reached is found out now, and not after the whole log.
-            _flush(sink, dead_letters)
+            for output in outputs.values():
+                output.flush()
             undo.pop_all()
-        ahead = not any(map(sources.is_kafka, run.data))
-        for event in replay(source, monitor, ahead=ahead, defer=True, labels=labels, progress=progress):
-            if sink:
-                sink.write(event)
+        for event in replay(source, monitor, batches, ahead=files, defer=True, labels=labels, progress=progress):
+            if run.events:
+                outputs["events"].write(event)
             if history:
                 history.event(event)
             show(event)
-        _flush(sink, dead_letters)
+        for output in outputs.values():
+            output.flush()
     if labels and not labels.matched:
         logger.warning(f'No label has the "{reference.schema.id}" of a record in the log, so none was used.')
     if run.report and history:
-        write_whole(run.report, report.render_monitor(reference, monitor.snapshot(), history.frozen(), True))
+        write_whole(run.report, report.render_monitor(reference, monitor.snapshot(), history))
     return monitor.snapshot()
-
-
-def _flush(*outputs: Sink | DeadLetters | None) -> None:
-    for output in outputs:
-        if output:
-            output.flush()
-
-
-def _log(settings: Settings, reference: Reference) -> Source:
-    run = settings.run
-    source = sources.records(run.data, settings.read, reference.settings)
-    # A topic is in order within each partition, which is all that the monitor asks.
-    if run.sort or not any(map(sources.is_kafka, run.data)):
-        source = InOrder(source, reference.schema, reference.lateness, run.sort)
-    for text in run.inject:
-        from streamdrift.shifts import Injection
-
-        source = Transformed(source, Injection.parse(text, settings.fit.seed, reference.schema))
-    return source

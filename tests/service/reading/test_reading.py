@@ -1,4 +1,4 @@
-import dataclasses
+import contextlib
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -12,9 +12,7 @@ from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.spans import SECOND, to_micros
 from streamdrift.schema import infer_schema
 from streamdrift.service.reading import in_order, sorting
-from streamdrift.service.reading.in_order import InOrder
 from streamdrift.service.reading.selected import Selected
-from streamdrift.service.reading.wrapper import Transformed
 from streamdrift.settings.values import FitSettings, ReadSettings
 from tests.support.reading import Read
 from tests.support.sources import SourceSuite
@@ -32,22 +30,27 @@ def log(order):
     return pa.table({"t": START + order // 2, "x": order + 0.5})
 
 
+def read_in_order(source, **options):
+    with contextlib.closing(source):
+        source.open(None)
+        return Read(list(in_order.in_order(source, SCHEMA.clock, **options)))
+
+
 def ordered(table, batch_rows=500, **options):
-    return Read(list(batches(InOrder(MemorySource(table, batch_rows), SCHEMA, **options))))
+    return read_in_order(MemorySource(table, batch_rows), **options)
 
 
-class TestWrappers(SourceSuite):
-    @pytest.fixture(params=["selected", "in order", "sorted"])
-    def make_source(self, request, monkeypatch):
-        monkeypatch.setattr(in_order, "LOOK_AHEAD_BYTES", 5000)
-        schema = infer_schema(pa.table({"n": [1], "amount": [0.5]}), FitSettings(time="n"))
+class TestSelected(SourceSuite):
+    @pytest.fixture
+    def make_source(self):
+        options = ReadSettings(since="1970-01-01"), FitSettings(time="n")
+        return lambda records: lambda: Selected(MemorySource(records, 90), *options)
 
-        def wrap(source):
-            if request.param == "selected":
-                return Transformed(Selected(source, ReadSettings(since="1970-01-01"), "n"), lambda batch: batch)
-            return InOrder(source, schema, sort=request.param == "sorted")
 
-        return lambda records: lambda: wrap(MemorySource(records, 90))
+def test_a_log_in_order_comes_as_it_is_also_past_the_look_ahead(monkeypatch):
+    monkeypatch.setattr(in_order, "LOOK_AHEAD_BYTES", 5000)
+    found = ordered(table := log(np.arange(ROWS)), 90)
+    assert (found.table.to_pydict(), found.offsets) == (table.to_pydict(), list(range(ROWS)))
 
 
 @pytest.mark.parametrize("run_bytes", [20_000, sorting.RUN_BYTES])
@@ -75,13 +78,13 @@ def test_disorder_that_shows_late_is_refused_by_name_unless_it_can_be_previewed(
         ordered(table)
     assert ordered(table, sort=True).table["t"].to_pylist() == expected
     pq.write_table(table, tmp_path / "log.parquet", row_group_size=500)
-    source = InOrder(Selected(open_source(tmp_path / "log.parquet"), ReadSettings()), SCHEMA)
-    assert Read(list(batches(source))).table["t"].to_pylist() == expected
+    source = Selected(open_source(tmp_path / "log.parquet"), ReadSettings(), FitSettings())
+    assert read_in_order(source).table["t"].to_pylist() == expected
 
 
 def test_batches_that_are_each_in_order_are_sorted_if_one_goes_back():
     def read(order):
-        return Read(list(batches(InOrder(MemorySource(log(order), 500), SCHEMA))))
+        return ordered(log(order))
 
     assert read(np.arange(ROWS)).notices == ""
     swapped = read(np.roll(np.arange(ROWS), 500))
@@ -91,7 +94,7 @@ def test_batches_that_are_each_in_order_are_sorted_if_one_goes_back():
 
 def test_sorting_passes_on_what_was_rejected(tmp_path):
     (tmp_path / "log.jsonl").write_text('{"t": 9}\nbroken\n{"t": "never"}\n{"t": 2}\n')
-    found = Read(list(batches(InOrder(open_source(tmp_path / "log.jsonl"), SCHEMA, sort=True))))
+    found = read_in_order(open_source(tmp_path / "log.jsonl"), sort=True)
     assert (found.offsets, [each.offset for each in found.rejected]) == ([2, 3, 0], [1])
 
 
@@ -108,7 +111,7 @@ def test_a_log_may_write_its_dates_in_another_way_than_the_reference():
 
 
 def selected(data, time=None, **options):
-    return Read(list(batches(Selected(MemorySource(data, 3), ReadSettings(**options), time)))).offsets
+    return Read(list(batches(Selected(MemorySource(data, 3), ReadSettings(**options), FitSettings(time=time))))).offsets
 
 
 def test_since_is_inclusive_and_until_is_not_even_if_the_first_dates_are_ambiguous():
@@ -138,8 +141,3 @@ def test_where_compares_meanings():
 def test_a_selection_that_cannot_work_is_named(time, options, message):
     with pytest.raises(SettingsError, match=message):
         selected(LOCAL, time, **options)
-
-
-def test_a_change_is_made_to_every_batch():
-    source = Transformed(MemorySource(LOCAL, 8), lambda batch: dataclasses.replace(batch, offsets=batch.offsets * 2))
-    assert Read(list(batches(source))).offsets == list(range(0, 40, 2))
