@@ -9,7 +9,8 @@ from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch, Position, Sink, Source
 from streamdrift.core.results import Event
 from streamdrift.reference.reference import Reference, load_reference
-from streamdrift.settings.options import DECIDING, ENCODING, FITTING, WINDOWING, names, to_settings
+from streamdrift.settings.options import to_settings
+from streamdrift.settings.table import DECIDING, ENCODING, FITTING, WINDOWING, names
 from streamdrift.settings.values import Limits
 from streamdrift.tables import to_table
 

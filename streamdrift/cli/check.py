@@ -5,7 +5,8 @@ import logging
 
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.monitors import checked_monitors
-from streamdrift.cli.terminal import counted, say
+from streamdrift.cli.terminal import say
+from streamdrift.core.display import counted
 from streamdrift.core.errors import SettingsError
 
 logger = logging.getLogger(__name__)

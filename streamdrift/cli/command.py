@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamdrift.core.errors import SettingsError
-from streamdrift.settings.options import Settings, expand_variables, merge
+from streamdrift.settings.options import Settings, expand_variables, merge, parse_all
 from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.table import OPTIONS, Option
 
@@ -105,7 +106,7 @@ class Command(click.Command):
             for name, value in ctx.params.items()
             if name in OPTIONS and ctx.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
         }
-        return self._run(Request(_parse(typed), tuple(ctx.params["arguments"]), ctx.params.get("config")))
+        return self._run(Request(parse_all(typed, _parse), tuple(ctx.params["arguments"]), ctx.params.get("config")))
 
 
 def _flag(option: Option) -> click.Option:
@@ -116,18 +117,10 @@ def _flag(option: Option) -> click.Option:
     return click.Option(declarations, metavar=option.metavar, multiple=option.repeat is not None, help=text)
 
 
-def _parse(typed: Mapping[str, Any]) -> dict[str, Any]:
-    parsed, problems = {}, []
-    for name, value in typed.items():
-        option = OPTIONS[name]
-        try:
-            if option.secret:
-                # Filled in here rather than by the shell, a secret stays out of the list of processes.
-                value = [expand_variables(each, os.environ) for each in (value if option.repeat else [value])]
-                value = value if option.repeat else value[0]
-            parsed[name] = option.parse(",".join(value) if option.repeat == "commas" else value, option.flag)
-        except SettingsError as error:
-            problems.append(str(error))
-    if problems:
-        raise SettingsError("\n".join(problems))
-    return parsed
+def _parse(name: str, value: Any) -> Any:
+    option = OPTIONS[name]
+    if option.secret:
+        # Filled in here rather than by the shell, a secret stays out of the list of processes.
+        fill = partial(expand_variables, environment=os.environ)
+        value = list(map(fill, value)) if option.repeat else fill(value)
+    return option.parse(",".join(value) if option.repeat == "commas" else value, option.flag)

@@ -5,11 +5,12 @@ import logging
 from typing import TYPE_CHECKING
 
 from streamdrift.cli.command import Command, Request
-from streamdrift.cli.summaries import listed, pvalue, say_signals
-from streamdrift.cli.terminal import counted, say, show_progress
+from streamdrift.cli.summaries import say_signals
+from streamdrift.cli.terminal import say, show_progress
+from streamdrift.core.display import counted, listed, pvalue
 from streamdrift.core.errors import SettingsError
 from streamdrift.service.files import check_outputs, write_whole
-from streamdrift.settings.options import ENCODING, FITTING, READING, names
+from streamdrift.settings.table import ENCODING, FITTING, READING, names
 
 if TYPE_CHECKING:
     from streamdrift.comparison import Comparison

@@ -14,9 +14,10 @@ def run(request: Request) -> int:
         raise SettingsError(f'There is no demo "{" ".join(request.arguments)}". Choose from: table, images.')
     from rich.console import Console
 
-    from streamdrift import demo
+    from streamdrift.demo import images, orders, tour
 
-    demo.run(request.arguments[0] if request.arguments else "table", Console())
+    console = Console()
+    tour.tour((images if request.arguments == ("images",) else orders).story(console), console)
     return 0
 
 

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.stories import say_others, say_story
 from streamdrift.cli.summaries import say_harm
-from streamdrift.cli.terminal import counted, say
+from streamdrift.cli.terminal import say
+from streamdrift.core.display import counted
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.service.files import check_outputs, write_whole
-from streamdrift.settings.options import ENCODING, Settings, names
+from streamdrift.settings.options import Settings
+from streamdrift.settings.table import ENCODING, names
 
 if TYPE_CHECKING:
     from streamdrift.service.store.incidents import Story

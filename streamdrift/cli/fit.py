@@ -8,7 +8,7 @@ from streamdrift.cli.summaries import outline
 from streamdrift.cli.terminal import say, say_table, show_progress
 from streamdrift.core.errors import SettingsError
 from streamdrift.service.files import check_outputs
-from streamdrift.settings.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
+from streamdrift.settings.table import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
 
 logger = logging.getLogger(__name__)
 

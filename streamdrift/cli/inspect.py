@@ -4,10 +4,10 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.command import Command, Request
-from streamdrift.cli.summaries import listed, outline
-from streamdrift.cli.terminal import counted, say, say_table
+from streamdrift.cli.summaries import outline
+from streamdrift.cli.terminal import say, say_table
+from streamdrift.core.display import counted, listed
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.spans import iso
 
 if TYPE_CHECKING:
     from streamdrift.reference.reference import Reference
@@ -56,17 +56,11 @@ def _about(field: "Field") -> str:
 
 
 def _facts(reference: "Reference") -> dict[str, Any]:
-    decision, schema = reference.decision, reference.schema
+    decision, schema, known = reference.decision, reference.schema, reference.to_dict()
     return {
-        "id": reference.id,
-        "rows": reference.rows,
-        "period": reference.period and [iso(moment) for moment in reference.period],
+        **{key: known[key] for key in ("id", "rows", "period")},
         "time": reference.settings.time,
-        "hop": str(reference.hop),
-        "windows": list(map(str, reference.windows)),
-        "season": reference.season,
-        "false_alarm_every": decision.false_alarm_every and str(decision.false_alarm_every),
-        "alpha": decision.alpha,
+        **{key: known[key] for key in ("hop", "windows", "season", "false_alarm_every", "alpha")},
         "min_effect": decision.min_effect,
         "mute": decision.mute or (),
         "columns": [{**field.state(), "levels": len(field.levels)} for field in schema.fields],

@@ -1,68 +1,66 @@
 """A running monitor's events, told in a terminal as they come."""
 
+import logging
+import threading
+from collections import defaultdict
+
 from streamdrift.cli.summaries import place, say_examples, say_explanation, say_harm, say_signals, summary
 from streamdrift.cli.terminal import say
 from streamdrift.core.results import Event, Signal
 
+logger = logging.getLogger(__name__)
+
+# The monitors of one process share the terminal, and an event takes several lines.
+_printing = threading.Lock()
+
 
 class Narrator:
-    """Leaves out what an earlier line has said. `prefix` starts each heading."""
+    """Leaves out what an earlier line has said. `prefix` starts each heading. If `quiet`, it only logs the notices."""
 
-    def __init__(self, prefix: str = "") -> None:
-        self._prefix = prefix
-        self._told: set[object] = set()
-        # The signals of each open break, and the breaks whose examples have been shown.
-        self._breaks: dict[str, tuple[Signal, ...]] = {}
-        self._illustrated: set[str] = set()
+    def __init__(self, prefix: str = "", *, quiet: bool = False) -> None:
+        self._prefix, self._quiet = prefix, quiet
+        # For each open break, and under None for the latest incident: what has been told, and its signals.
+        self._told: defaultdict[str | None, set[object]] = defaultdict(set)
+        self._signals: dict[str | None, tuple[Signal, ...]] = {}
         # Details are indented under a heading, which is repeated if another has come between.
         self._subject: str | None = None
 
     def __call__(self, event: Event) -> None:
-        if event.event == "summary":
-            say(f"{self._prefix}{summary(event.to_dict())}", bold=True)
-        elif event.incident:
-            self._on_incident(event, f"Incident {event.incident}")
-        elif name := event.details.get("break"):
-            self._on_break(event, name, f"Break {name}")
+        if event.event == "notice":
+            logger.warning(self._prefix + event.details["message"])
+        elif not self._quiet:
+            with _printing:
+                self._tell(event, event.details.get("break"))
 
-    def _on_incident(self, event: Event, subject: str) -> None:
-        if event.event == "incident_opened":
-            self._told = {signal.name for signal in event.signals}
+    def _tell(self, event: Event, name: str | None) -> None:
+        subject, stage = f"Break {name}" if name else f"Incident {event.incident}", event.event.partition("_")[2]
+        if event.event == "summary":
+            say(f"{self._prefix}{summary(event.details)}", bold=True)
+        elif not (name or event.incident):
+            return
+        elif stage == "opened":
+            self._told[name], self._signals[name] = {signal.name for signal in event.signals}, event.signals
             self._head(subject, f"opened at {place(event)}", fg="red", bold=True)
             say_signals(event.signals)
-        elif event.event == "incident_updated":
-            if new := [signal for signal in event.signals if signal.name not in self._told]:
+        elif stage == "updated":
+            self._signals[name] = event.signals
+            if new := [signal for signal in event.signals if self._is_new(name, signal.name)]:
                 self._head(subject, f"grew at {place(event)}", fg="red")
                 say_signals(new)
-            self._told |= {signal.name for signal in event.signals}
-        elif event.event == "incident_closed":
+        elif stage == "closed":
             self._head(subject, f"closed at {place(event)}: {event.details.get('reason')}", fg="green")
-        elif event.event == "explanation" and self._is_new(event.event):
+            if name:
+                self._told.pop(name, None)
+                self._signals.pop(name, None)
+        elif event.event == "explanation" and self._is_new(name, event.event):
             self._return_to(subject, event)
             say_explanation(event.details)
-        elif event.event == "harm" and self._is_new(event.details["verdict"]):
+        elif event.event == "harm" and self._is_new(name, event.details["verdict"]):
             self._return_to(subject, event)
             say_harm(event.details)
-
-    def _on_break(self, event: Event, name: str, subject: str) -> None:
-        if event.event == "break_opened":
-            self._breaks[name] = event.signals
-            self._head(subject, f"opened at {place(event)}", fg="red", bold=True)
-            say_signals(event.signals)
-        elif event.event == "break_updated":
-            told = {signal.name for signal in self._breaks.get(name, ())}
-            self._breaks[name] = event.signals
-            if new := [signal for signal in event.signals if signal.name not in told]:
-                self._head(subject, f"grew at {place(event)}", fg="red")
-                say_signals(new)
-        elif event.event == "break_closed":
-            self._breaks.pop(name, None)
-            self._illustrated.discard(name)
-            self._head(subject, f"closed at {place(event)}: {event.details.get('reason')}", fg="green")
-        elif event.event == "examples" and event.details["records"] and name not in self._illustrated:
-            self._illustrated |= {name} & self._breaks.keys()
+        elif event.event == "examples" and event.details["records"] and self._is_new(name, event.event):
             self._return_to(subject, event)
-            say_examples(event.details["records"], self._breaks.get(name, ()))
+            say_examples(event.details["records"], self._signals.get(name, ()))
 
     def _head(self, subject: str, news: str, **style: object) -> None:
         self._subject = subject
@@ -72,7 +70,7 @@ class Narrator:
         if subject != self._subject:
             self._head(subject, f"as of {place(event)}")
 
-    def _is_new(self, topic: str) -> bool:
-        new = topic not in self._told
-        self._told.add(topic)
+    def _is_new(self, name: str | None, topic: object) -> bool:
+        new = topic not in self._told[name]
+        self._told[name].add(topic)
         return new

@@ -8,9 +8,9 @@ from streamdrift.cli.command import Command, Request
 from streamdrift.cli.narrator import Narrator
 from streamdrift.cli.terminal import show_progress
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.results import Event, Snapshot
+from streamdrift.core.results import Snapshot
 from streamdrift.service.files import check_outputs
-from streamdrift.settings.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
+from streamdrift.settings.table import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
 
 logger = logging.getLogger(__name__)
 
@@ -35,19 +35,11 @@ def run(request: Request) -> int:
     from streamdrift.service import references
     from streamdrift.service.replay.replaying import replay_log
 
-    narrate = None if "-" in outputs.values() else Narrator()
-
-    def show(event: Event) -> None:
-        if event.event == "notice":
-            logger.warning(event.details["message"])
-        elif narrate:
-            narrate(event)
-
     with show_progress() as progress:
         reference = references.obtain(chosen.reference, settings, progress)
         if problem := references.unheeded(reference, settings):
             raise SettingsError(problem)
-        snapshot = replay_log(settings, reference, show, progress)
+        snapshot = replay_log(settings, reference, Narrator(quiet="-" in outputs.values()), progress)
     if rejected := {reason: count for reason, count in snapshot.rejected.items() if count}:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())
         advice = "" if chosen.dead_letters else " Add --dead-letters FILE to see them."

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from streamdrift.cli.summaries import listed, onset, place, say_examples, say_explanation, say_harm, say_signals
+from streamdrift.cli.summaries import onset, place, say_examples, say_explanation, say_harm, say_signals
 from streamdrift.cli.terminal import say, say_table
+from streamdrift.core.display import listed
 
 if TYPE_CHECKING:
     from streamdrift.service.store.incidents import Story

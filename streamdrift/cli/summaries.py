@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from streamdrift.cli.terminal import counted, say, say_table
+from streamdrift.cli.terminal import say, say_table
+from streamdrift.core.display import counted, listed, pvalue
 from streamdrift.core.results import Event, Signal
 from streamdrift.core.spans import iso
 
@@ -13,17 +14,7 @@ if TYPE_CHECKING:
 _SIGNALS_SHOWN = 5
 _RECORDS_SHOWN = 5
 _COLUMNS_SHOWN = 4
-_NAMES_SHOWN = 12
 _VALUE_WIDTH = 40
-
-
-def pvalue(value: float | None) -> str:
-    return "-" if value is None else "<1e-300" if value < 1e-300 else f"{value:.2g}"
-
-
-def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def place(event: Event) -> str:
@@ -40,7 +31,7 @@ def say_signals(signals: Sequence[Signal], most: int | None = _SIGNALS_SHOWN) ->
     for signal in signals[:most]:
         effect = "" if signal.effect is None else f", effect {signal.effect:.2f}"
         kind = "" if signal.description is None else f"{signal.kind}, "
-        say(f"  {signal.description or signal.name}  [{kind}p {pvalue(signal.pvalue)}{effect}]")
+        say(f"  {signal.description or signal.name}  [{kind}p {pvalue(signal.pvalue) or '-'}{effect}]")
     if most and len(signals) > most:
         say(f"  and {listed([str(signal.name) for signal in signals[most:]])}")
 
@@ -71,14 +62,11 @@ def say_examples(
     say_table([["record", *(["time"] if timed else []), *columns], *map(row, records[:most])], indent=4)
 
 
-def say_records(records: Sequence[Mapping[str, Any]]) -> None:
-    def row(record: Mapping[str, Any]) -> list[str]:
-        column = record.get("column")
-        values = record.get("values") or {}
-        shown = "" if column not in values else " is missing" if values[column] is None else f" = {values[column]}"
-        return [_record_name(record), f"{record['score']:.3f}", f"{column or ''}{shown[:_VALUE_WIDTH]}"]
-
-    say_table([["record", "score", "stands out in"], *map(row, records)], indent=4)
+def _ranked(record: Mapping[str, Any]) -> list[str]:
+    column = record.get("column")
+    values = record.get("values") or {}
+    shown = "" if column not in values else " is missing" if values[column] is None else f" = {values[column]}"
+    return [_record_name(record), f"{record['score']:.3f}", f"{column or ''}{shown[:_VALUE_WIDTH]}"]
 
 
 def say_explanation(details: Mapping[str, Any], most: int | None = _RECORDS_SHOWN) -> None:
@@ -90,7 +78,7 @@ def say_explanation(details: Mapping[str, Any], most: int | None = _RECORDS_SHOW
         say(f"  Columns that set the records apart: {listed(columns, _SIGNALS_SHOWN)}")
     if details.get("records"):
         say("  Most anomalous records:")
-        say_records(details["records"][:most])
+        say_table([["record", "score", "stands out in"], *map(_ranked, details["records"][:most])], indent=4)
 
 
 def say_harm(details: Mapping[str, Any]) -> None:

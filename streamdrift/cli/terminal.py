@@ -40,10 +40,6 @@ def say_table(rows: Sequence[Sequence[str]], *, header: bool = True, indent: int
         say(" " * indent + line.rstrip(), dim=header and index == 0)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 class _Stderr(logging.Handler):
     stamped = False
 
@@ -83,8 +79,16 @@ def stamp_logs() -> None:
 @contextlib.contextmanager
 def show_progress() -> Iterator["Progress"]:
     """A bar on a terminal. Elsewhere, a line now and then, so that quick work prints none."""
+    last = time.monotonic()
+
+    def log(step: str, done: int, total: int | None) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _PROGRESS_LINE_SECONDS:
+            last = time.monotonic()
+            logger.info(_step(step, done, total))
+
     if not sys.stderr.isatty():
-        yield progress_lines()
+        yield log
         return
     from rich import progress
     from rich.console import Console
@@ -105,18 +109,6 @@ def show_progress() -> Iterator["Progress"]:
             bar.update(tasks[step], description=_step(step, done, total), completed=done, total=total)
 
         yield update
-
-
-def progress_lines() -> "Progress":
-    last = time.monotonic()
-
-    def update(step: str, done: int, total: int | None) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _PROGRESS_LINE_SECONDS:
-            last = time.monotonic()
-            logger.info(_step(step, done, total))
-
-    return update
 
 
 def _step(step: str, done: int, total: int | None) -> str:

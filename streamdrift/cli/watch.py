@@ -1,21 +1,15 @@
 """`streamdrift watch`."""
 
 import dataclasses
-import logging
 import queue
 import signal
-import threading
-from collections.abc import Callable
 
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.monitors import checked_monitors
 from streamdrift.cli.narrator import Narrator
 from streamdrift.cli.terminal import stamp_logs
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.results import Event
-from streamdrift.settings.options import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
-
-logger = logging.getLogger(__name__)
+from streamdrift.settings.table import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
 
 
 def run(request: Request) -> int:
@@ -40,22 +34,9 @@ def run(request: Request) -> int:
     monitors = checked_monitors(request)
     from streamdrift.service.live.watching import Watch
 
-    narrated = all("-" not in (each.run.events, each.run.dead_letters) for each in monitors.values())
-    printing = threading.Lock()
-
-    def show(name: str) -> Callable[[Event], None]:
-        narrate = Narrator(f"{name}: ")
-
-        def one(event: Event) -> None:
-            if event.event == "notice":
-                logger.warning(f"{name}: {event.details['message']}")
-            elif narrated:
-                with printing:
-                    narrate(event)
-
-        return one
-
-    return Watch(monitors, lambda: checked_monitors(request), show, inbox).run()
+    quiet = any("-" in (each.run.events, each.run.dead_letters) for each in monitors.values())
+    watch = Watch(monitors, lambda: checked_monitors(request), lambda name: Narrator(f"{name}: ", quiet=quiet), inbox)
+    return watch.run()
 
 
 COMMAND = Command(

@@ -1,4 +1,4 @@
-"""How a result reads when it is printed, and in a notebook."""
+"""How a result reads when it is printed and in a notebook, and the phrases that every output shares."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -57,3 +57,15 @@ def _html(value: Any) -> str:
     rows = ["".join(f"<th>{escape(key)}</th>" for key in keys)]
     rows += ["".join(f"<td>{escape(_spell(row.get(key)))}</td>" for key in keys) for row in value[:_MOST_ITEMS]]
     return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>" + "".join(_more(value))
+
+
+def counted(count: int, noun: str = "") -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}" if noun else f"{count:,}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def pvalue(value: float | None) -> str:
+    return "" if value is None else "<1e-300" if value < 1e-300 else f"{value:.2g}"

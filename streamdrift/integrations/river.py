@@ -16,7 +16,8 @@ from streamdrift.diagnosis.looks import Look
 from streamdrift.monitor import Monitor
 from streamdrift.reference.fitting.fit import FEWEST_ROWS
 from streamdrift.reference.reference import Reference
-from streamdrift.settings.options import DECIDING, ENCODING, FITTING, names, to_settings
+from streamdrift.settings.options import to_settings
+from streamdrift.settings.table import DECIDING, ENCODING, FITTING, names
 
 __all__ = ["DriftDetector", "MultivariateDriftDetector"]
 

@@ -14,15 +14,13 @@ from streamdrift.reference.reference import Reference, default_budget, is_refere
 from streamdrift.service.reading import sources
 from streamdrift.service.reading.labels import join_columns, with_labels
 from streamdrift.service.reading.spool import Spool
-from streamdrift.settings.options import DECIDING, FITTING, WINDOWING, Settings, names
-from streamdrift.settings.table import OPTIONS
+from streamdrift.settings.options import RULES, Settings
+from streamdrift.settings.table import DECIDING, FITTING, OPTIONS, WINDOWING, names
 from streamdrift.settings.values import FitSettings
 
 logger = logging.getLogger(__name__)
 
 SUFFIX = ".sdref"
-# Either replaces the other.
-_RULES = {"alpha", "false_alarm_every"}
 
 
 def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_progress) -> Reference:
@@ -45,6 +43,12 @@ def fit_passes(
     from streamdrift.reference.fitting import fit_reference
 
     return fit_reference(with_labels(read, settings), chosen, settings.decision, settings.runtime, progress)
+
+
+def location_of(settings: Settings) -> str | None:
+    """Where the reference is, or where a learned one is put."""
+    run = settings.run
+    return run.reference or (run.state and os.path.join(run.state, run.name + SUFFIX))
 
 
 def is_fitted(location: str) -> bool:
@@ -88,8 +92,8 @@ def forgotten(path: str, reference: Reference, settings: Settings) -> str | None
         return None
     old, new = (vars(each.settings) | vars(each.decision) for each in (earlier, reference))
     settled = {*settings.given, "exclude"}
-    if settled & _RULES or earlier.decision.false_alarm_every == default_budget(earlier.extent is not None):
-        settled |= _RULES
+    if settled & RULES or earlier.decision.false_alarm_every == default_budget(earlier.extent is not None):
+        settled |= RULES
     lost = [
         _spelled(OPTIONS[name].flag, old[name])
         for name in names(FITTING, WINDOWING, DECIDING)

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from streamdrift.core.errors import SettingsError
-from streamdrift.settings.options import expand_variables, merge
+from streamdrift.settings.options import RULES, expand_variables, merge
 from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.table import OPTIONS
 
@@ -168,7 +168,7 @@ class _Reader:
                     section.values[name] = self._value(name, node)
                 except SettingsError as error:
                     self.problem(section.line_of([name], str(error)), str(error))
-        if {"alpha", "false_alarm_every"} <= set(section.values):
+        if RULES.issubset(section.values):
             self.problem(
                 section.lines["alpha"], "alpha and false_alarm_every are two rules for one decision. Keep one."
             )

@@ -1,32 +1,19 @@
 """Options by name, as flags, configuration keys or Python keywords, become the settings that the engine takes."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.spans import SECOND, Span
 from streamdrift.settings.parsers import suggestion
-from streamdrift.settings.table import DECIDING, ENCODING, FITTING, OPTIONS, READING, WINDOWING, names
+from streamdrift.settings.table import OPTIONS
 from streamdrift.settings.values import Decision, FitSettings, Limits, ReadSettings, Runtime
 
-__all__ = [
-    "DECIDING",
-    "ENCODING",
-    "FITTING",
-    "READING",
-    "WINDOWING",
-    "RunSettings",
-    "Settings",
-    "expand_variables",
-    "merge",
-    "names",
-    "to_settings",
-]
-
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-_RULES = {"alpha", "false_alarm_every"}
+# Two rules for one decision, of which either replaces the other.
+RULES = {"alpha", "false_alarm_every"}
 
 _Group = TypeVar("_Group", ReadSettings, FitSettings, Decision, Runtime, "RunSettings")
 
@@ -101,18 +88,26 @@ def to_settings(options: Mapping[str, Any], allowed: Collection[str] = tuple(OPT
     >>> settings.fit.ignore, str(settings.fit.window[1]), settings.decision.alpha
     (('a', 'b'), '6h', 0.01)
     """
-    parsed, problems = {}, []
-    for name, value in options.items():
+
+    def parse(name: str, value: Any) -> Any:
         if name not in allowed:
-            problems.append(f'Unknown option "{name}"{suggestion(name, allowed)}.')
-        elif value is not None:
-            try:
-                parsed[name] = OPTIONS[name].parse(value, name)
-            except SettingsError as error:
-                problems.append(str(error))
+            raise SettingsError(f'Unknown option "{name}"{suggestion(name, allowed)}.')
+        return OPTIONS[name].parse(value, name)
+
+    return Settings.of(parse_all({k: v for k, v in options.items() if v is not None or k not in allowed}, parse))
+
+
+def parse_all(values: Mapping[str, Any], parse: Callable[[str, Any], Any]) -> dict[str, Any]:
+    """Raises one SettingsError with all that `parse` has against the names and values."""
+    parsed, problems = {}, []
+    for name, value in values.items():
+        try:
+            parsed[name] = parse(name, value)
+        except SettingsError as error:
+            problems.append(str(error))
     if problems:
         raise SettingsError("\n".join(problems))
-    return Settings.of(parsed)
+    return parsed
 
 
 def merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
@@ -123,7 +118,7 @@ def merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
     >>> merge({"alpha": 0.01, "type": {"zip": "category"}}, {"false_alarm_every": "30d", "type": {"age": "number"}})
     {'type': {'zip': 'category', 'age': 'number'}, 'false_alarm_every': '30d'}
     """
-    merged = {name: value for name, value in lower.items() if name not in _RULES or _RULES.isdisjoint(upper)}
+    merged = {name: value for name, value in lower.items() if name not in RULES or RULES.isdisjoint(upper)}
     for name, value in upper.items():
         merged[name] = merged.get(name, {}) | value if isinstance(value, dict) else value
     return merged

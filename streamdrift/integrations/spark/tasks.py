@@ -17,7 +17,8 @@ from streamdrift.core.ports import Batch, Notice, State
 from streamdrift.monitor import Monitor
 from streamdrift.panes.summariser import Summariser, Summary
 from streamdrift.reference.reference import Reference
-from streamdrift.settings.options import ENCODING, names, to_settings
+from streamdrift.settings.options import to_settings
+from streamdrift.settings.table import ENCODING, names
 from streamdrift.settings.values import ReadSettings, Runtime
 from streamdrift.tables import to_table
 

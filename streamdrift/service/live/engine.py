@@ -1,16 +1,15 @@
 """What a live stream is fed to: a learner until there is a reference, and a monitor from then on."""
 
-import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.errors import InputError
 from streamdrift.core.ports import Batch, Health, Rejection, Source, State
 from streamdrift.core.results import Event, Snapshot, opaque_id
 from streamdrift.core.spans import Span
@@ -18,14 +17,10 @@ from streamdrift.exporter import Pace
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
 from streamdrift.report import History, render_monitor
-from streamdrift.service.live.learning import Learner
+from streamdrift.service.live.learning import Lesson
 from streamdrift.service.live.silence import Silence
 from streamdrift.service.reading.pacing import Idleness, keep_abreast
 from streamdrift.settings.values import Decision
-
-logger = logging.getLogger(__name__)
-
-_REHEARSAL_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,21 +33,8 @@ class Plan:
     show_records: bool = False
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """How to get by without a reference.
-
-    `fit` also stores what it returns, and may take minutes. `rehearse` looks at the first records, so that a wrong
-    column name is heard of on the first day and not on the last.
-    """
-
-    learner: Learner
-    fit: Callable[[Sequence[Batch]], Reference]
-    rehearse: Callable[[Sequence[Batch]], None]
-
-
 class Engine:
-    """One thread drives it. Any other may call `page`."""
+    """One thread drives it. Any other may call `page`. It has a `learner` for as long as it has no `monitor`."""
 
     def __init__(
         self,
@@ -69,25 +51,20 @@ class Engine:
         self._idleness = idleness
         self._silence = Silence(idleness.after_seconds)
         self._usable: Counter[int] = Counter()
-        self._lesson = lesson
+        self.learner = lesson
         self._executor = executor
         self._on_rejected = on_rejected
         self.monitor: Monitor | None = None
         self._history: History | None = None
         self._lock = threading.Lock()
 
-    @property
-    def learner(self) -> Learner | None:
-        """The learner, for as long as there is no monitor."""
-        return self._lesson.learner if self._lesson and self.monitor is None else None
-
     def start(self, state: State | None, chunks: Sequence[bytes] = ()) -> list[Event]:
         """Begin afresh, or from what `state` once gave and the chunks stored with it."""
         state = state or {}
         if "silence" in state:
             self._silence.restore(state["silence"])
-        if self._lesson and state.get("learner"):
-            self._lesson.learner.restore(state["learner"], chunks)
+        if self.learner and state.get("learner"):
+            self.learner.restore(state["learner"], chunks)
         if self.plan.reference is None:
             if state.get("monitor"):
                 raise InputError(
@@ -121,14 +98,10 @@ class Engine:
                 events += keep_abreast(self.monitor, source, health, idle)
                 events += self._silence.check(self.monitor, health, idle, heard, time.time_ns() // 1000)
                 return self._noted([*events, *self.monitor.poll()])
-        assert self._lesson is not None, "there is neither a reference nor a way to learn one"
+        assert self.learner is not None, "there is neither a reference nor a way to learn one"
         for rejection in batch.rejected:
             self._rejected(rejection)
-        idle = self._idleness.idle(+self._usable, health, now)
-        learner, before = self._lesson.learner, self._lesson.learner.rows
-        learner.add(batch, set(health.lag) - idle)
-        if before < _REHEARSAL_ROWS <= learner.rows and not learner.complete:
-            self._lesson.rehearse(learner.batches)
+        self.learner.add(batch, set(health.lag) - self._idleness.idle(+self._usable, health, now))
         return [
             Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=each.to_dict())
             for each in batch.notices
@@ -146,19 +119,8 @@ class Engine:
 
     def graduate(self) -> list[Event]:
         """Fit what the learner has collected, and start to monitor. If it cannot be fitted, learning goes on."""
-        assert self._lesson is not None
-        learner = self._lesson.learner
-        thinned = f", of which one in {learner.stride} was kept" if learner.stride > 1 else ""
-        logger.info(f"{self.name}: fitting a reference on {learner.rows:,} records{thinned}.")
-        try:
-            reference = self._lesson.fit(learner.batches)
-        except InputError as error:
-            logger.warning(f"{self.name}: no reference yet, so learning goes on. {error}")
-            learner.extend()
-            return []
-        except SettingsError as error:
-            raise SettingsError(f"{error} What was collected is kept in the state, if there is one.") from error
-        return self._adopt(self.plan, reference, None, None)
+        reference = self.learner.fit() if self.learner else None
+        return self._adopt(self.plan, reference, None, None) if reference else []
 
     def finish(self, *, ended: bool) -> list[Event]:
         """The last events, up to the summary. Only the end of the input closes the last pane."""
@@ -203,8 +165,8 @@ class Engine:
         events = monitor.restore(state) if state else []
         learner = self.learner
         with self._lock:
-            self.monitor, self._history, self._lesson = monitor, history, None
-            self.plan = Plan(reference, plan.decision, plan.explain_every, plan.show_records)
+            self.monitor, self._history, self.learner = monitor, history, None
+            self.plan = replace(plan, reference=reference)
             self.pace = Pace.of(reference)
             if learner and learner.rest:
                 monitor.expect(learner.partitions)

@@ -1,6 +1,7 @@
 """Collecting a reference from the live stream, in bounded space."""
 
 import dataclasses
+import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import median_low
@@ -8,16 +9,22 @@ from statistics import median_low
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.core.errors import InputError
+from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.core.ports import Batch, State
 from streamdrift.core.results import Event, Snapshot, opaque_id
 from streamdrift.core.spans import Span
-from streamdrift.schema import names
+from streamdrift.reference.reference import Reference
+from streamdrift.schema import Survey, names
 from streamdrift.schema.dates import NO_TIME
 from streamdrift.schema.times import Clock
+from streamdrift.service import references
+from streamdrift.service.reading import sources
 from streamdrift.service.reading.spool import batch_from_bytes, batch_to_bytes
+from streamdrift.settings.options import Settings
 from streamdrift.settings.values import MEBIBYTE, FitSettings
 from streamdrift.tables import concat_tables
+
+logger = logging.getLogger(__name__)
 
 _MOST_ROWS = 1_000_000
 _MOST_BYTES = 128 * MEBIBYTE
@@ -25,6 +32,7 @@ _CHUNKS = 32
 # Start and progress are medians of so many records' times, which a few wrong clocks do not move.
 _AGREEING_ROWS = 11
 _UNTIMED_ROWS_TO_GIVE_UP = 1000
+_REHEARSAL_ROWS = 1000
 
 
 class Learner:
@@ -173,6 +181,53 @@ class Learner:
         chunks, self._chunks = self._chunks, []
         for chunk in chunks:
             self._keep(_only(chunk, _drawn(chunk, self.stride)))
+
+
+class Lesson(Learner):
+    """The learner of a monitor with these `settings`, which also fits what it has collected."""
+
+    def __init__(self, length: Span, settings: Settings) -> None:
+        super().__init__(length, sources.with_record_time(settings.fit, [settings.run.source or ""]))
+        self._settings, self._name = settings, settings.run.name
+
+    def add(self, batch: Batch, active: Collection[int]) -> None:
+        before = self.rows
+        super().add(batch, active)
+        if before < _REHEARSAL_ROWS <= self.rows and not self.complete:
+            self._rehearse()
+
+    def _rehearse(self) -> None:
+        """Look at the first records, so that a wrong column name is heard of on the first day and not on the last."""
+        # Labels that come from elsewhere are joined only for the real fit.
+        chosen = dataclasses.replace(self._fit, label=None) if self._settings.run.labels else self._fit
+        survey = Survey(chosen, self._settings.read.limits)
+        try:
+            for batch in self.batches:
+                survey.add(batch)
+            survey.schema()
+        except StreamdriftError as error:
+            logger.warning(
+                f"{self._name}: unless later records differ, the fit at the end of learning will fail. {error}"
+            )
+
+    def fit(self) -> Reference | None:
+        """Also stores it, and may take minutes. If the records cannot be fitted, learning goes on."""
+        thinned = f", of which one in {self.stride} was kept" if self.stride > 1 else ""
+        logger.info(f"{self._name}: fitting a reference on {self.rows:,} records{thinned}.")
+        try:
+            reference = references.fit_passes(lambda: self.batches, self._fit, self._settings)
+        except InputError as error:
+            logger.warning(f"{self._name}: no reference yet, so learning goes on. {error}")
+            self.extend()
+            return None
+        except SettingsError as error:
+            raise SettingsError(f"{error} What was collected is kept in the state, if there is one.") from error
+        for note in reference.notes:
+            logger.warning(f"{self._name}: {note}")
+        if path := references.location_of(self._settings):
+            reference.save(path)
+        logger.info(f"{self._name}: learned reference {reference.id}" + (f", kept in {path}." if path else "."))
+        return reference
 
 
 def _drawn(batch: Batch, stride: int) -> NDArray[np.bool_]:

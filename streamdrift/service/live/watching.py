@@ -16,7 +16,8 @@ from streamdrift.service.live import wiring
 from streamdrift.service.live.supervisor import Post, Supervisor, log_failure
 from streamdrift.service.live.watcher import Watcher
 from streamdrift.service.store.database import Store, monitors_in
-from streamdrift.settings.options import DECIDING, Settings, names
+from streamdrift.settings.options import Settings
+from streamdrift.settings.table import DECIDING, names
 
 logger = logging.getLogger(__name__)
 
@@ -114,7 +115,7 @@ class Watch:
         return Store(self._process.state, name) if self._process.state else None
 
     @contextlib.contextmanager
-    def _watcher(self, settings: Settings, store: Store | None = None) -> Iterator[Watcher]:
+    def _watcher(self, settings: Settings, store: Store | None) -> Iterator[Watcher]:
         name, patient = settings.run.name, len(self._monitors) > 1
         with wiring.watcher(
             settings, store or self._store(name), self._files, self._show(name), patient=patient

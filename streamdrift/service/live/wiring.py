@@ -1,26 +1,23 @@
 """One live monitor's settings as a watcher, with its source, state and outputs."""
 
 import contextlib
-import dataclasses
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from streamdrift_connectors import is_kafka, open_dead_letters, open_sink
 
-from streamdrift.core.errors import StreamdriftError
-from streamdrift.core.ports import Batch, DeadLetters, Rejection, Sink, Source
+from streamdrift.core.ports import DeadLetters, Rejection, Sink, Source
 from streamdrift.core.results import Event
 from streamdrift.core.spans import SECOND
 from streamdrift.reference.reference import Reference
-from streamdrift.schema import Survey
 from streamdrift.service import references
 from streamdrift.service.live.checkpoints import Checkpoints
-from streamdrift.service.live.engine import Engine, Lesson, Plan
-from streamdrift.service.live.learning import Learner
+from streamdrift.service.live.engine import Engine, Plan
+from streamdrift.service.live.learning import Lesson
 from streamdrift.service.live.watcher import Watcher
 from streamdrift.service.reading import sources
 from streamdrift.service.reading.pacing import Idleness
@@ -68,15 +65,9 @@ class SharedFiles:
             output.close()
 
 
-def reference_location(settings: Settings) -> str | None:
-    """Where the reference is, or where a learned one is put."""
-    run = settings.run
-    return run.reference or (run.state and os.path.join(run.state, run.name + references.SUFFIX))
-
-
 def plan(settings: Settings) -> Plan:
     """Reads the reference as it is now, which can take a while."""
-    run, location, reference = settings.run, reference_location(settings), None
+    run, location, reference = settings.run, references.location_of(settings), None
     if location and not (run.learn and not os.path.exists(location)):
         reference = references.obtain(location, settings)
         references.check_label_join(reference.settings, settings)
@@ -117,15 +108,9 @@ def watcher(
 
         executor = ThreadPoolExecutor(1, f"explain-{run.name}")
         stack.callback(executor.shutdown, wait=False, cancel_futures=True)
-        lesson = _lesson(settings) if run.learn else None
-        engine = Engine(
-            run.name,
-            first,
-            Idleness(run.idle_after.size / SECOND),
-            lesson,
-            executor,
-            _rejections(run.name, dead_letters),
-        )
+        lesson = Lesson(run.learn, settings) if run.learn else None
+        idleness = Idleness(run.idle_after.size / SECOND)
+        engine = Engine(run.name, first, idleness, lesson, executor, _rejections(run.name, dead_letters))
         logs = _sources(settings, first.reference, f"streamdrift-{run.name}-{checkpoints.replica}")
         for source in logs.values():
             stack.callback(source.close)
@@ -148,36 +133,6 @@ def _sources(settings: Settings, reference: Reference | None, group: str) -> dic
         labels = sources.labels(run.labels, settings.read, follow=True, start=run.start, group=group)
         found[named("labels", run.labels)] = labels
     return found
-
-
-def _lesson(settings: Settings) -> Lesson:
-    run = settings.run
-    assert run.source is not None
-    assert run.learn is not None
-    chosen = sources.with_record_time(settings.fit, [run.source])
-
-    def fit(batches: Sequence[Batch]) -> Reference:
-        reference = references.fit_passes(lambda: batches, chosen, settings)
-        for note in reference.notes:
-            logger.warning(f"{run.name}: {note}")
-        if location := reference_location(settings):
-            reference.save(location)
-        logger.info(f"{run.name}: learned reference {reference.id}" + (f", kept in {location}." if location else "."))
-        return reference
-
-    def rehearse(batches: Sequence[Batch]) -> None:
-        # Labels that come from elsewhere are joined only for the real fit.
-        survey = Survey(dataclasses.replace(chosen, label=None) if run.labels else chosen, settings.read.limits)
-        try:
-            for batch in batches:
-                survey.add(batch)
-            survey.schema()
-        except StreamdriftError as error:
-            logger.warning(
-                f"{run.name}: unless later records differ, the fit at the end of learning will fail. {error}"
-            )
-
-    return Lesson(Learner(run.learn, chosen), fit, rehearse)
 
 
 def _rejections(name: str, dead_letters: DeadLetters | None) -> Callable[[Rejection], None]:
