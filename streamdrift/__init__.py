@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError
     from streamdrift.core.ports import Batch, Health, Rejection, Sink, Source
     from streamdrift.core.results import Break, Event, Incident, Signal, Snapshot
-    from streamdrift.diagnosis.harm import stress_test
+    from streamdrift.diagnosis.harm.perturbation import stress_test
     from streamdrift.encoders import CustomEncoder
     from streamdrift.exporter import Collector
     from streamdrift.monitor import Monitor
@@ -49,7 +49,7 @@ _HOMES = {
     "encoders": ("CustomEncoder",),
     "core.errors": ("InputError", "ServiceError", "SettingsError", "StreamdriftError"),
     "exporter": ("Collector",),
-    "diagnosis.harm": ("stress_test",),
+    "diagnosis.harm.perturbation": ("stress_test",),
     "monitor": ("Monitor",),
     "core.ports": ("Batch", "Health", "Rejection", "Sink", "Source"),
     "reference.reference": ("Reference",),

@@ -39,7 +39,7 @@ def fit(data: Any, **options: Any) -> Reference:
     >>> reference.rows, str(reference.hop)
     (5000, '25rows')
     """
-    from streamdrift.reference.fitting import fit_reference
+    from streamdrift.reference.fitting.fit import fit_reference
 
     settings = to_settings(options, (*names(FITTING, WINDOWING, DECIDING, ENCODING), "limit"))
     table = _table(data, settings.runtime.limits)

@@ -91,7 +91,7 @@ def _stress(settings: Settings) -> int:
     chosen = settings.run
     if chosen.reference is None or not chosen.inject or settings.runtime.model is None:
         raise SettingsError("To measure a model under a shift, give all of --reference, --model and --inject.")
-    from streamdrift.diagnosis.harm import stress_test
+    from streamdrift.diagnosis.harm.perturbation import stress_test
     from streamdrift.reference.reference import load_reference
 
     reference = load_reference(chosen.reference, settings.runtime)

@@ -16,16 +16,16 @@ from streamdrift.core.ports import Batch, State
 from streamdrift.core.results import Event, Incident, Signal, opaque_id, read_signal
 from streamdrift.core.spans import DAY, Span, to_micros
 from streamdrift.diagnosis.domain_classifier import Scored, score_out_of_fold
-from streamdrift.diagnosis.harm import HARMFUL, LIKELY_BENIGN, UNKNOWN, Baseline, Finding, decide
 from streamdrift.diagnosis.harm.assessor import Assessor, Study
+from streamdrift.diagnosis.harm.baseline import Baseline
 from streamdrift.diagnosis.harm.confidence import WIDTH
+from streamdrift.diagnosis.harm.findings import HARMFUL, LIKELY_BENIGN, UNKNOWN, Finding, decide
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.ranking import FEWEST_ROWS, MOST_ROWS, rank_records
 from streamdrift.diagnosis.season import Season
 from streamdrift.diagnosis.sentences import describe_signal
-from streamdrift.encoders import Encoded, Encoder
-from streamdrift.schema import Schema
-from streamdrift.schema.frame import Frame
+from streamdrift.encoders import Encoder
+from streamdrift.schema import Frame, Schema
 from streamdrift.settings.values import FitSettings
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ _SEVERITY = (LIKELY_BENIGN, UNKNOWN, HARMFUL)
 _NO_OUTPUTS = "The model's outputs are not known. Name them with --probabilities or --prediction when fitting."
 
 
-def fit_analysis(schema: Schema, sample: Frame, encoders: Sequence[Encoder], settings: FitSettings) -> State:
+def fit_analysis(schema: Schema, sample: Frame, settings: FitSettings) -> State:
     """What an `Analyst` needs to know of the reference, besides its sample."""
     baseline = Baseline.fit(schema.fields, sample, settings.threshold)
     return {"seed": settings.seed, "label": settings.label, "baseline": baseline and baseline.state()}
@@ -142,17 +142,16 @@ class Analyst:
         encoders: Sequence[Encoder],
         fitted: State,
         *,
-        monitor: str = "default",
-        season: str = "none",
-        timezone: str = "UTC",
-        explain_every: Span | None = None,
-        executor: Executor | None = None,
+        monitor: str,
+        season: Season,
+        explain_every: Span | None,
+        executor: Executor | None,
     ) -> None:
         self._schema, self._sample, self._encoders = schema, sample, encoders
         self._monitor, self._executor, self._seed = monitor, executor, fitted["seed"]
         self.defer_to: Executor | None = None
         self.score: Callable[..., Scored] = score_out_of_fold
-        self._season = Season(season, timezone)
+        self._season = season
         timed = sample.times is not None
         if explain_every is not None and explain_every.timed and not timed:
             raise SettingsError(f"--explain-every is {explain_every}, but the reference has no time. Give it in rows.")
@@ -160,6 +159,9 @@ class Analyst:
         self._every = explain_every or (live if executor else Span(5_000_000, False))
         self._baseline = load_baseline(schema, fitted)
         self._assessor = Assessor(self._baseline, schema, fitted["label"]) if self._baseline else None
+        self.tally_width = WIDTH if self._baseline and self._baseline.task.scores else 0
+        # Whether labels can reach it, inside the records or joined by id.
+        self.watches_labels = bool(self._baseline and (schema.id is not None or self._baseline.task.label))
         self._private = {field.name for field in schema.fields if field.private}
         self._fingerprint = opaque_id(self._baseline and pack(self._baseline.state()), schema.id)
         self._case: _Case | None = None
@@ -170,19 +172,10 @@ class Analyst:
         self._due: int | None = None
 
     @property
-    def tally_width(self) -> int:
-        return WIDTH if self._baseline and self._baseline.task.scores else 0
-
-    @property
-    def watches_labels(self) -> bool:
-        """Whether labels can reach it, inside the records or joined by id."""
-        return self._assessor is not None and self._assessor.can_be_labelled
-
-    @property
     def verdict(self) -> str | None:
         return self._case.verdict if self._case else None
 
-    def tally(self, frame: Frame, encoded: Sequence[Encoded] = ()) -> NDArray[np.float64] | None:
+    def tally(self, frame: Frame) -> NDArray[np.float64] | None:
         return self._baseline.tally(frame) if self._baseline and self.tally_width else None
 
     def observe(self, frame: Frame) -> None:
@@ -208,8 +201,6 @@ class Analyst:
         return self._assessor.watch.signal() if self._assessor else None
 
     def describe(self, signal: Signal, current: Frame, since: str) -> str:
-        if signal.kind == "performance" and signal.description:
-            return signal.description
         return describe_signal(self._schema, signal, self._sample, current, since, self._season)
 
     def review(self, look: Look) -> list[Event]:
@@ -237,8 +228,8 @@ class Analyst:
         case, rows = self._case, max(1, look.row - incident.since_row)
         case.signals = incident.signals
         if self.tally_width:
-            case.sums = look.recent.tallies(incident.since_pane)[1]
-            case.latest_sums = look.recent.tallies(max(incident.since_pane, look.recent.pane_for(_LATEST_ROWS)))[1]
+            case.sums = look.recent.tallies(incident.since_pane)
+            case.latest_sums = look.recent.tallies(max(incident.since_pane, look.recent.pane_for(_LATEST_ROWS)))
         if incident.faults > case.faults:
             case.faults, case.study, case.explained = incident.faults, None, min(case.explained, 1)
         # A benign verdict silences the page, so it must not outlive the ranking that it rests on.

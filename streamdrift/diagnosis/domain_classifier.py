@@ -45,7 +45,31 @@ def score_out_of_fold(
     """The first `references` rows are the reference. Both sides should have the same total weight."""
     # Trees this small gain little from threads, and lose much when those compete with the stream for a core.
     with load_trees().limit(limits=1):
-        return _score(features, weights, references, rng, ordered)
+        rows = len(weights)
+        current = np.arange(rows) >= references
+        folds = np.concatenate([_folds(size, rng, ordered) for size in (references, rows - references)])
+        logits = np.zeros(rows)
+        models = []
+        for fold in range(_FOLDS if features.columns else 0):
+            train = folds != fold
+            kept = _screen(features.bins[train], current[train], weights[train])
+            model = _trees(int(np.count_nonzero(current & train)), int(rng.integers(2**31)))
+            model.fit(features.bins[np.ix_(train, kept)], current[train], sample_weight=weights[train])
+            logits[~train] = model.decision_function(features.bins[np.ix_(~train, kept)])
+            models.append((model, kept))
+
+        columns = tuple(dict.fromkeys(features.columns))
+        explained = references + np.argsort(-logits[references:], kind="stable")[:_EXPLAINED]
+        blame = np.zeros((len(explained), len(columns)))
+        owners = np.array([columns.index(name) for name in features.columns], np.intp)
+        for fold, (model, kept) in enumerate(models):
+            here = folds[explained] == fold
+            if here.any():
+                donors = rng.integers(references, size=(_DONORS, np.count_nonzero(here)))
+                bins = features.bins[:, kept]
+                used, without = _without_each(model, bins[explained[here]], bins[donors], owners[kept])
+                blame[np.ix_(here, used)] = logits[explained[here], None] - without
+        return Scored(logits, explained, columns, blame)
 
 
 @cache
@@ -56,36 +80,6 @@ def load_trees() -> Any:
 
     # OpenMP's limit is that of the calling thread alone.
     return ThreadpoolController().select(user_api="openmp")
-
-
-def _score(
-    features: Features, weights: NDArray[np.float64], references: int, rng: np.random.Generator, ordered: bool
-) -> Scored:
-    rows = len(weights)
-    current = np.arange(rows) >= references
-    folds = np.concatenate([_folds(size, rng, ordered) for size in (references, rows - references)])
-    logits = np.zeros(rows)
-    models = []
-    for fold in range(_FOLDS if features.columns else 0):
-        train = folds != fold
-        kept = _screen(features.bins[train], current[train], weights[train])
-        model = _trees(int(np.count_nonzero(current & train)), int(rng.integers(2**31)))
-        model.fit(features.bins[np.ix_(train, kept)], current[train], sample_weight=weights[train])
-        logits[~train] = model.decision_function(features.bins[np.ix_(~train, kept)])
-        models.append((model, kept))
-
-    columns = tuple(dict.fromkeys(features.columns))
-    explained = references + np.argsort(-logits[references:], kind="stable")[:_EXPLAINED]
-    blame = np.zeros((len(explained), len(columns)))
-    owners = np.array([columns.index(name) for name in features.columns], np.intp)
-    for fold, (model, kept) in enumerate(models):
-        here = folds[explained] == fold
-        if here.any():
-            donors = rng.integers(references, size=(_DONORS, np.count_nonzero(here)))
-            bins = features.bins[:, kept]
-            used, without = _without_each(model, bins[explained[here]], bins[donors], owners[kept])
-            blame[np.ix_(here, used)] = logits[explained[here], None] - without
-    return Scored(logits, explained, columns, blame)
 
 
 def _folds(rows: int, rng: np.random.Generator, ordered: bool) -> NDArray[np.intp]:

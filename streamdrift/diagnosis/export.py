@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ from streamdrift.core.errors import InputError
 
 LABEL = "true_label"
 _PLACE = ("rank", "score", "id", "partition", "offset", "time")
-_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+# A spreadsheet set to another separator starts a new cell inside this one, whatever the quotes say.
+_FORMULA = re.compile(r'((?:^|[,;\t\r\n])(?:"|[^\S\t\r\n])*)(?=[-=+@\uff1d\uff0b\uff0d\uff20])')
 
 
 def to_csv(records: Sequence[Mapping[str, Any]]) -> str:
@@ -59,11 +61,4 @@ def read_labels(text: str) -> dict[tuple[int, int], str]:
 
 
 def _inert(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    # A spreadsheet set to another separator starts a new cell inside this one, whatever the quotes say.
-    pieces, starts_cell = [], True
-    for character in cell:
-        pieces.append("'" + character if starts_cell and character in _FORMULA else character)
-        starts_cell = character in ",;\t\r\n" or (starts_cell and (character.isspace() or character == '"'))
-    return "".join(pieces)
+    return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell

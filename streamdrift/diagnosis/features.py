@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.encoders import Encoded, Encoder
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import ABSENT, Frame
+from streamdrift.schema import ABSENT, Field, Frame
 
 # Below the 255 bins of the trees, which then have nothing left to do but look values up.
 _BINS = 250

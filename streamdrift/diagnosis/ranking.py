@@ -13,9 +13,7 @@ from streamdrift.diagnosis.records import shorten, show_record
 from streamdrift.diagnosis.season import Match, Season
 from streamdrift.diagnosis.significance import Stretches, classifier_pvalue
 from streamdrift.encoders import Encoder
-from streamdrift.schema import Schema
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import Frame
+from streamdrift.schema import Field, Frame, Schema
 
 FEWEST_ROWS = 20
 MOST_ROWS = 5000
@@ -61,9 +59,7 @@ class Ranking:
 
     @property
     def note(self) -> str:
-        figures = (
-            f"accuracy {self.accuracy:.0%}, p = {self.pvalue:.2g}" if self.pvalue else f"accuracy {self.accuracy:.0%}"
-        )
+        figures = f"accuracy {self.accuracy:.0%}" + (f", p = {self.pvalue:.2g}" if self.pvalue else "")
         if self.significant:
             return f"A classifier tells these records from the reference ({figures}).{self._common_trait()}"
         return (

@@ -6,8 +6,7 @@ from typing import Any
 
 from streamdrift.core.spans import iso, to_datetime
 from streamdrift.diagnosis.pictures import thumbnail
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import Column, Frame
+from streamdrift.schema import Column, Field, Frame
 
 _TEXT_CHARACTERS = 300
 _VECTOR_VALUES = 4

@@ -1,13 +1,12 @@
 """The part of a reference that a stretch of the stream should be compared with."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.core.spans import HOUR, SECOND, to_datetime
+from streamdrift.core.spans import HOUR
+from streamdrift.panes.local_time import utc_offsets
 from streamdrift.schema.frame import Frame
 
 # An hour with fewer reference records than this borrows from hours like it.
@@ -36,7 +35,7 @@ class Season:
         """The local hour of the day or of the week."""
         if self.timezone != "UTC":
             distinct, inverse = np.unique(times // HOUR, return_inverse=True)
-            times = times + np.array([_offset(self.timezone, hour) for hour in distinct.tolist()], np.int64)[inverse]
+            times = times + utc_offsets(distinct * HOUR, self.timezone)[inverse]
         hours: NDArray[np.int64] = times // HOUR + _EPOCH_HOUR
         return hours % (168 if self.cycle == "week" else 24)
 
@@ -55,12 +54,6 @@ class Season:
                 weights[chosen] += count / len(chosen)
         kept = np.flatnonzero(weights)
         return Match(kept, weights[kept] / weights[kept].mean(), hours[kept])
-
-
-@lru_cache(maxsize=50_000)
-def _offset(timezone: str, hour: int) -> int:
-    offset = to_datetime(hour * HOUR).astimezone(ZoneInfo(timezone)).utcoffset()
-    return round(offset.total_seconds()) * SECOND if offset else 0
 
 
 def _like(counts: NDArray[np.intp], hour: int) -> list[int]:

@@ -12,9 +12,7 @@ from streamdrift.core.results import Signal
 from streamdrift.diagnosis.records import shorten
 from streamdrift.diagnosis.season import Season
 from streamdrift.panes.conditions import CONDITIONS
-from streamdrift.schema import Schema
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import ABSENT, UNSEEN, Column, Frame
+from streamdrift.schema import ABSENT, UNSEEN, Column, Field, Frame, Schema
 
 _REFERENCE_ROWS = 5000
 _MEASURED_ROWS = 300
@@ -27,7 +25,6 @@ _PLAIN = {
     "stuck": "the same value repeats",
     "joint": "unlike the reference",
     "model": "the model's outputs changed",
-    "performance": "the model does worse on labelled records",
 }
 
 
@@ -38,7 +35,7 @@ def describe_signal(
 
     With a `season`, the figures of the reference are those of the same hours. A private column gets no figures.
     """
-    since = since if not since or since.startswith("since") else f"since about {since}"
+    since = since and f"since about {since}"
     change = change_of(schema, signal, reference, current, season)
     if change is None and signal.kind == "joint" and signal.column is None:
         change = "columns changed together"
@@ -49,7 +46,7 @@ def describe_signal(
 
 
 def subject_of(signal: Signal) -> str:
-    subject = signal.column or ("model" if signal.kind in ("model", "performance") else "records")
+    subject = signal.column or ("model" if signal.kind == "model" else "records")
     return subject + (f" ({signal.encoder})" if signal.encoder else "")
 
 

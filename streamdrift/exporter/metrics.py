@@ -4,18 +4,16 @@ import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as BaseCollector
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.results import Snapshot
 from streamdrift.exporter.status import Pace, Status
-
-if TYPE_CHECKING:
-    from streamdrift.monitor import Monitor
+from streamdrift.monitor import Monitor
 
 VERDICTS = ("harmful", "likely_benign", "unknown")
 
@@ -23,6 +21,9 @@ VERDICTS = ("harmful", "likely_benign", "unknown")
 REASONS = ("malformed", "too_large", "tombstone", "time", "late", "future", "encoder")
 
 _SIGNAL = ("column", "kind", "encoder")
+
+# The values of a family's labels, and a number, or None for a series that is left out.
+_Samples: TypeAlias = list[tuple[tuple[str, ...], float | None]]
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,13 @@ class Family:
     def type(self) -> str:
         return "counter" if self.name.endswith("_total") else "gauge"
 
-    def empty(self) -> CounterMetricFamily | GaugeMetricFamily:
+    def filled(self, samples: _Samples) -> Metric:
         kind = CounterMetricFamily if self.type == "counter" else GaugeMetricFamily
-        return kind(self.name, self.help, labels=("monitor", *self.labels))
+        metric = kind(self.name, self.help, labels=("monitor", *self.labels))
+        for labels, value in samples:
+            if value is not None:
+                metric.add_metric(labels, float(value))
+        return metric
 
 
 FAMILIES = (
@@ -68,15 +73,13 @@ FAMILIES = (
     Family("streamdrift_signal_effect", "The signal's latest effect size, from 0 to 1.", _SIGNAL),
 )
 
-# The values of a family's labels, and a number, or None for a series that is left out.
-_Samples: TypeAlias = list[tuple[tuple[str, ...], float | None]]
-
 
 class Collector(BaseCollector):
     """A prometheus-client collector. `statuses` is called once a scrape, on the scraping thread, and must not block.
 
     Examples
     --------
+    >>> from prometheus_client import CollectorRegistry
     >>> registry = CollectorRegistry()
     >>> registry.register(Collector(lambda: [Status(Snapshot("orders", rows=3))]))
     >>> registry.get_sample_value("streamdrift_records_total", {"monitor": "orders"})
@@ -89,7 +92,7 @@ class Collector(BaseCollector):
         self._last_records: dict[str, tuple[int, float]] = {}
 
     @classmethod
-    def of(cls, *monitors: "Monitor") -> "Collector":
+    def of(cls, *monitors: Monitor) -> "Collector":
         """The metrics of monitors that an application drives itself, to register with its own registry."""
         names = [monitor.snapshot().monitor for monitor in monitors]
         if repeated := sorted({name for name in names if names.count(name) > 1}):
@@ -98,17 +101,16 @@ class Collector(BaseCollector):
         return cls(lambda: [Status(each.snapshot(), pace=pace) for each, pace in zip(monitors, paces, strict=True)])
 
     def describe(self) -> Iterator[Metric]:
-        return (family.empty() for family in FAMILIES)
+        return (family.filled([]) for family in FAMILIES)
 
     def collect(self) -> Iterator[Metric]:
         samples = self._samples()
-        return (_filled(family, samples[family.name]) for family in FAMILIES)
+        return (family.filled(samples[family.name]) for family in FAMILIES)
 
     def exposition(self) -> bytes:
         """What `generate_latest` gives for this collector, several times faster when there are many columns."""
         samples = self._samples()
-        registry = CollectorRegistry()
-        registry.register(_Fixed([_filled(each, samples[each.name]) for each in FAMILIES if each.labels != _SIGNAL]))
+        few = _Fixed([each.filled(samples[each.name]) for each in FAMILIES if each.labels != _SIGNAL])
         lines = []
         for family in (each for each in FAMILIES if each.labels == _SIGNAL):
             lines.append(f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n")
@@ -117,7 +119,7 @@ class Collector(BaseCollector):
                 for labels, value in samples[family.name]
                 if value is not None
             ]
-        return generate_latest(registry) + "".join(lines).encode(errors="replace")
+        return generate_latest(few) + "".join(lines).encode(errors="replace")
 
     def _samples(self) -> dict[str, _Samples]:
         samples: dict[str, _Samples] = {family.name: [] for family in FAMILIES}
@@ -177,14 +179,6 @@ def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
         "streamdrift_signal_pvalue": [(key, each.pvalue) for key, each in signals.items()],
         "streamdrift_signal_effect": [(key, each.effect) for key, each in signals.items()],
     }
-
-
-def _filled(family: Family, samples: _Samples) -> Metric:
-    metric = family.empty()
-    for labels, value in samples:
-        if value is not None:
-            metric.add_metric(labels, float(value))
-    return metric
 
 
 @functools.lru_cache(maxsize=100_000)

@@ -4,7 +4,6 @@ import errno
 import gzip
 import logging
 import os
-import re
 import socket
 import sys
 import threading
@@ -15,10 +14,12 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from streamdrift.core.errors import ServiceError, SettingsError
+from streamdrift.core.display import counted
+from streamdrift.core.errors import ServiceError
 from streamdrift.core.results import Snapshot
 from streamdrift.exporter.metrics import Collector
 from streamdrift.exporter.status import Status
+from streamdrift.settings.parsers import address
 
 logger = logging.getLogger(__name__)
 # It warns whenever a request has to wait for a thread.
@@ -28,27 +29,12 @@ _TEXT = "text/plain; charset=utf-8"
 _HTML = "text/html; charset=utf-8"
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_LISTEN = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:/\s\[\]]*)):(?P<port>\d{1,5})")
 _REFRESH_SECONDS = 60
 _IDLE_SECONDS = 30
 _MOST_CONNECTIONS = 1000
 _MOST_BODY_BYTES = 2**16
 # Readers of pages may hold all threads but two, which stay free for scrapes and probes.
 _THREADS, _READERS = 8, 6
-
-
-def parse_listen(listen: str) -> tuple[str, int]:
-    """Host and port. `:9464` means every interface, as it does to Prometheus.
-
-    Examples
-    --------
-    >>> parse_listen("[::1]:9464")
-    ('::1', 9464)
-    """
-    match = _LISTEN.fullmatch(listen.strip())
-    if not match or int(match["port"]) > 65535:
-        raise SettingsError(f'"{listen}" is not valid for --listen. Write HOST:PORT, such as 127.0.0.1:9464.')
-    return match["v6"] or match["host"] or "0.0.0.0", int(match["port"])
 
 
 class _Reply(NamedTuple):
@@ -62,13 +48,15 @@ class Server:
 
     `page` gives the report of the monitor with that name, or None if it has none yet. With several monitors, `/` lists
     them and `/?monitor=NAME` shows one.
+
+    Making one starts it, or raises ServiceError if it cannot listen. `port` matters when 0 asked for any free one.
     """
 
     def __init__(
         self, listen: str, statuses: Callable[[], Iterable[Status]], page: Callable[[str], str | None]
     ) -> None:
-        self._listen = listen
-        self._host, self.port = parse_listen(listen)
+        from waitress import create_server, wasyncore
+
         self._statuses = statuses
         self._page = page
         self._collector = Collector(statuses)
@@ -76,21 +64,7 @@ class Server:
         self._drawing = threading.Lock()
         self._readers = threading.Semaphore(_READERS)
         self._closing = threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def start(self) -> None:
-        """Sets `port`, which matters when 0 asked for any free one. Raises ServiceError if it cannot be bound."""
-        from waitress import create_server, wasyncore
-
-        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
-        both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
-        try:
-            listener = socket.create_server((self._host, self.port), family=family, dualstack_ipv6=both)
-        except OSError as error:
-            cause = "another process uses that port" if error.errno == errno.EADDRINUSE else error.strerror
-            raise ServiceError(
-                f"Cannot listen on {self._listen}: {cause}. Choose another address with --listen HOST:PORT."
-            ) from error
+        listener = _bind(listen)
         self.port = listener.getsockname()[1]
         channels: dict[int, socket.socket] = {}
         server = create_server(
@@ -120,8 +94,7 @@ class Server:
 
     def close(self) -> None:
         self._closing.set()
-        if self._thread:
-            self._thread.join()
+        self._thread.join()
 
     def _application(self, request: WSGIEnvironment, respond: StartResponse) -> list[bytes]:
         try:
@@ -167,6 +140,21 @@ class Server:
         return _Reply(HTTPStatus.OK, page or _index(chosen), _HTML)
 
 
+def _bind(listen: str) -> socket.socket:
+    """`:9464` means every interface, as it does to Prometheus."""
+    host, _, port = address(listen, "--listen").rpartition(":")
+    host = host.strip("[]") or "0.0.0.0"
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
+    try:
+        return socket.create_server((host, int(port)), family=family, dualstack_ipv6=both)
+    except OSError as error:
+        cause = "another process uses that port" if error.errno == errno.EADDRINUSE else error.strerror
+        raise ServiceError(
+            f"Cannot listen on {listen}: {cause}. Choose another address with --listen HOST:PORT."
+        ) from error
+
+
 def _probe(passed: bool, otherwise: str) -> _Reply:
     return _Reply(HTTPStatus.OK, "ok\n") if passed else _Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{otherwise}\n")
 
@@ -181,7 +169,7 @@ def _verdict(snapshot: Snapshot) -> str:
 
 def _on_breaks(snapshot: Snapshot) -> Iterator[str]:
     if closed := snapshot.breaks_total - len(snapshot.breaks):
-        yield f"{closed:,} past break{'s' * (closed != 1)}."
+        yield f"{counted(closed, 'past break')}."
     if snapshot.windows and not snapshot.breaks_ready:
         yield "There is too little recent past to find breaks yet."
 

@@ -1,14 +1,11 @@
 """What the exporter is told about one monitor."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from streamdrift.core.ports import Health
 from streamdrift.core.results import Snapshot
 from streamdrift.core.spans import SECOND
-
-if TYPE_CHECKING:
-    from streamdrift.reference.reference import Reference
+from streamdrift.reference.reference import Reference
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class Pace:
     hop_seconds: float | None = None
 
     @classmethod
-    def of(cls, reference: "Reference") -> "Pace":
+    def of(cls, reference: Reference) -> "Pace":
         hop = reference.hop.size / SECOND if reference.hop.timed else None
         return cls(None if reference.pause is None else reference.pause / SECOND, hop)
 

@@ -8,6 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.core.results import Event, Incident, Signal, SignalName
@@ -58,17 +59,7 @@ class Decider:
             recent = RecentPanes(self._closed, verdict.place)
             onsets = {self._reference.names[signal]: self._start(place) for signal, place in verdict.joined.items()}
             caused = self._record(onsets, recent) if onsets or verdict.left or self._performance_moved() else []
-            look = Look(
-                pane,
-                self.now.row,
-                rows,
-                self.now.time,
-                self._reference.names,
-                verdict.strength,
-                self.ledger.incident,
-                tuple(caused),
-                recent,
-            )
+            look = self._look(rows, verdict.strength, caused, recent)
             if self._on_look:
                 self._on_look(look)
             looks.append((self.now, [*caused, *self._analyst.review(look)]))
@@ -80,9 +71,12 @@ class Decider:
             return []
         recent = RecentPanes(self._closed, len(self._closed.panes) - 1)
         caused = self._record({}, recent)
-        strength = np.full(len(self._reference.names), np.nan)
-        look = Look(*self.now[:2], 0, self.now.time, self._reference.names, strength, self.ledger.incident, (), recent)
-        return [*caused, *self._analyst.review(look)]
+        untested = np.full(len(self._reference.names), np.nan)
+        return [*caused, *self._analyst.review(self._look(0, untested, [], recent))]
+
+    def _look(self, rows: int, strength: NDArray[np.floating], caused: list[Event], recent: RecentPanes) -> Look:
+        (pane, row, time), names = self.now, self._reference.names
+        return Look(pane, row, rows, time, names, strength, self.ledger.incident, tuple(caused), recent)
 
     def _performance_moved(self) -> bool:
         signals = self.ledger.incident.signals if self.ledger.incident else ()

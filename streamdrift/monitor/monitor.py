@@ -19,6 +19,7 @@ from streamdrift.core.results import Event, Snapshot, opaque_id
 from streamdrift.core.spans import Span, to_micros
 from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
+from streamdrift.diagnosis.season import Season
 from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.decider import Decider
@@ -116,8 +117,7 @@ class Monitor:
             reference.encoders,
             reference.analysis,
             monitor=name,
-            season=reference.season,
-            timezone=reference.settings.timezone,
+            season=Season(reference.season, reference.settings.timezone),
             explain_every=chosen.run.explain_every,
             executor=executor,
         )

@@ -4,23 +4,21 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch, Rejection
 from streamdrift.core.spans import Span
+from streamdrift.monitor.intake import Mark
 from streamdrift.panes.summariser import Summariser, Summary
-from streamdrift.schema import Frame
-from streamdrift.schema.schema import Applied
+from streamdrift.schema import Applied, Frame
 
 # Below this, handing a part to another thread costs more than it saves.
 _LEAST_PART_ROWS = 16_384
 # A summary can be large, so only so many of a batch are made before their turn.
 _PARTS_AHEAD = 2
 
-_Mark = TypeVar("_Mark")
 _Counted = tuple[Frame, Summary, list[Rejection]]
 
 
@@ -53,13 +51,10 @@ class Workers:
         # What the last batch suggests of the next: how its records are numbered, and whether none will be late.
         self._renumbering, self._punctual = 0, True
 
-    def prepare(self, batch: Batch) -> Prepared:
-        return self._prepare(batch, self._threads)
-
-    def _prepare(self, batch: Batch, shares: int) -> Prepared:
-        """`shares` is how many threads will count it."""
+    def prepare(self, batch: Batch, shares: int | None = None) -> Prepared:
+        """`shares` is how many threads will count it: by default all."""
         applied, hop = self._summariser.schema.apply(batch), self._hop
-        rows = max(_LEAST_PART_ROWS, -(-len(applied.frame) // shares))
+        rows = max(_LEAST_PART_ROWS, -(-len(applied.frame) // (shares or self._threads)))
         parts = self._summariser.parts(applied.frame, hop.size, timed=hop.timed, most_rows=rows)
         return Prepared(batch, applied, list(parts))
 
@@ -69,7 +64,7 @@ class Workers:
         return self._pool.submit(self._prepare_and_count, batch, given) if self._pool else None
 
     def _prepare_and_count(self, batch: Batch, given: int) -> Prepared:
-        prepared, counted, row = self._prepare(batch, 1), [], given + self._renumbering
+        prepared, counted, row = self.prepare(batch, 1), [], given + self._renumbering
         for part in prepared.parts[: _PARTS_AHEAD * self._punctual]:
             result: Future[_Counted] = Future()
             try:
@@ -82,13 +77,13 @@ class Workers:
         return replace(prepared, counted=counted, given=given)
 
     def summarise(
-        self, prepared: Prepared, admitted: Iterable[tuple[Frame, _Mark]], first_row: int
-    ) -> Iterator[tuple[Frame, Summary, list[Rejection], _Mark]]:
+        self, prepared: Prepared, admitted: Iterable[tuple[Frame, Mark]], first_row: int
+    ) -> Iterator[tuple[Frame, Summary, list[Rejection], Mark]]:
         """`admitted` has the timely records of each part, and a mark.
 
         For each of them: its accepted records, their summary, the others, and that mark.
         """
-        waiting: deque[tuple[Future[_Counted] | None, Frame, int, _Mark]] = deque()
+        waiting: deque[tuple[Future[_Counted] | None, Frame, int, Mark]] = deque()
         parts, expected_row, punctual = enumerate(admitted), first_row, True
         while True:
             while len(waiting) < 2 * self._threads - 1 and (part := next(parts, None)):
@@ -116,6 +111,5 @@ class Workers:
         if not len(frame):
             return frame, self._summariser.nothing(), []
         frame, encoded, rejected = self._summariser.encode(frame)
-        timed = self._hop.timed and frame.times is not None
-        places = frame.times if timed and frame.times is not None else np.arange(first_row, first_row + len(frame))
+        places = frame.times if self._hop.timed and frame.times is not None else first_row + np.arange(len(frame))
         return frame, self._summariser.summarise(frame, encoded, places // self._hop.size), rejected

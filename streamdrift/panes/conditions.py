@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import Column
+from streamdrift.schema import Column, Field
 
 
 class Condition(NamedTuple):

@@ -11,8 +11,7 @@ from streamdrift.panes.conditions import kinds_for
 from streamdrift.panes.grid import CUTS, fit_cuts
 from streamdrift.panes.layout import Cells, Dimension, Features, Layout, matrix
 from streamdrift.panes.pairs import Pairs
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import UNSEEN, Frame
+from streamdrift.schema import UNSEEN, Field, Frame
 
 _OWN_CELLS, _SHARED_CELLS = 48, 16
 # Levels picked for being frequent look more frequent than they are, unless they have about this many rows.

@@ -14,9 +14,11 @@ _FIRST_SECOND, _LAST_SECOND = -62_000_000_000, 253_000_000_000
 def local_times(index: NDArray[np.int64], hop: Span, timezone: str) -> NDArray[np.int64]:
     """The middle of each pane on the wall clock, in microseconds."""
     times = index * hop.size + hop.size // 2
-    if timezone == "UTC":
-        return times
+    return times if timezone == "UTC" else times + utc_offsets(times, timezone)
+
+
+def utc_offsets(times: NDArray[np.int64], timezone: str) -> NDArray[np.int64]:
     zone = ZoneInfo(timezone)
     seconds = np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND).tolist()
     offsets = (datetime.fromtimestamp(second, zone).utcoffset() for second in seconds)
-    return times + np.array([round(offset.total_seconds()) if offset else 0 for offset in offsets], np.int64) * SECOND
+    return np.array([round(offset.total_seconds()) if offset else 0 for offset in offsets], np.int64) * SECOND

@@ -12,8 +12,7 @@ from streamdrift.panes.panes import Panes
 from streamdrift.panes.sampling import Pool, Sample, smallest
 from streamdrift.panes.summariser import Summary
 from streamdrift.panes.tape import Tape
-from streamdrift.schema import Schema
-from streamdrift.schema.frame import Frame
+from streamdrift.schema import Frame, Schema
 
 # Explanations may look this many panes back, however short the windows are.
 _LEAST_REACH = 128
@@ -108,13 +107,15 @@ class RecentPanes:
         return slice(int(first), self.place + 1)
 
     def sample(self, since_pane: int, rows: int) -> Frame:
+        """At most `rows` records, drawn evenly from `since_pane` on, in stream order, with private columns missing."""
         return self.closed.sample(max(since_pane, self.pane - self.closed.reach + 1), self.pane, rows)
 
-    def tallies(self, since_pane: int) -> tuple[int, NDArray[np.float64]]:
-        held = self.since(since_pane)
-        return int(self.closed.panes.rows[held].sum()), self.closed.panes.tallies[held].sum(axis=0)
+    def tallies(self, since_pane: int) -> NDArray[np.float64]:
+        """The sums of the analyst's tallies from `since_pane` on."""
+        return np.asarray(self.closed.panes.tallies[self.since(since_pane)].sum(axis=0))
 
     def pane_for(self, rows: int) -> int:
+        """The latest pane from which on there are at least `rows` records, or else the oldest one held."""
         held = self.since(self.pane - self.closed.reach)
         back = np.searchsorted(np.cumsum(self.closed.panes.rows[held][::-1]), rows)
         return int(self.closed.panes.index[max(held.start, self.place - int(back))])

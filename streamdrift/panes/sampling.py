@@ -7,9 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.schema import concat
+from streamdrift.schema import Frame, concat
 from streamdrift.schema.fingerprints import scrambled
-from streamdrift.schema.frame import Frame
 
 
 def keys(partitions: NDArray[np.int32], offsets: NDArray[np.int64], seed: int = 0) -> NDArray[np.uint64]:

@@ -14,8 +14,7 @@ from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes, bounds_of
 from streamdrift.panes.sampling import Pool, Sample
 from streamdrift.panes.ticks import Ticker, Ticks
-from streamdrift.schema import Schema
-from streamdrift.schema.frame import Frame
+from streamdrift.schema import Frame, Schema
 
 # Bounds on the work done at once, which keep memory flat whatever a batch holds.
 _PART_ROWS, _PART_VALUES, _PART_SUMS = 65_536, 10_000_000, 2_000_000

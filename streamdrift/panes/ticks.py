@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.core.ports import State
 from streamdrift.core.spans import Span
 from streamdrift.panes.panes import bounds_of
-from streamdrift.schema import Schema, concat, fingerprints
-from streamdrift.schema.frame import Frame
+from streamdrift.schema import Frame, Schema, concat, fingerprints
 
 
 @dataclass(frozen=True)

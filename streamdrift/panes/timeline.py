@@ -55,8 +55,6 @@ class Timeline:
 
     def admit(self, partitions: NDArray[np.int32], times: NDArray[np.int64]) -> NDArray[np.int8]:
         """ON_TIME, LATE, FUTURE or TARDY for each record."""
-        if not len(times):
-            return np.zeros(0, np.int8)
         present = partitions_in(partitions)
         self.expect(present)
         verdicts = np.zeros(len(times), np.int8)

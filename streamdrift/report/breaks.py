@@ -5,7 +5,7 @@ from typing import Any
 
 from streamdrift.core.results import Break, Event, Signal
 from streamdrift.core.spans import iso
-from streamdrift.report.excerpts import cut_records, without_private
+from streamdrift.report.excerpts import cut_records, opening, without_private
 
 _KEPT = 100
 _DETAILED = 16
@@ -61,6 +61,14 @@ class BreakLog:
             elif age >= _DETAILED:
                 self.entries[entry["id"]] = {**entry, "signals": entry["signals"][:_OLDER_SIGNALS], "examples": []}
 
+    def listed(self, now_open: Sequence[Break]) -> list[Mapping[str, Any]]:
+        """The open breaks and then the closed ones, each newest first."""
+        shown = []
+        for each in reversed(now_open):
+            facts = opening(each) | {"column": each.column, "kind": each.kind}
+            shown.append({**_told(each.signals), **self.entries.get(each.id, {}), **facts})
+        return [*shown, *(entry for entry in reversed(self.entries.values()) if "closed" in entry)]
+
     def state(self) -> dict[str, Any]:
         return {"entries": list(self.entries.values()), "stretches": [list(each) for each in self.stretches]}
 
@@ -70,22 +78,6 @@ class BreakLog:
         for entry in state["entries"]:
             signals, examples = without_private(entry["signals"], private), entry.get("examples", ())
             self.entries[entry["id"]] = {**entry, "signals": signals, "examples": cut_records(examples, (), private)}
-
-
-def listed(entries: Sequence[Mapping[str, Any]], now_open: Sequence[Break]) -> list[Mapping[str, Any]]:
-    """The open breaks and then the closed ones, each newest first."""
-    known = {entry["id"]: entry for entry in entries}
-    shown: list[Mapping[str, Any]] = []
-    for each in reversed(now_open):
-        facts = {
-            "id": each.id,
-            "opened": {"row": each.row, "time": each.time},
-            "column": each.column,
-            "kind": each.kind,
-        }
-        since = {"since_row": each.since_row, "since_time": each.since_time}
-        shown.append({**_told(each.signals), **known.get(each.id, {}), **facts, **since})
-    return [*shown, *(entry for entry in reversed(entries) if "closed" in entry)]
 
 
 def _told(signals: Sequence[Signal]) -> dict[str, Any]:

@@ -4,11 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamdrift.core.results import read_signal
+from streamdrift.core.results import Break, Incident, read_signal
 from streamdrift.diagnosis.records import shorten
 
 _RECORDS = 20
 _RECORD_COLUMNS = 12
+
+
+def opening(found: Incident | Break) -> dict[str, Any]:
+    """An open incident or break as a history would hold it, without its signals."""
+    since = {"since_row": found.since_row, "since_time": found.since_time}
+    return {"id": found.id, "opened": {"row": found.row, "time": found.time}, **since}
 
 
 def trimmed(explanation: Mapping[str, Any], private: Collection[str] = ()) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a monitor has seen and said, kept in bounded memory for its report."""
 
+import copy
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,46 +42,29 @@ class Window:
     signals: tuple[Signal, ...] = ()
 
 
-@dataclass(frozen=True)
-class Record:
-    """A history at one moment, safe to hand to another thread.
+class History:
+    """Give it every look and every event of one monitor. One thread calls it.
 
     `steps` cover the whole stream and `latest` the last looks one by one, for each of `columns`. `incidents` are plain
-    JSON, oldest first. `window` is of the newest incident while `window_incident` names it, and else of recent records.
-    `breaks` and `stretches` are those of a `BreakLog`, and `warming_up` is the last notice of why breaks are not ready.
+    JSON by id, oldest first. `window` is of the newest incident while `window_incident` names it, and else of recent
+    records. `warming_up` is the last notice of why breaks are not ready.
     """
-
-    columns: tuple[str, ...]
-    steps: tuple[Step, ...]
-    latest: tuple[Step, ...]
-    incidents: tuple[Mapping[str, Any], ...]
-    window: Window | None
-    window_incident: str | None
-    explanation: Mapping[str, Any] | None
-    notices: tuple[str, ...]
-    breaks: tuple[Mapping[str, Any], ...]
-    stretches: tuple[tuple[int, int], ...]
-    warming_up: str | None
-
-
-class History:
-    """Give it every look and every event of one monitor. One thread calls it."""
 
     def __init__(self, reference: "Reference") -> None:
         self._reference = reference
         self._names: tuple[SignalName, ...] = ()
-        self._columns: list[str] = []
+        self.columns: list[str] = []
         self._order = self._starts = np.empty(0, np.intp)
-        self._steps: list[Step] = []
-        self._latest: deque[Step] = deque(maxlen=_LATEST_LOOKS)
+        self.steps: list[Step] = []
+        self.latest: deque[Step] = deque(maxlen=_LATEST_LOOKS)
         # Entries are replaced, never changed, so that `frozen` need not copy them.
-        self._incidents: dict[str, Mapping[str, Any]] = {}
-        self._explanation: Mapping[str, Any] | None = None
-        self._notices: deque[str] = deque(maxlen=_NOTICES)
-        self._breaks = BreakLog()
-        self._warming_up: str | None = None
-        self._window: Window | None = None
-        self._window_incident: str | None = None
+        self.incidents: dict[str, Mapping[str, Any]] = {}
+        self.explanation: Mapping[str, Any] | None = None
+        self.notices: deque[str] = deque(maxlen=_NOTICES)
+        self.breaks = BreakLog()
+        self.warming_up: str | None = None
+        self.window: Window | None = None
+        self.window_incident: str | None = None
         self._window_row = 0
         self._looks_since_window = 0
 
@@ -92,13 +76,13 @@ class History:
         strength = np.fmax.reduceat(strength, self._starts) if len(strength) else strength
         time = to_micros(look.time) if look.time else None
         step = Step(look.row, time, look.rows, 1, look.incident is not None, strength)
-        track.extend(self._steps, step)
-        self._latest.append(step)
+        track.extend(self.steps, step)
+        self.latest.append(step)
 
         incident = look.incident
-        changed = (incident and incident.id) != self._window_incident
-        if changed:
-            self._keep_overlays()
+        changed = (incident and incident.id) != self.window_incident
+        if changed and self.window is not None and self.window_incident is not None:
+            self._change(self.window_incident, overlays=overlays_of(self._reference, self.window))
         if incident is not None:
             since = incident.since_time and iso(incident.since_time)
             if changed or look.events:
@@ -109,24 +93,20 @@ class History:
                 self._draw(look, incident.since_pane, incident.id, incident.signals)
         else:
             self._looks_since_window += 1
-            if changed or self._window is None or self._looks_since_window >= 2 * min(self._steps[0].looks, 24):
+            if changed or self.window is None or self._looks_since_window >= 2 * min(self.steps[0].looks, 24):
                 self._draw(look, look.recent.pane_for(_SAMPLE_ROWS), None, ())
 
     def _draw(self, look: Look, since_pane: int, incident: str | None, signals: tuple[Signal, ...]) -> None:
-        self._window = Window(look.recent.sample(since_pane, _SAMPLE_ROWS), signals)
-        self._window_incident, self._window_row, self._looks_since_window = incident, look.row, 0
-
-    def _keep_overlays(self) -> None:
-        if self._window is not None and self._window_incident is not None:
-            self._change(self._window_incident, overlays=overlays_of(self._reference, self._window))
+        self.window = Window(look.recent.sample(since_pane, _SAMPLE_ROWS), signals)
+        self.window_incident, self._window_row, self._looks_since_window = incident, look.row, 0
 
     def _arrange(self, names: tuple[SignalName, ...]) -> None:
         if names != self._names:
-            labels = [column_label(name) for name in names]
+            labels = [_label(name) for name in names]
             columns = list(dict.fromkeys(labels))
-            self._steps = track.from_state(track.to_state(self._steps), self._columns, columns)
-            latest = track.from_state(track.to_state(list(self._latest)), self._columns, columns)
-            self._latest, self._columns = deque(latest, _LATEST_LOOKS), columns
+            self.steps = track.from_state(track.to_state(self.steps), self.columns, columns)
+            latest = track.from_state(track.to_state(list(self.latest)), self.columns, columns)
+            self.latest, self.columns = deque(latest, _LATEST_LOOKS), columns
             places = {label: place for place, label in enumerate(columns)}
             groups = np.array([places[label] for label in labels], np.intp)
             self._order = np.argsort(groups, kind="stable")
@@ -139,16 +119,16 @@ class History:
             message = shorten(str(event.details.get("message", "")), 400)
             # Unlike the others, this notice stops being true.
             if event.details.get("kind") == "warming_up":
-                self._warming_up = message
+                self.warming_up = message
             else:
-                self._notices.append(message)
+                self.notices.append(message)
         elif event.incident is None and event.details.get("break"):
-            self._breaks.event(event)
+            self.breaks.event(event)
         elif event.incident is None:
             if event.event == "explanation":
-                self._explanation = trimmed(event.details) | place
+                self.explanation = trimmed(event.details) | place
         elif event.event in ("incident_opened", "incident_updated"):
-            told = self._incidents.get(event.incident, {}).get("signals", ())
+            told = self.incidents.get(event.incident, {}).get("signals", ())
             active = {signal.name for signal in event.signals}
             signals = [
                 *(each.to_dict() for each in event.signals),
@@ -164,60 +144,53 @@ class History:
             self._change(event.incident, harm=dict(event.details))
 
     def _change(self, incident: str, **parts: Any) -> None:
-        self._incidents[incident] = {"id": incident, **self._incidents.get(incident, {}), **parts}
-        for age, key in enumerate(reversed(list(self._incidents))):
-            entry = self._incidents[key]
+        self.incidents[incident] = {"id": incident, **self.incidents.get(incident, {}), **parts}
+        for age, key in enumerate(reversed(list(self.incidents))):
+            entry = self.incidents[key]
             if age >= _INCIDENTS:
-                del self._incidents[key]
+                del self.incidents[key]
             elif age >= _DETAILED and ("overlays" in entry or "explanation" in entry):
                 kept = {name: part for name, part in entry.items() if name not in ("overlays", "explanation")}
-                self._incidents[key] = kept | {"signals": entry.get("signals", [])[:3]}
+                self.incidents[key] = kept | {"signals": entry.get("signals", [])[:3]}
             elif age and len(entry.get("overlays", ())) > _OLDER_OVERLAYS:
-                self._incidents[key] = {**entry, "overlays": entry["overlays"][:_OLDER_OVERLAYS]}
+                self.incidents[key] = {**entry, "overlays": entry["overlays"][:_OLDER_OVERLAYS]}
 
-    def frozen(self) -> Record:
-        return Record(
-            tuple(self._columns),
-            tuple(self._steps),
-            tuple(self._latest),
-            tuple(self._incidents.values()),
-            self._window,
-            self._window_incident,
-            self._explanation,
-            tuple(self._notices),
-            tuple(self._breaks.entries.values()),
-            tuple(self._breaks.stretches),
-            self._warming_up,
-        )
+    def frozen(self) -> "History":
+        """A copy of this moment, safe to hand to another thread."""
+        frozen = copy.copy(self)
+        frozen.steps, frozen.latest, frozen.notices = self.steps.copy(), self.latest.copy(), self.notices.copy()
+        frozen.incidents, frozen.breaks = self.incidents.copy(), copy.copy(self.breaks)
+        frozen.breaks.entries = self.breaks.entries.copy()
+        return frozen
 
     def state(self) -> State:
         """The draw of current records is not kept: the next look makes another."""
         return {
-            "columns": self._columns,
-            "steps": track.to_state(self._steps),
-            "latest": track.to_state(list(self._latest)),
-            "incidents": list(self._incidents.values()),
-            "explanation": self._explanation,
-            "notices": list(self._notices),
-            "breaks": self._breaks.state(),
-            "warming_up": self._warming_up,
+            "columns": self.columns,
+            "steps": track.to_state(self.steps),
+            "latest": track.to_state(list(self.latest)),
+            "incidents": list(self.incidents.values()),
+            "explanation": self.explanation,
+            "notices": list(self.notices),
+            "breaks": self.breaks.state(),
+            "warming_up": self.warming_up,
         }
 
     def restore(self, state: State) -> None:
         """The state may have been made with another reference."""
-        self._names, self._columns, self._window, self._window_incident = (), list(state["columns"]), None, None
-        self._steps = track.from_state(state["steps"], self._columns, self._columns)
-        self._latest = deque(track.from_state(state["latest"], self._columns, self._columns), _LATEST_LOOKS)
-        self._notices = deque(state["notices"], _NOTICES)
+        self._names, self.columns, self.window, self.window_incident = (), list(state["columns"]), None, None
+        self.steps = track.from_state(state["steps"], self.columns, self.columns)
+        self.latest = deque(track.from_state(state["latest"], self.columns, self.columns), _LATEST_LOOKS)
+        self.notices = deque(state["notices"], _NOTICES)
         private = {field.name for field in self._reference.schema.fields if field.private}
-        self._incidents = {each["id"]: _without(private, each) for each in state["incidents"]}
-        self._explanation = state["explanation"] and trimmed(state["explanation"], private)
-        self._breaks.restore(state["breaks"], private)
-        self._warming_up = state["warming_up"]
+        self.incidents = {each["id"]: _without(private, each) for each in state["incidents"]}
+        self.explanation = state["explanation"] and trimmed(state["explanation"], private)
+        self.breaks.restore(state["breaks"], private)
+        self.warming_up = state["warming_up"]
 
 
-def column_label(name: SignalName) -> str:
-    return name.column or {"model": "(model outputs)", "performance": "(labels)"}.get(name.kind, "(columns together)")
+def _label(name: SignalName) -> str:
+    return name.column or ("(model outputs)" if name.kind == "model" else "(columns together)")
 
 
 def overlays_of(reference: "Reference", window: Window) -> list[Overlay]:

@@ -40,7 +40,7 @@ def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_pr
 def fit_passes(
     read: Callable[[], Iterable[Batch]], chosen: FitSettings, settings: Settings, progress: Progress = no_progress
 ) -> Reference:
-    from streamdrift.reference.fitting import fit_reference
+    from streamdrift.reference.fitting.fit import fit_reference
 
     return fit_reference(with_labels(read, settings), chosen, settings.decision, settings.runtime, progress)
 

@@ -120,7 +120,7 @@ def timezone(value: Any, option: str) -> str:
 
 def address(value: Any, option: str) -> str:
     word = text(value, option)
-    match = re.fullmatch(r"(\[[^\]]+\]|[^:\s]*):([0-9]{1,5})", word)
+    match = re.fullmatch(r"(\[[^\]]+\]|[^:/\s\[\]]*):([0-9]{1,5})", word)
     if not match or int(match[2]) > 65535:
         raise SettingsError(f'"{word}" is not valid for {option}. Write HOST:PORT, such as 127.0.0.1:9464.')
     return word

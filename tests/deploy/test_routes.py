@@ -25,7 +25,6 @@ def show(alerting):
         statuses[:] = [Status(replace(DRIFTED, breaks=breaks))]
 
     with contextlib.closing(Server("127.0.0.1:0", lambda: list(statuses), str)) as server:
-        server.start()
         alerting.start(f"http://127.0.0.1:{server.port}")
         yield show
 

@@ -11,7 +11,7 @@ import pytest
 from streamdrift.core.errors import ServiceError, SettingsError
 from streamdrift.core.ports import Health
 from streamdrift.core.results import Signal, Snapshot
-from streamdrift.exporter import Server, Status, parse_listen
+from streamdrift.exporter import Server, Status
 from tests.support.breaks import VOLUME, opened, still_open
 from tests.support.commands import until
 
@@ -29,7 +29,6 @@ def server(statuses):
         return "<p>the report</p>" if name == "orders" else None
 
     server = Server("127.0.0.1:0", lambda: statuses, page)
-    server.start()
     yield server
     server.close()
 
@@ -123,7 +122,6 @@ def test_silent_clients_take_half_of_the_descriptors_at_most_and_are_dropped(mon
     monkeypatch.setattr(os, "sysconf", lambda name: 40 if name == "SC_OPEN_MAX" else sysconf(name))
     monkeypatch.setattr("streamdrift.exporter.server._IDLE_SECONDS", 1)
     with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, str)) as server:
-        server.start()
         before, taken = len(os.listdir("/dev/fd")), []
         with silent_clients(server, 30) as clients, ThreadPoolExecutor() as pool:
             dropped = pool.submit(clients[0].recv, 1)
@@ -137,7 +135,6 @@ def test_a_crowd_of_readers_does_not_hold_up_a_probe(statuses):
     drawn = threading.Event()
     server = Server("127.0.0.1:0", lambda: statuses, lambda _: drawn.wait(60) and "the report")
     with contextlib.closing(server), ThreadPoolExecutor(20) as pool:
-        server.start()
         readers = [pool.submit(request, server, "/") for _ in range(20)]
         until(lambda: sum(each.done() for each in readers) == 14, 15)
         assert request(server, "/healthz")[0] == 200
@@ -152,16 +149,15 @@ def test_closing_frees_the_port_though_a_client_is_connected(server):
     client.getresponse().read()
     server.close()
     with contextlib.closing(Server(f"127.0.0.1:{server.port}", list, str)) as again:
-        again.start()
         assert request(again, "/healthz")[0] == 200
 
 
 def test_a_port_in_use_is_a_clear_error(server):
     with pytest.raises(ServiceError, match=rf"127.0.0.1:{server.port}: another process uses that port.*--listen"):
-        Server(f"127.0.0.1:{server.port}", list, str).start()
+        Server(f"127.0.0.1:{server.port}", list, str)
 
 
-@pytest.mark.parametrize("listen", ["9464", "localhost", "localhost:70000", "http://localhost:1", "::1:9464", ""])
+@pytest.mark.parametrize("listen", ["9464", "localhost", "localhost:70000", "http://a:1", "::1:9464", "a/b:1", ""])
 def test_a_wrong_address_names_the_flag(listen):
     with pytest.raises(SettingsError, match="--listen"):
-        parse_listen(listen)
+        Server(listen, list, str)

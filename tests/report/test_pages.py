@@ -63,7 +63,7 @@ def test_the_verdict_comes_first_and_the_sections_in_order(incident):
 
 
 def test_single_records_are_shown_only_when_asked(incident):
-    first = incident[2].frozen().incidents[0]["explanation"]["records"][0]["id"]
+    first = next(iter(incident[2].incidents.values()))["explanation"]["records"][0]["id"]
     assert f">{first}<" in render_monitor(*incident, True)
     assert not re.search(r"\br2\d\d\d\b", render_monitor(*incident, False))
 

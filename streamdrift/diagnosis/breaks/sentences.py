@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.display import counted
 from streamdrift.core.results import Signal
 from streamdrift.core.spans import MINUTE, SECOND, to_datetime
 from streamdrift.detection.breaks.probes import Measure
@@ -79,8 +80,7 @@ def _counted(scene: Scene) -> _Words | None:
         terms = scene.scorer.recent.terms[scene.scorer.recent.at(*scene.ticks), :, own]
         low, high = terms[:, [LOW, HIGH]].sum(axis=0).round().tolist()
         usual = f"{low:,.0f}" + f" to {high:,.0f}" * (low < high) if terms[:, BELOW].all() else f"at least {low:,.0f}"
-        counted = f"{scene.records:,} record{'s' * (scene.records != 1)}"
-        return _Words(counted, f", where {usual} are usual at these hours")
+        return _Words(counted(scene.records, "record"), f", where {usual} are usual at these hours")
     if probe.measure == Measure.ALONE:
         missing = scene.design.probes.index(probe._replace(measure=Measure.MISSING))
         (gaps, records), (earlier, among) = scene.sums(scene.ticks, missing), scene.sums(scene.earlier, missing)
@@ -123,7 +123,7 @@ def _sketched(scene: Scene, signal: Signal) -> _Words | None:
 
 
 def _few(records: int) -> str:
-    return f", in {records} record{'s' * (records != 1)}" if records <= _FEW else ""
+    return f", in {counted(records, 'record')}" if records <= _FEW else ""
 
 
 def _value(scene: Scene, field: Field, row: int) -> str:

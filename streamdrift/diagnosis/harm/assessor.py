@@ -72,10 +72,6 @@ class Assessor:
         self._schema, self._id, self._label = schema, schema.id, label_column
         self._notices: dict[str, Notice | None] = {}
 
-    @property
-    def can_be_labelled(self) -> bool:
-        return self._id is not None or self.baseline.task.label is not None
-
     def observe(self, frame: Frame) -> None:
         keys = np.zeros(len(frame), np.uint64) if frame.ids is None else hash_ids(frame.ids)
         self.join.add_records(keys, self.baseline.task.predicted(frame), self.baseline.task.truth(frame))

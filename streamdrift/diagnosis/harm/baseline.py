@@ -13,8 +13,7 @@ from streamdrift.diagnosis.harm.confidence import Curve
 from streamdrift.diagnosis.harm.findings import Finding, judge
 from streamdrift.diagnosis.harm.metrics import ERROR, Floats, Level, losses
 from streamdrift.diagnosis.harm.task import Task
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import Frame
+from streamdrift.schema import Field, Frame
 
 RARE_BELOW = 0.1
 _FEWEST_LABELS = 100

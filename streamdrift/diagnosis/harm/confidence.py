@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.diagnosis.harm.metrics import Level
-
-Floats = NDArray[np.float64]
+from streamdrift.diagnosis.harm.metrics import Floats, Level
 
 # The columns of a tally, each a sum over records: they count, are right, are of the rare class, are called so, or both.
 RECORDS, RIGHT, RARE, CALLED, FOUND = range(5)

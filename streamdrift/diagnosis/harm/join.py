@@ -114,9 +114,6 @@ class LabelJoin:
         self._labelled = False
         self.withheld = 0
 
-    def __len__(self) -> int:
-        return len(self._records.entries) + len(self._early.entries)
-
     def add_records(self, keys: Keys, predicted: Floats, truth: Floats) -> None:
         """Every accepted record, in order. `truth` is NaN unless the record carries its label."""
         early = self._early.entries

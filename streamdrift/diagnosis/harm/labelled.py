@@ -28,12 +28,11 @@ def judge_labelled(baseline: Baseline | None, records: Sequence[Mapping[str, Any
         pa.array([None if known[place] is None else str(known[place]) for place in places], "string")
     )
     truth = task.parse(pa.array([labels[place] for place in places]))
+    findings = baseline.measure("top_records", predicted, truth, baseline.usual)
+    verdict, reason = decide(findings, baseline.metrics)
     if not baseline.usual:
         rows = ~np.isnan(predicted + truth)
         error = np.mean(predicted[rows] != truth[rows] if task.classes else np.abs(predicted - truth)[rows])
         measured = f"Accuracy is {1 - error:.1%}" if task.classes else f"The mean absolute error is {error:.3g}"
         reason = f"{measured} on {rows.sum()} records, but the reference has no labels to compare that with."
-        return {"verdict": "unknown", "reason": reason, "evidence": [], "class_shares": []}
-    findings = baseline.measure("top_records", predicted, truth, baseline.usual)
-    verdict, reason = decide(findings, baseline.metrics)
     return {"verdict": verdict, "reason": reason, "evidence": [each.to_dict() for each in findings], "class_shares": []}

@@ -24,12 +24,12 @@ def losses(metric: str, predicted: Floats, truth: Floats, rare: int | None) -> F
 
 @dataclass(frozen=True)
 class Level:
-    """A mean loss over `count` records. `wander` is its variance from stretch to stretch, beyond chance."""
+    """A mean loss over `count` records. `between` is its variance between stretches beyond that of sampling."""
 
     mean: float
     count: float
     variance: float
-    wander: float = 0.0
+    between: float = 0.0
 
     @classmethod
     def of(cls, loss: Floats) -> "Level | None":
@@ -44,8 +44,8 @@ class Level:
             return level
         spread = np.var([stretch.mean() for stretch in np.array_split(loss, _STRETCHES)], ddof=1)
         # Twice the chance variance, which ten stretches of independent records exceed one time in thirty.
-        wander = max(0.0, float(spread) - 2 * level.variance * _STRETCHES / len(loss))
-        return cls(level.mean, level.count, level.variance, wander)
+        between = max(0.0, float(spread) - 2 * level.variance * _STRETCHES / len(loss))
+        return cls(level.mean, level.count, level.variance, between)
 
     def interval(self, metric: str, z: float) -> tuple[float, float]:
         """Wilson's for a share, and the normal one for an error."""
@@ -58,7 +58,7 @@ class Level:
         return max(0.0, centre - half), min(1.0, centre + half)
 
     def state(self) -> list[float]:
-        return [self.mean, self.count, self.variance, self.wander]
+        return [self.mean, self.count, self.variance, self.between]
 
 
 def rise_interval(metric: str, level: Level, usual: Level, z: float) -> tuple[float, float]:
@@ -72,13 +72,13 @@ def rise_interval(metric: str, level: Level, usual: Level, z: float) -> tuple[fl
 
 
 def rise_z(metric: str, level: Level, usual: Level) -> float:
-    """The rise in standard errors, allowing for the reference's own error and for its wandering."""
+    """The rise in standard errors, allowing for the reference's own error and for its variance between stretches."""
     if metric == ERROR:
-        variance = max(level.variance, usual.variance) / level.count + usual.variance / usual.count + usual.wander
+        variance = max(level.variance, usual.variance) / level.count + usual.variance / usual.count + usual.between
         return (level.mean - usual.mean) / math.sqrt(max(variance, 1e-300))
     # The arcsine keeps the far tail honest when errors are rare.
     rise = 2 * (math.asin(math.sqrt(level.mean)) - math.asin(math.sqrt(usual.mean)))
-    return rise / math.sqrt(1 / level.count + 1 / usual.count + usual.wander / max(usual.variance, 1e-12))
+    return rise / math.sqrt(1 / level.count + 1 / usual.count + usual.between / max(usual.variance, 1e-12))
 
 
 def tolerance(metric: str, usual: Level) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
+from streamdrift.core.errors import InputError, SettingsError, StreamdriftError, require
 from streamdrift.core.ports import Batch
 from streamdrift.diagnosis.harm.baseline import Baseline
 from streamdrift.diagnosis.harm.findings import HARMFUL, LIKELY_BENIGN, UNKNOWN
@@ -105,8 +105,6 @@ def _run(model: Any, schema: Schema, frames: tuple[Frame, ...], runtime: Runtime
 
 
 def _run_network(model: Any, field: Field, frames: tuple[Frame, ...], runtime: Runtime) -> list[NDArray[Any]]:
-    from streamdrift.core.errors import require
-
     require("torch", "torch")
     from streamdrift.encoders.neural.models import open_model
 

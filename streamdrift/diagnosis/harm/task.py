@@ -11,11 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import Column, Frame
+from streamdrift.diagnosis.harm.metrics import Floats
+from streamdrift.schema import Column, Field, Frame
 from streamdrift.schema.spelling import MISSING_WORDS, canonical
-
-Floats = NDArray[np.float64]
 
 # The code of a label that names none of the model's classes. The model is wrong on such a record.
 OTHER = -1.0
@@ -92,10 +90,7 @@ class Task:
     def predicted(self, frame: Frame) -> Floats:
         if self.prediction is not None:
             return self._read(self.prediction, frame.columns[self.prediction.name])
-        return self.decide(_stack(self.scores, frame))
-
-    def decide(self, scores: Floats) -> Floats:
-        """The class for each row of scores."""
+        scores = _stack(self.scores, frame)
         # In single precision, or a logged 0.7 could fall below a threshold of 0.7.
         if scores.shape[1] == 1 or (scores.shape[1] == 2 and not self.logits):
             chosen = scores[:, -1].clip(-1e38, 1e38).astype(np.float32) >= np.float32(self.threshold)

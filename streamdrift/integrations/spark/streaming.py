@@ -115,10 +115,8 @@ class Watch:
             self._checkpoints = _SparkCheckpoints(run.name, store)
             restored = self._checkpoints.restore(self._engine)
             assert self._engine.monitor is not None
-            self.monitor, self._batches = (
-                self._engine.monitor,
-                _Batches(*self._checkpoints.saved.get("spark", (None, -1))),
-            )
+            self.monitor = self._engine.monitor
+            self._batches = _Batches(*self._checkpoints.saved.get("spark", (None, -1)))
             self._heard = dict.fromkeys(self.monitor.watermarks(), time.monotonic())
             self._sink: Sink | None = events
             if isinstance(events, str | os.PathLike):
@@ -127,7 +125,6 @@ class Watch:
             self._checkpoints.local += [self._sink] if self._sink is not None else []
             self._pass_on(restored)
             server = Server(run.listen, self._statuses, lambda name: self._engine.page())
-            server.start()
             stack.callback(server.close)
             self.port = server.port
             self._resources = stack.pop_all()

@@ -79,7 +79,7 @@ class Job:
             _summarisers[self.reference_id] = Monitor(Reference.from_bytes(self.content.value, self.runtime)).summariser
         summariser, hop = _summarisers[self.reference_id], self.hop
         held: list[Summary] = []
-        account = Account()
+        account = Account(Counter(), {}, {})
         for batch in self._batches(arrivals):
             whole, rejected, notices = summariser.schema.apply(batch)
             account.rejected.update(rejection.reason for rejection in (*batch.rejected, *rejected))
@@ -111,13 +111,13 @@ class Job:
             offset += len(rows)
 
 
+@dataclass
 class Account:
     """What a task set aside or noticed, and the last event times of each partition that it read."""
 
-    def __init__(self) -> None:
-        self.rejected: Counter[str] = Counter()
-        self.notices: dict[Notice, None] = {}
-        self.tails: dict[int, NDArray[np.int64]] = {}
+    rejected: Counter[str]
+    notices: dict[Notice, None]
+    tails: dict[int, NDArray[np.int64]]
 
     def follow(self, partitions: NDArray[np.int32], times: NDArray[np.int64]) -> None:
         for partition in np.unique(partitions).tolist():
@@ -132,10 +132,9 @@ class Account:
 
     @classmethod
     def read(cls, content: bytes) -> "Account":
-        state, account = unpack(bytes(content)), cls()
-        account.rejected, account.tails = Counter(state["rejected"]), dict(state["tails"])
-        account.notices = dict.fromkeys(Notice(*notice) for notice in state["notices"])
-        return account
+        state = unpack(bytes(content))
+        notices = dict.fromkeys(Notice(*notice) for notice in state["notices"])
+        return cls(Counter(state["rejected"]), notices, dict(state["tails"]))
 
 
 def read_summary(content: bytes, monitor: Monitor) -> Summary:

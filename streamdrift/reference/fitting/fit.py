@@ -158,7 +158,7 @@ def _fit(
         layout,
         calibration,
         sample,
-        fit_analysis(schema, sample, encoders, settings),
+        fit_analysis(schema, sample, settings),
         replace(settings, encoder=encoder_names(settings.encoder)),
         decision,
         hop,

@@ -36,23 +36,20 @@ _REHEARSAL_ROWS = 1000
 
 
 class Learner:
-    """Keeps records until they cover `length`.
+    """Keeps `batches` of records until they cover `length`.
 
-    Past `most_rows` or `most_bytes`, records with event time are thinned evenly by a hash of their position, so that
+    Past `most_rows` or `_MOST_BYTES`, records with event time are thinned evenly by a hash of their position, so that
     every hour and weekday stays in. Of records that are only counted the latest stay, since order is all they have.
     `rest` is the part of the last batch that came after the end.
     """
 
-    def __init__(
-        self, length: Span, fit: FitSettings, most_rows: int = _MOST_ROWS, most_bytes: int = _MOST_BYTES
-    ) -> None:
+    def __init__(self, length: Span, fit: FitSettings, most_rows: int = _MOST_ROWS) -> None:
         self.length = length
         self.rest: Batch | None = None
         self.rows = 0
         self.stride = 1
-        self._fit = fit
-        self._most_rows, self._most_bytes = most_rows, most_bytes
-        self._chunks: list[Batch] = []
+        self._fit, self._most_rows = fit, most_rows
+        self.batches: list[Batch] = []
         self._saved = 0
         self._rejected: Counter[str] = Counter()
         self._opening: list[int] = []
@@ -60,13 +57,9 @@ class Learner:
         self._extensions = 0
 
     @property
-    def batches(self) -> Sequence[Batch]:
-        return self._chunks
-
-    @property
     def partitions(self) -> list[int]:
         """Those that the collected records came from."""
-        return sorted({partition for chunk in self._chunks for partition in np.unique(chunk.partitions).tolist()})
+        return sorted({partition for chunk in self.batches for partition in np.unique(chunk.partitions).tolist()})
 
     @property
     def complete(self) -> bool:
@@ -114,15 +107,15 @@ class Learner:
 
     def unsaved(self) -> tuple[int, list[bytes]]:
         """How many of the stored chunks still stand, and those that follow them. The caller must store them."""
-        kept, self._saved = self._saved, len(self._chunks)
-        return kept, list(map(batch_to_bytes, self._chunks[kept:]))
+        kept, self._saved = self._saved, len(self.batches)
+        return kept, list(map(batch_to_bytes, self.batches[kept:]))
 
     def restore(self, state: State, chunks: Sequence[bytes]) -> None:
         self.rest = state["rest"] and batch_from_bytes(state["rest"])
         self.rows, self.stride, self._extensions = state["counts"]
         self._rejected, self._opening = Counter(state["rejected"]), state["opening"]
         self._latest = dict(state["latest"])
-        self._chunks, self._saved = list(map(batch_from_bytes, chunks)), len(chunks)
+        self.batches, self._saved = list(map(batch_from_bytes, chunks)), len(chunks)
 
     def _after_time(self, batch: Batch, goal: int, active: Collection[int]) -> NDArray[np.bool_] | None:
         """Which records of the batch lie after the end, once every active partition has passed it."""
@@ -155,30 +148,30 @@ class Learner:
 
     def _keep(self, batch: Batch) -> None:
         if len(batch):
-            self._chunks.append(batch)
+            self.batches.append(batch)
         # Small chunks merge as the digits of a counter carry, so a record is rewritten only a few times.
-        while len(self._chunks) > 1:
-            older, newer = self._chunks[-2:]
+        while len(self.batches) > 1:
+            older, newer = self.batches[-2:]
             rows, size = len(older) + len(newer), older.table.nbytes + newer.table.nbytes
-            if len(older) > 2 * len(newer) or rows * _CHUNKS > self._most_rows or size * _CHUNKS > self._most_bytes:
+            if len(older) > 2 * len(newer) or rows * _CHUNKS > self._most_rows or size * _CHUNKS > _MOST_BYTES:
                 break
-            self._chunks[-2:] = [_joined(older, newer)]
-            self._saved = min(self._saved, len(self._chunks) - 1)
+            self.batches[-2:] = [_joined(older, newer)]
+            self._saved = min(self._saved, len(self.batches) - 1)
         if len(batch) and self._too_much():
             self._shrink()
 
     def _too_much(self, share: float = 1.0) -> bool:
-        rows, size = sum(map(len, self._chunks)), sum(chunk.table.nbytes for chunk in self._chunks)
-        return rows > self._most_rows * share or size > self._most_bytes * share
+        rows, size = sum(map(len, self.batches)), sum(chunk.table.nbytes for chunk in self.batches)
+        return rows > self._most_rows * share or size > _MOST_BYTES * share
 
     def _shrink(self) -> None:
         self._saved = 0
         if self._fit.time is None:
-            while len(self._chunks) > 1 and self._too_much(0.75):
-                del self._chunks[0]
+            while len(self.batches) > 1 and self._too_much(0.75):
+                del self.batches[0]
             return
         self.stride *= 2
-        chunks, self._chunks = self._chunks, []
+        chunks, self.batches = self.batches, []
         for chunk in chunks:
             self._keep(_only(chunk, _drawn(chunk, self.stride)))
 

@@ -1,7 +1,6 @@
 """What `watch` does: run monitors, serve their metrics, and answer signals."""
 
 import contextlib
-import dataclasses
 import logging
 import queue
 import signal
@@ -58,7 +57,6 @@ class Watch:
         with contextlib.closing(
             Server(self._process.listen, self._supervisor.statuses, self._supervisor.page)
         ) as server:
-            server.start()
             host = self._process.listen.rpartition(":")[0] or "0.0.0.0"
             logger.info(f"Serving metrics and the status page at http://{host}:{server.port}/")
             self._start(self._monitors, stores)
@@ -162,9 +160,6 @@ class Watch:
 
 
 def _differences(before: Settings, after: Settings) -> set[str]:
-    return {
-        field.name
-        for group in ("read", "fit", "decision", "runtime", "run")
-        for field in dataclasses.fields(getattr(before, group))
-        if getattr(getattr(before, group), field.name) != getattr(getattr(after, group), field.name)
-    }
+    groups = ("read", "fit", "decision", "runtime", "run")
+    pairs = [(vars(getattr(before, group)), vars(getattr(after, group))) for group in groups]
+    return {name for old, new in pairs for name in old if old[name] != new[name]}

@@ -3,7 +3,6 @@
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -86,11 +85,6 @@ class Selected:
 
     def position(self) -> Position:
         return self._held[0][0] if self._held else self._source.position()
-
-    def preview(self, wanted: Callable[[str], bool]) -> Source | None:
-        """See `in_order`. With a selection, the whole log would say nothing about the part that is read."""
-        preview = getattr(self._source, "preview", None)
-        return preview(wanted) if preview and not self._bounded and not self._wanted else None
 
     def _settle(self, timeout_seconds: float) -> None:
         """Hold batches back until one shows whether the day or the month comes first."""

@@ -40,10 +40,33 @@ def replay(
     read = _read(source, batches or reads(source), monitor.workers if threaded else None)
     steps = read_ahead(read, _IDLE_SECONDS) if threaded else read
     held, second = HeldEvents(), SecondCore(monitor.analyst) if defer and monitor.workers.parallel else None
+
+    def decide() -> Iterator[list[Event]]:
+        records = 0
+        progress("replaying", 0, None)
+        for step in steps:
+            if step is None:
+                # Events that waited for an explanation must come out while the input is quiet, too.
+                yield []
+                continue
+            batch, prepared, health = step
+            records += len(batch) + len(batch.rejected)
+            if second:
+                second.note(records)
+            for labelled in labels(batch) if labels else ():
+                yield monitor.add_labels(labelled)
+            monitor.expect(health.lag)
+            yield monitor.update(prepared.result() if prepared else batch)
+            # In a log that has an end, a partition that was read to it has no more to say.
+            yield keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])
+            lags = [lag for lag in health.lag.values() if lag is not None]
+            progress("replaying", records, records + sum(lags) if len(lags) == len(health.lag) else None)
+        yield monitor.finish()
+
     try:
         try:
             with contextlib.closing(steps):
-                for events in _decide(steps, source, monitor, labels, progress, second):
+                for events in decide():
                     held.add(events)
                     yield from held.release()
         except Exception:
@@ -56,36 +79,6 @@ def replay(
     finally:
         if second:
             second.close()
-
-
-def _decide(
-    steps: Iterable[_Step | None],
-    source: Source,
-    monitor: Monitor,
-    labels: Callable[[Batch], Iterable[Batch]] | None,
-    progress: Progress,
-    second: SecondCore | None,
-) -> Iterator[list[Event]]:
-    records = 0
-    progress("replaying", 0, None)
-    for step in steps:
-        if step is None:
-            # Events that waited for an explanation must come out while the input is quiet, too.
-            yield []
-            continue
-        batch, prepared, health = step
-        records += len(batch) + len(batch.rejected)
-        if second:
-            second.note(records)
-        for labelled in labels(batch) if labels else ():
-            yield monitor.add_labels(labelled)
-        monitor.expect(health.lag)
-        yield monitor.update(prepared.result() if prepared else batch)
-        # In a log that has an end, a partition that was read to it has no more to say.
-        yield keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])
-        lags = [lag for lag in health.lag.values() if lag is not None]
-        progress("replaying", records, records + sum(lags) if len(lags) == len(health.lag) else None)
-    yield monitor.finish()
 
 
 def reads(source: Source) -> Iterator[Batch]:

@@ -6,8 +6,9 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import precision_score, recall_score
 
 from streamdrift.core.packing import pack, unpack
-from streamdrift.diagnosis.harm import Baseline, Finding, decide
+from streamdrift.diagnosis.harm.baseline import Baseline
 from streamdrift.diagnosis.harm.confidence import Curve
+from streamdrift.diagnosis.harm.findings import Finding, decide
 from streamdrift.diagnosis.harm.metrics import Level
 from tests.support.scored import accuracy, framed, scored
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from streamdrift import stress_test
 from streamdrift.core.errors import InputError, SettingsError
-from streamdrift.diagnosis.harm import stress_test
 from streamdrift.settings.values import FitSettings
 from tests.support.scored import accuracy, framed, scored
 

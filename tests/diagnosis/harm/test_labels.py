@@ -12,6 +12,10 @@ def keys(rows):
     return hash_ids(pa.array(np.asarray(rows)).cast(pa.string()))
 
 
+def held(join):
+    return sum(len(join.state()[shelf]["key"]) for shelf in ("records", "early"))
+
+
 def add(join, rows, predicted=None):
     predicted = np.zeros(len(rows)) if predicted is None else predicted
     join.add_records(keys(rows), predicted, np.full(len(rows), np.nan))
@@ -37,7 +41,7 @@ def test_each_label_meets_its_record_once_across_a_restart(labels_first):
     assert (outcomes.rows == rows).all()
     assert (outcomes.truth == 2 * outcomes.predicted).all()
     assert second.release(1000) is None
-    assert len(second) == 0
+    assert held(second) == 0
 
 
 def test_memory_is_bounded_and_very_late_labels_still_find_a_sample():
@@ -45,7 +49,7 @@ def test_memory_is_bounded_and_very_late_labels_still_find_a_sample():
     for start in range(0, 400_000, 2000):
         add(join, np.arange(start, start + 2000))
         join.add_labels(keys(-1 - np.arange(start, start + 2000)), np.zeros(2000))
-        most = max(most, len(join))
+        most = max(most, held(join))
     assert most < 2 * 8 * 500
     join.add_labels(keys(np.arange(300_000, 350_000)), np.zeros(50_000))
     assert len(join.release(400_000).rows) == pytest.approx(500 * np.log(2), rel=0.2)

@@ -7,7 +7,8 @@ import pytest
 import streamdrift
 from streamdrift.core.errors import InputError, LimitError, ServiceError, SettingsError
 from streamdrift.core.ports import Batch
-from streamdrift.reference.fitting import fit, fit_reference
+from streamdrift.reference.fitting import fit
+from streamdrift.reference.fitting.fit import fit_reference
 from streamdrift.settings.values import Decision, FitSettings, Runtime
 from tests.support.streams import between, decisions, run, stream
 

@@ -78,8 +78,7 @@ def test_disorder_that_shows_late_is_refused_by_name_unless_it_can_be_previewed(
         ordered(table)
     assert ordered(table, sort=True).table["t"].to_pylist() == expected
     pq.write_table(table, tmp_path / "log.parquet", row_group_size=500)
-    source = Selected(open_source(tmp_path / "log.parquet"), ReadSettings(), FitSettings())
-    assert read_in_order(source).table["t"].to_pylist() == expected
+    assert read_in_order(open_source(tmp_path / "log.parquet")).table["t"].to_pylist() == expected
 
 
 def test_batches_that_are_each_in_order_are_sorted_if_one_goes_back():
