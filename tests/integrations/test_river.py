@@ -119,6 +119,16 @@ def test_a_detector_pickled_by_an_earlier_release_keeps_its_signals(rng):
 
 
 @pytest.mark.parametrize(
+    ("kind", "own"),
+    [(DriftDetector, "direction _booleans _mean _tested _latest"), (MultivariateDriftDetector, "options")],
+)
+def test_a_pickle_has_the_attributes_of_those_that_users_hold(kind, own):
+    """pickle stores attributes by name, so one that is renamed or added needs a step in `__setstate__`."""
+    shared = "reference_rows hop_rows false_alarm_every _options _waiting _monitor _signals _strength"
+    assert set(kind().__getstate__()) == {*shared.split(), *own.split(), "_drift_detected", "_warning_detected"}
+
+
+@pytest.mark.parametrize(
     ("make", "message"),
     [
         (lambda: DriftDetector(reference_rows=5), "at least 30"),
