@@ -1,0 +1,99 @@
+"""Spark commits a micro-batch once its function returns, so all of it must be durable by then. No JVM is started."""
+
+import json
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pytest
+
+import streamdrift
+from streamdrift.core.errors import InputError, ServiceError
+from streamdrift.integrations import spark
+from tests.support.needs import module
+from tests.support.orders import orders
+
+ROWS = 300
+
+
+class Query:
+    """Stands in for a streaming DataFrame of Kafka's, its writer, its query and its micro-batches."""
+
+    isStreaming, columns = True, ("topic", "value", "partition", "offset", "timestamp")
+
+    def __init__(self):
+        context = SimpleNamespace(broadcast=lambda value: SimpleNamespace(value=value), getLocalProperty=lambda _: "q")
+        self.sparkSession, self.writeStream = SimpleNamespace(sparkContext=context), self
+
+    def _itself(self, *_):
+        return self
+
+    option = select = start = stop = _itself
+
+    def foreachBatch(self, function):
+        self._function = function
+        return self
+
+    def mapInArrow(self, task, schema):
+        rows = [(row["group"], row["content"]) for part in task([self._messages]) for row in part.to_pylist()]
+        return SimpleNamespace(collect=lambda: rows)
+
+    def run(self, batch):
+        messages = [
+            {"value": json.dumps(record).encode(), "partition": 0, "offset": offset, "timestamp": record["ts"] * 1000}
+            for offset, record in enumerate(orders(6000 + batch * ROWS, ROWS), batch * ROWS)
+        ]
+        self._messages = pa.RecordBatch.from_pylist(messages)
+        self._function(self, batch)
+
+
+class Sink:
+    down = False
+
+    def write(self, event):
+        pass
+
+    def flush(self):
+        if self.down:
+            raise ServiceError("The broker is down.")
+
+
+@pytest.fixture(scope="module")
+def reference():
+    module("pyspark", "spark")
+    return streamdrift.fit(orders(0, 6000), time="ts", id="order", hop="1m", window="5m", false_alarm_every="3000d")
+
+
+def rows_after(reference, folder, batches):
+    """Start a query, run these micro-batches and stop, which saves nothing more."""
+    running = spark.watch(query := Query(), reference, state=folder, listen="127.0.0.1:0")
+    try:
+        for batch in batches:
+            query.run(batch)
+        return running.monitor.summary().details["rows"]
+    finally:
+        running.stop()
+
+
+def test_every_batch_that_has_returned_is_in_the_state(reference, tmp_path):
+    rows_after(reference, tmp_path, range(4))
+    assert rows_after(reference, tmp_path, []) == 4 * ROWS
+
+
+def test_a_batch_that_spark_runs_again_counts_once_and_one_that_it_skips_is_refused(reference, tmp_path):
+    rows_after(reference, tmp_path, [0, 1])
+    assert rows_after(reference, tmp_path, [1, 2]) == 3 * ROWS
+    with pytest.raises(InputError, match="lost or counted twice"):
+        rows_after(reference, tmp_path, [4])
+
+
+def test_a_batch_whose_events_cannot_be_delivered_fails_and_is_not_saved(reference, tmp_path):
+    running = spark.watch(query := Query(), reference, state=tmp_path, events=(sink := Sink()), listen="127.0.0.1:0")
+    try:
+        query.run(0)
+        sink.down = True
+        with pytest.raises(ServiceError, match="down"):
+            query.run(1)
+    finally:
+        sink.down = False
+        running.stop()
+    assert rows_after(reference, tmp_path, []) == ROWS
