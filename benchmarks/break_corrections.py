@@ -28,8 +28,9 @@ from streamdrift.detection.breaks.stream import prepare
 from streamdrift.monitor.breaker import Breaker
 
 RESULTS = Path(__file__).parent / "results" / "break_corrections"
-QUIET, QUIET_REFERENCE_DAYS, QUIET_DAYS = ("sticky", "shop", "visits", "storms", "sparse"), (3, 14), 45
-LOG_REFERENCE_DAYS, LOG_DAYS = (7, 28), 365
+QUIET, QUIET_REFERENCE_DAYS, QUIET_DAYS = ("sticky", "shop", "visits", "storms", "sparse"), 7, 45
+# The days of a real log that follow a reference of so many days.
+LOG_DAYS = {7: 45, 28: 70}
 # Most faults last half a day. Every sixth lasts so long that it settles.
 BRIEF, LASTING, EVERY = DAY / 2, 4 * DAY, 6
 
@@ -51,15 +52,14 @@ def with_faults(log, rng):
 
 
 def real(path, days, seed):
-    """A year at most, from a day that the seed picks."""
+    """From a day that the seed picks."""
     rng, log = np.random.default_rng([seed, days, *path.stem.encode()]), pd.read_parquet(path)
     log = log.astype(dict.fromkeys(log.select_dtypes("number"), "float64"))
-    spare = max((log.ts.iloc[-1] - log.ts.iloc[0]).days - days - LOG_DAYS, 28)
+    spare = max((log.ts.iloc[-1] - log.ts.iloc[0]).days - days - LOG_DAYS[days], 28)
     start = log.ts.iloc[0].floor("D") + int(rng.integers(spare)) * DAY
     start = log.ts[log.ts >= start].iloc[0].floor("D")
     end = start + days * DAY
-    # A short reference differs from a long one only in the first weeks.
-    later = log[log.ts.between(end, end + (LOG_DAYS if days >= 28 else QUIET_DAYS) * DAY, "left")]
+    later = log[log.ts.between(end, end + LOG_DAYS[days] * DAY, "left")]
     return log[log.ts.between(start, end, "left")], *with_faults(later, rng), "UTC"
 
 
@@ -171,12 +171,11 @@ def main():
     arguments = parser.parse_args()
     switches, quiets, logs = ["Nothing", *arguments.only], [], []
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
-        for path in sorted((arguments.data / "logs").glob("*.parquet")):
-            for days in LOG_REFERENCE_DAYS:
-                logs.append(trial(f"{path.stem}-{days}-{seed}", partial(real, path, days, seed), switches))
         for stream in (each for each in STREAMS if each.name in QUIET):
-            for days in QUIET_REFERENCE_DAYS:
-                quiets.append(trial(f"{stream.name}-{days}-{seed}", partial(quiet, stream, days, seed), switches))
+            quiets.append(trial(f"{stream.name}-{seed}", partial(quiet, stream, QUIET_REFERENCE_DAYS, seed), switches))
+        for days in LOG_DAYS:
+            for path in sorted((arguments.data / "logs").glob("*.parquet")):
+                logs.append(trial(f"{path.stem}-{days}-{seed}", partial(real, path, days, seed), switches))
     report(quiets, logs, switches)
 
 
