@@ -1,11 +1,14 @@
 """Counts of false incidents against Poisson bounds, and power against binomial ones."""
 
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import stats
 
 import streamdrift
+from benchmarks.trials import incidents, summarised
 from tests.support.streams import MONDAY, between, day_of, monitor, run, stream
 from tests.support.trials import RISK, assert_level
 
@@ -39,13 +42,19 @@ def thinning(seed, days, start_day=0):
     return {name: v if name == "ts" else v[np.arange(len(v)) // 4 * 4] for name, v in columns.items()}
 
 
-@pytest.mark.parametrize("draw", [stream, dependent, seasonal, moody, thinning])
-def test_the_budget_holds(draw):
-    opened = 0
-    for seed in SEEDS:
-        reference = streamdrift.fit(draw(seed, 28), time="ts", false_alarm_every="10d")
-        opened += sum(event.event == "incident_opened" for event in run(reference, draw(seed, 40, start_day=28)))
-    assert opened <= stats.poisson.isf(RISK, len(SEEDS) * 40 / 10)
+def test_the_budget_holds():
+    """Each stream alone can only show a gross excess. Pooled, they hold enough budgets to show one of a half."""
+    draws, references, days, budget_days = (stream, dependent, seasonal, moody, thinning), 10, 60, 10
+    opened = dict.fromkeys(draws, 0)
+    for draw, seed in product(draws, range(references)):
+        reference = streamdrift.fit(draw(seed, 28), time="ts", false_alarm_every=f"{budget_days}d")
+        events = incidents(reference, summarised(reference, draw(seed, days, start_day=28)))
+        opened[draw] += sum(event.event == "incident_opened" for event in events)
+    each = references * days / budget_days
+    most = stats.poisson.isf(RISK, len(draws) * each)
+    assert stats.poisson.cdf(most, 1.5 * len(draws) * each) < RISK
+    assert sum(opened.values()) <= most
+    assert max(opened.values()) <= stats.poisson.isf(RISK, each)
 
 
 def test_the_papers_rule_is_in_alarm_on_the_same_dependent_stream():
