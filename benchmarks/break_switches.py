@@ -22,11 +22,14 @@ from streamdrift.detection.breaks import (
     symptoms,
 )
 
+# Of the functions that are edited now, so that two switches can edit the same one.
+_SOURCES = {}
+
 
 @contextmanager
 def _edited(function, *changes):
     function = getattr(function, "__func__", function)
-    source, original = textwrap.dedent(inspect.getsource(function)), function.__code__
+    source, original = _SOURCES.get(function) or textwrap.dedent(inspect.getsource(function)), function.__code__
     for old, new in zip(changes[::2], changes[1::2], strict=True):
         if source.count(old) != 1:
             raise LookupError(f"{function.__qualname__} has {old!r} {source.count(old)} times, and not once.")
@@ -34,7 +37,8 @@ def _edited(function, *changes):
     compiled = compile(source, function.__qualname__, "exec").co_consts
     function.__code__ = next(each for each in compiled if getattr(each, "co_name", None) == function.__name__)
     try:
-        yield
+        with patch.dict(_SOURCES, {function: source}):
+            yield
     finally:
         function.__code__ = original
 

@@ -26,9 +26,10 @@ logger = logging.getLogger(__name__)
 
 # A fault of a day and a night must not settle, and a new norm needs some ticks to be learnt from.
 _SETTLE, _LEAST_SETTLE_TICKS = 48 * HOUR, 14
-_LONGEST_HANDOVER = 7 * DAY
-_MOST_DESCRIBED = 25
-_MOST_PARTS = 32
+# After a gap of a week, half of the band's recent days are left. A gap of a few hops is only where the files were cut.
+_LONGEST_HANDOVER, _SHORT_GAP_HOPS = 7 * DAY, 3
+# Bounds on work, which change no break: the sentences of one look, and the batches held before they are merged.
+_MOST_DESCRIBED, _MOST_PARTS = 25, 32
 _WARMING = "Breaks are not judged until {length} of the stream have been seen, because {reason}."
 _PARTIAL = (
     "From its first records, the stream's volume is far from the reference's. That is taken for the new normal, since "
@@ -133,7 +134,7 @@ class Breaker:
             if self.tick.timed:
                 first = int(ticks.index[ticks.vouched(self._vouching)[0]]) if first < prepared.end else first
                 gap = (first - prepared.end) * self.tick.size
-            if not 0 <= gap <= max(min(_LONGEST_HANDOVER, extent[1] - extent[0]), 3 * hop):
+            if not 0 <= gap <= max(min(_LONGEST_HANDOVER, extent[1] - extent[0]), _SHORT_GAP_HOPS * hop):
                 self._stream.begin(first, row).scorer.inherit(prepared.past["scorer"])
                 why = (
                     "it begins before the reference ends" if gap < 0 else "the reference ends too long before it begins"

@@ -23,6 +23,7 @@ _TICKS = (*(hours * HOUR for hours in (1, 2, 3, 6, 12)), DAY)
 # bound the work, and large records fewer still, to bound the state.
 _MOST_ROWS, _ROWS_WHEN_WIDE, _FEWEST_ROWS = 128, 32, 8
 _SKETCH_VALUES, _SKETCH_BYTES = 1536, 2**18
+# So many records give a deviation to 2%.
 _SAMPLE_ROWS = 2000
 # Rarer levels than these hold under a sixteenth of the records each. A surge of one still shows as SURPRISE.
 _LEVELS = 16
@@ -30,8 +31,14 @@ _LEVELS = 16
 # the most varied, until two records would agree on them by a chance of 2 ** -_KEY_BITS. Columns stand in for the time
 # if they tell the sample's records apart, with a third of those bits at the least.
 _KEY_COLUMNS, _KEY_BITS = 16, 90
-# Below this correlation, breaking a pair widens its residuals by less than a quarter.
+# Breaking a pair widens its residuals by 1 / sqrt(1 - r ** 2), which below this correlation is less than a quarter.
+# The search is quadratic in the columns, so it stops at so many.
 _PAIRED_FROM, _PAIRED_AMONG = 0.6, 200
+# What has never varied has no deviation to go by. It gets that of a change by 10%, of half a digit, or for the
+# residuals of an exact line a hundredth of the column's own.
+_CONSTANT_SIZE, _LEAST_PRECISION, _LEAST_RESIDUAL = 0.1, 0.5, 0.01
+# As a quantile of the sizes: all but a twentieth of the values then lie where the arcsinh is a logarithm.
+_UNIT_QUANTILE = 0.05
 
 
 class _Ratio(NamedTuple):
@@ -45,8 +52,9 @@ def choose_tick(hop: Span, rows: int, duration: int | None, sample: Frame) -> Sp
     """The hop, or the shortest round part of it, from an hour up, in which most ticks would hold a record."""
     if not hop.timed or not duration or sample.times is None:
         return hop
+    # A Poisson count is zero less than half of the time if its mean is over log 2.
     fitting = (size for size in _TICKS if hop.size % size == 0 and size * rows >= np.log(2) * duration)
-    # Records that carry only a date all lie in one hour of the day, however many there are.
+    # Records that carry only a date all lie in one hour. So they must reach over a quarter of the day's ticks.
     spread = (size for size in fitting if len(np.unique(sample.times % DAY // size)) > max(DAY // size // 4, 1))
     return Span(next(spread, hop.size), True)
 
@@ -101,10 +109,11 @@ def _ratios(layout: Layout, sketched: Sequence[str]) -> Iterator[_Ratio]:
         if cells.encoder < 0:
             unseen = Probe(SignalName(cells.signal.column, "unseen"), Measure.UNSEEN)
             yield _Ratio(unseen, at + cells.size - 1, below=at + cells.size)
-    # Van der Waerden's scores for the cells between the cuts, and for the two beyond each edge of the reference.
+    # Van der Waerden's scores for the cells between the cuts. The two beyond each edge are a deviation further each.
     edges = np.r_[0, QUANTILES, 1]
     inner = ndtri((edges[1:] + edges[:-1]) / 2)
     scores = np.r_[inner[0] - 2, inner[0] - 1, inner, inner[-1] + 1, inner[-1] + 2]
+    # Over the deviation of a half-normal law.
     spreads = np.abs(scores) / np.sqrt(1 - 2 / np.pi)
     for place, dimension in enumerate(layout.dimensions):
         # The components of plain columns only repeat what the columns show.
@@ -128,9 +137,8 @@ def _numbers(fields: Sequence[Field], sample: Frame) -> Numbers:
     values = numbers_of(sample, columns)
     unit = np.array([_unit(row[np.isfinite(row) & (row != 0)]) for row in values])
     sized = sizes(values, unit)
-    # A constant column has no deviation to go by. It is given that of a change by 10%, and by half a digit.
-    size_deviation = np.array([_deviation(row[row != 0]) or 0.1 for row in sized])
-    precision_deviation = np.array([max(_deviation(row), 0.5) for row in precisions(values)])
+    size_deviation = np.array([_deviation(row[row != 0]) or _CONSTANT_SIZE for row in sized])
+    precision_deviation = np.array([max(_deviation(row), _LEAST_PRECISION) for row in precisions(values)])
     inputs = [place for place, field in enumerate(fields) if field.type == "number" and field.role == "input"]
     return Numbers(columns, unit, size_deviation, precision_deviation, *_pairs(sized, inputs[:_PAIRED_AMONG]))
 
@@ -138,11 +146,12 @@ def _numbers(fields: Sequence[Field], sample: Frame) -> Numbers:
 def _unit(values: NDArray[np.float64]) -> float:
     """Above its unit the arcsinh is a logarithm, so that a wrong factor moves nearly all values by the same step.
 
-    Where values pass through zero, as temperatures do, a small unit would make that passage look like a leap.
+    Where values pass through zero, as temperatures do, a small unit would make that passage look like a leap. Their
+    unit is the median size.
     """
     if not len(values):
         return 1.0
-    return float(np.quantile(np.abs(values), 0.5 if values.min() < 0 < values.max() else 0.05))
+    return float(np.quantile(np.abs(values), 0.5 if values.min() < 0 < values.max() else _UNIT_QUANTILE))
 
 
 def _deviation(values: NDArray[np.float64]) -> float:
@@ -163,7 +172,7 @@ def _pairs(sized: NDArray[np.float64], among: list[int]) -> tuple[NDArray[np.int
             both = ~np.isnan(first + second)
             if _deviation(second[both]):
                 slope = np.polyfit(second[both], first[both], 1)[0]
-                deviation = max(_deviation(first - slope * second), _deviation(first) / 100)
+                deviation = max(_deviation(first - slope * second), _deviation(first) * _LEAST_RESIDUAL)
                 pairs.append((among[one], among[other]))
                 lines.append((slope, deviation))
     return np.array(pairs, np.int64).reshape(-1, 2), np.array(lines).reshape(-1, 2)
@@ -177,6 +186,7 @@ def _key(fields: Sequence[Field], sample: Frame) -> tuple[tuple[str, ...], bool]
     bits = {}
     for field in fields:
         counts = np.unique(fingerprints.of_values(field, sample.columns[field.name]), return_counts=True)[1]
+        # Renyi's entropy of order 2: minus the log of the chance that two records agree.
         bits[field] = -np.log2(((counts / len(sample)) ** 2).sum())
     keyed = sorted(fields, key=lambda field: -bits[field])[:_KEY_COLUMNS]
     if len(fields) > _KEY_COLUMNS:

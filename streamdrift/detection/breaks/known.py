@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.detection.breaks.probes import Design
+from streamdrift.detection.breaks.probes import JEFFREYS, Design
 
 # Values are counted in this many cells, by their hash. A new value in a column of 200 is mistaken once in twenty.
 _CELLS = 4096
 # Counts halve in two weeks, and a value is new again twelve weeks after its only visit.
 _HALF_LIFE_DAYS, _FORGOTTEN = 14, 2.0**-6
+# As far back as the band looks. References hold a row for each day.
 _RANGE_DAYS = 28
 # A value is outside if it passes the recent range by that range again, or where that is nearer by a factor of two.
 _MOST_MARGIN = float(np.log(2))
@@ -57,9 +58,9 @@ class Known:
         return outside
 
     def familiarity(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
-        """Whether each value is new, and its usual share, with Jeffreys' half a count."""
+        """Whether each value is new, and its usual share."""
         counts = self._counts.reshape(-1).take(self._cells(hashes))
-        return (counts < _FORGOTTEN) & (hashes > 0), (counts + 0.5) / (self._totals + 1)
+        return (counts < _FORGOTTEN) & (hashes > 0), (counts + JEFFREYS) / (self._totals + 2 * JEFFREYS)
 
     @property
     def informed(self) -> NDArray[np.bool_]:

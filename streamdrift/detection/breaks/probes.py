@@ -14,6 +14,8 @@ from streamdrift.core.results import SignalName
 from streamdrift.panes.ticks import Ticker
 
 VOLUME, DUPLICATES = SignalName(None, "volume"), SignalName(None, "duplicates")
+# Jeffreys' prior (1946) adds half a record to a count, so that what was never seen is not impossible.
+JEFFREYS = 0.5
 
 
 class Measure(IntEnum):

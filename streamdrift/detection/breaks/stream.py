@@ -21,7 +21,9 @@ from streamdrift.schema import Schema
 _MOST_EMPTY = 20_160
 # After two weeks no recent day is left to go by. A reference is given half of that.
 _STALE = 14 * DAY
+# Bounds the state of a source that keeps failing.
 _MOST_EXCUSES = 100
+# The fewest ticks that a first band is learnt from: its mean then has half the noise of one tick.
 _SHORTEST = 4
 # Fewer records than this after a reference's last tick may have a wrong clock.
 _VOUCHING = 4

@@ -13,6 +13,7 @@ from streamdrift.schema import Frame, Schema, fingerprints
 
 # Single precision holds six digits.
 _DIGITS = 6
+# Its square is still finite.
 _LARGEST = 1e150
 _ZEROS = np.zeros(10**_DIGITS + 1, np.int8)
 for _power in range(1, _DIGITS + 1):
@@ -34,7 +35,7 @@ def numbers_of(frame: Frame, columns: Sequence[str]) -> NDArray[np.float64]:
 
 
 def sizes(values: NDArray[np.float64], unit: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The arcsinh, written out because NumPy's is several times slower."""
+    """The inverse hyperbolic sine (Burbidge, Magee and Robb 1988). NumPy's own is several times slower."""
     scaled = np.minimum(np.abs(values) / np.maximum(unit, 1 / _LARGEST)[:, None], _LARGEST)
     scaled += np.sqrt(scaled * scaled + 1)
     return np.copysign(np.log(scaled, out=scaled), values, out=scaled)
