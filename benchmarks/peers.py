@@ -11,7 +11,7 @@ from river import drift
 from scipy import stats
 
 import streamdrift
-from benchmarks.streams import MONDAY, arrivals, named, stamped, wandering
+from benchmarks.streams import MONDAY, arrivals, autoregression, named, stamped
 from benchmarks.trials import DAY, HOUR, incidents, inject, share_inside, summarised
 
 REFERENCE_DAYS, QUIET_DAYS, FAULT_DAYS = 56, 60, 3
@@ -25,9 +25,9 @@ COLUMNS, PER_HOUR = 2, 25
 def _draw(rho, season):
     def draw(rng, days):
         seconds = arrivals(rng, days, PER_HOUR)
-        values = wandering(rng, len(seconds), COLUMNS, rho)
+        values = autoregression(rng, len(seconds), COLUMNS, rho)
         day = seconds / 86_400
-        moods = 0.15 * wandering(rng, int(days) + 1, COLUMNS, 0.5)[day.astype(int)]
+        moods = 0.15 * autoregression(rng, int(days) + 1, COLUMNS, 0.5)[day.astype(int)]
         cycles = (np.sin(2 * np.pi * day) + 0.5 * (day % 7 >= 5))[:, None]
         return stamped(seconds, named(values + season * (cycles + moods)))
 

@@ -44,7 +44,7 @@ def stamped(seconds: np.ndarray, columns: dict) -> pd.DataFrame:
     return pd.DataFrame({"ts": MONDAY + pd.to_timedelta((seconds * 1000).astype(np.int64), "ms"), **columns})
 
 
-def wandering(rng: Generator, steps: int, columns: int, rho: float) -> np.ndarray:
+def autoregression(rng: Generator, steps: int, columns: int, rho: float) -> np.ndarray:
     """A first-order autoregression with unit variance from its first step."""
     start = rho * rng.normal(size=(1, columns))
     return lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=(steps, columns)), axis=0, zi=start)[0]
@@ -57,7 +57,7 @@ def named(values: np.ndarray) -> dict:
 def plain(per_hour: float, columns: int, rho: float = 0.0):
     def draw(rng: Generator, days: float) -> pd.DataFrame:
         seconds = arrivals(rng, days, per_hour)
-        return stamped(seconds, named(wandering(rng, len(seconds), columns, rho).astype(np.float32)))
+        return stamped(seconds, named(autoregression(rng, len(seconds), columns, rho).astype(np.float32)))
 
     return draw
 
@@ -72,7 +72,7 @@ def shop(rng: Generator, days: float) -> pd.DataFrame:
     seconds = arrivals(rng, days, 150, lambda day: 0.53 + 0.47 * np.sin(2 * np.pi * (local(day) - 0.5)))
     day, rows = local(seconds / DAY_SECONDS), len(seconds)
     evening, weekend = np.sin(2 * np.pi * (day - 0.55)), day % 7 >= 5
-    mood = 0.08 * wandering(rng, int(days) + 2, 1, 0.5)[day.astype(int) + 1, 0]
+    mood = 0.08 * autoregression(rng, int(days) + 2, 1, 0.5)[day.astype(int) + 1, 0]
     items = 1 + rng.poisson(np.exp(0.8 + 0.3 * weekend))
     shares = 1 / np.arange(1, 201) ** 1.3
     columns = {
@@ -119,6 +119,43 @@ def storms(rng: Generator, days: float) -> pd.DataFrame:
         "retries": rng.poisson(0.1 + force).astype(float),
     }
     return stamped(seconds, columns)
+
+
+def tides(rng: Generator, days: float) -> pd.DataFrame:
+    """Correlated columns whose levels move over hours and over days, as does the share of a category."""
+    seconds = arrivals(rng, days, 40)
+    hour, rows = (seconds // 3600).astype(int), len(seconds)
+    fast, slow = (autoregression(rng, int(days * 24) + 1, 4, rho)[hour] for rho in (0.8, 0.98))
+    values = rng.normal(size=(rows, 4)) + rng.normal(size=(rows, 1)) + fast * [0.5, 0.3, 0, 0] + slow * [0, 0.2, 0.4, 0]
+    return stamped(seconds, named(values) | {"plan": np.where(rng.normal(size=rows) > 1 + 0.2 * slow[:, 3], "a", "b")})
+
+
+def batches(rng: Generator, days: float) -> pd.DataFrame:
+    """Records come in equal fours, with rare levels. From a random day on, traffic is a fifth every other week."""
+    phase = rng.uniform(56, 70)
+    seconds = arrivals(rng, days, 20, lambda day: np.where((day > phase) & ((day - phase) % 14 < 7), 0.2, 1))
+    shares, rows = 0.5 ** np.arange(14), len(seconds)
+    kind = np.char.add("k", rng.choice(len(shares), rows, p=shares / shares.sum()).astype(str))
+    columns = named(rng.normal(size=(rows, 3))) | {"kind": kind}
+    return stamped(seconds.repeat(4), {name: column.repeat(4) for name, column in columns.items()})
+
+
+def growth(rng: Generator, days: float) -> pd.DataFrame:
+    """Levels that move from hour to hour. From a random day on, traffic is six times what it was."""
+    phase = rng.uniform(56, 70)
+    seconds = arrivals(rng, days, 120, lambda day: np.where(day > phase, 1, 1 / 6))
+    level = autoregression(rng, int(days * 24) + 1, 3, 0.7)[(seconds // 3600).astype(int)]
+    return stamped(seconds, named(rng.normal(size=level.shape) + 0.4 * level))
+
+
+def timetable(rng: Generator, days: float) -> pd.DataFrame:
+    """A job on every hour, a morning rush on working days, and a Monday of its own."""
+    seconds = arrivals(rng, days, 100)
+    hour, weekday, rows = seconds / 3600 % 24, seconds // DAY_SECONDS % 7, len(seconds)
+    values = rng.normal(size=(rows, 3))
+    values[:, 0] += 0.8 * (hour % 1 < 0.25) + 0.5 * (weekday == 0)
+    values[:, 1] += 1.0 * ((weekday < 5) & (hour // 2 == 4)) + 0.7 * ((weekday == 4) & (hour >= 18))
+    return stamped(seconds, named(values))
 
 
 def _ramp(frame: pd.DataFrame, rng: Generator):
@@ -195,6 +232,34 @@ STREAMS = (
 )
 
 
+# Further cases that a correction exists for.
+SPECIAL_STREAMS = (
+    Stream(
+        "tides",
+        "correlated columns whose levels move over hours and days",
+        tides,
+        (
+            _shift(1.5),
+            Fault("mean +1.5", "x2", lambda f, r: f.x2 + 1.5),
+            Fault("spread x 1.5", "x3", lambda f, r: f.x3 * 1.5),
+        ),
+    ),
+    Stream(
+        "batches",
+        "records in equal fours, rare levels, and traffic that falls to a fifth",
+        batches,
+        (_shift(0.5), Fault("rare level to 3%", "kind", lambda f, r: f.kind.mask(_some(f, r, 0.03), "k8"))),
+    ),
+    Stream("growth", "levels that move, and traffic that grows sixfold", growth, (_shift(1),)),
+    Stream(
+        "timetable",
+        "cycles within the hour, the day and the week",
+        timetable,
+        (_shift(0.3), Fault("mean +0.3 sd, rush", "x1", lambda f, r: f.x1 + 0.3)),
+    ),
+)
+
+
 def _redealt(log: pd.DataFrame, seconds: np.ndarray):
     """Whole days of a real log in random order, each on its own weekday. That keeps its cycles and its storms, and
     takes away its slow drift. Second 0 is the start of a week.
@@ -203,7 +268,7 @@ def _redealt(log: pd.DataFrame, seconds: np.ndarray):
     def draw(rng: Generator, days: float) -> pd.DataFrame:
         day, dealt = seconds // DAY_SECONDS, np.arange(int(days))
         place = np.full(day.max() + 1, -1)
-        for weekday in range(7):
+        for weekday in np.unique(day % 7):
             slots = dealt[weekday::7]
             place[rng.choice(np.unique(day[day % 7 == weekday]), len(slots), replace=False)] = slots
         used = place[day] >= 0
@@ -236,5 +301,27 @@ def real_streams(folder) -> tuple[Stream, ...]:
             "a power market, 2 rows an hour, days shuffled",
             _redealt(power, np.arange(len(power)) * 1800),
             (Fault("transfer halved", "transfer", lambda f, r: f.transfer / 2),),
+        ),
+    )
+
+
+def special_real_streams(folder) -> tuple[Stream, ...]:
+    retail = pd.read_parquet(folder / "logs" / "retail.parquet")
+    since = (retail.pop("ts") - pd.Timestamp("2010-11-29", tz="UTC")).dt.total_seconds().to_numpy().astype(int)
+    bikes = pd.read_parquet(folder / "logs" / "bike_trips.parquet")
+    clock = bikes.pop("ts").dt.tz_convert("America/Los_Angeles").dt.tz_localize(None)
+    left = (clock - pd.Timestamp("2013-12-30")).dt.total_seconds().to_numpy().astype(int)
+    return (
+        Stream(
+            "retail",
+            "invoice lines of a shop, days shuffled",
+            _redealt(retail, since),
+            (Fault("price x 2", "unit_price", lambda f, r: f.unit_price * 2),),
+        ),
+        Stream(
+            "bikes",
+            "trips on hired bicycles, days shuffled",
+            _redealt(bikes[["duration_s", "subscription_type", "city", "start_docks"]], left),
+            (Fault("duration x 1.3", "duration_s", lambda f, r: (f.duration_s * 1.3).round()),),
         ),
     )

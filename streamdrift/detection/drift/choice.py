@@ -14,6 +14,7 @@ from streamdrift.panes.grid import CUTS
 from streamdrift.panes.layout import Cells, Dimension, Layout
 from streamdrift.panes.panes import Panes
 
+# Cuts lie about 1 apart in log odds, so that a change in a tail has one near it. An encoder's many values get fewer.
 _TAIL = np.array([0.001, 0.003, 0.01, 0.03, 0.08, 0.18, 0.33])
 _QUANTILES = {
     "column": np.r_[_TAIL, 0.5, 1 - _TAIL],
@@ -21,12 +22,20 @@ _QUANTILES = {
     "scores": np.r_[0.1, 0.5, 1 - _TAIL],
 }
 # A tail that the reference visits on fewer occasions than this says nothing about how often it will be visited.
+# A reference of few panes needs a third of its stretches.
 _OCCASIONS, _STRETCHES = 10, 64
 # A far value or a flat pane is expected this often at least, so that it takes a few such panes to open an incident.
 _PANE_FLOOR = 0.01
+# Fewer values than this cannot show a decile.
 _FEWEST_ROWS = 10
-_MOMENTS = ((Kind.LOCATION, 0.35), (Kind.SPREAD, 0.1))
-_LEAST_SKEW = 0.3
+# Priorities within a signal, which cannot break the budget: for a number, its cuts together, its far values and its
+# moments; for a category, its levels against their pool; and an encoder's scores against its other dimensions.
+_CUTS_WEIGHT, _FAR_WEIGHT, _MOMENTS = 0.5, 0.05, ((Kind.LOCATION, 0.35), (Kind.SPREAD, 0.1))
+_LEVELS_WEIGHT, _SCORES_WEIGHT = 0.7, 4.0
+# A pane's weight is trimmed to so many times this quantile of the reference's rows, which spares a daily rush.
+_TRIM, _BUSY = 1.5, 0.8
+# Normal scores end at the quantile 0.5 / _SCORE_ROWS, and their squares at _LARGEST_SQUARE: both are winsorised.
+_SCORE_ROWS, _LARGEST_SQUARE = 2000, 9
 # One record moves a pair's sum by about this much at most, which is many deviations if the correlation is near 1.
 _PAIR_REACH = 3.0
 
@@ -50,12 +59,12 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
     grids = layout.grids(totals)
     shares = np.diff(grids, prepend=0) / np.maximum(grids[:, -1:], 1)
     cell_scores = _normal_scores(shares, grids[:, -1])
-    cell_scores = np.stack([cell_scores, np.minimum(cell_scores**2, 9)])
+    cell_scores = np.stack([cell_scores, np.minimum(cell_scores**2, _LARGEST_SQUARE)])
     derived = Derived(-np.diff(cell_scores, append=0), _flat_rows(layout, totals, shares))
     places = derived.places(layout)
     centred = cell_scores - (shares * cell_scores).sum(axis=2, keepdims=True)
     variances = (shares * centred**2).sum(axis=2) + 1e-12
-    skews = np.abs((shares * centred**3).sum(axis=2)) / variances**1.5 + _LEAST_SKEW
+    skews = np.abs((shares * centred**3).sum(axis=2)) / variances**1.5
     stretches = np.unique(np.linspace(0, len(panes), _STRETCHES, endpoint=False).astype(int))
     by_stretch = layout.grids(np.add.reduceat(panes.sums, stretches, dtype=np.float64))
     occasions = np.minimum((by_stretch > 0).sum(axis=0), (by_stretch < by_stretch[:, :, -1:]).sum(axis=0))
@@ -69,13 +78,13 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
             continue
         total = place * (CUTS + 1) + CUTS
         cuts = _cuts(grids[place], supported[place], _QUANTILES[dimension.part])
-        boost = 4.0 if dimension.part == "scores" else 1.0
-        probes = [_Probe(Kind.CUT, total - CUTS + cut, total, boost * 0.5 / len(cuts)) for cut in cuts]
+        boost = _SCORES_WEIGHT if dimension.part == "scores" else 1.0
+        probes = [_Probe(Kind.CUT, total - CUTS + cut, total, boost * _CUTS_WEIGHT / len(cuts)) for cut in cuts]
         for moment, (kind, weight) in enumerate(_MOMENTS if len(cuts) > 2 else ()):
             at, variance, skew = places[kind.name.lower()] + place, variances[moment, place], skews[moment, place]
             probes.append(_Probe(kind, at, total, boost * weight, variance=variance, skew=skew))
         if dimension.part == "column" or not probes:
-            probes.append(_Probe(Kind.FAR, places["far"] + place, places["filled"] + place, 0.05, True))
+            probes.append(_Probe(Kind.FAR, places["far"] + place, places["filled"] + place, _FAR_WEIGHT, True))
         chosen[dimension.signal] += [replace(probe, dimension=place) for probe in probes]
     for cells, at in zip(layout.cells, layout.cells_at, strict=True):
         counts, total = totals[at : at + cells.size], at + cells.size
@@ -89,6 +98,7 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
             )
     for features, at in zip(layout.features, layout.features_at, strict=True):
         total, probes = at + len(features.variance), chosen[features.signal]
+        # MMD gets a third of its signal's share.
         weight = max(1.0, sum(probe.weight for probe in probes)) / 2
         probes += [_Probe(Kind.FEATURE, at + k, total, 0, False, v) for k, v in enumerate(features.variance.tolist())]
         probes.append(_Probe(Kind.POOL, total, total, weight, True, features.freedom, len(features.variance)))
@@ -120,7 +130,7 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     probes = Probes(
         tuple(chosen),
         derived,
-        1.5 * float(np.quantile(panes.rows, 0.8)),
+        _TRIM * float(np.quantile(panes.rows, _BUSY)),
         signal,
         mean=blank,
         floor=blank,
@@ -130,17 +140,16 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     above, below = (sums.sum(axis=0) for sums in probes.ratios(layout, panes))
     mean, rows = above / np.maximum(below, 1), np.maximum(below, 1)
     by_pane = np.isin(probes.kind, (Kind.FAR, Kind.FLAT))
-    least = np.where(by_pane, _PANE_FLOOR, 0.5 / (rows + 1))
-    floor = np.maximum(least, np.minimum(mean, 1 - mean) / 10)
+    # Jeffreys's estimate of a share that was never seen.
+    floor = np.where(by_pane, _PANE_FLOOR, 0.5 / (rows + 1))
+    # A share of panes is tested against its floor, which is a choice and so has no error of its own.
     return replace(probes, mean=mean, floor=floor, rows=np.where(by_pane, 1e15, rows))
 
 
 def _normal_scores(shares: NDArray[np.float64], rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The normal score of the middle of each cell. Cells beyond the reference go on outward, so it saturates late."""
-    least = 0.5 / np.clip(rows, 2, 2000)[:, None]
+    """The normal score of the middle of each cell."""
+    least = 0.5 / np.clip(rows, 2, _SCORE_ROWS)[:, None]
     scores: NDArray[np.float64] = ndtri(np.clip(np.cumsum(shares, axis=1) - shares / 2, least, 1 - least))
-    scores[:, 0] -= 1.5
-    scores[:, -1] += 1.5
     return scores
 
 
@@ -160,9 +169,9 @@ def _levels(counts: NDArray[np.float64], at: int, total: int) -> list[_Probe]:
     if len(counts) <= 2:
         rarest = int(counts.argmin())
         return [_Probe(Kind.LEVEL, at + rarest, total, 1, dimension=rarest)]
-    weights = np.sqrt(counts + 1) / np.sqrt(counts + 1).sum()
-    probes = [_Probe(Kind.LEVEL, at + cell, total, 0.7 * weight, dimension=cell) for cell, weight in enumerate(weights)]
-    return [*probes, _Probe(Kind.POOL, total, total, 0.3, True, len(counts) - 1, len(counts))]
+    weight = _LEVELS_WEIGHT / len(counts)
+    probes = [_Probe(Kind.LEVEL, at + cell, total, weight, dimension=cell) for cell in range(len(counts))]
+    return [*probes, _Probe(Kind.POOL, total, total, 1 - _LEVELS_WEIGHT, True, len(counts) - 1, len(counts))]
 
 
 def _flat_rows(layout: Layout, totals: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:

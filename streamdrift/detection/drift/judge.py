@@ -26,6 +26,8 @@ _CHUNK_VALUES = 30_000
 _FEW_LOOKS = 2
 # In looks: a signal that returns within this many had not recovered.
 _SOON = 32
+# An alarm older than this seldom gains a probe, so only one look in `_BLAME_EVERY` seeks one.
+_OLD, _BLAME_EVERY = 16, 4
 # An onset is sought this many lengths back from the window that crossed.
 _ONSET_WINDOWS = 8
 
@@ -128,8 +130,7 @@ class Judge:
                 self.alarms[signal] = Alarm.raised(len(self._windows), self._grace(signal, pane))
                 window, probe = np.unravel_index(np.abs(own).argmax(), own.shape)
                 joined[signal] = self._onset(place, signal, int(window), first + int(probe))
-            elif self.alarms[signal].looks > 16 and self.alarms[signal].looks % 4:
-                # An old alarm seldom gains a probe, so it is spared most of this work.
+            elif self.alarms[signal].looks > _OLD and self.alarms[signal].looks % _BLAME_EVERY:
                 continue
             windows, probes = np.nonzero(np.abs(own) >= 1)
             self.alarms[signal].blame(probes, np.sign(own[windows, probes]))

@@ -109,7 +109,7 @@ class Probes:
         """The sums above and below, each (panes, probes).
 
         A pane of more than `most_rows` is scaled down to that, so that one client's burst cannot fill a long window.
-        Surveys call this weight trimming.
+        Surveys call this weight trimming (Potter 1990).
         """
         above, below = np.empty((2, len(panes), len(self)))
         step = max(1, 500_000 // layout.width)

@@ -16,6 +16,8 @@ from streamdrift.panes.panes import Panes
 DEFAULT_MIN_EFFECT = 0.03
 # Calibration aims below the budget, so that it holds for most references and not only on average.
 _AIM = 0.5
+# An incident lasts at least four looks, so no budget can spend more than this a look.
+_HIGHEST_RATE = 0.25
 # A false incident lasts as long as its score's memory, and hides real ones. A score that remembers for more than this
 # part of the budget crosses less often in proportion, up to a limit. The rule is ours.
 _BRIEF, _MOST_SPARED = 0.04, 3
@@ -58,7 +60,7 @@ class BudgetRule:
         self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
         memory = calibration.looks / (calibration.tails.freedom + 1)
         self._weights = weights(self._probes) / np.clip(memory / (_BRIEF * budget_looks), 1, _MOST_SPARED)
-        rate = self._weights * np.exp(-calibration.surprisal_for(min(_AIM / budget_looks, 0.25)))
+        rate = self._weights * np.exp(-calibration.surprisal_for(min(_AIM / budget_looks, _HIGHEST_RATE)))
         plain, sides = calibration.tails.heights(rate)
         signs = np.array([-1.0, 1.0])[:, None, None]
         per_score = deflated(self._probes, signs, calibration.design_factor) / plain

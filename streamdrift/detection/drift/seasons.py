@@ -14,6 +14,8 @@ from streamdrift.panes.local_time import local_times
 
 _SLOTS = {"hour": 24, "quarter": 96, "weekend": 2, "weekend_hour": 48, "weekday": 7, "week_hour": 168}
 _EPOCH_WEEKDAY = 3
+# In days. A slot must be seen twice to be predicted once, and a log of whole days seldom starts with their first hop.
+_TWO_DAYS, _TWO_OF_EACH, _TWO_WEEKS = 1.9, 4, 13
 
 
 def _slots(name: str, local: NDArray[np.int64], hop: Span) -> NDArray[np.int64]:
@@ -70,8 +72,8 @@ def fit_seasons(
 ) -> tuple[Seasons, NDArray[np.float64]]:
     """The seasons, and what each pane of the reference would be expected to be had its own day been left out.
 
-    Tables are fitted from coarse to fine, each to what the earlier ones leave. A table counts for a probe only as far
-    as it predicts the left-out days, so a column without a season gets none.
+    Tables are fitted from coarse to fine, each to what the earlier ones leave. Each is shrunk by the slope with which
+    it predicts the left-out days (cross-validatory shrinkage, Stone 1974), so a column with no season gets little.
     """
     local = local_times(index, hop, timezone) if hop.timed else index
     names = _supported(local, hop)
@@ -81,24 +83,14 @@ def fit_seasons(
     tables = {}
     for name in names:
         slot = _slots(name, local, hop)
-        # A Saturday resembles the Sunday after it for being next to it, so given enough weeks a whole one is left out.
-        by_week = name.startswith("weekend") and "weekday" in names
-        stay = (local // DAY + _EPOCH_WEEKDAY) // 7 if by_week else local // DAY
-        visits, visit = np.unique(stay * _SLOTS[name] + slot, return_inverse=True)
+        visits, visit = np.unique(local // DAY * _SLOTS[name] + slot, return_inverse=True)
         visit_slot = visits % _SLOTS[name]
         own, own_rows = _add_up(residual, visit, len(visits)), _add_up(below, visit, len(visits))
         total, rows = _add_up(own, visit_slot, _SLOTS[name]), _add_up(own_rows, visit_slot, _SLOTS[name])
-        # A slot with few rows is drawn toward zero.
-        prior = own_rows.mean(axis=0) / 2 + 1e-9
-        guess = (total[visit_slot] - own) / (rows[visit_slot] - own_rows + prior)
-        gains = own * guess
-        slope = gains.sum(axis=0) / ((own_rows * guess**2).sum(axis=0) + 1e-300)
-        # Neighbouring slots share their noise, so the evidence for a table is counted in days or weeks.
-        _, day = np.unique(visits // _SLOTS[name], return_inverse=True)
-        daily = _add_up(gains, day, int(day.max()) + 1)
-        convincing = daily.sum(axis=0) > 1.2 * np.sqrt((daily**2).sum(axis=0))
-        trust = np.clip(slope, 0, 1) * convincing * seasonal
-        tables[name] = (trust * total / (rows + prior)).astype(np.float32)
+        guess = (total[visit_slot] - own) / np.maximum(rows[visit_slot] - own_rows, 1)
+        slope = (own * guess).sum(axis=0) / ((own_rows * guess**2).sum(axis=0) + 1e-300)
+        trust = np.clip(slope, 0, 1) * seasonal
+        tables[name] = (trust * total / np.maximum(rows, 1)).astype(np.float32)
         step = (trust * guess)[visit]
         held_out += step
         residual -= below * step
@@ -106,20 +98,20 @@ def fit_seasons(
 
 
 def _supported(local: NDArray[np.int64], hop: Span) -> list[str]:
-    """The tables whose slots the reference covers more than once."""
+    """The tables whose slots the reference covers twice, or nearly."""
     if not hop.timed or hop.size > DAY or DAY % hop.size:
         return []
     days = np.unique(local // DAY)
     length = (int(local[-1] - local[0]) + hop.size) / DAY
     weekend_days = int(((days + _EPOCH_WEEKDAY) % 7 >= 5).sum())
-    by_hour, weekends = hop.size < DAY, min(weekend_days, len(days) - weekend_days) >= 2 and length >= 4
+    by_hour, weekends = hop.size < DAY, min(weekend_days, len(days) - weekend_days) >= 2 and length >= _TWO_OF_EACH
     supported = {
-        "hour": by_hour and length >= 1.9,
-        "quarter": hop.size < HOUR and length >= 1.9,
+        "hour": by_hour and length >= _TWO_DAYS,
+        "quarter": hop.size < HOUR and length >= _TWO_DAYS,
         "weekend": weekends,
         "weekend_hour": weekends and by_hour,
-        "weekday": weekends and length >= 13,
-        "week_hour": weekends and by_hour and length >= 13,
+        "weekday": weekends and length >= _TWO_WEEKS,
+        "week_hour": weekends and by_hour and length >= _TWO_WEEKS,
     }
     return [name for name, holds in supported.items() if holds]
 

@@ -13,6 +13,8 @@ from streamdrift.core.ports import State
 # Student's far tail stands for references whose variance came out absurdly low. No budget needs to allow for a rarer
 # reference than this, so beyond it the tail goes on as a normal one. This splice is ours.
 _STUDENT_UNTIL = 1e-6
+# A budget of very few looks must still leave a threshold in the tail.
+_LARGEST_CHANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class Tails:
        law is Lomax with `shape` and `spread`. It assumes that the reference's peaks are like those to come.
 
     The first two give a chance per look, and a crossing is a cluster of `cluster_size` such looks: one over the
-    extremal index. The arrays of 3 have a first axis for the side, down and then up. All end with the probes.
+    extremal index. `fit` sets it to 1, and files of earlier versions hold more. The arrays of 3 have a first axis for
+    the side, down and then up. All end with the probes.
     """
 
     cluster_size: NDArray[Any]
@@ -41,7 +44,7 @@ class Tails:
 
     def heights(self, rate: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The plain score, and the adjusted ones by side, that are crossed at `rate`."""
-        chance = np.clip(rate * self.cluster_size, 1e-100, 0.1)
+        chance = np.clip(rate * self.cluster_size, 1e-100, _LARGEST_CHANCE)
         squares = self.threshold + self.spread * ((self.rate / rate) ** (1 / self.shape) - 1)
         t = -stdtrit(self.freedom.astype(np.float64), np.maximum(chance, _STUDENT_UNTIL))
         t *= np.maximum(ndtri(chance) / ndtri(_STUDENT_UNTIL), 1)

@@ -1,4 +1,7 @@
-"""The reference, replayed through the monitor's windows in its own order."""
+"""The reference, replayed through the monitor's windows in its own order.
+
+docs/benchmarks/false-alarms.md measures each correction that is made here.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import digamma
 
 from streamdrift.core.ports import Progress, no_progress
 from streamdrift.core.spans import Span
@@ -17,11 +21,23 @@ from streamdrift.detection.drift.seasons import fit_seasons
 from streamdrift.detection.drift.tails import Tails
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes
-from streamdrift.reference.calibration.peaks import fit_tails, squares_skew
-from streamdrift.reference.calibration.plateau import Plateau
+from streamdrift.reference.calibration.peaks import fit_tails
 
-_STRETCHES, _CLUSTERS = 64, 8
-_CHUNK_VALUES = 30_000
+# A signal looks independent while its design effect stays below this, give or take a standard error. Its variance then
+# has independence for a prior, with so many degrees of freedom: the reference holds too few long windows to measure it.
+_INDEPENDENT, _PRIOR_FREEDOM = 1.3, 40.0
+# With this skew, Bernstein's bound follows the tail of a squared normal variable.
+_SQUARE_SKEW = 2.0
+# A family's tail is fitted to so many excesses of episodes that lie a 64th of the reference apart. Each is winsorised
+# where 1 in 400 would lie if the laws were right, so that one fault in the reference does not deafen its family.
+_EXCESSES, _STRETCHES, _LARGEST_EXCESS = 8, 64, 6.0
+# The reference is cut into so many batches to find the error of its mean. A hole of a batch's length is closed up.
+_BATCHES = 8
+# Fewer windows than this, side by side, leave Student's law no variance.
+_FEWEST_WINDOWS = 4
+# For speed: the windows scored in one window's length, the single panes scored, the peaks of a window that may become
+# episodes and their least surprisal, and the values held at once.
+_STEPS, _SINGLES, _CANDIDATES, _LEAST_SURPRISAL, _CHUNK_VALUES = 8, 1500, 200, -20, 30_000
 
 
 class Episode(NamedTuple):
@@ -43,44 +59,41 @@ def calibrate(
     held_out *= below
     running = running_sums(np.stack([above, below, held_out], axis=1))
     del above, below, held_out
-    # A long hole, such as a stretch that was left out, is closed up.
     steps = np.diff(panes.index, prepend=panes.index[0] - 1)
-    index = np.cumsum(np.where(steps > max(len(panes) // 8, 64), 1, steps))
+    index = np.cumsum(np.where(steps > max(len(panes) // _BATCHES, _STRETCHES), 1, steps))
     span, family, log_weights = int(index[-1]), families(probes), np.log(weights(probes))
+    single = np.arange(0, len(panes), max(1, len(panes) // _SINGLES))
+    plain, _, most_between, _ = _scores(probes, running, single, single + 1, 0.0)
+    design_factor = _design_factor(probes, _mean_squares(plain), running[-1, 1])
+    # The variance of the reference's own mean, by overlapping batch means (Meketon and Schmeiser 1984).
+    batch = max(span // _BATCHES, 1)
+    of_mean = _scores(probes, running, *_windows(index, batch)[:2], batch / span)[2] * batch / span
+    squared, independent = np.isin(probes.kind, (Kind.SPREAD, Kind.PAIR, Kind.POOL)), np.ones(len(probes), np.bool_)
     fitted, episodes = [], []
-    single = np.arange(0, len(panes), max(1, len(panes) // 1500))
-    plain, _, wander, _ = _scores(probes, running, single, single + 1, 0.0)
-    clustering = _clustering(probes, plain, running[-1, 1] / len(panes))
-    squared, most_wander = np.isin(probes.kind, (Kind.SPREAD, Kind.PAIR, Kind.POOL)), wander + 1e-30
-    plateau = Plateau(probes, _mean_squares(plain), span)
-    # Encoders were calibrated without their training records. With all records, the same wander scores higher.
-    thinned = np.array([name.encoder not in (None, "pairs") for name in probes.names])[probes.signal]
-    thinning = np.where(thinned, np.clip(running[-1, 1] / (running[-1, 1].max() + 1e-9), 0.5, 1), 1)
-    eighth = max(span // 8, 1)
-    mean_wander = _scores(probes, running, *_windows(index, eighth)[:2], eighth / span)[2] * eighth / span
     for done, window in enumerate(windows):
         progress("Calibrating", done, len(windows))
-        # A window too long for the reference takes the law of the longest that fits, which wanders at least as much.
-        window = min(window, max(span // 4, 1))
-        starts, ends, stride = _windows(index, window)
-        plain, scores, wander, usual_rows = _scores(probes, running, starts, ends, window / span)
-        effects = _mean_squares(plain)
-        scores *= thinning ** (-np.clip(effects - 1, 0, 1) / 2)
-        most_wander = np.maximum(most_wander, wander)
-        skew = squared * squares_skew(effects, wander / most_wander)
-        lent, freedom = plateau.lend(window, effects)
-        lent = (lent + 1e-9) / (effects + 1e-9) * _mean_squares(scores)
-        tails, peaks = fit_tails(deflated(probes, plain, clustering), scores, window, stride, lent, freedom, skew)
-        # The wander of the reference's own mean is missing from its windows once, and adds to a later window's once.
-        wander += 2 * np.maximum(mean_wander - wander * window / span, 0)
-        fitted.append((wander, usual_rows, tails))
+        # A window too long for the reference takes the law of the longest that fits, whose level varies as much.
+        window = min(window, max(span // _FEWEST_WINDOWS, 1))
+        (starts, ends, stride), share = _windows(index, window), window / span
+        plain, scores, between, usual_rows = _scores(probes, running, starts, ends, share)
+        effects = _mean_squares(plain) + 1e-9
+        of_signal = np.bincount(probes.signal, probes.weight * effects)[probes.signal]
+        independent &= of_signal < _INDEPENDENT + np.sqrt(2 * share)
+        prior = _mean_squares(scores) / effects, min(_PRIOR_FREEDOM, span) * independent
+        # When a column's level moves, a probe of squares or products moves as its square, with a tail that few
+        # references show. That holds for the part of its variance that is due to the level and not yet averaged away.
+        most_between = np.maximum(most_between, between + 1e-30)
+        skew = squared * _SQUARE_SKEW * np.sqrt(_heterogeneity(effects) * between / most_between)
+        tails, peaks = fit_tails(deflated(probes, plain, design_factor), scores, window, stride, prior, skew)
+        # The error of the mean is missing from the reference's windows once, and adds to a later window's once.
+        fitted.append((between + 2 * np.maximum(of_mean - between * share, 0), usual_rows, tails))
         surprise = peaks.surprise + log_weights
         # The first half of the peaks are downward.
         surprise[: len(surprise) // 2, probes.upward] = -np.inf
         for number in range(len(FAMILY_SHARES)):
             own = np.where(family == number, surprise, -np.inf).ravel()
-            for flat in np.argsort(-own)[:200].tolist():
-                if own[flat] > -20:
+            for flat in np.argsort(-own)[:_CANDIDATES].tolist():
+                if own[flat] > _LEAST_SURPRISAL:
                     place = peaks.place.flat[flat]
                     episodes.append(Episode(int(starts[place]), int(ends[place]) - 1, flat % len(probes), own[flat]))
     progress("Calibrating", len(windows), len(windows))
@@ -89,7 +102,7 @@ def calibrate(
         for number in range(len(FAMILY_SHARES))
     ]
     offset, slope = np.array([_extrapolate(found, len(panes)) for found in clusters]).T
-    wanders, usual, laws = zip(*fitted, strict=True)
+    betweens, usual, laws = zip(*fitted, strict=True)
     stacked = {name: np.stack([vars(law)[name] for law in laws], axis=-2).astype(np.float32) for name in vars(laws[0])}
     calibration = Calibration(
         tuple(windows),
@@ -100,8 +113,8 @@ def calibrate(
         len(panes),
         len(panes) / span,
         float(panes.rows.mean()),
-        clustering,
-        np.stack(wanders),
+        design_factor,
+        np.stack(betweens),
         np.stack(usual),
         Tails(**stacked),
         offset.copy(),
@@ -112,7 +125,7 @@ def calibrate(
 
 def _windows(index: NDArray[np.int64], window: int) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
     """Where full windows of the reference start and end, and the looks from one to the next."""
-    stride = max(1, window // 8)
+    stride = max(1, window // _STEPS)
     ends = np.flatnonzero(index >= window)[::stride] + 1
     return np.searchsorted(index, index[ends - 1] - window, "right"), ends, stride
 
@@ -120,81 +133,83 @@ def _windows(index: NDArray[np.int64], window: int) -> tuple[NDArray[np.intp], N
 def _scores(
     probes: Probes, running: NDArray[np.float64], starts: NDArray[np.intp], ends: NDArray[np.intp], share: float
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
-    """The plain and damped scores of these windows as a later one would show them, the wander and the usual rows."""
+    """The plain and adjusted scores of these windows as a later one would show them, `between` and the usual rows."""
     size, plain, rows = np.empty((3, len(ends), len(probes)), np.float32)
     step, score = max(1, _CHUNK_VALUES // len(probes)), Scorer(probes, own_error=False)
     for first in range(0, len(ends), step):
         part = slice(first, first + step)
         size[part], plain[part], rows[part], _ = score(running[ends[part]] - running[starts[part]])
-    # A window that is `share` of the reference pulls the mean toward itself. A later one does not, and instead adds the
-    # mean's error to its own: for sampling noise the `Scorer` allows for that, and for wander it is done here.
+    # A share that the reference has never seen is expected at its floor. Falling short of that is no variance.
     never = (probes.mean < probes.floor) & (probes.kind <= Kind.FLAT)
     size[:, never], plain[:, never] = size[:, never].clip(0), plain[:, never].clip(0)
+    # The finite population correction: a window that is `share` of the reference pulls the mean toward itself. A later
+    # one instead adds the mean's error to its own. `Scorer` allows for that in sampling, and the end in `between`.
+    # Only a reference of a single pane has a share above a half.
     size /= np.sqrt(1 - min(share, 0.5))
     plain /= np.sqrt(1 - min(share, 0.5))
-    usual_rows = np.median(rows[:: max(1, len(rows) // 256)], axis=0).astype(np.float32)
-    thin = np.maximum(usual_rows / np.maximum(rows, 1), 1)
-    # Where the continuity correction leaves no score, the size is all sampling noise.
-    excess = size**2 * (1 - 1 / np.maximum(plain**2, 1e-12))
-    excess[np.abs(plain) < 1e-3] = 0
-    noise = np.median(size**2 / np.maximum(plain**2, 1e-12), axis=0)
-    excess = np.maximum(excess, -4 * noise)
-    wander = ((excess / thin).sum(axis=0) / np.maximum((rows > 0).sum(axis=0), 1)).clip(0).astype(np.float32)
+    usual_rows = np.median(rows, axis=0).astype(np.float32)
+    variance = _mean_squares(size / np.sqrt(np.maximum(usual_rows / np.maximum(rows, 1), 1)))
+    filled = np.maximum((rows > 0).mean(axis=0), 1e-9)
+    between = (variance / filled * _heterogeneity(_mean_squares(plain) / filled)).astype(np.float32)
     scores = np.empty_like(plain)
     for first in range(0, len(ends), step):
         part = slice(first, first + step)
         found = Deviations(size[part], plain[part], rows[part], rows[part])
-        scores[part] = adjusted(found, wander, usual_rows)
-    return plain, scores, (wander * (1 + share)).astype(np.float32), usual_rows
+        scores[part] = adjusted(found, between, usual_rows)
+    return plain, scores, between * np.float32(1 + share), usual_rows
 
 
-def _mean_squares(scores: NDArray[np.float32]) -> NDArray[np.float64]:
+def _mean_squares(scores: NDArray[np.floating]) -> NDArray[np.float64]:
     squares: NDArray[np.float64] = (scores**2).mean(axis=0, dtype=np.float64)
     return squares
 
 
-def _clustering(probes: Probes, plain: NDArray[np.float32], rows: NDArray[np.float64]) -> NDArray[np.float32]:
-    """The root of the design effect within a pane, measured on a signal's common values and lent to its rare ones.
+def _heterogeneity(effects: NDArray[np.float64]) -> NDArray[np.float64]:
+    """I² (Higgins and Thompson 2002): the part of a variance that is not sampling's, from the design effect."""
+    return 1 - 1 / np.maximum(effects, 1)
+
+
+def _design_factor(probes: Probes, effects: NDArray[np.float64], rows: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The root of the design effect within a pane. That of a signal's common values stands for its rare ones too.
 
     A rare level may not have been hit by a burst of similar records in the reference, but it will be.
     """
     counted = np.isin(probes.kind, (Kind.CUT, Kind.LEVEL))
     expected = np.minimum(probes.mean, 1 - probes.mean) * rows
-    # The fourth moment agrees with the second for a normal score, and gives rare, large bursts their due.
-    spread = np.sqrt(np.maximum(_mean_squares(plain), np.sqrt(_mean_squares(plain**2) / 3)))
-    clustering, of_column = np.ones(len(probes), np.float32), {}
+    factors, of_column = np.ones(len(probes), np.float32), {}
     for name, (first, end) in zip(probes.names, pairwise(probes.bounds.tolist()), strict=True):
         own = first + np.flatnonzero(counted[first:end])
         if len(own):
             common = own[expected[own] >= expected[own].max() / 2]
-            clustering[own] = of_column[name.column] = max(1.0, float(np.median(spread[common])))
+            factors[own] = of_column[name.column] = max(1.0, float(np.median(effects[common]))) ** 0.5
         elif name.kind == "unseen":
-            clustering[first:end] = of_column.get(name.column, 1.0)
-    return clustering
+            factors[first:end] = of_column.get(name.column, 1.0)
+    return factors
 
 
 def _separate(episodes: list[Episode], looks: int) -> list[Episode]:
-    """The strongest episodes that would have been separate incidents, strongest first."""
+    """Runs declustering: the strongest episodes that would have been separate incidents, strongest first."""
     apart = max(1, looks // _STRETCHES)
     kept: list[Episode] = []
     for episode in sorted(episodes, key=lambda episode: -episode.surprise):
         if all(episode.first > other.last + apart or episode.last < other.first - apart for other in kept):
             kept.append(episode)
-            if len(kept) > _CLUSTERS:
+            if len(kept) > _EXCESSES:
                 break
     return kept
 
 
 def _extrapolate(clusters: list[Episode], looks: int) -> tuple[float, float]:
-    """The offset and slope of an exponential tail through the strongest clusters.
+    """The offset and slope of an exponential tail through the strongest clusters: peaks over threshold once more.
 
-    The slope is 1 if the probes' own laws are right, and is drawn toward that. One wild episode counts for little.
+    The slope is their mean excess. It is 1 if the probes' own laws are right, and that prior is worth a full sample.
     """
+    # A median needs three to outvote a wild one.
     if len(clusters) < 3:
         return -np.inf, 1.0
     surprise = np.array([cluster.surprise for cluster in clusters])
-    excess = np.minimum(surprise[:-1] - surprise[-1], 6)
-    slope = max(1.0, float(excess.sum() + _CLUSTERS) / (len(excess) + _CLUSTERS))
-    # The line goes through the middle of the clusters, where the j-th strongest is passed j times in the reference.
-    ranks = np.arange(1, len(surprise) + 1) - 0.4
-    return float(np.median(surprise + slope * np.log(ranks / looks))), slope
+    excess = np.minimum(surprise[:-1] - surprise[-1], _LARGEST_EXCESS)
+    slope = max(1.0, float(excess.sum() + _EXCESSES) / (len(excess) + _EXCESSES))
+    # Clusters form a Poisson process, so the log of the number expected above the j-th strongest has a mean of ψ(j).
+    log_rates = digamma(np.arange(1, len(surprise) + 1)) - np.log(looks)
+    return float(np.median(surprise + slope * log_rates)), slope
