@@ -1,6 +1,7 @@
 """What each correction of the method of breaks is worth: the same trials, with one of them switched off at a time.
 
 python -m benchmarks.break_corrections --data DIR [--seeds 1] [--first-seed 7100] [--only NAME ...]
+    [--reference-days 7 28]
 
 DIR is as for benchmarks.breaks. Results are kept in benchmarks/results/, so a run can resume. Remove them when the
 method changes.
@@ -30,7 +31,7 @@ from streamdrift.monitor.breaker import Breaker
 RESULTS = Path(__file__).parent / "results" / "break_corrections"
 QUIET, QUIET_REFERENCE_DAYS, QUIET_DAYS = ("sticky", "shop", "visits", "storms", "sparse"), 7, 45
 # The days of a real log that follow a reference of so many days.
-LOG_DAYS = {7: 45, 28: 70}
+LOG_DAYS = {2: 14, 7: 45, 28: 70}
 # Most faults last half a day. Every sixth lasts so long that it settles.
 BRIEF, LASTING, EVERY = DAY / 2, 4 * DAY, 6
 
@@ -149,8 +150,8 @@ def report(quiets, logs, switches):
         pages, days = np.sum([(len(each["Nothing"]["pages"]), each["Nothing"]["days"]) for each in trials], axis=0)
         print(f"{name}: {pages:.0f} pages in {days:.0f} days.")
     print(
-        f"Faults: {np.isfinite(usual[0]).sum()} of {len(usual[0])} caught, after {np.nanmean(usual[0]):.1f} h on average,"
-        f" with {usual[1].sum():.0f} further pages. Closed {np.nanmean(usual[2]):.1f} h after their end.\n"
+        f"Faults: {np.isfinite(usual[0]).sum()} of {len(usual[0])} caught, after {np.nanmean(usual[0]):.1f} h on"
+        f" average, with {usual[1].sum():.0f} further pages. Closed {np.nanmean(usual[2]):.1f} h after their end.\n"
     )
     rows = []
     for switch in switches[1:]:
@@ -168,12 +169,13 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=7100)
     parser.add_argument("--only", nargs="*", default=list(SWITCHES)[1:])
+    parser.add_argument("--reference-days", type=int, nargs="*", choices=LOG_DAYS, default=[7, 28])
     arguments = parser.parse_args()
     switches, quiets, logs = ["Nothing", *arguments.only], [], []
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
         for stream in (each for each in STREAMS if each.name in QUIET):
             quiets.append(trial(f"{stream.name}-{seed}", partial(quiet, stream, QUIET_REFERENCE_DAYS, seed), switches))
-        for days in LOG_DAYS:
+        for days in arguments.reference_days:
             for path in sorted((arguments.data / "logs").glob("*.parquet")):
                 logs.append(trial(f"{path.stem}-{days}-{seed}", partial(real, path, days, seed), switches))
     report(quiets, logs, switches)

@@ -1,7 +1,8 @@
-"""Each probe's own bad days, and how far beyond them a step must go.
+"""Each probe's own bad days, and how far beyond them a step must go: a return level, from block maxima (Coles 2001).
 
-A budget asks for a height that is reached far more rarely than the past is long, so each rule here extrapolates a tail
-from its peaks. `docs/benchmarks/breaks.md` shows what they are needed for.
+A peak is the highest step of an epoch, and peaks are taken to be independent and alike. A budget asks for a height that
+is reached far more rarely than the past is long, so the tail is extrapolated from the few highest. In this folder,
+"measured" marks a value that was chosen by hand, and that `docs/benchmarks/breaks.md` compares with having none.
 """
 
 from collections.abc import Mapping
@@ -15,16 +16,18 @@ from streamdrift.detection.breaks.past import EPOCH
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.steps import WINDOWS, Steps
 
-MEMORY_DAYS = 180
-_PEAKS = 7
+# Six default budgets, and the peaks that a week of past can fill. Files hold an array of that depth.
+MEMORY_DAYS, _PEAKS = 180, 7
+# The tail goes through the second and third highest peak, since the first may be a fault that was missed.
+# With fewer epochs than twice that rank there is no peak to spare, and it goes through the highest. Measured.
+_ANCHORS, _ANCHOR_RANK, _FEW_EPOCHS = slice(1, 3), 2.5, 5
+# What nature has done once it will do again, and a quarter worse. Measured.
+_RECORD_MARGIN = 1.25
+# A past shorter than the budget has not seen its storms. Thresholds are inflated as the quantiles of a Pareto tail are
+# (Weissman 1978), with the index at which the variance ends, and by this factor at most. Measured.
+_TAIL_INDEX, _MOST_INFLATION = 2, 2.0
+# In deviations. Sums are rounded to 2 ** -16 and kept in single precision, which leaves steps well below this.
 _ROUNDING = 1e-3
-# With fewer epochs than this there is no peak to spare, and the highest is the one to go by.
-_FEW_EPOCHS = 5
-# What nature has done once it will do again, and a quarter worse.
-_BEYOND_THE_WORST = 1.25
-# A past shorter than the budget has not seen its storms. It is allowed for as by a Pareto tail (Weissman 1978) with
-# this index, and by this factor at most.
-_TAIL_INDEX, _MOST_DOUBT = 2, 2.0
 
 
 class BadDays:
@@ -62,7 +65,7 @@ class BadDays:
             lowest = held[:, higher].argmin(axis=0)
             held[lowest, higher], days[lowest, higher] = each[higher], day
 
-    def doubt(self, probes: NDArray[np.bool_]) -> None:
+    def reset_exposure(self, probes: NDArray[np.bool_]) -> None:
         """Keep the peaks of these probes, but trust them no more than those of a past that has just begun."""
         self.ticks, self._records = self.ticks * ~probes, self._records * ~probes
 
@@ -71,20 +74,20 @@ class BadDays:
         self._days += day - self._day
         self._day = day
 
-    def thresholds(self, steps: Steps, rarity: NDArray[np.float64], budget_ticks: float) -> NDArray[np.float64]:
+    def return_levels(self, steps: Steps, rarity: NDArray[np.float64], budget_ticks: float) -> NDArray[np.float64]:
         """For each step, the height that one look in exp(`rarity`) would reach."""
         peaks = np.sort(self._peaks[:, steps.side, steps.window, steps.probe], axis=0)[::-1]
         ticks = np.maximum(self.ticks[steps.probe], 1)
-        # An exponential tail from zero, through the second and third peak. The first may be a fault that was missed.
         few = ticks < _FEW_EPOCHS * EPOCH
-        anchor, rank = np.where(few, peaks[0], peaks[1:3].mean(axis=0)), np.where(few, 1, 2.5)
-        heights = anchor * rarity / np.log(ticks / rank + np.e)
-        # Storms have a longer tail: the excesses over the lowest peak, as exponential (Davison and Smith 1990).
-        excess = (peaks[1:-1] - peaks[-1]).mean(axis=0)
-        stormy = np.maximum(peaks[-1] + excess * (rarity - np.log(ticks / _PEAKS)), _BEYOND_THE_WORST * peaks[0])
-        doubt = np.clip((budget_ticks / self.ticks.max(initial=1)) ** (1 / _TAIL_INDEX), 1, _MOST_DOUBT)
-        thresholds: NDArray[np.float64] = doubt * np.maximum(heights, stormy * self._natural[steps.probe])
-        return thresholds
+        anchor, rank = np.where(few, peaks[0], peaks[_ANCHORS].mean(axis=0)), np.where(few, 1, _ANCHOR_RANK)
+        # Of n exponential heights, the k-th highest is near log(n / k) scales. The e keeps that at one or more.
+        exponential = anchor * rarity / np.log(ticks / rank + np.e)
+        # Storms have a longer tail: peaks over a threshold, with exponential excesses (Davison and Smith 1990).
+        mean_excess = (peaks[1:-1] - peaks[-1]).mean(axis=0)
+        stormy = np.maximum(peaks[-1] + mean_excess * (rarity - np.log(ticks / _PEAKS)), _RECORD_MARGIN * peaks[0])
+        inflation = np.clip((budget_ticks / self.ticks.max(initial=1)) ** (1 / _TAIL_INDEX), 1, _MOST_INFLATION)
+        levels: NDArray[np.float64] = inflation * np.maximum(exponential, stormy * self._natural[steps.probe])
+        return levels
 
     def state(self) -> State:
         counts = {"ticks": self.ticks, "records": self._records, "day": self._day}

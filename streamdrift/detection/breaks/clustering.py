@@ -15,6 +15,7 @@ from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.steps import ABOVE, BELOW, HIGH, LOW, WINDOWS
 
+# As far back as the band looks.
 _MEMORY_DAYS = 28
 _GAUGES = (Measure.LEVEL, Measure.SIZE, Measure.LOCATION, Measure.ALONE)
 # These follow a column's level, and last as long as it does.

@@ -19,6 +19,7 @@ from streamdrift.detection.breaks.steps import REACH, WINDOWS
 from streamdrift.detection.breaks.symptoms import Symptom
 from streamdrift.panes.ticks import Ticks
 
+# Bounds the state.
 _MOST_SETTLED = 64
 # Measuring many ticks at once saves calls, for as long as their values fit in the processor's cache. But each
 # column costs some calls, so wide records are measured in bulk even so.
@@ -128,7 +129,7 @@ class Detector:
     def end(self, fault: Fault, reason: str | None) -> None:
         """After the newest tick."""
         scorer, recent, subjects = self.scorer, self.scorer.recent, self._held(fault)
-        bad_day = reason in ("recovered", "settled") and fault.was_a_bad_day(self._design, recent)
+        bad_day = reason in ("recovered", "settled") and fault.was_a_bad_day(self._design)
         scorer.release(subjects, bad_day=bad_day)
         self.faults.remove(fault)
         if reason == "recovered":
@@ -145,11 +146,12 @@ class Detector:
         scorer.recent.eras[scorer.recent.at(fault.onset + 1), subjects] = fault.era
         scorer.enter(subjects, [fault.era] * len(subjects))
         scorer.learn(end)
+        # A burn-in, until both contexts of every window lie in the new norm.
         of, values = self._design.subject_of, self._design.of_values
         np.maximum(self._resting, end + REACH, out=self._resting, where=np.isin(of, subjects) & values)
         if any(self._design.natural[each.probe] for each in fault.symptoms):
             # A constant that has come alive is a new column, and needs a week as a new stream does.
-            alive = np.isin(of, scorer.doubt(subjects)) & values
+            alive = np.isin(of, scorer.relearn(subjects)) & values
             self._resting[alive] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
@@ -175,7 +177,7 @@ class Detector:
         scorer.release(settled.subjects, bad_day=False)
         scorer.enter(settled.subjects, settled.eras)
         scorer.clear(settled.subjects, end)
-        # After long enough little is left of the former norm, and it has to be learnt again.
+        # After half of the band's recent days little is left of the former norm, and it has to be learnt again.
         forgotten = end - settled.tick > RECENT_DAYS // 2 * scorer.calendar.ticks_a_day
         self._resting[np.isin(self._design.subject_of, settled.subjects)] = end + (REACH + EPOCH) * forgotten
 

@@ -9,19 +9,17 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.detection.breaks.recent import Recent
-from streamdrift.detection.breaks.steps import ABOVE, BELOW, divergence
-from streamdrift.detection.breaks.symptoms import NEAR, Symptom, weigh
+from streamdrift.detection.breaks.steps import ABOVE, BELOW, TINY, divergence
+from streamdrift.detection.breaks.symptoms import Symptom, update_cusums
 
-# Of each subject's probes, those at least this strong beside the strongest hold the fault open.
+# Of each subject's probes, those at least this strong beside the strongest hold the fault open. Measured.
 _LEADING = 0.5
+# Bounds the work and the state of a fault in an encoder of many dimensions.
 _MOST_SYMPTOMS = 4
-# A step this many times its threshold is no tail of the ordinary.
+# A step this many times its return level is no tail of the ordinary. Measured.
 _GROSS = 3.0
-# A plateau lasts so many ticks, stays at half its height or more, and is a large effect in Cohen's sense.
-_PLATEAU_TICKS, _LARGE = 8, 0.8
-# In fewer records, a fault that touches only some of them would seem to come and go.
-_TELLING_RECORDS = 8
+# A level shift, unlike a temporary change (Chen and Liu 1993), lasts so many ticks and is a large effect (Cohen 1988).
+_LEVEL_SHIFT_TICKS, _LARGE_EFFECT = 8, 0.8
 
 
 @dataclass
@@ -55,16 +53,13 @@ class Fault:
     def recovered(self, design: Design, terms: NDArray[np.float64], tick: int) -> bool:
         """Take one tick's `terms` (1, 4, probes). Every subject must be back, but for those that only echo others."""
         if moving := [each for each in self.symptoms if terms[0, BELOW, each.probe] > 0]:
-            weigh(design, moving, terms, tick)
+            update_cusums(design, moving, terms, tick)
         by_subject: dict[int, list[Symptom]] = {}
         for each in self.symptoms:
             by_subject.setdefault(int(design.subject_of[each.probe]), []).append(each)
         for subject in (set(by_subject) - set(design.echoes)) or by_subject:
             strongest = max(each.strength for each in by_subject[subject])
-            leading = [each for each in by_subject[subject] if each.strength >= _LEADING * strongest]
-            # A probe with no records left, as when its column has gone missing, cannot say either way.
-            speaking = [each for each in leading if terms[0, BELOW, each.probe] > 0 or each.over] or leading
-            if not all(each.over for each in speaking):
+            if not all(each.over for each in by_subject[subject] if each.strength >= _LEADING * strongest):
                 return False
         return True
 
@@ -73,27 +68,20 @@ class Fault:
         """Once it has recovered."""
         return max(each.quiet_since for each in self.symptoms if each.over)
 
-    def was_a_bad_day(self, design: Design, recent: Recent) -> bool:
+    def was_a_bad_day(self, design: Design) -> bool:
         """Whether, now that it has ended, it looks like the stream's own doing.
 
-        Thresholds that learn only from what stayed below them cannot rise, and would page for every shower of a rainy
-        season. So a break counts as a bad day if it passed its threshold only narrowly. A plateau or an outage never
-        does: that is what a pipeline makes, and it must page each time.
+        Peaks that are censored at the threshold can never raise it, and every shower of a rainy season would page. So
+        a break counts as a bad day if it passed its threshold only narrowly. A level shift or an outage never does:
+        that is what a pipeline makes, and it must page each time.
         """
         strongest = max(self.symptoms, key=lambda each: each.strength)
         outage = design.counts[strongest.probe] and not strongest.faulty[ABOVE] and strongest.faulty_ticks > 1
         if self.beyond >= _GROSS or outage:
             return False
-        ticks = recent.at(self.onset, strongest.quiet_since if strongest.over else None)
-        sums, probe = strongest.sums(design, recent.terms[ticks]), np.array([strongest.probe])
-        telling = sums[:, sums[BELOW] >= _TELLING_RECORDS]
-        excess = (telling[ABOVE] - telling[NEAR]) / telling[BELOW] * (1 if strongest.side else -1)
-        # Its first and last ticks may be partly sound, and two more make a shape.
-        if len(excess) >= 4 and np.median(excess[1:-1]) < excess.max() / 2:
-            return True
-        seen, usual = np.array(strongest.levels)[:, None]
-        squared = divergence(design, probe, seen, usual)[0] / (max(usual[0], 1e-9) if design.counts[probe[0]] else 1)
-        return bool(strongest.faulty_ticks < _PLATEAU_TICKS or squared < _LARGE**2)
+        probe, (seen, usual) = np.array([strongest.probe]), np.array(strongest.levels)[:, None]
+        squared = divergence(design, probe, seen, usual)[0] / (max(usual[0], TINY) if design.counts[probe[0]] else 1)
+        return bool(strongest.faulty_ticks < _LEVEL_SHIFT_TICKS or squared < _LARGE_EFFECT**2)
 
     def state(self) -> State:
         return {

@@ -9,7 +9,7 @@ import numpy as np
 from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.scorer import Crossings, Scorer
-from streamdrift.detection.breaks.steps import LONGEST, WINDOWS
+from streamdrift.detection.breaks.steps import LONGEST, TINY, WINDOWS
 from streamdrift.detection.breaks.symptoms import Symptom, locate
 
 # A rise in these is never the end of a fault, and so is news even in a column that is already broken.
@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
     def effect(self, design: Design) -> float:
         """The change in a share, the part of the traffic lost or extra, or the KS distance of two normal laws."""
         if design.counts[self.probe]:
-            return 1 - min(self.seen, self.edge) / max(self.seen, self.edge, 1e-9)
+            return 1 - min(self.seen, self.edge) / max(self.seen, self.edge, TINY)
         gap = abs(self.seen - self.edge)
         return min(gap, 1) if design.shares[self.probe] else math.erf(gap / math.sqrt(8))
 

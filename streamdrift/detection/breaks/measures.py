@@ -14,7 +14,7 @@ from streamdrift.detection.breaks.values import Values, exactly, numbers_of, pre
 from streamdrift.panes.panes import bounds_of
 from streamdrift.panes.ticks import Ticks
 
-# Ties are counted within a tick and with so many before it, since a slow sensor has one record in each.
+# Ties are counted within a tick and with so many before it, since a slow sensor has one record in each. Measured.
 NEAR_TICKS = 2
 # What the arcsinh of the distance between two normal values varies by.
 _PAIR_DEVIATION = 0.5

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.core.spans import DAY, HOUR, Span
-from streamdrift.detection.breaks.probes import Design
+from streamdrift.detection.breaks.probes import JEFFREYS, Design
 from streamdrift.panes.local_time import local_times
 
 # What has been learnt is renewed after this many ticks, which for ticks of an hour is a day.
 EPOCH = 24
-# Four of each weekday, and the day that is being filled.
+# Four of each weekday and the day that is being filled, and for the hours of the day two of each weekday.
 DAYS, RECENT_DAYS = 29, 14
 # Every weekday, and a day to learn the first band from.
 WARM_UP_DAYS = 8
+# Day 0 was a Thursday.
 _SATURDAY = 2
 _NO_DAY, _NO_ERA = -(2**62), -1
 
@@ -117,20 +118,13 @@ class Past:
         daily, weekdays = _means(chosen, self._own, hours)
         above, below = self.overall(int(days[-1]))
         everywhere = above / np.where(below > 0, below, np.nan)
+        # An hour that the past lacks gets the mean of all hours.
+        daily = np.where(np.isnan(daily), everywhere, daily).astype(np.float32)
         low, high = np.fmin(daily, weekdays), np.fmax(daily, weekdays)
-        # Later on, an hour with nothing sound left is one at which a fault keeps coming back.
-        trying = self._mixed.any() and np.count_nonzero(self._days != _NO_DAY) <= RECENT_DAYS + 1
-        if (unknown := np.isnan(daily) & (below > 0)).any():
-            # In a young past, an hour that has only been seen inside breaks may simply be like that.
-            guesses = [everywhere]
-            if trying:
-                guesses.append(_means(chosen[:, :1] * (ages[:, None] > 0), self._sums, hours)[0])
-            for guess in guesses:
-                np.fmin(low, guess, out=low, where=unknown)
-                np.fmax(high, guess, out=high, where=unknown)
         if calendar.seasonal and (unseen := np.isnan(weekdays)).any():
-            if trying:
-                # So may a weekday, unless those breaks were a former norm.
+            # In a young past, a weekday that has only been seen inside breaks may simply be like that, unless those
+            # were a former norm. Later on, it is one on which a fault keeps coming back.
+            if self._mixed.any() and np.count_nonzero(self._days != _NO_DAY) <= RECENT_DAYS + 1:
                 broken = _means(chosen[:, 1:], self._sums, hours)[0]
                 unseen &= self.era[design.subject_of] == 0
                 np.fmin(low, broken, out=low, where=unseen)
@@ -139,10 +133,10 @@ class Past:
             if (first := np.isnan(weekdays[:, -1]) & ((days - _SATURDAY) % 7 < 2)).any():
                 working = (self._days - _SATURDAY) % 7 >= 2
                 low[first & (self._own[hours, :, 1, -1] * chosen[:, 0] * working).any(axis=1), -1] = 0
-        # The mean of an hour on a few days is no more than one shower, so a young past adds its overall mean. A share
-        # that was never seen at these hours, or at all, is as likely as Jeffreys' half an independent record makes it.
+        # The mean of an hour on a few days is no more than one shower, so a past of under a week adds its overall mean.
         young = (np.count_nonzero(self._daily[:, 1], axis=0) < 7) & ~design.counts
-        share = (above + 0.5 * clustering) / (below + clustering)
+        # Every share does, with a prior that counts in independent records.
+        share = (above + JEFFREYS * clustering) / (below + 2 * JEFFREYS * clustering)
         always = np.where(design.shares & (below > 0), share, np.where(young, everywhere, np.nan))
         band: NDArray[np.float64] = np.empty((len(wanted) - 2 * reach, 2, len(always)))
         for side, (edge, wider) in enumerate(((low, np.fmin), (high, np.fmax))):

@@ -17,22 +17,30 @@ from streamdrift.detection.breaks.measures import Measured
 from streamdrift.detection.breaks.past import EPOCH, Calendar, Past
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
-from streamdrift.detection.breaks.steps import BELOW, LONGEST, REACH, WINDOWS, Steps, find_steps
+from streamdrift.detection.breaks.steps import BELOW, LONGEST, REACH, TINY, WINDOWS, Steps, find_steps
 from streamdrift.detection.breaks.values import Values, exactly
 from streamdrift.panes.ticks import Ticks
 from streamdrift.schema import Schema
 
-# Cohen's small effect, in deviations for a mean and as his h for a share: from none to 1% of the records.
+# Cohen's small effect (1988), in deviations for a mean and as his h for a share: from none to 1% of the records.
 _LEAST_EFFECT = 0.2
+# A small shift of a normal law has this KS distance for each deviation: its highest density, 1 / sqrt(2 pi).
+_KS_PER_DEVIATION = 0.4
 # Holidays take away up to half of the traffic, and sales triple it. A surge must also pass the busiest hour.
 _LOSS, _SURGE = 2.0, 3.0
 _NEVER = -(2**62)
-# Thresholds aim below the budget, since a real stream spends some of it on storms, holidays and outages.
+# Thresholds aim at this part of the budget, since a real stream spends some on storms, holidays and outages. Measured.
 _AIM = 0.25
-# Volume and duplicates speak for the whole record, and get this part of the budget each, however wide it is.
+# Volume and duplicates speak for the whole record, and get this part of the budget each, however wide it is. Measured.
 _WHOLE_RECORD = 0.1
+# Bounds on the looks to one false step, which keep z positive in the longest window, and finite without a budget.
+_RETURN_PERIODS = 100, 1e30
+# Keeps a p-value above zero.
+_LEAST_LOG = -690
 # So many ticks at the least must have been held against a band, which takes an epoch before them.
 READY_TICKS = EPOCH
+# Half of that, so that a column which is present in every other tick is ready with the rest.
+_TICKS_OF_A_MEAN = READY_TICKS / 2
 
 
 @dataclass(frozen=True)
@@ -47,11 +55,11 @@ class Demands:
     def of(
         cls, design: Design, ticks: float, min_effect: float | None, muted: Set[str], silenced: Set[SignalName]
     ) -> "Demands":
-        """`min_effect` is a KS distance, of which a small shift of a normal law gives 0.4 for each deviation."""
+        """`min_effect` is a KS distance."""
         heard = np.array([each.signal.column not in muted and each.signal not in silenced for each in design.probes])
         free = np.array([name not in muted for name in design.numbers.columns], np.bool_)
         heard[design.measures == Measure.PAIR] = free[design.numbers.pairs].all(axis=1)
-        return cls(ticks, _LEAST_EFFECT if min_effect is None else min_effect / 0.4, heard)
+        return cls(ticks, _LEAST_EFFECT if min_effect is None else min_effect / _KS_PER_DEVIATION, heard)
 
 
 class Crossings(NamedTuple):
@@ -70,8 +78,8 @@ class Scorer:
     """Takes ticks from `origin` on, before which there were `row` records.
 
     A tick enters the past only when no window can open a break on it any more, or with long ticks after a day or
-    two. Bands and thresholds are renewed at the
-    start of each epoch, so that the ticks of an epoch can be scored together, with the same result as one by one.
+    two. Bands and thresholds are renewed at the start of each epoch, so that the ticks of an epoch can be scored
+    together, with the same result as one by one.
     """
 
     def __init__(self, schema: Schema, design: Design, timezone: str, demands: Demands, origin: int, row: int) -> None:
@@ -87,11 +95,11 @@ class Scorer:
         self._peaks: dict[int, NDArray[np.float32]] = {}
         # For each probe: windows must begin after this tick, to have something sound before them.
         self.clear_from = np.full(len(design.probes), _NEVER)
-        # Bonferroni's correction, as minus the log of the chance that each probe may have in one window and look.
+        # A weighted Bonferroni correction. Rarity is minus the log of a probe's chance in one window and look.
         tests = np.full(len(design.probes), max(float((demands.heard * (2 - design.upward)).sum()), 1))
         tests[np.isin(design.measures, (Measure.RECORDS, Measure.COPIES))] = 1 / _WHOLE_RECORD
-        self._rarity = np.log(np.clip(len(WINDOWS) * tests * demands.budget_ticks / _AIM, 100, 1e30))
-        # Overlapping windows cross together, so a long one has fewer chances to.
+        self._rarity = np.log(np.clip(len(WINDOWS) * tests * demands.budget_ticks / _AIM, *_RETURN_PERIODS))
+        # Overlapping windows cross together, so one of n ticks counts as a test in every n looks.
         self._least_z = -ndtri(np.exp(-self._rarity) * WINDOWS[:, None])
         # The peaks of subjects that are in a fault.
         self._aside = np.zeros((2, len(WINDOWS), len(design.probes)), np.float32)
@@ -125,7 +133,7 @@ class Scorer:
             np.copyto(terms, 0, where=unknown)
         recent.add(sums, terms, np.tile(eras, (count, 1)), rows)
         steps = find_steps(self._design, recent.terms, count, first, self.clear_from)
-        # In a window of few records sampling noise decides what is a bad day, and in one of many the size alone does.
+        # Shrinkage: in a window of few records sampling noise decides what is a bad day, and in one of many the size.
         usual = self._bad_days.usual_records[steps.probe] * WINDOWS[steps.window]
         return steps, steps.distance * np.sqrt(steps.records / (steps.records + usual))
 
@@ -135,16 +143,16 @@ class Scorer:
         z = steps.distance * np.sqrt(steps.records / self._clustering.effects[steps.window, steps.probe])
         plain = z / self._least_z[steps.window, steps.probe]
         # A mean has only its bad days to say how it varies, and needs some ticks to have had any.
-        known = demands.heard & (self._bad_days.ticks >= np.where(design.shares, 1, EPOCH / 2)) & self.ready
+        known = demands.heard & (self._bad_days.ticks >= np.where(design.shares, 1, _TICKS_OF_A_MEAN)) & self.ready
         at = np.flatnonzero((plain >= 1) & known[steps.probe])
         steps, z, plain, rarity = steps.take(at), z[at], plain[at], self._rarity[steps.probe[at]]
         if not len(at):
             return Crossings(steps, plain, plain, plain)
-        beyond = heights[at] / np.maximum(self._bad_days.thresholds(steps, rarity, demands.budget_ticks), 1e-12)
+        beyond = heights[at] / np.maximum(self._bad_days.return_levels(steps, rarity, demands.budget_ticks), TINY)
         if not (beyond >= 1).any():
             return Crossings(steps, plain, plain, beyond).take(slice(0))
         surprise = np.minimum(-log_ndtr(-z) + np.log(WINDOWS[steps.window]), rarity * beyond)
-        pvalue = np.minimum(np.exp(np.maximum(rarity - surprise, -690)) * _AIM / demands.budget_ticks, 1)
+        pvalue = np.minimum(np.exp(np.maximum(rarity - surprise, _LEAST_LOG)) * _AIM / demands.budget_ticks, 1)
         strength, kept = np.minimum(plain, beyond), (beyond >= 1) & self._large(steps)
         # That nature has never moved a measure says little, unless it is one that nature leaves alone.
         return Crossings(steps, strength, pvalue, np.where(design.natural[steps.probe], strength, beyond)).take(kept)
@@ -199,11 +207,11 @@ class Scorer:
         self.recent.terms[self.recent.at(self.recent.start, tick), :, probes] = 0
         self.clear_from[probes] = np.maximum(self.clear_from[probes], tick)
 
-    def doubt(self, subjects: list[int]) -> list[int]:
+    def relearn(self, subjects: list[int]) -> list[int]:
         """The values of these subjects may no longer vary as they did. Returns those whose size never varied."""
         design = self._design
         probes = np.isin(design.subject_of, subjects) & design.of_values
-        self._bad_days.doubt(probes)
+        self._bad_days.reset_exposure(probes)
         constant: list[int] = design.subject_of[
             probes & (design.measures == Measure.SIZE) & self._bad_days.none
         ].tolist()

@@ -8,13 +8,17 @@ from numpy.typing import NDArray
 from streamdrift import kernels
 from streamdrift.detection.breaks.probes import Design
 
-# In ticks. A window is held against as many ticks before it, and against the `LONGEST` before it.
+# In ticks, as in a multiscale scan: a step of any length up to an epoch has a window of over a third of it.
+# A window is held against as many ticks before it, and against the `LONGEST` before it.
 WINDOWS = np.array([1, 2, 4, 8, 24])
 LONGEST = int(WINDOWS[-1])
 REACH = 2 * LONGEST
 # The sums of a tick that windows add up. LOW and HIGH are the band's edges, times what stands below the line.
 ABOVE, BELOW, LOW, HIGH = range(4)
-_TINY = 1e-9
+# Keeps a division or a logarithm finite.
+TINY = 1e-9
+# One odd record is never a break.
+_FEWEST_RECORDS = 2
 
 
 class Steps(NamedTuple):
@@ -47,16 +51,16 @@ def divergence(
     """The unit deviance of each probe's law (McCullagh and Nelder 1989): normal, binomial, or Poisson for volume."""
     result: NDArray[np.float64] = (seen - usual) ** 2
     if len(shares := np.flatnonzero(design.shares[probes])):
-        share, expected = seen[shares].clip(0, 1), usual[shares].clip(_TINY, 1 - _TINY)
+        share, expected = seen[shares].clip(0, 1), usual[shares].clip(TINY, 1 - TINY)
         result[shares] = 2 * (_xlog(share, expected) + _xlog(1 - share, 1 - expected))
     if (counts := design.counts[probes]).any():
-        count, expected = seen[counts], np.maximum(usual[counts], _TINY)
+        count, expected = seen[counts], np.maximum(usual[counts], TINY)
         result[counts] = 2 * (_xlog(count, expected) - count + expected)
     return np.maximum(result, 0)
 
 
 def _xlog(seen: NDArray[Any], usual: NDArray[Any]) -> NDArray[np.float64]:
-    product: NDArray[np.float64] = seen * np.log(np.maximum(seen, _TINY) / usual)
+    product: NDArray[np.float64] = seen * np.log(np.maximum(seen, TINY) / usual)
     return product
 
 
@@ -65,14 +69,14 @@ def find_steps(
 ) -> Steps:
     """At the last `looks` of these ticks, whose `terms` (ticks, 4, probes) begin `REACH` - 1 or more before those.
 
-    The looks are numbered from `first`. A window counts if it has two records, and begins after `clear_from`.
+    The looks are numbered from `first`. A window counts if it has enough records, and begins after `clear_from`.
     """
     places, figures = beyond_band(design, terms[len(terms) - looks - REACH + 1 :], looks)
     look, window, probe, (seen, edge, records) = places[0] + first, places[1], places[2], figures
-    per_tick = np.where(design.counts[probe], np.maximum(edge, _TINY), 1)
+    per_tick = np.where(design.counts[probe], np.maximum(edge, TINY), 1)
     records = records * per_tick
     steps = Steps(look, window, probe, seen, edge, records, np.sqrt(divergence(design, probe, seen, edge) / per_tick))
-    kept = (records >= 2) & (look + 1 - WINDOWS[window] > clear_from[probe])
+    kept = (records >= _FEWEST_RECORDS) & (look + 1 - WINDOWS[window] > clear_from[probe])
     return steps if kept.all() else steps.take(np.flatnonzero(kept))
 
 
@@ -105,13 +109,13 @@ def beyond_band(
     before = above[2] - above[:2], below[2] - below[:2], usual[2] - usual[:2]
     # The band follows the stream, and holds its level too: where only the expectation has moved, nothing has broken.
     moved = np.maximum(sign * (before[0] - before[2]), sign * (before[0] - edge * before[1]))
-    shift = (moved / np.maximum(before[1], _TINY)).max(axis=0).clip(0)
+    shift = (moved / np.maximum(before[1], TINY)).max(axis=0).clip(0)
     if (counts := design.counts[probe]).any():
-        # Traffic moves by factors. One record more on each side keeps a quiet night from saying anything.
+        # Traffic moves by factors. Adding one record to each count keeps a quiet night from saying anything.
         factors = (before[0][:, counts] + 1) / (before[2][:, counts] + 1)
         shift[counts] = (sign[counts] * (factors - 1)).max(axis=0).clip(0) * edge[counts]
         # A window with no usual record at all may still hold a few.
         edge[counts] += (sign[counts] > 0) / records[counts]
     edge += sign * shift
-    kept = sign * (seen - edge) > _TINY
+    kept = sign * (seen - edge) > TINY
     return np.stack([look, window, probe])[:, kept], np.stack([seen, edge, records])[:, kept]

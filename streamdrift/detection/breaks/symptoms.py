@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.detection.breaks.probes import Design
+from streamdrift.detection.breaks.probes import JEFFREYS, Design
 from streamdrift.detection.breaks.recent import Recent
-from streamdrift.detection.breaks.steps import ABOVE, BELOW, HIGH, LONGEST, LOW, divergence
+from streamdrift.detection.breaks.steps import ABOVE, BELOW, HIGH, LONGEST, LOW, TINY, divergence
 
-# Odds of 200 to 1 that the records are sound again. A fault in 30% of them is missed as rarely by 15 records.
+# The CUSUM's threshold: odds of 200 to 1 that the records are sound again. A fault in 30% of them is missed as rarely
+# by 15 records, since 0.7 ** 15 is 1 / 210.
 _RECOVERY, _SOUND_RECORDS = float(np.log(200)), 15
-# Records are not independent, so those odds must also have held for some ticks: as many as it took to see the fault.
+# Records are not independent, so those odds must also have held for as many ticks as it took to see the fault, within
+# these bounds. Measured.
 _LEAST_QUIET, _MOST_QUIET = 3, 8
 # A symptom adds up the sums above and below, and those expected at the band's edge on its own side and on the other.
 NEAR, _FAR = 2, 3
-_TINY = 1e-9
 
 
 @dataclass
@@ -60,13 +61,14 @@ def locate(
     design: Design, recent: Recent, probe: int, side: int, edge: float, window: int, tick: int, clear_from: int
 ) -> tuple[int, Symptom]:
     """The likeliest onset (Hinkley 1970) of the step beyond `edge` that a window ending with `tick` shows."""
+    # It is sought in the window, its shorter context, and a partly faulty tick for each.
     terms = recent.terms[recent.at(max(tick + 1 - min(2 * window + 2, LONGEST), clear_from), tick + 1)]
     below, usual = terms[-window:, [BELOW, LOW + side], probe].sum(axis=0).tolist()
     shift = (edge * below / usual - 1 if usual >= 1 else 0.0) if design.counts[probe] else edge - usual / below
     symptom = Symptom(probe, side, shift, window, 0.0, [])
     # Column i adds up the last i + 1 ticks.
     sums = np.cumsum(symptom.sums(design, terms[::-1]), axis=1)
-    seen, expected = sums[[ABOVE, NEAR]] / np.maximum(sums[BELOW], _TINY)
+    seen, expected = sums[[ABOVE, NEAR]] / np.maximum(sums[BELOW], TINY)
     deviances = sums[BELOW] * divergence(design, np.full(len(seen), probe), seen, expected)
     best = int(np.argmax(deviances * ((seen > expected) == side) + (sums[BELOW] > 0)))
     symptom.faulty = sums[:, best].tolist()
@@ -74,7 +76,7 @@ def locate(
     return tick - best, symptom
 
 
-def weigh(design: Design, symptoms: list[Symptom], terms: NDArray[np.float64], tick: int) -> None:
+def update_cusums(design: Design, symptoms: list[Symptom], terms: NDArray[np.float64], tick: int) -> None:
     """Take one more tick into Page's CUSUM (1954) of the odds that each probe is usual again, and not as in its fault.
 
     `terms` are (1, 4, probes), and hold records for each of the `symptoms`.
@@ -82,23 +84,23 @@ def weigh(design: Design, symptoms: list[Symptom], terms: NDArray[np.float64], t
     probes, sides = np.array([(each.probe, each.side) for each in symptoms]).T
     counts, now = design.counts[probes], np.hstack([each.sums(design, terms) for each in symptoms])
     faulty, quiet = np.array([each.faulty for each in symptoms]).T, np.array([each.quiet for each in symptoms]).T + now
-    # Half a record keeps a share that was always faulty, or traffic that was wholly lost, from being certain.
-    level = (faulty[ABOVE] + 0.5 * design.shares[probes]) / (faulty[BELOW] + design.shares[probes])
-    factor = (faulty[ABOVE] + 0.5) / (faulty[_FAR] + 0.5)
+    # The prior keeps a share that was always faulty, or traffic that was wholly lost, from being certain.
+    prior = JEFFREYS * design.shares[probes]
+    level = (faulty[ABOVE] + prior) / (faulty[BELOW] + 2 * prior)
+    factor = (faulty[ABOVE] + JEFFREYS) / (faulty[_FAR] + JEFFREYS)
 
     def odds_of(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The log likelihood ratio, which is half the difference of two deviances."""
         seen, usual, far = sums[[ABOVE, NEAR, _FAR]] / sums[BELOW]
         broken = divergence(design, probes, seen, np.where(counts, factor * far, level))
         odds: NDArray[np.float64] = sums[BELOW] / 2 * (broken - divergence(design, probes, seen, usual))
         return odds
 
-    # One tick that plainly shows the fault outweighs the sound ones before it, since it may touch only some records.
+    # Shewhart's limit beside the CUSUM (Lucas 1982): one tick that plainly shows the fault outweighs those before it.
     odds = np.where(odds_of(now) > -_RECOVERY, odds_of(quiet), -np.inf)
     # Where the usual value has itself come round to the fault's, nothing is left to see.
     odds[((level > quiet[NEAR] / quiet[BELOW]) != sides) & ~counts] = np.inf
-    # At the turn of a night the band of the volume is so wide that it would hold the fault too.
-    blind = counts & ((factor * now[_FAR] > now[NEAR]) != sides)
-    for place, each in ((place, each) for place, each in enumerate(symptoms) if not blind[place]):
+    for place, each in enumerate(symptoms):
         if odds[place] > 0:
             each.quiet_since = each.quiet_since if each.quiet_ticks else tick
             each.quiet, each.quiet_ticks = quiet[:, place].tolist(), each.quiet_ticks + 1
