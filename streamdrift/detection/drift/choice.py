@@ -36,6 +36,9 @@ _LEVELS_WEIGHT, _SCORES_WEIGHT = 0.7, 4.0
 _TRIM, _BUSY = 1.5, 0.8
 # Normal scores end at the quantile 0.5 / _SCORE_ROWS, and their squares at _LARGEST_SQUARE: both are winsorised.
 _SCORE_ROWS, _LARGEST_SQUARE = 2000, 9
+# The outermost cells score this much further. Without it a gross fault saturates its column's mean score, and a joint
+# signal is named before the column. They lie far outside the reference, so the value hardly bears on false alarms.
+_BEYOND = 1.5
 # One record moves a pair's sum by about this much at most, which is many deviations if the correlation is near 1.
 _PAIR_REACH = 3.0
 
@@ -150,6 +153,8 @@ def _normal_scores(shares: NDArray[np.float64], rows: NDArray[np.float64]) -> ND
     """The normal score of the middle of each cell."""
     least = 0.5 / np.clip(rows, 2, _SCORE_ROWS)[:, None]
     scores: NDArray[np.float64] = ndtri(np.clip(np.cumsum(shares, axis=1) - shares / 2, least, 1 - least))
+    scores[:, 0] -= _BEYOND
+    scores[:, -1] += _BEYOND
     return scores
 
 
