@@ -1,6 +1,8 @@
 """CSV blocks as tables of text. The schema gives the cells their types, so 007 keeps its zeros."""
 
 import contextlib
+import io
+from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -82,10 +84,10 @@ class Csv:
     def _read(self, block: bytes) -> tuple[pa.Table, str | None]:
         if block.isascii():
             return self._table(block), None
+        # The first row with an accent speaks for the file, so that a stray byte further on costs only one letter.
+        if self._encoding is None and as_text(next(filterfalse(bytes.isascii, io.BytesIO(block))))[1] is None:
+            self._encoding = "utf-8"
         text, doubt = as_text(block, self._encoding)
-        if doubt is None:
-            # Once a file has shown itself to be UTF-8, a stray byte costs one letter and not those of its whole block.
-            self._encoding = self._encoding or "utf-8"
         return self._table(block if self._encoding == "utf-8" and doubt is None else text.encode()), doubt
 
     def _table(self, block: bytes) -> pa.Table:
@@ -128,7 +130,8 @@ class Csv:
                 self._notes.append("comment lines were skipped")
             else:
                 detail = f"the row has {len(found)} cells and the header has {width}"
-                failures.append(Failure(place, "malformed", detail, line))
+                doubt = as_text(line, self._encoding)[1]
+                failures.append(Failure(place, "malformed", f"{detail}; {doubt}" if doubt else detail, line))
         return b"\n".join([*rows, b""]), failures
 
     def _fitted(self, row: list[bytes], whole: bool) -> list[bytes] | None:

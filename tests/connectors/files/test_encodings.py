@@ -88,8 +88,15 @@ def test_a_record_that_its_encoding_breaks_is_rejected_with_the_option(read_byte
     assert cities(read_bytes(content, "log.jsonl", encoding="shift_jis")) == ["Oslo", "表"]
 
 
-def test_a_stray_byte_in_a_file_that_has_shown_utf8_costs_one_letter(read_bytes, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
+def test_a_row_that_its_encoding_splits_is_rejected_with_the_option(read_bytes):
+    content = ("n|city\n" + "1|Oslo\n" * 50 + "2|ポート\n").encode("shift_jis")
+    assert ["--encoding" in each.detail for each in read_bytes(content).rejected] == [True]
+    assert cities(read_bytes(content, encoding="shift_jis"))[-1] == "ポート"
+
+
+@pytest.mark.parametrize("block_bytes", [200, 2**22])
+def test_a_stray_byte_in_a_file_that_has_shown_utf8_costs_one_letter(read_bytes, monkeypatch, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
     found = read_bytes(FORMS["log.csv"](["Köln"] * 60).encode() + b"\n60,K\xc3\n61,K\xc3\xb6ln\n")
     assert cities(found) == [*["Köln"] * 60, "K\ufffd", "Köln"]
     assert "replaced; check --encoding" in found.notices
