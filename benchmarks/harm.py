@@ -21,9 +21,9 @@ from streamdrift.diagnosis.harm.baseline import Baseline
 from streamdrift.diagnosis.ranking import rank_records
 from streamdrift.diagnosis.season import Season
 from streamdrift.encoders import fit_encoders
-from streamdrift.schema import infer_schema
 from streamdrift.settings.values import FitSettings, Limits
 from streamdrift.shifts import PAPER_SHIFTS, WARPS, fgsm, paper_shift, warp
+from tests.support.schemas import infer_schema
 
 RESULTS = Path(__file__).parent / "results" / "harm"
 WINDOW = 5000

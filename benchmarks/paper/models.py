@@ -14,10 +14,11 @@ from streamdrift.encoders import fit_encoders, load_encoder
 from streamdrift.encoders.neural.classifier import train_classifier
 from streamdrift.encoders.neural.device import choose_device
 from streamdrift.encoders.neural.resnet import resnet18
-from streamdrift.schema import Schema, infer_schema
+from streamdrift.schema import Schema
 from streamdrift.settings.values import FitSettings, Limits, Runtime
 from streamdrift.shifts import fgsm
 from streamdrift.tables import tensor_array
+from tests.support.schemas import infer_schema
 
 REPRESENTATIONS = ("none", "pca", "srp", "uae", "tae", "bbsds")
 DEFAULT = ("combined", "quality", "bbsds")

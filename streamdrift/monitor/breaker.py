@@ -14,7 +14,9 @@ from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.past import EPOCH, WARM_UP_DAYS, Calendar
 from streamdrift.detection.breaks.steps import REACH
 from streamdrift.detection.breaks.stream import Stream
-from streamdrift.diagnosis.breaks import Scene, describe_break, example_records
+from streamdrift.diagnosis.breaks.examples import example_records
+from streamdrift.diagnosis.breaks.scene import Scene
+from streamdrift.diagnosis.breaks.sentences import describe_break
 from streamdrift.incidents.breaks import BreakLedger
 from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.decider import LAST_TIME

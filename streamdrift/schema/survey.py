@@ -175,17 +175,3 @@ class Survey:
         if field.type == "number" and (share := seen.share(seen.filled & np.isnan(seen.numbers))) > 0.001:
             notes.append(f"{share:.1%} of the values of {name} are not numbers. They count as invalid.")
         return notes
-
-
-def infer_schema(table: pa.Table, settings: FitSettings = FitSettings(), limits: Limits = Limits()) -> Schema:
-    """The schema of one table.
-
-    Examples
-    --------
-    >>> schema = infer_schema(pa.table({"amount": ["9.50", "N/A", "3"], "country": ["NA", "DE", "DE"]}))
-    >>> [(field.name, field.type, field.levels) for field in schema.fields]
-    [('amount', 'number', ()), ('country', 'category', ('DE', 'NA'))]
-    """
-    survey = Survey(settings, limits)
-    survey.add(Batch.of(table))
-    return survey.schema()

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 from streamdrift.core.ports import Batch
-from streamdrift.schema import infer_schema
 from streamdrift.settings.values import FitSettings, Limits
 from streamdrift.tables import tensor_array
 from tests.support.reading import batch_of
+from tests.support.schemas import infer_schema
 
 PIXELS = np.random.default_rng(3).integers(0, 256, (5, 6, 8, 3), np.uint8)
 

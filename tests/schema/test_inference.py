@@ -4,10 +4,11 @@ import pytest
 
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import Batch
-from streamdrift.schema import UNSEEN, Survey, infer_schema
+from streamdrift.schema import UNSEEN, Survey
 from streamdrift.settings.values import FitSettings
 from streamdrift.tables.arrays import to_text
 from tests.support.reading import batch_of
+from tests.support.schemas import infer_schema
 
 RNG, ROWS = np.random.default_rng(7), 3000
 WORDS = ["my", "card", "was", "late", "please", "help", "where", "is", "the", "refund", "order", "today"]

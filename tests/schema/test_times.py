@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import RECORD_TIME
 from streamdrift.core.spans import DAY, to_micros
-from streamdrift.schema import infer_schema, parse_instant
+from streamdrift.schema import parse_instant
 from streamdrift.schema.times import Clock
 from streamdrift.settings.values import FitSettings
 from tests.support.reading import batch_of
+from tests.support.schemas import infer_schema
 
 MOMENT = datetime(2024, 3, 25, 21, 5, tzinfo=UTC)
 SECONDS = int(MOMENT.timestamp())

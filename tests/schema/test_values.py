@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from streamdrift.core.packing import pack, unpack
 from streamdrift.core.ports import Batch
-from streamdrift.schema import ABSENT, UNSEEN, Schema, concat, infer_schema
+from streamdrift.schema import ABSENT, UNSEEN, Schema, concat
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.settings.values import FitSettings
 from streamdrift.tables import rows_to_table
 from tests.support.reading import batch_of
+from tests.support.schemas import infer_schema
 
 
 def fitted(values, **options):

@@ -4,10 +4,10 @@ import pytest
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch
-from streamdrift.schema import infer_schema
 from streamdrift.settings.values import FitSettings, Limits
 from streamdrift.shifts import Injection, parse_shift
 from streamdrift.tables import tensor_array
+from tests.support.schemas import infer_schema
 
 
 def applied(text, values):

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamdrift.core.ports import Batch
-from streamdrift.schema import infer_schema
 from streamdrift.settings.values import FitSettings, Limits
+from tests.support.schemas import infer_schema
 
 OPTIONS = {"id": "id", "probabilities": "p", "label": "y"}
 

@@ -9,9 +9,9 @@ import pytest
 
 from streamdrift.core.errors import InputError, LimitError
 from streamdrift.core.ports import Batch
-from streamdrift.schema import infer_schema
 from streamdrift.settings.values import Limits
 from streamdrift.tables import concat_tables, to_table
+from tests.support.schemas import infer_schema
 
 COLUMNS = {"amount": [1.5, None, 3.0], "shop": ["a", "b", None], "paid": [True, False, None]}
 ROWS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]

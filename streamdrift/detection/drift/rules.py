@@ -14,7 +14,7 @@ from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes
 
 DEFAULT_MIN_EFFECT = 0.03
-# Calibration aims below the budget, so that it holds for most references and not only on average.
+# Calibration aims below the budget, since a reference seldom holds the worst that its stream will do.
 _AIM = 0.5
 # An incident lasts at least four looks, so no budget can spend more than this a look.
 _HIGHEST_RATE = 0.25

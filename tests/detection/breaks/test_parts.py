@@ -124,5 +124,6 @@ def test_the_budget_holds_from_a_reference_of_a_week(rho):
         watcher = monitor(streamdrift.fit(stream(seed, 7, rho=rho), time="ts", hop="1h", false_alarm_every="10d"))
         watcher.update(stream(seed, days, start_day=7, rho=rho))
         pages += watcher.snapshot().breaks_total
-    # At the budget itself this would fail half the time. Thresholds aim at a quarter of it.
-    assert pages <= len(seeds) * days / 10
+    budget = len(seeds) * days / 10
+    assert stats.poisson.cdf(budget, 1.5 * budget) < 0.01
+    assert pages <= budget

@@ -10,11 +10,11 @@ from streamdrift_connectors.memory import MemorySource
 
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.spans import SECOND, to_micros
-from streamdrift.schema import infer_schema
 from streamdrift.service.reading import in_order, sorting
 from streamdrift.service.reading.selected import Selected
 from streamdrift.settings.values import FitSettings, ReadSettings
 from tests.support.reading import Read
+from tests.support.schemas import infer_schema
 from tests.support.sources import SourceSuite
 
 START, ROWS = 1_700_000_000, 6000
