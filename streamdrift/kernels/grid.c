@@ -1,4 +1,4 @@
-/* Counting on the reference's grid. `windows/grid.py` is the same in NumPy. */
+/* Counting on the reference's grid. `panes/grid.py` is the same in NumPy. */
 
 #include "column.h"
 

@@ -1,4 +1,4 @@
-/* The sums that follow each pair's correlation. `windows/pairs.py` is the same in NumPy, and says what they mean. */
+/* The sums that follow each pair's correlation. `panes/pairs.py` is the same in NumPy, and says what they mean. */
 
 #include "column.h"
 

@@ -9,7 +9,7 @@ from streamdrift import kernels
 from streamdrift.detection.breaks.probes import Design
 
 # In ticks, as in a multiscale scan: a step of any length up to an epoch has a window of over a third of it.
-# A window is held against as many ticks before it, and against the `LONGEST` before it.
+# A window is held against the `LONGEST` ticks before it.
 WINDOWS = np.array([1, 2, 4, 8, 24])
 LONGEST = int(WINDOWS[-1])
 REACH = 2 * LONGEST
@@ -17,8 +17,6 @@ REACH = 2 * LONGEST
 ABOVE, BELOW, LOW, HIGH = range(4)
 # Keeps a division or a logarithm finite.
 TINY = 1e-9
-# One odd record is never a break.
-_FEWEST_RECORDS = 2
 
 
 class Steps(NamedTuple):
@@ -69,14 +67,14 @@ def find_steps(
 ) -> Steps:
     """At the last `looks` of these ticks, whose `terms` (ticks, 4, probes) begin `REACH` - 1 or more before those.
 
-    The looks are numbered from `first`. A window counts if it has enough records, and begins after `clear_from`.
+    The looks are numbered from `first`. A window counts if it begins after `clear_from`.
     """
     places, figures = beyond_band(design, terms[len(terms) - looks - REACH + 1 :], looks)
     look, window, probe, (seen, edge, records) = places[0] + first, places[1], places[2], figures
     per_tick = np.where(design.counts[probe], np.maximum(edge, TINY), 1)
     records = records * per_tick
     steps = Steps(look, window, probe, seen, edge, records, np.sqrt(divergence(design, probe, seen, edge) / per_tick))
-    kept = (records >= _FEWEST_RECORDS) & (look + 1 - WINDOWS[window] > clear_from[probe])
+    kept = look + 1 - WINDOWS[window] > clear_from[probe]
     return steps if kept.all() else steps.take(np.flatnonzero(kept))
 
 
@@ -98,22 +96,19 @@ def beyond_band(
     probe, looked = found - sides * width, sides >> 1
     look, side = looked // len(WINDOWS), (LOW + (sides & 1)) * width
     window = looked - look * len(WINDOWS)
-    length = WINDOWS[window] * 4 * width
-    end = (look + REACH) * 4 * width + probe
-    start = end - length
-    # The sums from the start of the longer context, the shorter one, the window, and to its end.
-    places = np.stack([start - LONGEST * 4 * width, start - length, start, end])
-    above, below, usual = flat.take(places), flat.take(places + BELOW * width), flat.take(places + side)
-    sign, records = np.where(side == LOW * width, -1, 1), below[3] - below[2]
-    seen, edge = (above[3] - above[2]) / records, (usual[3] - usual[2]) / records
-    before = above[2] - above[:2], below[2] - below[:2], usual[2] - usual[:2]
+    start = look + REACH - WINDOWS[window]
+    places = np.stack([start - LONGEST, start, look + REACH]) * 4 * width + probe
+    # Each sum over the ticks before the window, and over the window.
+    before, own = np.diff([flat.take(places + term) for term in (ABOVE, BELOW * width, side)], axis=1).swapaxes(0, 1)
+    sign, records = np.where(side == LOW * width, -1, 1), own[1]
+    seen, edge = own[0] / records, own[2] / records
     # The band follows the stream, and holds its level too: where only the expectation has moved, nothing has broken.
     moved = np.maximum(sign * (before[0] - before[2]), sign * (before[0] - edge * before[1]))
-    shift = (moved / np.maximum(before[1], TINY)).max(axis=0).clip(0)
+    shift = (moved / np.maximum(before[1], TINY)).clip(0)
     if (counts := design.counts[probe]).any():
         # Traffic moves by factors. Adding one record to each count keeps a quiet night from saying anything.
-        factors = (before[0][:, counts] + 1) / (before[2][:, counts] + 1)
-        shift[counts] = (sign[counts] * (factors - 1)).max(axis=0).clip(0) * edge[counts]
+        factors = (before[0, counts] + 1) / (before[2, counts] + 1)
+        shift[counts] = (sign[counts] * (factors - 1)).clip(0) * edge[counts]
         # A window with no usual record at all may still hold a few.
         edge[counts] += (sign[counts] > 0) / records[counts]
     edge += sign * shift
