@@ -78,6 +78,7 @@ SWITCHES = {
     "Design effect of levels": constant(clustering, _LASTING=()),
     "Design effect of ticks": constant(clustering, _PASSING=()),
     "Pool of lone gaps": edit(clustering.Clustering.__init__, "design.measures == Measure.ALONE", "False"),
+    "Two records": constant(steps, _FEWEST_RECORDS=1e-9),
     "Ticks before a mean": constant(scorer, _TICKS_OF_A_MEAN=1),
     "Least effect": constant(scorer, _LEAST_EFFECT=0),
     "Least change of volume": constant(scorer, _LOSS=1, _SURGE=1),

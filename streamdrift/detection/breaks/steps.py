@@ -17,6 +17,8 @@ REACH = 2 * LONGEST
 ABOVE, BELOW, LOW, HIGH = range(4)
 # Keeps a division or a logarithm finite.
 TINY = 1e-9
+# One odd record is never a break.
+_FEWEST_RECORDS = 2
 
 
 class Steps(NamedTuple):
@@ -67,14 +69,14 @@ def find_steps(
 ) -> Steps:
     """At the last `looks` of these ticks, whose `terms` (ticks, 4, probes) begin `REACH` - 1 or more before those.
 
-    The looks are numbered from `first`. A window counts if it begins after `clear_from`.
+    The looks are numbered from `first`. A window counts if it has enough records, and begins after `clear_from`.
     """
     places, figures = beyond_band(design, terms[len(terms) - looks - REACH + 1 :], looks)
     look, window, probe, (seen, edge, records) = places[0] + first, places[1], places[2], figures
     per_tick = np.where(design.counts[probe], np.maximum(edge, TINY), 1)
     records = records * per_tick
     steps = Steps(look, window, probe, seen, edge, records, np.sqrt(divergence(design, probe, seen, edge) / per_tick))
-    kept = look + 1 - WINDOWS[window] > clear_from[probe]
+    kept = (records >= _FEWEST_RECORDS) & (look + 1 - WINDOWS[window] > clear_from[probe])
     return steps if kept.all() else steps.take(np.flatnonzero(kept))
 
 
