@@ -94,39 +94,42 @@ class Event(Shown):
 
 
 @dataclass(frozen=True, repr=False)
-class Incident(Shown):
-    """An open incident. `since_row`, `since_time` and `since_pane` estimate where the change began.
-
-    `faults` counts the separate changes in it: it rises when a further column changes later than those before it.
-    """
-
+class _Opened(Shown):
     id: str
     row: int
     time: datetime | None
     since_row: int
     since_time: datetime | None
+
+    def _opening(self) -> dict[str, Any]:
+        time, since_time = self.time and iso(self.time), self.since_time and iso(self.since_time)
+        return {"id": self.id, "row": self.row, "time": time, "since_row": self.since_row, "since_time": since_time}
+
+
+@dataclass(frozen=True, repr=False)
+class Incident(_Opened):
+    """An open incident. `since_row`, `since_time` and `since_pane` estimate where the change began.
+
+    `faults` counts the separate changes in it: it rises when a further column changes later than those before it.
+    """
+
     since_pane: int
     signals: tuple[Signal, ...]
     faults: int = 1
 
     def to_dict(self) -> dict[str, Any]:
         signals = [signal.to_dict() for signal in self.signals]
-        return _opening(self) | {"since_pane": self.since_pane, "signals": signals, "faults": self.faults}
+        return self._opening() | {"since_pane": self.since_pane, "signals": signals, "faults": self.faults}
 
 
 @dataclass(frozen=True, repr=False)
-class Break(Shown):
+class Break(_Opened):
     """An open break. `since_row` and `since_time` estimate where its fault began.
 
     `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened
     with, among those with a column if there are any. `segment` is None for the whole stream.
     """
 
-    id: str
-    row: int
-    time: datetime | None
-    since_row: int
-    since_time: datetime | None
     column: str | None
     kind: str
     signals: tuple[Signal, ...]
@@ -134,12 +137,7 @@ class Break(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         signals = [signal.to_dict() for signal in self.signals]
-        return _opening(self) | {"column": self.column, "kind": self.kind, "signals": signals, "segment": self.segment}
-
-
-def _opening(found: Incident | Break) -> dict[str, Any]:
-    time, since_time = found.time and iso(found.time), found.since_time and iso(found.since_time)
-    return {"id": found.id, "row": found.row, "time": time, "since_row": found.since_row, "since_time": since_time}
+        return self._opening() | {"column": self.column, "kind": self.kind, "signals": signals, "segment": self.segment}
 
 
 @dataclass(frozen=True, repr=False)
