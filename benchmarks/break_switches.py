@@ -85,6 +85,7 @@ SWITCHES = {
     "Busiest hour": edit(scorer.Scorer._large, "self.past.busiest()", "0"),
     "Weekdays": edit(_band, "np.fmin(daily, weekdays), np.fmax(daily, weekdays)", "daily.copy(), daily.copy()"),
     "Next hours": edit(_band, "int(self._calendar.slots > 1)", "0"),
+    "Unknown hours": edit(_band, "np.where(np.isnan(daily),", "np.where(False,"),
     "Weekdays seen only in breaks": edit(_band, "self._mixed.any()", "False"),
     "First weekend": edit(_band, "% 7 < 2", "% 7 < 0"),
     "Overall share": edit(_band, "design.shares & (below > 0)", "False"),
@@ -94,7 +95,10 @@ SWITCHES = {
     ),
     "Local residual": in_numpy("sign * (before[0] - before[2])", "0"),
     "Local level": in_numpy("sign * (before[0] - edge * before[1])", "0"),
+    "Long context": in_numpy("start - LONGEST * 4 * width", "start - length"),
+    "Short context": in_numpy("start - length", "start - LONGEST * 4 * width"),
     "Tolerance of onsets": edit(faults.Fault.began_with, "max(window, self.window) // 2", "1"),
+    "Tick before the onset": edit(gathering.gather, "fault.onset) - 1)", "fault.onset))"),
     "Later steps": edit(gathering.gather, "if fault and not fault.began_with", "if False and not fault.began_with"),
     "News": constant(gathering, _NEWS=()),
     "Leading probes": constant(faults, _LEADING=0),
@@ -107,6 +111,7 @@ SWITCHES = {
     "Local shift in recovery": edit(symptoms.locate, "Symptom(probe, side, shift,", "Symptom(probe, side, 0.0,"),
     "End of a settled fault": edit(detector.Detector._undone, "reversed(self._settled)", "()"),
     "End of settled volume": edit(settled.Settled.undone, "design.counts[self.probe]", "False"),
+    "Burn-in after settling": edit(detector.Detector._settle, "end + REACH", "end"),
     "Burn-in after a settled fault ends": edit(detector.Detector._undo, "* forgotten", "* 0"),
     "Burn-in of a former constant": edit(
         detector.Detector._settle, "relearn(subjects)) &", "relearn(subjects)) & False &"

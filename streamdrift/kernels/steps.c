@@ -21,7 +21,7 @@ int find_steps(const double *terms, int64_t looks, int64_t probes, const int64_t
     for (int64_t look = 0; look < looks; look++)
         for (int64_t window = 0; window < window_count; window++) {
             const double *end = running + (reach + look) * width, *start = end - windows[window] * width;
-            const double *from = start - longest * width;
+            const double *contexts[] = {start - longest * width, start - windows[window] * width};
             for (int side = 0; side < 2; side++) {
                 const int64_t edges = (LOW + side) * probes;
                 const double sign = side ? 1 : -1;
@@ -30,14 +30,19 @@ int find_steps(const double *terms, int64_t looks, int64_t probes, const int64_t
                     if (!(sign * (above - usual) > 0) || (!side && flags[probe] & UPWARD)) continue;
                     const int64_t below = BELOW * probes + probe;
                     const double records = end[below] - start[below], seen = above / records;
-                    const double before = start[probe] - from[probe], among = start[below] - from[below];
-                    const double expected = start[edges + probe] - from[edges + probe];
-                    double edge = usual / records;
-                    const double band = sign * (before - expected), level = sign * (before - edge * among);
-                    double shift = (band > level ? band : level) / (among > TINY ? among : TINY);
-                    if (flags[probe] & COUNTS) shift = sign * ((before + 1) / (expected + 1) - 1) * edge;
+                    double edge = usual / records, shift = 0;
+                    for (int context = 0; context < 2; context++) {
+                        const double *from = contexts[context];
+                        const double before = start[probe] - from[probe];
+                        const double expected = start[edges + probe] - from[edges + probe];
+                        const double among = start[below] - from[below];
+                        const double band = sign * (before - expected), level = sign * (before - edge * among);
+                        double moved = (band > level ? band : level) / (among > TINY ? among : TINY);
+                        if (flags[probe] & COUNTS) moved = sign * ((before + 1) / (expected + 1) - 1) * edge;
+                        shift = moved > shift ? moved : shift;
+                    }
                     if (flags[probe] & COUNTS) edge += side / records;
-                    if (shift > 0) edge += sign * shift;
+                    edge += sign * shift;
                     if (!(sign * (seen - edge) > TINY)) continue;
                     places[count] = look, places[room + count] = window, places[2 * room + count] = probe;
                     figures[count] = seen, figures[room + count] = edge, figures[2 * room + count] = records;

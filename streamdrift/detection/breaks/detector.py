@@ -146,9 +146,12 @@ class Detector:
         scorer.recent.eras[scorer.recent.at(fault.onset + 1), subjects] = fault.era
         scorer.enter(subjects, [fault.era] * len(subjects))
         scorer.learn(end)
+        # A burn-in, until both contexts of every window lie in the new norm.
+        of, values = self._design.subject_of, self._design.of_values
+        np.maximum(self._resting, end + REACH, out=self._resting, where=np.isin(of, subjects) & values)
         if any(self._design.natural[each.probe] for each in fault.symptoms):
             # A constant that has come alive is a new column, and needs a week as a new stream does.
-            alive = np.isin(self._design.subject_of, scorer.relearn(subjects)) & self._design.of_values
+            alive = np.isin(of, scorer.relearn(subjects)) & values
             self._resting[alive] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):

@@ -81,7 +81,8 @@ def gather(
         fault.beyond = max(fault.beyond, beyond)
         if subject not in fault.subjects:
             fault.subjects.append(subject)
-            recent.eras[recent.at(min(onset, fault.onset)), held_by(design, fault, faults)] = fault.era
+            # The tick before the onset may hold the first faulty records.
+            recent.eras[recent.at(min(onset, fault.onset) - 1), held_by(design, fault, faults)] = fault.era
         elif design.measures[probe] == Measure.SURPRISE:
             # Any change of a column's values makes rare ones common, so that alone is no further signal.
             continue

@@ -118,6 +118,8 @@ class Past:
         daily, weekdays = _means(chosen, self._own, hours)
         above, below = self.overall(int(days[-1]))
         everywhere = above / np.where(below > 0, below, np.nan)
+        # An hour that the past lacks gets the mean of all hours.
+        daily = np.where(np.isnan(daily), everywhere, daily).astype(np.float32)
         low, high = np.fmin(daily, weekdays), np.fmax(daily, weekdays)
         if calendar.seasonal and (unseen := np.isnan(weekdays)).any():
             # In a young past, a weekday that has only been seen inside breaks may simply be like that, unless those

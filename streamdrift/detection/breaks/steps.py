@@ -9,7 +9,7 @@ from streamdrift import kernels
 from streamdrift.detection.breaks.probes import Design
 
 # In ticks, as in a multiscale scan: a step of any length up to an epoch has a window of over a third of it.
-# A window is held against the `LONGEST` ticks before it.
+# A window is held against as many ticks before it, and against the `LONGEST` before it.
 WINDOWS = np.array([1, 2, 4, 8, 24])
 LONGEST = int(WINDOWS[-1])
 REACH = 2 * LONGEST
@@ -17,7 +17,7 @@ REACH = 2 * LONGEST
 ABOVE, BELOW, LOW, HIGH = range(4)
 # Keeps a division or a logarithm finite.
 TINY = 1e-9
-# One odd record is never a break.
+# A window of a single record does not count. In a longer one, the others outweigh all but a wild value.
 _FEWEST_RECORDS = 2
 
 
@@ -98,19 +98,22 @@ def beyond_band(
     probe, looked = found - sides * width, sides >> 1
     look, side = looked // len(WINDOWS), (LOW + (sides & 1)) * width
     window = looked - look * len(WINDOWS)
-    start = look + REACH - WINDOWS[window]
-    places = np.stack([start - LONGEST, start, look + REACH]) * 4 * width + probe
-    # Each sum over the ticks before the window, and over the window.
-    before, own = np.diff([flat.take(places + term) for term in (ABOVE, BELOW * width, side)], axis=1).swapaxes(0, 1)
-    sign, records = np.where(side == LOW * width, -1, 1), own[1]
-    seen, edge = own[0] / records, own[2] / records
+    length = WINDOWS[window] * 4 * width
+    end = (look + REACH) * 4 * width + probe
+    start = end - length
+    # The sums from the start of the longer context, the shorter one, the window, and to its end.
+    places = np.stack([start - LONGEST * 4 * width, start - length, start, end])
+    above, below, usual = flat.take(places), flat.take(places + BELOW * width), flat.take(places + side)
+    sign, records = np.where(side == LOW * width, -1, 1), below[3] - below[2]
+    seen, edge = (above[3] - above[2]) / records, (usual[3] - usual[2]) / records
+    before = above[2] - above[:2], below[2] - below[:2], usual[2] - usual[:2]
     # The band follows the stream, and holds its level too: where only the expectation has moved, nothing has broken.
     moved = np.maximum(sign * (before[0] - before[2]), sign * (before[0] - edge * before[1]))
-    shift = (moved / np.maximum(before[1], TINY)).clip(0)
+    shift = (moved / np.maximum(before[1], TINY)).max(axis=0).clip(0)
     if (counts := design.counts[probe]).any():
         # Traffic moves by factors. Adding one record to each count keeps a quiet night from saying anything.
-        factors = (before[0, counts] + 1) / (before[2, counts] + 1)
-        shift[counts] = (sign[counts] * (factors - 1)).clip(0) * edge[counts]
+        factors = (before[0][:, counts] + 1) / (before[2][:, counts] + 1)
+        shift[counts] = (sign[counts] * (factors - 1)).max(axis=0).clip(0) * edge[counts]
         # A window with no usual record at all may still hold a few.
         edge[counts] += (sign[counts] > 0) / records[counts]
     edge += sign * shift

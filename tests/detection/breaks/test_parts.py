@@ -109,7 +109,7 @@ def test_a_step_is_measured_from_the_band_or_from_the_level_before_it(reference)
     steps, expected = find_steps(design, terms, looks, REACH, np.zeros(len(design.probes), np.int64)), {}
     for end in range(REACH + 1, REACH + looks + 1):
         for place, window in enumerate(WINDOWS):
-            edges = [-0.2, 0.3, means[end - window - 24 : end - window].mean()]
+            edges = [-0.2, 0.3, *(means[end - window - length : end - window].mean() for length in (window, 24))]
             now = means[end - window : end].mean()
             if distance := max(min(edges) - now, now - max(edges), 0):
                 expected[end - 1, place] = pytest.approx(distance)
