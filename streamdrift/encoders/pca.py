@@ -11,7 +11,8 @@ from streamdrift.encoders.fourier import Fourier
 from streamdrift.encoders.neighbours import Neighbours
 from streamdrift.encoders.stages import Array, Encoded, Head, View, quantise, squared_norms
 from streamdrift.encoders.views import CLIP, Scalars
-from streamdrift.kernels import Columns, Library, Projection
+from streamdrift.kernels import Columns, Library
+from streamdrift.kernels.principal import Projection
 from streamdrift.schema.frame import Frame
 
 _NEIGHBOUR_DIMENSIONS = 128

@@ -7,20 +7,6 @@ None. The modules here check every array that C will read, and a call does not h
 from streamdrift.kernels.columns import Columns
 from streamdrift.kernels.counting import add_pairs, count_grid
 from streamdrift.kernels.library import Library, compiled
-from streamdrift.kernels.objects import ObjectScanner
-from streamdrift.kernels.principal import Projection
 from streamdrift.kernels.steps import beyond_band, count_ties
-from streamdrift.kernels.strength import Strength
 
-__all__ = [
-    "Columns",
-    "Library",
-    "ObjectScanner",
-    "Projection",
-    "Strength",
-    "add_pairs",
-    "beyond_band",
-    "compiled",
-    "count_grid",
-    "count_ties",
-]
+__all__ = ["Columns", "Library", "add_pairs", "beyond_band", "compiled", "count_grid", "count_ties"]

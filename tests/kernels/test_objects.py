@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from streamdrift_connectors.codecs.json import JsonDecoder
 
-from streamdrift.kernels import ObjectScanner
+from streamdrift.kernels.objects import ObjectScanner
 
 KINDS = {
     "x": pa.float64(),

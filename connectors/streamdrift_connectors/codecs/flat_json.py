@@ -7,7 +7,8 @@ import msgspec
 import pyarrow as pa
 from msgspec.structs import astuple
 
-from streamdrift.kernels import ObjectScanner, compiled
+from streamdrift.kernels import compiled
+from streamdrift.kernels.objects import ObjectScanner
 
 _TYPES: dict[pa.DataType, Any] = {
     pa.float64(): float | None,

@@ -9,7 +9,8 @@ from streamdrift.detection.drift.calibration import Calibration, deflated, weigh
 from streamdrift.detection.drift.deviations import KS_PER_SHIFT, TINY, Deviations, Scorer, Scores, adjusted
 from streamdrift.detection.drift.probes import Kind, Probes
 from streamdrift.detection.drift.tails import Tails
-from streamdrift.kernels import Strength, compiled
+from streamdrift.kernels import compiled
+from streamdrift.kernels.strength import Strength
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes
 
