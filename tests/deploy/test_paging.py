@@ -83,14 +83,15 @@ def test_two_replicas_page_once_for_a_wide_fault_and_once_more_for_a_second_one(
     with Watch(*stream.arguments) as one, Watch(*stream.arguments) as other:
         alerting.start(one.ready().url, other.ready().url)
         stream.send(4, {}, one, other)
-        stream.send(2, wide, one, other)
+        # One hop, so that all the effects are those of one window: a longer one that is partly sound dilutes them.
+        stream.send(1, wide, one, other)
         (first,) = until(alerting.pages)
         assert first["annotations"]["summary"] == "Break in plant: sensor0 (distribution)"
         (ticket,) = until(alerting.tickets)
         assert ticket["annotations"]["summary"] == "Drift in plant: sensor0, sensor1, sensor2"
         at_first = one.metric("signal_drift", kind="distribution")
 
-        stream.send(14, wide, one, other)
+        stream.send(15, wide, one, other)
         alerting.settle()
         assert at_first < one.metric("signal_drift", kind="distribution")
         assert (alerting.pages(), alerting.tickets()) == ([first], [ticket])
