@@ -6,6 +6,7 @@ import dataclasses
 import re
 import shutil
 import sqlite3
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from streamdrift.service.reading.pacing import Idleness
 from streamdrift.service.reading.spool import batch_to_bytes
 from streamdrift.service.store.database import Store
 from streamdrift.settings.values import FitSettings
-from tests.promises import classifier, keys
+from tests.promises import keys
 from tests.promises.scenarios import CASES, fit, follow
 from tests.promises.write_cases import FORMATS
 
@@ -68,7 +69,7 @@ def stored(folder, scratch):
 
 def restored(folder, scratch):
     case, saved = CASES.get(folder.name), stored(folder, scratch)
-    model = {"model": classifier.build()} if case and "--model" in case.running else {}
+    model = {"model": import_module("tests.promises.classifier").build()} if case and "--model" in case.running else {}
     reference = streamdrift.load(folder / "reference.sdref", device="cpu", **model)
     # Spark explains inline, which has another period.
     engine = Engine("default", Plan(reference), Idleness(30), executor=None if "spark" in saved else NoExplanations())
