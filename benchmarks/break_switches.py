@@ -128,10 +128,10 @@ SWITCHES = {
 
 
 @contextmanager
-def without(name):
+def without(name, switches=SWITCHES):
     """Several names are joined by a plus."""
     with ExitStack() as stack:
         for each in name.split("+"):
-            for change in SWITCHES[each]:
+            for change in switches[each]:
                 stack.enter_context(change())
         yield

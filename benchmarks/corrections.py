@@ -9,7 +9,6 @@ comparisons are paired.
 
 import argparse
 import zlib
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -19,6 +18,7 @@ from unittest import mock
 import numpy as np
 
 import streamdrift
+from benchmarks.break_switches import without
 from benchmarks.false_alarms import kept, table
 from benchmarks.streams import MONDAY, SPECIAL_STREAMS, STREAMS, real_streams, special_real_streams
 from benchmarks.switches import SWITCHES
@@ -99,9 +99,7 @@ def measured(reference, inputs, quiet, faults):
 
 def switched(name, inputs):
     reference, *others = inputs()
-    with ExitStack() as stack:
-        for change in SWITCHES[name]:
-            stack.enter_context(change())
+    with without(name, SWITCHES):
         return measured(reference, *others)
 
 

@@ -19,13 +19,12 @@ from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.steps import BELOW, LONGEST, REACH, TINY, WINDOWS, Steps, find_steps
 from streamdrift.detection.breaks.values import Values, exactly
+from streamdrift.detection.drift.deviations import KS_PER_SHIFT
 from streamdrift.panes.ticks import Ticks
 from streamdrift.schema import Schema
 
 # Cohen's small effect (1988), in deviations for a mean and as his h for a share: from none to 1% of the records.
 _LEAST_EFFECT = 0.2
-# A small shift of a normal law has this KS distance for each deviation: its highest density, 1 / sqrt(2 pi).
-_KS_PER_DEVIATION = 0.4
 # Holidays take away up to half of the traffic, and sales triple it. A surge must also pass the busiest hour.
 _LOSS, _SURGE = 2.0, 3.0
 _NEVER = -(2**62)
@@ -59,7 +58,7 @@ class Demands:
         heard = np.array([each.signal.column not in muted and each.signal not in silenced for each in design.probes])
         free = np.array([name not in muted for name in design.numbers.columns], np.bool_)
         heard[design.measures == Measure.PAIR] = free[design.numbers.pairs].all(axis=1)
-        return cls(ticks, _LEAST_EFFECT if min_effect is None else min_effect / _KS_PER_DEVIATION, heard)
+        return cls(ticks, _LEAST_EFFECT if min_effect is None else min_effect / KS_PER_SHIFT, heard)
 
 
 class Crossings(NamedTuple):
