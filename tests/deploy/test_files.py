@@ -1,6 +1,7 @@
 """What can be checked of the deployment kit without a container engine or a cluster."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -119,8 +120,8 @@ def test_the_chart_renders_valid_objects_whose_mounts_have_volumes(values, tmp_p
         }
 
 
-def test_the_chart_carries_the_rules_the_gpu_and_a_service_monitor_that_finds_its_service():
-    objects = rendered(EVERYTHING)
+def test_the_chart_carries_the_rules_and_a_service_monitor_that_finds_its_service():
+    objects = rendered(EVERYTHING | {"gpu": {"enabled": False}})
     assert objects["PrometheusRule"]["spec"] == RULES
     service, watcher = objects["Service"], objects["ServiceMonitor"]["spec"]
     assert watcher["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
@@ -128,8 +129,23 @@ def test_the_chart_carries_the_rules_the_gpu_and_a_service_monitor_that_finds_it
     monitor, job = (objects[kind]["spec"]["template"] for kind in ("StatefulSet", "Job"))
     assert service["spec"]["selector"].items() <= monitor["metadata"]["labels"].items()
     assert not service["spec"]["selector"].items() <= job["metadata"]["labels"].items()
-    assert all(each["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == 1 for each in (monitor, job))
     assert "Set monitor.source" in helm({}, status=1)
+
+
+def test_with_a_gpu_no_pod_waits_for_another_and_one_of_the_replicas_fits(tmp_path):
+    objects = rendered(EVERYTHING)
+    pod = objects["StatefulSet"]["spec"]["template"]["spec"]
+    (fit,), (monitor,) = pod["initContainers"], pod["containers"]
+    assert "Job" not in objects
+    assert all(each["resources"]["limits"]["nvidia.com/gpu"] == 1 for each in (fit, monitor))
+    (tmp_path / "streamdrift").write_text('#!/bin/sh\nsleep 0.3; echo "$@" >> "$3"')
+    (tmp_path / "streamdrift").chmod(0o755)
+    program("flock", remedy="flock (apt-get install util-linux)")
+    command = [word.replace("/reference/", f"{tmp_path}/") for word in fit["command"] + fit["args"]]
+    replicas = [subprocess.Popen(command, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}) for _ in range(2)]
+    assert [replica.wait() for replica in replicas] == [0, 0]
+    (call,) = (tmp_path / "initial.sdref").read_text().splitlines()
+    assert call.endswith("--config /etc/streamdrift/streamdrift.yml --since 14d")
 
 
 def test_the_charts_job_fits_once_and_its_monitor_then_passes_the_probes(tmp_path):

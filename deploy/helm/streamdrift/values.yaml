@@ -36,7 +36,7 @@ resources:
   requests: {cpu: 250m, memory: 512Mi}
   limits: {memory: 2Gi}
 
-# Needs an image built with EXTRAS=torch.
+# Needs an image built with EXTRAS=torch. There is then no job: a monitor's pod fits on its own GPU before it starts.
 gpu:
   enabled: false
   resource: nvidia.com/gpu

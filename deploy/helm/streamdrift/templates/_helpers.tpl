@@ -53,6 +53,33 @@ volumes:
   {{- end }}
 {{- end }}
 
+{{/* The container that fits the reference. Of several replicas, the first to take the lock does it. */}}
+{{- define "streamdrift.fit" -}}
+{{- $resources := deepCopy .Values.fit.resources }}
+{{- if .Values.gpu.enabled }}
+{{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
+{{- end -}}
+name: fit
+# An upgrade must not fit again, or it would accept whatever the stream holds as normal.
+command:
+  {{- if .Values.gpu.enabled }}
+  - flock
+  - {{ printf "%s.lock" (include "streamdrift.reference" .) | quote }}
+  {{- end }}
+  - sh
+  - -c
+  - '[ -e "$0" ] || exec streamdrift fit --output "$0" "$@"'
+args:
+  - {{ include "streamdrift.reference" . | quote }}
+  - --config
+  - /etc/streamdrift/streamdrift.yml
+  {{- range .Values.fit.args }}
+  - {{ . | quote }}
+  {{- end }}
+resources: {{ toJson $resources }}
+{{ include "streamdrift.container" . }}
+{{- end }}
+
 {{/* Ends inside the list of mounts, so that a caller can add to it. */}}
 {{- define "streamdrift.container" -}}
 image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"

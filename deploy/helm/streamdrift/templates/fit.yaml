@@ -1,8 +1,4 @@
 {{- if .Values.fit.enabled }}
-{{- $resources := deepCopy .Values.fit.resources }}
-{{- if .Values.gpu.enabled }}
-{{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
-{{- end }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -17,6 +13,7 @@ spec:
   {{- end }}
   resources:
     requests: {storage: {{ .Values.fit.volume.size | quote }}}
+{{- if not .Values.gpu.enabled }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -34,16 +31,6 @@ spec:
       restartPolicy: Never
       {{- include "streamdrift.pod" . | nindent 6 }}
       containers:
-        - name: fit
-          # An upgrade must not fit again, or it would accept whatever the stream holds as normal.
-          command: [sh, -c, '[ -e "$0" ] || exec streamdrift fit --output "$0" "$@"']
-          args:
-            - {{ include "streamdrift.reference" . | quote }}
-            - --config
-            - /etc/streamdrift/streamdrift.yml
-            {{- range .Values.fit.args }}
-            - {{ . | quote }}
-            {{- end }}
-          resources: {{ toJson $resources }}
-          {{- include "streamdrift.container" . | nindent 10 }}
+        - {{- include "streamdrift.fit" . | nindent 10 }}
+{{- end }}
 {{- end }}

@@ -24,11 +24,16 @@ spec:
       {{- include "streamdrift.pod" . | nindent 6 }}
       {{- if .Values.fit.enabled }}
       initContainers:
+        {{- if .Values.gpu.enabled }}
+        # A pod holds its GPU from the moment it is scheduled, so a job that it waited for might never get one.
+        - {{- include "streamdrift.fit" . | nindent 10 }}
+        {{- else }}
         - name: await-reference
           command: [sh, -c, 'until [ -e "$0" ]; do echo "Waiting for the job to fit $0"; sleep 10; done']
           args: [{{ include "streamdrift.reference" . | quote }}]
           resources: {{ toJson .Values.resources }}
           {{- include "streamdrift.container" . | nindent 10 }}
+        {{- end }}
       {{- end }}
       containers:
         - name: streamdrift
