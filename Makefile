@@ -4,12 +4,13 @@ VENV ?= .venv
 PYTEST_ARGS ?= -n auto --maxprocesses 4 --dist loadfile
 
 BIN := $(abspath $(VENV))/bin
+VERSIONS := -c constraints.txt
 # uv installs torch several times faster than pip does.
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt --reinstall-package streamdrift
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python $(VERSIONS) --reinstall-package streamdrift
 # Installing compiles the kernels.
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard streamdrift/kernels/*.[ch])
 
-.PHONY: demo demo-images test lint format wheel constraints clean
+.PHONY: demo demo-images test test-lowest lint format wheel constraints clean
 
 demo: $(VENV)/.base
 	$(BIN)/streamdrift demo
@@ -19,6 +20,10 @@ demo-images: $(VENV)/.torch
 
 test: $(VENV)/.dev
 	PATH="$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_ARGS) tests --doctest-modules streamdrift connectors
+
+# The same tests with each dependency at its lower bound. Use Python 3.11: some of those have no wheels for a later one.
+test-lowest:
+	$(MAKE) test VENV=$(VENV)/lowest VERSIONS="--resolution lowest-direct --upgrade"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
@@ -58,5 +63,5 @@ $(VENV)/.torch: $(INSTALLED_FROM) | $(BIN)/uv
 
 $(VENV)/.dev: $(INSTALLED_FROM) | $(BIN)/uv
 	@echo "Installing the test tools and the extras. torch is several gigabytes on Linux."
-	$(INSTALL) -e ".[dev,transformers,confluent,spark]"
+	$(INSTALL) -e ".[dev,transformers,confluent,aws,spark]"
 	touch $@

@@ -15,7 +15,7 @@ groups:
           )
 
       # There is no `for`: the monitor has already weighed the evidence against the false-alarm budget.
-      # Silence and rejections are a loss of volume too. If one of them has paged first, the break is the same fault, and
+      # Silence, rejections and a frozen clock upset the volume too. If one has paged first, the break is the same fault, and
       # pages only if it outlasts that alert by six hours. An inhibition would end with the fault, before the break does.
       - alert: StreamdriftBreak
         expr: |
@@ -23,7 +23,7 @@ groups:
           unless (
             monitor_column_kind:streamdrift_break:open{kind="volume"}
             and on (namespace, monitor) last_over_time(
-              ALERTS{alertname=~"StreamdriftStreamSilent|StreamdriftMostRecordsRejected",alertstate="firing"}[6h]
+              ALERTS{alertname=~"StreamdriftStreamSilent|StreamdriftMostRecordsRejected|StreamdriftBlind",alertstate="firing"}[6h]
             )
             unless on (namespace, monitor) ALERTS{alertname="StreamdriftBreak",kind="volume"}
           )
@@ -156,7 +156,23 @@ groups:
           summary: "{{ $labels.monitor }} has had no records for {{ $value | humanizeDuration }}."
           runbook: docs/runbook.md#streamdriftstreamsilent
 
-      # Records are read, but no window is tested. A hop of more than an hour is left out.
+      # The monitor has weighed the records against its hop, and heals where it can. This waits out a burst under one date.
+      # The reason is no label, since it may change while the fault goes on.
+      - alert: StreamdriftBlind
+        expr: |
+          min by (namespace, monitor) (max without (reason) (streamdrift_blind)) == 1
+          unless on (namespace, monitor) monitor:streamdrift_records_rejected:ratio_rate10m > 0.5
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ $labels.monitor }} reads records but tests none
+            {{- $own := printf "streamdrift_blind{namespace=%q,monitor=%q} == 1" $labels.namespace $labels.monitor }}
+            {{- with query $own }} ({{ . | first | label "reason" }}){{ end }}. Its status page says why.
+          runbook: docs/runbook.md#streamdriftblind
+
+      # A stream too thin for the rule above. A hop of more than an hour is left out.
       - alert: StreamdriftNotTesting
         expr: |
           max by (namespace, monitor) (increase(streamdrift_records_total[1h])) > 0
@@ -221,5 +237,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Records were removed from the source of {{ $labels.monitor }} before it read them.
+          summary: The source of {{ $labels.monitor }} lost records before they were read, or was replaced.
           runbook: docs/runbook.md#streamdriftrecordslost

@@ -298,6 +298,28 @@ tests:
         eval_time: 60m
         exp_samples: [{labels: "{}", value: 1}]
 
+  - name: blindness pages after ten minutes, unless a replica sees or the rejections have paged
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_blind{monitor="stuck",reason="waiting"}', values: 0 1+0x4 0+0x20}
+      - {series: 'streamdrift_blind{monitor="stuck",reason="frozen"}', values: 0+0x5 1+0x20}
+      - {series: 'streamdrift_blind{monitor="burst",reason="frozen"}', values: 0 1+0x8 0+0x20}
+      - {series: 'streamdrift_blind{monitor="pair",reason="frozen",instance="a"}', values: 1+0x30}
+      - {series: 'streamdrift_blind{monitor="pair",reason="frozen",instance="b"}', values: 0+0x30}
+      - {series: 'streamdrift_blind{monitor="refusing",reason="late"}', values: 0 1+0x30}
+      - {series: 'streamdrift_records_total{monitor="refusing"}', values: 0+0x30}
+      - {series: 'streamdrift_records_rejected_total{monitor="refusing",reason="late"}', values: 0+100x30}
+    alert_rule_test:
+      - {alertname: StreamdriftBlind, eval_time: 10m}
+      - alertname: StreamdriftBlind
+        eval_time: 11m
+        exp_alerts: &blind
+          - exp_labels: {monitor: stuck, severity: critical}
+            exp_annotations:
+              summary: stuck reads records but tests none (frozen). Its status page says why.
+              runbook: docs/runbook.md#streamdriftblind
+      - {alertname: StreamdriftBlind, eval_time: 20m, exp_alerts: *blind}
+
   - name: records without tests, unless the monitor is learning or its hop is long
     interval: 1m
     input_series:
@@ -373,7 +395,7 @@ tests:
         exp_alerts: &lost
           - exp_labels: {monitor: orders, severity: warning}
             exp_annotations:
-              summary: Records were removed from the source of orders before it read them.
+              summary: The source of orders lost records before they were read, or was replaced.
               runbook: docs/runbook.md#streamdriftrecordslost
       - {alertname: StreamdriftRecordsLost, eval_time: 99m}
       - {alertname: StreamdriftRecordsLost, eval_time: 100m, exp_alerts: *lost}

@@ -5,14 +5,13 @@ import gc
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
 from streamdrift.cli import check, compare, demo, explain, fit, inspect, replay, watch
-from streamdrift.cli.terminal import log_to_stderr, printable
+from streamdrift.cli.terminal import log_to_stderr, printable, trace
 from streamdrift.core.errors import StreamdriftError
 
 _INTERRUPTED = 130
@@ -82,8 +81,8 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", 3)
     except MemoryError:
         return _fail("Out of memory. Narrow the input with --since, --until, --where or --ignore.", 3)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        click.echo(trace(error), err=True)
         return _fail("This is a fault in streamdrift. Please report it with the lines above.", 3)
 
 

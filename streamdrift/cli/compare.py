@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from streamdrift.cli.command import Command, Request
 from streamdrift.cli.summaries import say_signals
 from streamdrift.cli.terminal import say, show_progress
-from streamdrift.core.display import counted, listed, pvalue
+from streamdrift.core.display import counted, listed, pvalue, with_reasons
 from streamdrift.core.errors import SettingsError
 from streamdrift.service.files import check_outputs, write_whole
 from streamdrift.settings.table import ENCODING, FITTING, READING, names
@@ -84,8 +84,8 @@ def _say(comparison: "Comparison", data: tuple[str, ...], alpha: float) -> None:
     say(f"Tested {counted(len(tested), 'signal')} on {' and '.join(sides)}.")
     if untested := [f"{each.name} ({each.reason})" for each in comparison.signals if each.pvalue is None]:
         say(f"Not tested: {listed(untested)}.")
-    if left_out := [f"{name} ({reason})" for name, reason in comparison.schema.left_out.items()]:
-        say(f"Left out: {listed(left_out)}.")
+    if comparison.left_out:
+        say(f"Left out: {with_reasons(comparison.left_out)}.")
 
 
 COMMAND = Command(

@@ -39,6 +39,8 @@ def run(request: Request) -> int:
         reference = references.obtain(chosen.reference, settings, progress)
         if problem := references.unheeded(reference, settings):
             raise SettingsError(problem)
+        if omissions := reference.schema.omissions():
+            logger.info(omissions)
         snapshot = replay_log(settings, reference, Narrator(quiet="-" in outputs.values()), progress)
     if rejected := {reason: count for reason, count in snapshot.rejected.items() if count}:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())

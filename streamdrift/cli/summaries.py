@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.terminal import say, say_table
-from streamdrift.core.display import counted, listed, pvalue
+from streamdrift.core.display import counted, listed, pvalue, with_reasons
 from streamdrift.core.results import Event, Signal
 from streamdrift.core.spans import iso
 
@@ -100,7 +100,7 @@ def outline(reference: "Reference") -> list[list[str]]:
     lines = {
         "Records": f"{reference.rows:,}" + (f", from {iso(period[0])} to {iso(period[1])}" if period else ""),
         "Monitored": listed([field.name for field in schema.fields if field.role != "label"]),
-        "Left out": listed([f"{name} ({reason})" for name, reason in schema.left_out.items()]),
+        "Left out": with_reasons(schema.left_out),
         "Time": reference.settings.time or "none; records are counted",
         "Windows": f"{', '.join(map(str, reference.windows))}, tested every {reference.hop}",
         "Season": "" if reference.season == "none" else f"a {reference.season}, in {reference.settings.timezone}",

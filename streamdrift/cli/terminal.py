@@ -5,10 +5,14 @@ import logging
 import re
 import sys
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from streamdrift.core.display import form_of
+from streamdrift.core.errors import StreamdriftError
 
 if TYPE_CHECKING:
     from streamdrift.core.ports import Progress
@@ -40,15 +44,34 @@ def say_table(rows: Sequence[Sequence[str]], *, header: bool = True, indent: int
         say(" " * indent + line.rstrip(), dim=header and index == 0)
 
 
+def trace(error: BaseException) -> str:
+    """The traceback of a fault. A library's message may quote a private value, so only the form of a quote is shown."""
+    text = "".join(traceback.format_exception(error)).rstrip()
+    seen: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        seen.append(cause)
+        text, cause = text.replace(f": {cause}", f": {_unquoted(cause)}"), cause.__cause__ or cause.__context__
+    return text
+
+
+def _unquoted(error: BaseException) -> str:
+    if not isinstance(error, ValueError | LookupError) or isinstance(error, StreamdriftError):
+        return str(error)
+    return re.sub(r"""(?s)(?<=['"]).*(?=['"])""", lambda quote: form_of(quote[0]), str(error))
+
+
 class _Stderr(logging.Handler):
     stamped = False
 
     def emit(self, record: logging.LogRecord) -> None:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ ", time.gmtime(record.created)) if self.stamped else ""
         level = f"{record.levelname.title()}: " if record.levelno > logging.INFO else ""
-        lines = [stamp + level + printable(record.getMessage())]
-        if record.exc_info:
-            lines.append(logging.Formatter().formatException(record.exc_info))
+        message, error = record.getMessage(), record.exc_info[1] if record.exc_info else None
+        if error is None:
+            lines = [stamp + level + printable(message)]
+        else:
+            lines = [stamp + level + printable(message.replace(str(error), _unquoted(error))), trace(error)]
         # Looked up each time, because a progress bar stands in for it while it is shown.
         with contextlib.suppress(OSError):
             sys.stderr.write("\n".join(lines) + "\n")

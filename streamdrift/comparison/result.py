@@ -1,6 +1,6 @@
 """What a comparison found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,11 @@ class Comparison(Shown):
         return tuple(each for each in self.signals if each.pvalue is not None and each.pvalue <= self.alpha)
 
     @property
+    def left_out(self) -> Mapping[str, str]:
+        """The columns of the first sample that were not compared, each with the reason."""
+        return dict(self.schema.left_out)
+
+    @property
     def explanation(self) -> "Ranking | None":
         """The most anomalous records of the second sample, or None if it is too small. The first use trains a model."""
         return self._explain()
@@ -52,6 +57,7 @@ class Comparison(Shown):
             "rows": list(self.rows),
             "rejected": list(self.rejected),
             "signals": [signal.to_dict() for signal in self.signals],
+            "left_out": self.left_out,
             "notes": list(self.notes),
         }
 
@@ -64,4 +70,4 @@ class Comparison(Shown):
             lines.append(f"  {each.name}: p = {each.pvalue:.2g}, effect {each.effect:.2f}. {each.description or ''}")
         if len(drifted) > _LISTED:
             lines.append(f"  and {len(drifted) - _LISTED} more")
-        return "\n".join(line.rstrip() for line in (*lines, *self.notes))
+        return "\n".join(line.rstrip() for line in (*lines, self.schema.omissions(), *self.notes) if line)

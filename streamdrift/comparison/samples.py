@@ -1,7 +1,7 @@
 """Both samples, read whole and typed by the schema of the first."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +10,10 @@ import pyarrow as pa
 from streamdrift.core.errors import InputError, LimitError
 from streamdrift.core.ports import Batch, Progress
 from streamdrift.encoders.stages import some_rows
-from streamdrift.schema import Applied, Frame, Schema, Survey, concat
+from streamdrift.schema import Applied, Frame, Schema, Survey, concat, names
+from streamdrift.schema.clock_survey import ClockSurvey
+from streamdrift.schema.dates import NO_TIME
+from streamdrift.schema.times import event_times, time_arrays
 from streamdrift.settings.values import FitSettings, Limits
 
 Records: TypeAlias = pa.Table | Iterable[Batch]
@@ -32,10 +35,11 @@ def load_samples(
     survey = Survey(settings, limits)
     for batch in batches:
         survey.add(batch)
-    schema = survey.schema()
+    schema = survey.schema(uses_times=False)
     before = _typed(schema, batches, "first")
     del batches
-    return schema, before, _typed(schema, _held(second, "second", limits, progress), "second")
+    batches = _held(second, "second", limits, progress)
+    return schema, before, _typed(_with_own_clock(schema, batches, settings.private), batches, "second")
 
 
 def check_rows(rows: int, rejected: Sequence[str], which: str) -> None:
@@ -64,6 +68,23 @@ def _held(records: Records, which: str, limits: Limits, progress: Progress) -> l
         progress(f"Reading the {which} sample", rows, None)
     check_rows(rows, [rejection.detail for batch in batches for rejection in batch.rejected], which)
     return batches
+
+
+def _with_own_clock(schema: Schema, batches: Sequence[Batch], private: Sequence[str]) -> Schema:
+    """The second sample may write its dates in another way than the first."""
+    clock, present = schema.clock, {name for batch in batches for name in batch.table.column_names}
+    if clock is None or any(names.find(column, present) is None for column in clock.columns):
+        return schema
+    survey = ClockSurvey(clock, private)
+    for batch in filter(len, batches):
+        survey.add(time_arrays(clock, batch))
+    try:
+        return replace(schema, clock=survey.clock(uses_times=False))
+    except InputError as error:
+        # A doubt that costs only a few records is no reason to stop: they are counted as rejected.
+        if np.concatenate([event_times(clock, batch) != NO_TIME for batch in batches]).mean() >= 0.5:
+            return schema
+        raise InputError(f"The second sample cannot be read. {error}") from None
 
 
 def _typed(schema: Schema, batches: Sequence[Batch], which: str) -> Sample:

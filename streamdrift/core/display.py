@@ -1,10 +1,12 @@
 """How a result reads when it is printed and in a notebook, and the phrases that every output shares."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+IGNORED = "is ignored"
 _MOST_ITEMS, _MOST_CHARACTERS = 8, 400
 
 
@@ -65,6 +67,24 @@ def counted(count: int, noun: str = "") -> str:
 
 def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def with_reasons(left_out: Mapping[str, str]) -> str:
+    """The columns that are left out. The user knows of those that are ignored, so a long list ends with them."""
+    names = sorted(left_out, key=lambda name: left_out[name] == IGNORED)
+    unasked = sum(reason != IGNORED for reason in left_out.values())
+    return listed([f"{name} ({left_out[name]})" for name in names], max(unasked, 12))
+
+
+def form_of(value: str) -> str:
+    """How a value is written, for a message that must not show it.
+
+    Examples
+    --------
+    >>> form_of("3 März 1984")
+    '9 xxxx 9999'
+    """
+    return re.sub(r"[^-9 .,:;/+()'%]", "x", re.sub(r"\d", "9", value))
 
 
 def pvalue(value: float | None) -> str:

@@ -6,9 +6,9 @@ No step changes what it is given.
 from streamdrift.core.errors import InputError
 from streamdrift.core.ports import State
 
-REFERENCE_VERSION = 2
+REFERENCE_VERSION = 3
 # Of a monitor's state, and of the checkpoint around it.
-STATE_VERSION = 2
+STATE_VERSION = 3
 # Of the SQLite tables that hold a checkpoint. There has been no other, so it has no step.
 DATABASE_VERSION = 1
 
@@ -17,7 +17,20 @@ def migrated_reference(manifest: State, version: int) -> State:
     if version < 2:
         # `Reference.breaks` then chooses the probes from the reference's sample.
         manifest = manifest | {"breaks": None}
+    if version < 3:
+        # Columns are read, and text is pooled, as when the reference was fitted.
+        schema = manifest["schema"]
+        fields = [field | {"notation": "basic", "unit": None} for field in schema["fields"]]
+        schema = schema | {"fields": fields, "clock": schema["clock"] and schema["clock"] | {"digits": None}}
+        encoders = [each | {"steps": list(map(_with_basic_pooling, each["steps"]))} for each in manifest["encoders"]]
+        manifest = manifest | {"schema": schema, "encoders": encoders}
     return manifest
+
+
+def _with_basic_pooling(step: State) -> State:
+    if step["stage"] == "repeats":
+        return step | {"step": _with_basic_pooling(step["step"])}
+    return step | {"basic_pooling": True} if step["stage"] == "model" else step
 
 
 def migrated_monitor(state: State) -> State:
@@ -26,6 +39,14 @@ def migrated_monitor(state: State) -> State:
         raise InputError(f"The state has format {state['version']}, from a newer streamdrift. Upgrade to use it.")
     if state["version"] < 2:
         state = state | {"version": 2, "breaks": None, "timeline": state["timeline"] | {"ticks_until": None}}
+    if state["version"] < 3:
+        timeline = state["timeline"] | {"paces": [], "counts": [0, 0, 0], "blind": None}
+        breaks = state["breaks"] and state["breaks"] | {
+            "stream": state["breaks"]["stream"] | {"former": None, "longest_gap": None}
+        }
+        # The judge works out the course of each alarm from the closed panes.
+        decider = state["decider"] | {"judge": state["decider"]["judge"] | {"courses": []}}
+        state = state | {"version": 3, "timeline": timeline, "decider": decider, "breaks": breaks, "guard": None}
     return state
 
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from streamdrift.core.display import Shown
 from streamdrift.core.spans import iso
 
+BLIND_REASONS = ("frozen", "late", "future", "waiting", "slow", "rejected")
+
 
 class SignalName(NamedTuple):
     """One question about one column or encoder."""
@@ -141,11 +143,25 @@ class Break(_Opened):
 
 
 @dataclass(frozen=True, repr=False)
+class Blindness(Shown):
+    """Why no window is being tested, though far more records have arrived than a hop holds.
+
+    `reason` is one of `BLIND_REASONS`, and `message` says it in words.
+    """
+
+    reason: str
+    message: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"reason": self.reason, "message": self.message}
+
+
+@dataclass(frozen=True, repr=False)
 class Snapshot(Shown):
     """A monitor at one moment, safe to hand to another thread. `signals` lists every signal, tested or not.
 
     `breaks` are the open ones, oldest first, and `breaks_total` counts all that have opened. `breaks_ready` says
-    whether there is enough recent past to judge by.
+    whether there is enough recent past to judge by. `blind` is None unless records arrive and are not tested.
     """
 
     monitor: str
@@ -160,6 +176,7 @@ class Snapshot(Shown):
     breaks: tuple[Break, ...] = ()
     breaks_total: int = 0
     breaks_ready: bool = False
+    blind: Blindness | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -175,6 +192,7 @@ class Snapshot(Shown):
             "breaks": [each.to_dict() for each in self.breaks],
             "breaks_total": self.breaks_total,
             "breaks_ready": self.breaks_ready,
+            "blind": self.blind and self.blind.to_dict(),
         }
 
 

@@ -222,6 +222,12 @@ class Analyst:
             self._follow(look, look.incident, periodic)
         return self.poll()
 
+    def rewind(self, time: datetime) -> None:
+        """Turn event time back. An explanation under way keeps the time at which it was started."""
+        self._time = self._time and min(self._time, time)
+        if self._every.timed and self._due is not None:
+            self._due = min(self._due, to_micros(time) + self._every.size)
+
     def _follow(self, look: Look, incident: Incident, periodic: bool) -> None:
         if self._case is None or self._case.id != incident.id:
             self._case = _Case(incident.id, incident.since_row, incident.faults)

@@ -102,20 +102,21 @@ def _trees(current_rows: int, seed: int) -> Any:
     )
 
 
-def _screen(bins: NDArray[np.float64], current: NDArray[np.bool_], weights: NDArray[np.float64]) -> NDArray[np.intp]:
+def _screen(bins: NDArray[np.uint8], current: NDArray[np.bool_], weights: NDArray[np.float64]) -> NDArray[np.intp]:
     """The features whose best single split is best, so that a wide table costs little more than a narrow one."""
     if bins.shape[1] <= _MOST_FEATURES:
         return np.arange(bins.shape[1])
     signed = np.where(current, weights / weights[current].sum(), -weights / weights[~current].sum())
     gains = []
-    for feature in bins.T.astype(np.intp):
+    for column in np.ascontiguousarray(bins.T):
+        feature = column.astype(np.intp)
         below = np.cumsum(np.bincount(feature)) / len(feature)
         gains.append(np.max(np.cumsum(np.bincount(feature, signed)) ** 2 / (below * (1 - below) + 5 / len(feature))))
     return np.sort(np.argsort(gains, kind="stable")[-_MOST_FEATURES:])
 
 
 def _without_each(
-    model: Any, rows: NDArray[np.float64], donors: NDArray[np.float64], owners: NDArray[np.intp]
+    model: Any, rows: NDArray[np.uint8], donors: NDArray[np.uint8], owners: NDArray[np.intp]
 ) -> tuple[Sequence[int], NDArray[np.float64]]:
     used = np.unique(owners)
     swapped = np.where((owners == used[:, None])[:, None, None, :], donors, rows)

@@ -1,14 +1,14 @@
 """The records of a window, from most to least anomalous."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.diagnosis.domain_classifier import Scored, score_out_of_fold
-from streamdrift.diagnosis.features import Features, clock_columns, column_features, joint_features
+from streamdrift.diagnosis.features import Features, clock_columns, column_features, dimension_features, joint_features
 from streamdrift.diagnosis.records import shorten, show_record
 from streamdrift.diagnosis.season import Match, Season
 from streamdrift.diagnosis.significance import Stretches, classifier_pvalue
@@ -18,6 +18,8 @@ from streamdrift.schema import Field, Frame, Schema
 FEWEST_ROWS = 20
 MOST_ROWS = 5000
 _LEVEL = 0.05
+# Below this p-value of an encoder's summary, a search of every dimension is not worth its time.
+_DECISIVE = 1e-6
 _TYPICAL = 5
 _PICTURES = 20
 _SHOWN_COLUMNS = 60
@@ -146,11 +148,17 @@ def rank_records(
 
     features = column_features(schema.fields, encoders, frames, clocks)
     scored, pvalue = attempt(features)
-    # Joint scores come second because they would take the blame from the column that broke.
-    joint = joint_features(schema.fields, encoders, frames, clocks) if not any(suspects) else None
-    if joint is not None and joint.columns:
-        if pvalue * 2 >= _LEVEL:
-            scored, pvalue = min((scored, pvalue), attempt(features.beside(joint)), key=lambda each: each[1])
+    # Joint scores come second because they would take the blame from the column that broke. So do single
+    # dimensions, since so many would crowd out their encoder's summary.
+    joint = joint_features(schema.fields, () if any(suspects) else encoders, frames, clocks)
+    if joint.columns or features.reduced:
+        if pvalue * 2 >= (_DECISIVE if features.reduced else _LEVEL):
+            more = features.beside(joint).beside(dimension_features(schema.fields, frames, features.reduced))
+            if (second := attempt(more))[1] < pvalue:
+                scored, pvalue = second
+                if features.reduced and pvalue * 2 < _LEVEL:
+                    # The witness reads the summary, which has just proved to miss the change.
+                    features = replace(features, kernels={})
         pvalue = min(1.0, pvalue * 2)
 
     scores = 1 / (1 + np.exp(-scored.logits))

@@ -56,7 +56,7 @@ def classifier_pvalue(
     logits: NDArray[np.float64],
     weights: NDArray[np.float64],
     references: int,
-    bins: NDArray[np.float64],
+    bins: NDArray[np.uint8],
     stretches: Stretches | None,
 ) -> float:
     """Among the held-out rows that look most current, are more of them current than chance would have it?
@@ -69,7 +69,8 @@ def classifier_pvalue(
     sizes = [weights[side].sum() ** 2 / (weights[side] ** 2).sum() for side in (~current, current)]
     mood = 0.0
     if stretches is not None:
-        mood = np.sqrt(max(0.0, sum(stretches.shared_variance(feature) for feature in bins[:references].T)))
+        shares = (stretches.shared_variance(feature.astype(np.float64)) for feature in bins[:references].T)
+        mood = np.sqrt(max(0.0, sum(shares)))
     order = np.argsort(-logits, kind="stable")
     cumulative = np.cumsum(weights[order]) / weights.sum()
     pvalues = []

@@ -132,4 +132,5 @@ class _Choice:
         draft = self.draft(Records.of(encoder, self.fields))
         if len(draft.train) < LEAST_ROWS:
             raise InputError(f'Encoder "{encoder.name}" has no records that hold all its columns. Give it fewer.')
-        return self.recipes.custom(encoder.name, draft.then(Custom.fit(encoder, draft.view.read(draft.train))))
+        step = Custom.fit(encoder, draft.view.read(draft.train), private=draft.private)
+        return self.recipes.custom(encoder.name, draft.then(step))

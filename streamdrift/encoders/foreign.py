@@ -66,7 +66,10 @@ def turns_with(model: object) -> Turns:
         return _TURNS.setdefault(id(getattr(model, "__self__", model)), Turns())
 
 
-def reason(error: BaseException) -> str:
+def reason(error: BaseException, *, private: bool = False) -> str:
+    """An error's text may quote a record, so it is left out for one that has a `private` column."""
+    if private:
+        return f"{type(error).__name__}, whose text is hidden because a column is private"
     return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')[:300].rstrip('.')}"
 
 
@@ -75,7 +78,7 @@ def check_rows(who: str, shape: tuple[int, ...], rows: int) -> None:
         raise InputError(f"{who} returned shape {shape} for {rows} records. It must return one row for each record.")
 
 
-def guarded(who: str, call: Callable[[slice], Array], rows: int, width: int | None) -> Array:
+def guarded(who: str, call: Callable[[slice], Array], rows: int, width: int | None, *, private: bool) -> Array:
     """What `call` gives for `rows` records, as a matrix of `width` columns if that is known.
 
     Records on which it raises are found by halving, and get NaN, so that one of them cannot stop a stream. If there are
@@ -92,7 +95,8 @@ def guarded(who: str, call: Callable[[slice], Array], rows: int, width: int | No
         except Exception as error:
             failures += stop - start == 1
             if width is None or failures > _MOST_FAILURES:
-                raise InputError(f"{who} failed: {reason(error)}. Check that it takes these records.") from error
+                said = f"{who} failed: {reason(error, private=private)}. Check that it takes these records."
+                raise InputError(said) from (None if private else error)
             if stop - start == 1:
                 return np.full((1, width), np.nan, np.float32)
             middle = (start + stop) // 2

@@ -38,7 +38,14 @@ _READERS: dict[str, Callable[[State], Stage]] = {
     "srp": lambda s: SparseProjection(s["signs"], s["size"], s["scale"]),
     "network": lambda s: Network(s["design"], s["shape"], s["weights"], s["centre"], s["factor"]),
     "model": lambda s: Model(
-        s["origin"], s["embedding"], s["shape"], s["white"], s["digest"], s["answers"], s["width"]
+        s["origin"],
+        s["embedding"],
+        s["shape"],
+        s["white"],
+        s["digest"],
+        s["answers"],
+        s["width"],
+        s["basic_pooling"],
     ),
     "custom": lambda s: Custom(s["name"], s["version"], s["kept"], s["width"]),
     "repeats": lambda s: Repeats(_stage(s["step"]), s["keys"], s["outputs"]),
@@ -59,12 +66,13 @@ def load_encoder(state: State, schema: Schema, runtime: Runtime | None = None) -
     """The encoder that gave `state`. Needs neither torch nor the user's model until `prepare` or `encode` is called."""
     try:
         steps = [_stage(step) for step in state["steps"]]
-        for step in steps:
-            if isinstance(step, ModelStep):
-                step.bind(runtime or Runtime())
         encoder = Encoder(
             SignalName(*state["signal"]), _stage(state["view"]), steps, _stage(state["head"]), int(state["inputs"])
         )
+        private = any(field.private and field.name in encoder.columns for field in schema.fields)
+        for step in steps:
+            if isinstance(step, ModelStep):
+                step.bind(runtime or Runtime(), private=private)
         encoder.head(np.empty((0, encoder.inputs)))
         if unknown := set(encoder.columns) - {field.name for field in schema.fields}:
             raise ValueError(f"it reads {min(unknown)!r}, which is not in the schema")

@@ -36,7 +36,8 @@ def given_model(runtime: Runtime) -> Any:
 class Model(ModelStep):
     """`digest` covers the parameters, and `answers` to made-up records cover the code and buffers around them.
 
-    `shape` is that of one record, and empty for text.
+    `shape` is that of one record, and empty for text. References of formats 1 and 2 have `basic_pooling`, which heeds
+    only part of a sentence-transformers model.
     """
 
     origin: str
@@ -46,16 +47,22 @@ class Model(ModelStep):
     digest: str = ""
     answers: Array | None = None
     width: int | None = None
+    basic_pooling: bool = False
 
     @classmethod
-    def fit(cls, opened: "Opened", rows: Rows, white: float, *, embedding: bool, subject: str) -> "Model":
+    def fit(
+        cls, opened: "Opened", rows: Rows, white: float, *, embedding: bool, subject: str, private: bool
+    ) -> "Model":
         """Tries the model on a few real records. Raises InputError if it cannot take them."""
         step = cls(opened.origin, embedding, () if isinstance(rows, pa.Array) else rows.shape[1:], white)
+        step.private = private
 
         def outputs_of(some: Rows) -> Array:
             given = "a list of strings" if not step.shape else f"shape {_as_given(some.shape)}"
             who = f"The model {opened.origin}, given {subject} as {given},"
-            return guarded(who, lambda part: opened.run(some[part], white, precise=True), len(some), None)
+            return guarded(
+                who, lambda part: opened.run(some[part], white, precise=True), len(some), None, private=private
+            )
 
         outputs, fewer = outputs_of(rows), outputs_of(rows[: max(2, len(rows) // 2)])
         if not _agree(fewer, outputs[: len(fewer)]):
@@ -86,7 +93,7 @@ class Model(ModelStep):
             )
         from streamdrift.encoders.neural.models import open_model
 
-        opened = open_model(spec, self.runtime, embedding=self.embedding)
+        opened = open_model(spec, self.runtime, embedding=self.embedding, basic_pooling=self.basic_pooling)
         difference = None
         if opened.digest() != self.digest:
             difference = "its weights differ"
@@ -105,7 +112,11 @@ class Model(ModelStep):
     def __call__(self, rows: Rows) -> Array:
         opened = self.opened
         return guarded(
-            f"The model {self.origin}", lambda part: opened.run(rows[part], self.white), len(rows), self.width
+            f"The model {self.origin}",
+            lambda part: opened.run(rows[part], self.white),
+            len(rows),
+            self.width,
+            private=self.private,
         )
 
     def describe(self) -> str:
@@ -121,6 +132,7 @@ class Model(ModelStep):
             "digest": self.digest,
             "answers": self.answers,
             "width": self.width,
+            "basic_pooling": self.basic_pooling,
         }
 
 

@@ -53,7 +53,9 @@ def modelled(
             continue
         white = white_of(view.read(raw.train)) if isinstance(view, Images) else 1.0
         try:
-            step = Model.fit(opened, raw.inputs(8), white, embedding=whole_body, subject=raw.subject)
+            step = Model.fit(
+                opened, raw.inputs(8), white, embedding=whole_body, subject=raw.subject, private=raw.private
+            )
         except InputError as error:
             refusals.append(error)
             continue

@@ -117,9 +117,9 @@ class Custom(ModelStep):
     width: int | None = None
 
     @classmethod
-    def fit(cls, given: Any, records: Mapping[str, Array]) -> "Custom":
+    def fit(cls, given: Any, records: Mapping[str, Array], *, private: bool) -> "Custom":
         step = cls(given.name, str(getattr(given, "version", "")), None)
-        encoder = given
+        encoder, step.private = given, private
         if hasattr(given, "fit") and not (hasattr(given, "state") and hasattr(given, "restore")):
             raise SettingsError(f'Encoder "{step.name}" has fit, so it needs state() and restore(state) to be saved.')
         if hasattr(given, "state"):
@@ -129,7 +129,8 @@ class Custom(ModelStep):
                     encoder.fit(records)
                 step.kept = pack(encoder.state())
             except Exception as error:
-                raise InputError(f'Encoder "{step.name}" could not be fitted and saved: {reason(error)}.') from error
+                said = f'Encoder "{step.name}" could not be fitted and saved: {reason(error, private=private)}.'
+                raise InputError(said) from (None if private else error)
         vars(step)["encoder"] = encoder
         step.width = step({name: values[:16] for name, values in records.items()}).shape[1]
         return step
@@ -164,7 +165,7 @@ class Custom(ModelStep):
         def call(part: slice) -> Array:
             return np.asarray(encoder.encode({name: values[part] for name, values in rows.items()}), np.float64)
 
-        return guarded(f'Encoder "{self.name}"', call, len(next(iter(rows.values()))), self.width)
+        return guarded(f'Encoder "{self.name}"', call, len(next(iter(rows.values()))), self.width, private=self.private)
 
     def describe(self) -> str:
         return f'your encoder "{self.name}"'

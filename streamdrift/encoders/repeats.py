@@ -39,8 +39,8 @@ class Repeats(ModelStep):
         common = np.sort(common[counts[common] >= max(2, _LEAST_SHARE * len(rows))])
         return cls(step, keys[common], step(_take(rows, first[common]))) if len(common) else step
 
-    def bind(self, runtime: Runtime) -> Self:
-        self.step.bind(runtime)
+    def bind(self, runtime: Runtime, *, private: bool = False) -> Self:
+        self.step.bind(runtime, private=private)
         return self
 
     def prepare(self) -> None:

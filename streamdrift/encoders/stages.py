@@ -95,12 +95,16 @@ class Step(Stage):
 
 
 class ModelStep(Step):
-    """A step that runs a network or a user's code. It wants large batches, and loads nothing until it is needed."""
+    """A step that runs a network or a user's code. It wants large batches, and loads nothing until it is needed.
+
+    It is `private` if a field that it reads is.
+    """
 
     runtime = Runtime()
+    private = False
 
-    def bind(self, runtime: Runtime) -> Self:
-        self.runtime = runtime
+    def bind(self, runtime: Runtime, *, private: bool = False) -> Self:
+        self.runtime, self.private = runtime, private
         return self
 
     @abstractmethod

@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector as BaseCollector
 
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.results import Snapshot
+from streamdrift.core.results import BLIND_REASONS, Snapshot
 from streamdrift.exporter.status import Pace, Status
 from streamdrift.monitor import Monitor
 
@@ -56,6 +56,7 @@ FAMILIES = (
     Family("streamdrift_incidents_total", "Incidents opened."),
     Family("streamdrift_incident_faults", "Separate changes in the open incident, or 0 without one."),
     Family("streamdrift_harm", "1 for the open incident's verdict.", ("verdict",)),
+    Family("streamdrift_blind", "1 for the reason why records arrive and no window is tested.", ("reason",)),
     Family("streamdrift_learning", "1 while the monitor collects its reference."),
     Family("streamdrift_monitor_failed", "1 once the monitor has stopped on an error."),
     Family("streamdrift_records_total", "Records accepted."),
@@ -66,7 +67,7 @@ FAMILIES = (
     Family("streamdrift_expected_pause_seconds", "The longest pause between records in the reference."),
     Family("streamdrift_hop_seconds", "Event time from one test to the next."),
     Family("streamdrift_source_up", "1 while the source can be reached."),
-    Family("streamdrift_source_gaps_total", "Times that records were removed from the source before being read."),
+    Family("streamdrift_source_gaps_total", "Times that the source lost unread records, or was replaced by another."),
     Family("streamdrift_consumer_lag_records", "Records in the source that have not been read yet."),
     Family("streamdrift_signal_drift", "1 while the signal is part of the open incident.", _SIGNAL),
     Family("streamdrift_signal_pvalue", "The signal's latest p-value, adjusted for multiplicity.", _SIGNAL),
@@ -166,6 +167,7 @@ class Collector(BaseCollector):
 def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
     name, incident = snapshot.monitor, snapshot.incident
     verdict = (snapshot.verdict or "unknown") if incident else None
+    blind = snapshot.blind and snapshot.blind.reason
     rejected = dict.fromkeys(REASONS, 0) | dict(snapshot.rejected)
     signals = {(name, each.column or "", each.kind, each.encoder or ""): each for each in snapshot.signals}
     active = {(name, s.column or "", s.kind, s.encoder or ""): s for s in (incident.signals if incident else ())}
@@ -173,6 +175,7 @@ def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
     signals |= {key: each for key, each in active.items() if key not in signals or signals[key].effect is None}
     return {
         "streamdrift_break": [((name, each.id, each.column or "", each.kind), 1) for each in snapshot.breaks],
+        "streamdrift_blind": [((name, each), each == blind) for each in BLIND_REASONS],
         "streamdrift_harm": [((name, each), each == verdict) for each in VERDICTS],
         "streamdrift_records_rejected_total": [((name, reason), count) for reason, count in rejected.items()],
         "streamdrift_signal_drift": [(key, key in active) for key in signals],

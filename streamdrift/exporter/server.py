@@ -3,9 +3,7 @@
 import errno
 import gzip
 import logging
-import os
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
@@ -22,17 +20,12 @@ from streamdrift.exporter.status import Status
 from streamdrift.settings.parsers import address
 
 logger = logging.getLogger(__name__)
-# It warns whenever a request has to wait for a thread.
-logging.getLogger("waitress.queue").setLevel(logging.ERROR)
 
 _TEXT = "text/plain; charset=utf-8"
 _HTML = "text/html; charset=utf-8"
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _REFRESH_SECONDS = 60
-_IDLE_SECONDS = 30
-_MOST_CONNECTIONS = 1000
-_MOST_BODY_BYTES = 2**16
 # Readers of pages may hold all threads but two, which stay free for scrapes and probes.
 _THREADS, _READERS = 8, 6
 
@@ -55,7 +48,7 @@ class Server:
     def __init__(
         self, listen: str, statuses: Callable[[], Iterable[Status]], page: Callable[[str], str | None]
     ) -> None:
-        from waitress import create_server, wasyncore
+        from streamdrift.exporter.connections import Connections
 
         self._statuses = statuses
         self._page = page
@@ -66,30 +59,8 @@ class Server:
         self._closing = threading.Event()
         listener = _bind(listen)
         self.port = listener.getsockname()[1]
-        channels: dict[int, socket.socket] = {}
-        server = create_server(
-            self._application,
-            channels,
-            sockets=[listener],
-            ident="streamdrift",
-            threads=_THREADS,
-            # Idle clients must not use up the file descriptors that the monitors need.
-            connection_limit=min(_MOST_CONNECTIONS, os.sysconf("SC_OPEN_MAX") // 2),
-            channel_timeout=_IDLE_SECONDS,
-            cleanup_interval=1,
-            max_request_body_size=_MOST_BODY_BYTES,
-            # A large page stays in memory, since the disk may be read-only.
-            outbuf_overflow=sys.maxsize,
-        )
-
-        def serve() -> None:
-            # waitress's own `run` cannot be stopped from another thread.
-            while not self._closing.is_set():
-                wasyncore.loop(timeout=0.1, use_poll=True, map=channels, count=1)
-            server.task_dispatcher.shutdown()
-            wasyncore.close_all(channels)
-
-        self._thread = threading.Thread(target=serve, name="http", daemon=True)
+        connections = Connections(self._application, listener, _THREADS)
+        self._thread = threading.Thread(target=connections.serve, args=(self._closing,), name="http", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -160,7 +131,8 @@ def _probe(passed: bool, otherwise: str) -> _Reply:
 
 
 def _verdict(snapshot: Snapshot) -> str:
-    drift = "Drift." if snapshot.incident else "No drift." if snapshot.windows else "Not tested yet."
+    calm = "Not testing." if snapshot.blind else "No drift." if snapshot.windows else "Not tested yet."
+    drift = "Drift." if snapshot.incident else calm
     if not snapshot.breaks:
         return drift
     names = ", ".join(each.column or each.kind for each in snapshot.breaks)
@@ -178,7 +150,8 @@ def _index(statuses: Sequence[Status]) -> str:
     def entry(status: Status) -> str:
         snapshot = status.snapshot
         link = f'<a href="?{escape(urlencode({"monitor": snapshot.monitor}))}">{escape(snapshot.monitor)}</a>'
-        remarks = escape(" ".join([*_on_breaks(snapshot), *status.troubles]))
+        blind = [snapshot.blind.message] if snapshot.blind else []
+        remarks = escape(" ".join([*blind, *_on_breaks(snapshot), *status.troubles]))
         return f"<li>{link}: <b>{escape(_verdict(snapshot))}</b> {snapshot.rows:,} records. {remarks}</li>"
 
     return (

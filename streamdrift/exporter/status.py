@@ -23,7 +23,7 @@ class Pace:
 
 @dataclass(frozen=True)
 class Status:
-    """A monitor and its source at one moment. `gaps` counts the times that records were lost before being read.
+    """A monitor and its source at one moment. `gaps` counts the times that records were lost, or the source replaced.
 
     While it is `restoring` its state, the snapshot is empty and says nothing about the stream.
     """
@@ -51,6 +51,6 @@ class Status:
             "This monitor is still starting.": not self.ready and not self.failed,
             "This monitor is collecting its reference and tests nothing yet.": self.learning and not self.failed,
             "The source cannot be reached, so no new records are being read.": not self.health.up and not self.failed,
-            "Some records were removed from the source before they could be read.": self.gaps > 0,
+            "The source has lost records before they could be read, or was replaced by another.": self.gaps > 0,
         }
         return tuple(reason for reason, holds in reasons.items() if holds)

@@ -58,6 +58,17 @@ class Ledger:
         self.incident = replace(incident, signals=active, faults=faults)
         return [self._event("incident_updated", self.incident, now, active)] if onsets else []
 
+    def rewind(self, start: Place) -> None:
+        """Nothing that is remembered lies after the start of this pane any more."""
+        self._newest_fault = min(self._newest_fault, start.pane)
+        if incident := self.incident:
+            time, since = (
+                each and start.time and min(each, start.time) for each in (incident.time, incident.since_time)
+            )
+            self.incident = replace(
+                incident, time=time, since_time=since, since_pane=min(incident.since_pane, start.pane)
+            )
+
     def _event(self, kind: str, incident: Incident, now: Place, signals: tuple[Signal, ...], **more: str) -> Event:
         key = opaque_id(incident.id, kind, now.row, sorted(str(signal.name) for signal in signals))
         since = {"since_row": incident.since_row, "since_time": incident.since_time and iso(incident.since_time)}

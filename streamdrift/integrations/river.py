@@ -1,13 +1,16 @@
 """Drift detectors for river, backed by a streamdrift monitor."""
 
+import logging
 import sys
 from collections.abc import Hashable, Mapping
+from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from river.base import DriftAndWarningDetector
 
 from streamdrift.api import fit
+from streamdrift.core.display import IGNORED
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.packing import pack, unpack
 from streamdrift.core.results import Event, Signal
@@ -16,10 +19,14 @@ from streamdrift.diagnosis.looks import Look
 from streamdrift.monitor import Monitor
 from streamdrift.reference.fitting.fit import FEWEST_ROWS
 from streamdrift.reference.reference import Reference
+from streamdrift.schema.changes import COLUMN_NOTICES
+from streamdrift.schema.fields import IDENTITY
 from streamdrift.settings.options import to_settings
 from streamdrift.settings.table import DECIDING, ENCODING, FITTING, names
 
 __all__ = ["DriftDetector", "MultivariateDriftDetector"]
+
+logger = logging.getLogger(__name__)
 
 Direction: TypeAlias = Literal["auto", "up", "down", "both"]
 
@@ -32,6 +39,9 @@ sys.modules.setdefault("streamdrift.results", sys.modules[Signal.__module__])
 
 class _Detector(DriftAndWarningDetector):  # type: ignore[misc]
     """Collects a reference, monitors until an incident opens, and starts over."""
+
+    # Here and not in `__init__`, so that a detector pickled without it has it too.
+    _left_out: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, reference_rows: int, hop_rows: int, false_alarm_every: int, options: Mapping[str, Any]) -> None:
         super().__init__()
@@ -61,6 +71,11 @@ class _Detector(DriftAndWarningDetector):  # type: ignore[misc]
         """What changed at the last drift, strongest first."""
         return self._signals
 
+    @property
+    def left_out(self) -> Mapping[str, str]:
+        """The features that the latest reference does not monitor, each with the reason."""
+        return dict(self._left_out if self._monitor is None else self._monitor.reference.left_out)
+
     def _take(self, record: Any) -> None:
         self._drift_detected = False
         self._waiting.append(record)
@@ -68,9 +83,12 @@ class _Detector(DriftAndWarningDetector):  # type: ignore[misc]
             return
         records, self._waiting = self._waiting, []
         if self._monitor is None:
-            self._monitor = self._monitor_of(fit(self._table(records, learning=True), **self._options))
+            self._learn(fit(self._table(records, learning=True), **self._options))
             return
         events = self._monitor.update(self._table(records, learning=False))
+        for event in events:
+            if event.event == "notice" and event.details["kind"] in COLUMN_NOTICES:
+                logger.warning(event.details["message"])
         opened = next((event for event in events if event.event == "incident_opened"), None)
         # river acts on a drift only in a step that has no warning.
         self._warning_detected = opened is None and self._strength >= _WARNING_STRENGTH and self._counts(None)
@@ -78,6 +96,12 @@ class _Detector(DriftAndWarningDetector):  # type: ignore[misc]
             self._monitor, self._strength = None, 0.0
             if self._counts(opened):
                 self._drift_detected, self._signals = True, opened.signals
+
+    def _learn(self, reference: Reference) -> None:
+        unasked = [name for name, reason in reference.left_out.items() if reason not in (IGNORED, IDENTITY)]
+        if set(unasked) - set(self._left_out):
+            logger.warning(reference.schema.omissions())
+        self._monitor, self._left_out = self._monitor_of(reference), reference.left_out
 
     def _table(self, records: list[Any], *, learning: bool) -> Any:
         return records

@@ -9,7 +9,7 @@ import numpy as np
 from streamdrift.core.ports import Notice, State
 from streamdrift.core.results import Event, Signal
 from streamdrift.core.spans import DAY, HOUR, Span, to_datetime
-from streamdrift.detection.breaks.detector import Change
+from streamdrift.detection.breaks.detector import Change, Detector
 from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.past import EPOCH, WARM_UP_DAYS, Calendar
 from streamdrift.detection.breaks.steps import REACH
@@ -52,9 +52,8 @@ class Breaker:
         self.tick, self.per_pane = self._design.ticker.span, self._design.ticker.per_pane
         self._demands = reference.demands(decision)
         timezone = reference.settings.timezone
-        self._stream = Stream(
-            reference.schema, self._design, timezone, self._demands, _settle_ticks(reference), _warm_up_ticks(reference)
-        )
+        ticks = _settle_ticks(reference), _warm_up_ticks(reference)
+        self._stream = Stream(reference.schema, self._design, timezone, self._demands, *ticks, reference.breaks)
         self._vouching = vouching
         self._open = [self._design.ticker.nothing(reference.schema)]
         self.ledger, self.notices = BreakLedger(name), list[tuple[Notice, Place]]()
@@ -87,6 +86,20 @@ class Breaker:
         if self.tick.timed and self._gap_from is None:
             self._gap_from = complete_below
 
+    def rewind(self, tick: int, row: int) -> list[Event]:
+        """Time has been turned back to this tick, before which there were `row` records."""
+        self._open, self._gap_from = [self._design.ticker.nothing(self._reference.schema)], None
+        if (known := self._stream.detector) is None:
+            return []
+        events = [event for change in self._stream.rewind(tick, row) for event in self._tell(change)]
+        self._note_new_start(known, "its time has gone back by over two weeks")
+        return events
+
+    def _note_new_start(self, known: Detector | None, reason: str) -> None:
+        detector = self._stream.detector
+        if known is not None and detector is not known and detector is not None and not detector.scorer.ready:
+            self._warm_up(reason, self._stream.began)
+
     def finish(self) -> None:
         """The input has ended within a tick."""
         self._open = [held := Ticks.merge(self._open)]
@@ -115,8 +128,7 @@ class Breaker:
         rows = {(pane + 1) * self.per_pane - 1 + shift: count for pane, count in anchors.items()}
         changes = self._stream.take(ticks.shifted(shift), end + shift, row, rows)
         events = [(change.tick - shift, event) for change in changes for event in self._tell(change)]
-        if known is not None and (detector := self._stream.detector) is not known and detector is not None:
-            self._warm_up("it has been silent for over two weeks", detector.scorer.origin)
+        self._note_new_start(known, "by its times it has been silent for over two weeks")
         return events
 
     def _waiting(self, end: int) -> bool:

@@ -74,6 +74,18 @@ class Decider:
         untested = np.full(len(self._reference.names), np.nan)
         return [*caused, *self._analyst.review(self._look(0, untested, [], recent))]
 
+    def rewind(self, pane: int) -> None:
+        """Turn event time back, so that the next pane to close may be this one. An open incident stays open."""
+        start = self.pane_start(pane)
+        self._closed.rewind(pane)
+        self._judge.rewind(pane)
+        self.ledger.rewind(start)
+        if start.time is not None:
+            self._analyst.rewind(start.time)
+        self._signals = None
+        if self.now.pane >= pane:
+            self.now = Place(pane - 1, self.now.row, start.time)
+
     def _look(self, rows: int, strength: NDArray[np.floating], caused: list[Event], recent: RecentPanes) -> Look:
         (pane, row, time), names = self.now, self._reference.names
         return Look(pane, row, rows, time, names, strength, self.ledger.incident, tuple(caused), recent)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -23,6 +23,7 @@ from streamdrift.diagnosis.season import Season
 from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.decider import Decider
+from streamdrift.monitor.guard import Guard, most_tied
 from streamdrift.monitor.intake import Intake, Mark
 from streamdrift.monitor.workers import Prepared, Workers
 from streamdrift.panes.panes import Panes
@@ -31,6 +32,7 @@ from streamdrift.panes.sampling import frame_bytes
 from streamdrift.panes.summariser import Summariser, Summary
 from streamdrift.panes.timeline import Timeline, partitions_in
 from streamdrift.reference.reference import Reference
+from streamdrift.schema.records import table_for
 from streamdrift.settings.options import to_settings
 from streamdrift.tables import to_table
 
@@ -138,7 +140,16 @@ class Monitor:
         self._decider = Decider(reference, name, decision, self.analyst, self._closed, on_look)
         agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
         self.breaker = Breaker(reference, name, decision, self._decider.pane_start, agree)
-        self._timeline = Timeline(reference.hop.size, reference.lateness, agree, self.breaker.tick.size)
+        self._timeline = Timeline(
+            reference.hop.size,
+            reference.lateness,
+            agree,
+            self.breaker.tick.size,
+            worth=reference.calibration.rows_per_look,
+            tied=most_tied(reference),
+            anchor=reference.extent and reference.extent[1],
+        )
+        self._guard = Guard(self._timeline)
         self._intake = Intake(reference, self._timeline, on_rejected)
         # The earliest event time among the records that the last `update` accepted.
         self.earliest: int | None = None
@@ -155,24 +166,23 @@ class Monitor:
     def update(self, records: Any) -> list[Event]:
         """Take the next records, as pandas, Polars, Arrow, NumPy, torch or dicts, and return the events they cause."""
         if not isinstance(prepared := records, Prepared):
-            prepared = self.workers.prepare(self._batch(records, self._rows + self._intake.rejected.total()))
+            prepared = self.workers.prepare(self._batch(records))
         whole, rejected, notices = prepared.applied
         self._intake.reject([*prepared.batch.rejected, *rejected])
         events = self._notice([*prepared.batch.notices, *notices])
         if self.reference.hop.timed and len(present := partitions_in(whole.partitions)) > 1:
             self._timeline.expect(present)
         first_row, earliest = self._rows + self._skipped, []
-        admitted = map(self._intake.admit, prepared.parts)
-        for frame, summary, rejected, mark in self.workers.summarise(prepared, admitted, first_row):
+        for frame, summary, rejected, mark in self.workers.summarise(prepared, self._intake.admit, first_row):
             self._intake.reject(rejected)
             self.analyst.observe(frame)
             if mark.punctual is not None:
                 summary = replace(summary, ticks=self.workers.count(mark.punctual, 0)[1].ticks)
             self._keep(summary)
-            events += self._close(mark)
+            events += self._close(mark) + self._turn(mark)
             earliest += [int(frame.times.min())] if frame.times is not None and len(frame) else []
         self.earliest = min(earliest, default=None)
-        return events + self.poll()
+        return events + self._keep_watch() + self.poll()
 
     @_exclusive
     def absorb(
@@ -194,17 +204,39 @@ class Monitor:
             self._keep(timely)
         for partition, times in (tails or {}).items():
             self._timeline.follow(partition, times)
+        events += [event for mark in self._intake.turns() for event in self._turn(mark)]
         return events + self._close()
 
     @_exclusive
     def add_labels(self, labels: Any) -> list[Event]:
         """Take true labels, in a table with the reference's id and label columns, before or after their records."""
-        self.analyst.add_labels(self._batch(labels, 0))
+        limits = self.reference.schema.limits
+        self.analyst.add_labels(labels if isinstance(labels, Batch) else Batch.of(to_table(labels, limits)))
         return self._decider.heed_labels() + self.poll()
 
     def expect(self, partitions: Iterable[int]) -> None:
         """Keep panes open until these partitions have passed them too, or until `advance`."""
         self._timeline.expect(partitions)
+
+    def attend(self, partitions: Iterable[int], *, patient: bool = True) -> None:
+        """`expect`, for a loop that calls `keep_pace`. While `patient`, waiting for a partition is no blindness."""
+        self._timeline.attended, self._guard.patient = True, patient
+        self.expect(partitions)
+
+    @_exclusive
+    def keep_pace(
+        self, lag: Mapping[int, int | None], idle: Collection[int], ignored: Collection[int] = ()
+    ) -> list[Event]:
+        """Take what a source knows, after each `update`: the unread records of every partition that it has.
+
+        Windows go on without the `idle` partitions, the times of the `ignored` ones, and those that `lag` no longer
+        lists.
+        """
+        if not self.reference.hop.timed:
+            return []
+        self._timeline.keep_pace(lag, idle, ignored)
+        notices = self._guard.compare_clocks(caught_up=all(behind == 0 for behind in lag.values()))
+        return self._close() + self._notice(notices) + self._keep_watch()
 
     @_exclusive
     def advance(self, time: datetime, *, panes: bool = True) -> list[Event]:
@@ -217,6 +249,16 @@ class Monitor:
             raise SettingsError(f"advance takes a datetime, not {type(time).__name__}.")
         self._timeline.advance(to_micros(time), panes=panes)
         return self._close()
+
+    @property
+    def left_out(self) -> Mapping[str, str]:
+        """The columns that are not monitored, each with the reason."""
+        return self.reference.left_out
+
+    @property
+    def looks(self) -> int:
+        """How often the windows have been tested."""
+        return self._decider.looks
 
     def watermarks(self) -> dict[int, int | None]:
         """For each partition, the microseconds since the epoch before which no more records are expected."""
@@ -251,6 +293,7 @@ class Monitor:
             "breaks": self.breaker.ledger.count,
             "windows": self._decider.looks,
             "rejected_by_reason": dict(sorted(self._intake.rejected.items())),
+            "left_out": dict(self.left_out),
         }
         key, incident = opaque_id(self.name, "summary", self._rows, rejected), ledger.incident
         return Event(
@@ -292,12 +335,13 @@ class Monitor:
             tuple(self.breaker.ledger.open.values()),
             self.breaker.ledger.count,
             self.breaker.ready,
+            self._guard.blindness(decider.looks),
         )
 
-    def _batch(self, records: Any, first_offset: int) -> Batch:
+    def _batch(self, records: Any) -> Batch:
         if isinstance(records, Batch):
             return records
-        return Batch.of(to_table(records, self.reference.schema.limits), first_offset)
+        return Batch.of(table_for(self.reference.schema, records), self._rows + self._intake.rejected.total())
 
     def _notice(self, notices: Iterable[Notice], place: Place | None = None) -> list[Event]:
         """Each notice is told once, for as long as it is remembered."""
@@ -305,7 +349,9 @@ class Monitor:
         for notice in notices:
             if notice.kind in _GAPS:
                 self.breaker.note_gap(self._timeline.ticks_complete_below)
-            if (key := opaque_id(self.name, notice.kind, notice.message)) not in self._noticed:
+            # Blindness is news again after every test.
+            spell = [self._decider.looks] if notice.kind == "blind" else []
+            if (key := opaque_id(self.name, notice.kind, notice.message, *spell)) not in self._noticed:
                 self._noticed[key] = None
                 events.append(Event("notice", key, self.name, None, now.row, now.time, (), notice.to_dict()))
             if len(self._noticed) > _MOST_NOTICES:
@@ -318,6 +364,21 @@ class Monitor:
         if summary.ticks is not None:
             self.breaker.keep(summary.ticks)
         self._rows += int(summary.panes.rows.sum())
+
+    def _turn(self, mark: Mark) -> list[Event]:
+        """Tell what was found out about the clocks, and turn time back if it was wrong."""
+        if (turn := mark.turn) is None:
+            return []
+        events = []
+        if turn.back_to is not None:
+            # Records under the wrong dates are tested too, before those dates are forgotten.
+            events = [event for _, own in self._close_panes(2**63 - 1) for event in own]
+            self._decider.rewind(turn.back_to)
+            events += self.breaker.rewind(turn.back_to * self.breaker.per_pane, self._decider.now.row)
+        return events + self._notice(map(self._guard.notice, turn.findings))
+
+    def _keep_watch(self) -> list[Event]:
+        return self._notice(self._guard.check(self._decider.looks, self._rows, self._intake.rejected))
 
     def _close(self, mark: Mark | None = None) -> list[Event]:
         """In order of time, and at the end of a pane the incident's events first."""
@@ -357,6 +418,7 @@ class Monitor:
             "decider": self._decider.state(),
             "breaks": self.breaker.state(),
             "analyst": self.analyst.state(),
+            "guard": self._guard.state(),
         }
 
     @_exclusive
@@ -377,6 +439,9 @@ class Monitor:
             self._noticed = dict.fromkeys(state["noticed"])
             self._open = [Panes.from_state(state["open"])]
         events = self._decider.restore(state["decider"], self._rows, same_reference=same)
+        self._guard.begin(self._decider.looks, self._rows, self._intake.rejected)
+        if same and state["guard"]:
+            self._guard.restore(state["guard"])
         if state["breaks"]:
             events += self.breaker.restore(state["breaks"], self._decider.now, same_reference=same)
         return events

@@ -1,7 +1,7 @@
 """Encoding and counting the parts of a batch, on several threads if asked, with the results in order."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -77,14 +77,15 @@ class Workers:
         return replace(prepared, counted=counted, given=given)
 
     def summarise(
-        self, prepared: Prepared, admitted: Iterable[tuple[Frame, Mark]], first_row: int
+        self, prepared: Prepared, admit: Callable[[Frame], Iterable[tuple[Frame, Mark]]], first_row: int
     ) -> Iterator[tuple[Frame, Summary, list[Rejection], Mark]]:
-        """`admitted` has the timely records of each part, and a mark.
+        """`admit` gives the timely records of a part, in one piece or several, each with a mark.
 
-        For each of them: its accepted records, their summary, the others, and that mark.
+        For each piece: its accepted records, their summary, the others, and that mark.
         """
         waiting: deque[tuple[Future[_Counted] | None, Frame, int, Mark]] = deque()
-        parts, expected_row, punctual = enumerate(admitted), first_row, True
+        parts = ((place, piece) for place, part in enumerate(prepared.parts) for piece in admit(part))
+        expected_row, punctual = first_row, True
         while True:
             while len(waiting) < 2 * self._threads - 1 and (part := next(parts, None)):
                 place, (frame, mark) = part

@@ -17,6 +17,11 @@ def local_times(index: NDArray[np.int64], hop: Span, timezone: str) -> NDArray[n
     return times if timezone == "UTC" else times + utc_offsets(times, timezone)
 
 
+def weekdays(days: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Of days since 1970, which began on a Thursday. Monday is 0."""
+    return (days + 3) % 7
+
+
 def utc_offsets(times: NDArray[np.int64], timezone: str) -> NDArray[np.int64]:
     zone = ZoneInfo(timezone)
     seconds = np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND).tolist()

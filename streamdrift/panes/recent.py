@@ -56,6 +56,13 @@ class Closed:
         self._sums.drop(stale)
         return stale
 
+    def rewind(self, pane: int) -> None:
+        """Forget the panes from this one on, and their records."""
+        self._compact()
+        self.panes, sample = self.panes.split(pane)[0], self._samples[0]
+        self.ends, self._sums = self.ends[: len(self.panes)], Tape(self.panes.sums)
+        self._samples = [sample.take(sample.panes < pane)]
+
     def _compact(self) -> None:
         pool = Pool(self._samples)
         age = self.panes.index[-1] - pool.panes if len(self.panes) else np.zeros(len(pool.panes), np.int64)

@@ -1,198 +1,339 @@
-"""Event time across partitions: which records are late, and which panes are complete."""
+"""Event time across partitions: which records are late, which panes are complete, and when a clock was wrong."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.core.spans import DAY
+from streamdrift.panes.clocks import UNKNOWN, Clock, Scale
 from streamdrift.panes.panes import bounds_of
+from streamdrift.panes.partition import EVIDENCE, Partition
+from streamdrift.panes.partitions import Partitions
+from streamdrift.panes.stalls import Stall
 
 # A tardy record is in time for its pane, but its tick has closed.
 ON_TIME, LATE, FUTURE, TARDY = 0, 1, 2, 3
 
-_UNKNOWN = -(2**62)
-# A record this far ahead of its partition has a wrong date, unless so many in a row agree that the log did jump.
-_LEAP = 366 * DAY
-_LEAP_RECORDS = 200
-# A smaller jump is either the end of a silence or a producer with a wrong clock. Its records are kept, but it moves the
-# watermark only once they have gone on for a while with no earlier record between them.
-_JUMP_HOPS, _SETTLING_HOPS = 8, 2
-# A run this long would seldom be free of late records, so it overlooks those that come singly.
-_LONG_RUN = 64
-_RUN_STEP = 512
+# Stalls are reviewed twice in a hop's worth of records, within these bounds on the work and on the wait.
+_REVIEW_ROWS = 16, 2000
+# A median needs so many records to be proof against one stray.
+_LEAST_EVIDENCE = 3
+# Far more records than a hop holds, and the least number. Records that are not refused may be one delivery under one
+# date, and get the benefit of the doubt for longer.
+_BLIND_HOPS, _BLIND_ROWS, _FROZEN_ROWS = 5, 100, 1000
+# After a review, so many records are tried at once, and then twice as many each time.
+_FIRST_REACH = 1024
 
 
-@dataclass
-class _Partition:
-    reached: int = _UNKNOWN
-    recent: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
-    # The run of records that are far ahead of `reached`: their number, and the time of the first.
-    ahead: int = 0
-    ahead_from: int = 0
+class Finding(NamedTuple):
+    """What was found about the time of a `partition`, or with None of the stream: what it `was`, and is `now`.
+
+    `what` is `turned` back, `passed` by the others, `wild`, or the reason why no window is tested.
+    """
+
+    what: str
+    partition: int | None
+    was: int
+    now: int
+
+
+class Turn(NamedTuple):
+    """What was found after `rows` of the records, at which point the `panes` and `ticks` below these were complete.
+
+    With `back_to`, the panes from that one on are open again.
+    """
+
+    rows: int
+    panes: int
+    ticks: int
+    findings: list[Finding]
+    back_to: int | None
 
 
 class Timeline:
-    """A partition has reached a time once `agree` of its records in a row were at or past it, so a few records from a
-    wrong clock move nothing. Its watermark is that time less `lateness`, and a pane is complete when every watermark
-    has passed its end. A record is judged by its own partition's watermark, so the verdict does not depend on how the
-    partitions are interleaved or cut into batches.
+    """A partition's watermark is the time it has reached less `lateness`, and a pane is complete when every watermark
+    has passed its end. A record is judged by its own partition's watermark, so while clocks are sound the verdict does
+    not depend on how the partitions are interleaved.
+
+    A partition whose time stands still is reviewed, at fixed places in the stream, so that batches change nothing. If
+    its records follow another clock, its time is set by them. If they follow none, the others go on without it.
+    `turns` gathers what the reviews found, and `blind` says why no time is moving, if far too many records have come.
     """
 
-    def __init__(self, hop: int, lateness: int, agree: int, tick: int | None = None) -> None:
-        self._hop, self._lateness, self._agree, self._tick = hop, lateness, agree, tick or hop
-        self._jump = min(_JUMP_HOPS * hop, -_UNKNOWN)
-        self._leap = max(_LEAP, self._jump)
-        self._partitions: dict[int, _Partition] = {}
-        self.complete_below = self.ticks_complete_below = _UNKNOWN
+    def __init__(
+        self,
+        hop: int,
+        lateness: int,
+        agree: int,
+        tick: int | None = None,
+        *,
+        worth: float | None = None,
+        tied: float = 0,
+        anchor: int | None = None,
+    ) -> None:
+        self.scale, self._tick = Scale(hop, lateness, agree, worth or 4 * agree, tied, anchor), tick or hop
+        self._review_rows = int(np.clip(self.scale.worth / 2, *_REVIEW_ROWS))
+        # Twice the records that it takes to move a time, and up to a hop's worth that merely share one.
+        self._due_rows = 2 * agree + int(min(tied, self.scale.worth))
+        self._partitions = Partitions(self.scale)
+        self.complete_below = self.ticks_complete_below = UNKNOWN
+        # The records so far, and how many there were when some time last moved, and when a pane last closed.
+        self._seen = self._moved_at = self._closed_at = 0
+        # Whether a caller tells it, through `keep_pace`, when a partition has been read to its end.
+        self.attended = False
+        self.turns: list[Turn] = []
+        self.blind: Finding | None = None
 
     def expect(self, partitions: Iterable[int]) -> None:
-        for partition in partitions:
-            self._partitions.setdefault(int(partition), _Partition())
+        self._partitions.expect(partitions)
 
-    def admit(self, partitions: NDArray[np.int32], times: NDArray[np.int64]) -> NDArray[np.int8]:
-        """ON_TIME, LATE, FUTURE or TARDY for each record."""
+    def admit(self, partitions: NDArray[np.int32], times: NDArray[np.int64], *, close: bool = True) -> NDArray[np.int8]:
+        """ON_TIME, LATE, FUTURE or TARDY for each record. Without `close`, they complete no pane."""
         present = partitions_in(partitions)
         self.expect(present)
-        verdicts = np.zeros(len(times), np.int8)
-        for partition in present:
-            rows = slice(None) if len(present) == 1 else np.flatnonzero(partitions == partition)
-            verdicts[rows] = self._judge(self._partitions[partition], times[rows])
-        slowest = min(partition.reached for partition in self._partitions.values())
-        if slowest > _UNKNOWN:
-            self.advance(slowest - self._lateness)
+        self._partitions.idle.difference_update(present)
+        verdicts, done, reach = np.zeros(len(times), np.int8), 0, len(times)
+        while done < len(times):
+            end, seen = min(done + reach, len(times)), self._seen
+            # A stall that lets the others go on makes verdicts depend on every review.
+            if watched := len(self._partitions) > 1 and any(map(self._is_due, self._partitions.values())):
+                end = min(end, done + self._rows_to_review(0, seen))
+            before = None if watched else ({n: self._partitions[n].copy() for n in present}, self._moved_at, self.blind)
+            verdicts[done:end], due = self._read(partitions[done:end], times[done:end])
+            if before and due is not None and (review := done + self._rows_to_review(due, seen)) < end:
+                self._partitions |= before[0]
+                self._seen, self._moved_at, self.blind, end = seen, *before[1:], review
+                verdicts[done:end], _ = self._read(partitions[done:end], times[done:end])
+            if self._seen % self._review_rows == 0:
+                self._review(end, close)
+            elif close and not any(each.given_up for each in self._partitions.values()):
+                self._close()
+            stalling = bool(self._partitions.stalls())
+            done, reach = end, 2 * reach if due is None else self._review_rows if stalling else _FIRST_REACH
         return verdicts
 
     def follow(self, partition: int, times: NDArray[np.int64]) -> None:
         """Move a partition's watermark by records that were counted elsewhere. It completes no pane."""
         self.expect([partition])
-        self._judge(self._partitions[partition], times)
+        self.admit(np.full(len(times), partition, np.int32), times, close=False)
 
     def advance(self, time: int, *, panes: bool = True) -> None:
         self.ticks_complete_below = max(self.ticks_complete_below, time // self._tick)
-        if panes:
-            self.complete_below = max(self.complete_below, time // self._hop)
+        if panes and time // self.scale.hop > self.complete_below:
+            self.complete_below, self._closed_at = time // self.scale.hop, self._seen
+
+    def keep_pace(self, lag: Mapping[int, int | None], idle: Collection[int], ignored: Collection[int] = ()) -> None:
+        """Forget the partitions that have no `lag`. Go on without the `idle`, and the times of the `ignored`."""
+        self.expect(lag)
+        for number in self._partitions.keys() - lag.keys():
+            del self._partitions[number]
+        for number, stall in self._partitions.stalls().items():
+            stall.live |= not lag[number]
+        self._partitions.idle = set(idle)
+        # If no pane closes any more, those that outvoted the others have fallen silent.
+        self._partitions.readmit(everyone=self._seen - self._closed_at > self.blind_rows(refused=False))
+        self._close(idle, ignored)
 
     def watermarks(self) -> dict[int, int | None]:
-        return {
-            number: None if partition.reached == _UNKNOWN else partition.reached - self._lateness
-            for number, partition in self._partitions.items()
-        }
+        """That of a stalled partition goes on, but never beyond every time that has been shown."""
+        latest = max((each.clock.reached for each in self._partitions.values()), default=UNKNOWN)
+        held = {number: min(each.held, latest) for number, each in self._partitions.items()}
+        return {number: None if time == UNKNOWN else time - self.scale.lateness for number, time in held.items()}
 
-    def _judge(self, partition: _Partition, times: NDArray[np.int64]) -> NDArray[np.int8]:
-        joined = np.concatenate([partition.recent, times])
-        earlier, steady = len(partition.recent), self._steady(partition, joined)
-        partition.recent = joined[max(0, len(joined) - self._agree + 1) :].copy()
-        if steady:
-            last = int(_agreed(joined[-self._agree :], self._agree, self._leap)[-1])
-            partition.reached, partition.ahead = max(partition.reached, last), 0
-            return np.zeros(len(times), np.int8)
-        agreed = _agreed(joined, self._agree, self._leap)[earlier:]
-        before = np.empty(len(times), np.int64)
-        done, reach = 0, len(times)
-        while done < len(times):
-            part = slice(done, done + reach)
-            reached = np.maximum.accumulate(np.concatenate([[partition.reached], agreed[part]]))
-            leaps = np.flatnonzero((times[part] - reached[:-1] > self._jump) & (reached[:-1] > _UNKNOWN))
-            # Looking only a little way on after a leap keeps the cost linear when there are many.
-            reach = 64 if len(leaps) else 2 * reach
-            if not len(leaps) or leaps[0]:
-                steps = int(leaps[0]) if len(leaps) else len(reached) - 1
-                before[done : done + steps], partition.reached = reached[:steps], int(reached[steps])
-                partition.ahead = 0
-            else:
-                old = partition.reached
-                steps = self._follow_jump(partition, times[done:], agreed[done:])
-                before[done : done + steps] = old
-            done += steps
-        verdicts = np.zeros(len(times), np.int8)
+    def wild(self) -> list[Finding]:
+        """The partitions that the panes go on without, because of their dates."""
+        return [
+            Finding("wild", n, self._floor, self._partitions[n].clock.reached) for n in sorted(self._partitions.wild())
+        ]
+
+    def outvote_laggards(self) -> list[Finding]:
+        """For when all are read to their ends, so that a lead is the clock's and not the reader's."""
+        behind = self._partitions.outvote_laggards()
+        return [Finding("passed", n, self._partitions.front(), self._partitions[n].clock.reached) for n in behind]
+
+    def apart(self) -> Finding | None:
+        """The partition that the panes wait for, if another is far ahead of it."""
+        if (found := self._partitions.laggard()) is None:
+            return None
+        return Finding("waiting", found[0], self._partitions[found[0]].clock.reached, found[1])
+
+    def blind_rows(self, *, refused: bool) -> float:
+        """Far more records than a hop holds, beyond those that it takes to move every watermark."""
+        scale = self.scale
+        usual = _BLIND_HOPS * scale.fullest + scale.worth * (scale.lateness // scale.hop)
+        usual = max(usual, _BLIND_ROWS if refused else _FROZEN_ROWS)
+        return usual + scale.agree * len(self._partitions)
+
+    @property
+    def _floor(self) -> int:
+        """The start of the first open pane."""
+        return max(self.complete_below * self.scale.hop, UNKNOWN)
+
+    def _is_due(self, partition: Partition) -> bool:
+        return partition.stalled >= self._due_rows
+
+    def _rows_to_review(self, row: int, seen: int) -> int:
+        """After `seen` records, how many more there are up to the first review that follows the one at `row`."""
+        return row + self._review_rows - (seen + row) % self._review_rows
+
+    def _read(self, partitions: NDArray[np.int32], times: NDArray[np.int64]) -> tuple[NDArray[np.int8], int | None]:
+        """The verdicts, and the first row after which a review may have something to do."""
+        verdicts, due, present = np.zeros(len(times), np.int8), list[int](), partitions_in(partitions)
+        wild, floor, scale = self._partitions.wild(), self._floor, self.scale
+        for number in present:
+            rows = None if len(present) == 1 else np.flatnonzero(partitions == number)
+            own, partition = times if rows is None else times[rows], self._partitions[number]
+            reached, steady = partition.clock.read(own, scale)
+            steady = steady and own[0] >= self.ticks_complete_below * self._tick and number not in wild
+            if not steady:
+                verdicts[slice(None) if rows is None else rows] = self._judge(own, reached[:-1], wild=number in wild)
+            patience: float = self._due_rows
+            if steady and len(self._partitions) == 1 and not partition.stall:
+                # Alone and in order, its times can only turn out to be frozen.
+                patience = self.blind_rows(refused=False)
+            stalled, moves = partition.stalled, partition.count(own, reached, floor, scale)
+            if stalled + len(own) - len(moves) >= patience:
+                edges = np.concatenate([[-1 - stalled], moves, [len(own)]])
+                if len(long := np.flatnonzero(np.diff(edges) > patience)):
+                    row = max(int(edges[long[0]] + patience), 0)
+                    due.append(row if rows is None else int(rows[row]))
+            partition.heard_at = self._seen + (len(own) if rows is None else int(rows[-1]) + 1)
+            if len(moves):
+                last = int(moves[-1] if rows is None else rows[moves[-1]])
+                self._note_move(self._seen + last + 1, partition.clock.reached)
+        self._seen += len(times)
+        return verdicts, min(due, default=None)
+
+    def _note_move(self, seen: int, time: int) -> None:
+        """Blindness outlasts the jitter of a frozen clock."""
+        self._moved_at = max(self._moved_at, seen)
+        if self.blind and abs(time - self.blind.was) >= self.scale.jitter:
+            self.blind = None
+
+    def _judge(self, times: NDArray[np.int64], before: NDArray[np.int64], *, wild: bool) -> NDArray[np.int8]:
+        hop, lateness, verdicts = self.scale.hop, self.scale.lateness, np.zeros(len(times), np.int8)
         behind = np.flatnonzero(
-            (times < before - self._lateness) | (times < max(self.ticks_complete_below * self._tick, _UNKNOWN))
+            (times < before - lateness) | (times < max(self.ticks_complete_below * self._tick, UNKNOWN))
         )
         if len(behind):
-            oldest_tick = np.maximum((before[behind] - self._lateness) // self._tick, self.ticks_complete_below)
+            oldest_tick = np.maximum((before[behind] - lateness) // self._tick, self.ticks_complete_below)
             verdicts[behind[times[behind] // self._tick < oldest_tick]] = TARDY
-            oldest_open = np.maximum((before[behind] - self._lateness) // self._hop, self.complete_below)
-            verdicts[behind[times[behind] // self._hop < oldest_open]] = LATE
-        verdicts[(times - before > self._leap) & (before > _UNKNOWN)] = FUTURE
+            oldest_open = np.maximum((before[behind] - lateness) // hop, self.complete_below)
+            verdicts[behind[times[behind] // hop < oldest_open]] = LATE
+        since = self._floor if wild else np.where(before > UNKNOWN, np.maximum(before, self._floor), UNKNOWN)
+        verdicts[self.scale.leaps(times, since)] = FUTURE
         return verdicts
 
-    def _steady(self, partition: _Partition, joined: NDArray[np.int64]) -> bool:
-        """Whether the times after the recent ones go on in order, with none late and no jump, as most do."""
-        agree = self._agree
-        if len(partition.recent) != agree - 1 or len(joined) < 2 * agree or partition.reached == _UNKNOWN:
-            return False
-        first, oldest = int(joined[agree - 1]), max(partition.reached, self.ticks_complete_below * self._tick)
-        if not oldest <= first <= partition.reached + self._jump or (joined[1:] < joined[:-1]).any():
-            return False
-        return bool((joined[agree:] - joined[:-agree]).max() <= self._jump)
+    def _close(self, idle: Collection[int] = (), ignored: Collection[int] = ()) -> None:
+        if (time := self._partitions.front(idle, ignored)) > UNKNOWN:
+            self.advance(time - self.scale.lateness)
 
-    def _follow_jump(self, partition: _Partition, times: NDArray[np.int64], agreed: NDArray[np.int64]) -> int:
-        """Take some of the run of records far ahead with which `times` begins, and return how many."""
-        gaps = times[:_RUN_STEP] - partition.reached
-        run = len(gaps) if (far := gaps > self._jump).all() else int(far.argmin())
-        if not partition.ahead:
-            partition.ahead_from = int(times[0])
-        many = partition.ahead + np.arange(1, run + 1) >= _LEAP_RECORDS
-        lasting = np.abs(times[:run] - partition.ahead_from) >= _SETTLING_HOPS * self._hop
-        settled = np.where(gaps[:run] > self._leap, many, lasting)
-        if not settled.any():
-            partition.ahead += run
-            return run
-        last = int(settled.argmax())
-        partition.reached, partition.ahead = max(partition.reached, int(agreed[last])), 0
-        return last + 1
+    def _review(self, rows: int, close: bool) -> None:
+        findings: list[Finding] = []
+        if close:
+            self._close()
+        for number, partition in self._partitions.items():
+            if self._is_due(partition):
+                findings += self._review_stall(number, partition)
+        if close:
+            self._close()
+        marks, stalls = (self.complete_below, self.ticks_complete_below), self._partitions.stalls()
+        if not stalls and not findings:
+            return
+        if (time := self._partitions.vote()) is not None:
+            was = max(self._floor, min(self._partitions[number].clock.reached for number in stalls))
+            findings.append(Finding("turned", None, was, time))
+            self._turn_back(time, stalls)
+        findings += self._passed() + self._gone_blind()
+        if findings:
+            self.turns.append(Turn(rows, *marks, findings, None if time is None else self.complete_below))
+
+    def _review_stall(self, number: int, partition: Partition) -> list[Finding]:
+        scale, reached, alone = self.scale, partition.clock.reached, len(self._partitions) == 1
+        stall = partition.stall or Stall(max(reached, self._floor), self._seen)
+        if (fresh := min(partition.stalled - stall.reviewed, self._review_rows, EVIDENCE)) < _LEAST_EVIDENCE:
+            return []
+        stall.reviewed, times = partition.stalled, partition.latest[-fresh:]
+        oldest = max((reached - scale.lateness) // scale.hop * scale.hop, self._floor)
+        moving = stall.review(times, reached, oldest, scale)
+        # On a stream of one partition, times that merely stand still are nothing to remember until it is blind.
+        if not alone or (times != reached).any() or partition.stalled >= self.blind_rows(refused=False):
+            partition.stall = stall
+        if moving:
+            self._note_move(self._seen, max(stall.ahead.last, reached) if stall.reason == "late" else stall.shown)
+        elif stall.late.span and not stall.late.still and not stall.went_back:
+            # Its clock runs on behind the closed panes. It is waited for, or it would never catch up.
+            stall.presumed, stall.excused = UNKNOWN, stall.reviewed
+        elif not alone and (stall.live or not self.attended):
+            partition.presume(scale, len(self._partitions))
+        if (time := stall.true_time(scale)) is None or time < self._floor:
+            return []
+        partition.set(time)
+        self._moved_at, self.blind = self._seen, None
+        return [Finding("turned", None if alone else number, reached, time)] if time < reached else []
+
+    def _turn_back(self, time: int, stalls: Mapping[int, Stall]) -> None:
+        # These are waited for, whichever time they turn out to have.
+        unread = self._partitions.unread()
+        for number, stall in stalls.items():
+            if (own := stall.true_time(self.scale)) is not None and own >= time:
+                self._partitions[number].set(own)
+                unread.discard(number)
+        self._partitions |= {number: Partition() for number in unread}
+        for each in self._partitions.values():
+            # Or else the next pause of the others would take the panes back to its time.
+            each.outvoted = each.clock.reached > time + self.scale.settling
+        self.complete_below = (time - self.scale.lateness) // self.scale.hop
+        self.ticks_complete_below = self._floor // self._tick
+        self._moved_at, self._closed_at, self.blind = self._seen, self._seen, None
+
+    def _passed(self) -> list[Finding]:
+        """The partitions that the others have just begun to go on without."""
+        found = []
+        for number, stall in self._partitions.stalls().items():
+            if self._partitions[number].given_up and not stall.told and self._floor > stall.since + self.scale.hop:
+                stall.told = True
+                found.append(Finding("passed", number, self._floor, stall.shown))
+        return found
+
+    def _gone_blind(self) -> list[Finding]:
+        stalls = self._partitions.stalls()
+        others = len(self._partitions) > 1 and self._partitions.sound() - self._partitions.wild()
+        if self.blind or others or not stalls:
+            return []
+        number = max(stalls, key=lambda each: self._partitions[each].stalled)
+        stall, partition = stalls[number], self._partitions[number]
+        if self._seen - self._moved_at < self.blind_rows(refused=stall.reason != "frozen"):
+            return []
+        self.blind = Finding(stall.reason, None, max(partition.clock.reached, self._floor), stall.shown)
+        return [self.blind]
 
     def state(self) -> State:
-        partitions = [
-            [n, each.reached, each.recent, each.ahead, each.ahead_from] for n, each in self._partitions.items()
-        ]
-        ticks_until = self.ticks_complete_below * self._tick if self.ticks_complete_below > _UNKNOWN else None
-        return {"complete_below": self.complete_below, "ticks_until": ticks_until, "partitions": partitions}
+        return {
+            "complete_below": self.complete_below,
+            "ticks_until": self.ticks_complete_below * self._tick if self.ticks_complete_below > UNKNOWN else None,
+            "partitions": [[number, *each.clock.state()] for number, each in self._partitions.items()],
+            "paces": [[number, each.state()] for number, each in self._partitions.items()],
+            "counts": [self._seen, self._moved_at, self._closed_at],
+            "blind": self.blind and [self.blind.what, self.blind.was, self.blind.now],
+        }
 
     def restore(self, state: Mapping[str, Any], hop: int) -> None:
         """`hop` is that of the timeline that gave the state."""
-        if state["complete_below"] > _UNKNOWN:
+        if state["complete_below"] > UNKNOWN:
             self.advance(state["complete_below"] * hop)
         if state["ticks_until"] is not None:
             self.advance(state["ticks_until"], panes=False)
-        self._partitions = {number: _Partition(*fields) for number, *fields in state["partitions"]}
+        clocks = {number: Clock(*fields) for number, *fields in state["partitions"]}
+        self._partitions |= {number: Partition(clock) for number, clock in clocks.items()}
+        if hop == self.scale.hop:
+            self._partitions |= {n: Partition.from_state(clocks[n], pace) for n, pace in state["paces"]}
+            self._seen, self._moved_at, self._closed_at = state["counts"]
+            self.blind = state["blind"] and Finding(state["blind"][0], None, *state["blind"][1:])
 
 
 def partitions_in(partitions: NDArray[np.int32]) -> list[int]:
     """Ascending. Records come in runs of one partition, and only the first of each is looked at."""
     return sorted(set(partitions[bounds_of(partitions)[:-1]].tolist())) if len(partitions) else []
-
-
-def _agreed(times: NDArray[np.int64], length: int, leap: int) -> NDArray[np.int64]:
-    """The earliest of each time and those just before it, unknown until there are `length` of them."""
-    agreed = np.full(len(times), _UNKNOWN)
-    if (runs := len(times) - length + 1) < 1:
-        return agreed
-    if length >= _LONG_RUN:
-        earliest = _rolling_minimum(_median(times[:-2], times[1:-1], times[2:]), length - 2)
-    else:
-        earliest = _rolling_minimum(times, length)
-    if times.max() - times.min() > leap:
-        # A stray date such as 1970 is no place to start from, since it would put every sound record in the future.
-        usual = _median(times[:runs], times[length // 2 :][:runs], times[length - 1 :])
-        earliest = np.where(usual - earliest > leap, _UNKNOWN, earliest)
-    agreed[length - 1 :] = earliest
-    return agreed
-
-
-def _median(first: NDArray[np.int64], second: NDArray[np.int64], third: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
-
-
-def _rolling_minimum(times: NDArray[np.int64], length: int) -> NDArray[np.int64]:
-    """The minimum of every run of `length` times."""
-    lowest, covered = times, 1
-    if (times[1:] < times[:-1]).any():
-        while covered < length:
-            step = min(covered, length - covered)
-            lowest, covered = np.minimum(lowest[:-step], lowest[step:]), covered + step
-    return lowest[: len(times) - length + 1]

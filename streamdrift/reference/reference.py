@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -76,6 +77,11 @@ class Reference(Shown):
         return self.to_bytes()[-_DIGEST_BYTES:][:6].hex()
 
     @property
+    def left_out(self) -> Mapping[str, str]:
+        """The columns that are not monitored, each with the reason."""
+        return dict(self.schema.left_out)
+
+    @property
     def windows(self) -> tuple[Span, ...]:
         return tuple(self.hop * panes for panes in self.calibration.windows)
 
@@ -148,7 +154,7 @@ class Reference(Shown):
             "rows": self.rows,
             "period": self.period and [iso(moment) for moment in self.period],
             "columns": {field.name: field.type for field in self.schema.fields},
-            "left_out": dict(self.schema.left_out),
+            "left_out": self.left_out,
             "encoders": [str(encoder.signal) for encoder in self.encoders],
             "hop": str(self.hop),
             "windows": [str(window) for window in self.windows],

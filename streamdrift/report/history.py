@@ -117,10 +117,10 @@ class History:
         place = {"row": event.row, "time": event.time and iso(event.time)}
         if event.event == "notice":
             message = shorten(str(event.details.get("message", "")), 400)
-            # Unlike the others, this notice stops being true.
+            # Unlike the others, these two stop being true. The snapshot says whether the monitor is still blind.
             if event.details.get("kind") == "warming_up":
                 self.warming_up = message
-            else:
+            elif event.details.get("kind") != "blind":
                 self.notices.append(message)
         elif event.incident is None and event.details.get("break"):
             self.breaks.event(event)

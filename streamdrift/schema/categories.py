@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, UNSEEN, Column, if_any
+from streamdrift.schema.numbers import AMOUNT, parse_numbers
 from streamdrift.schema.spelling import FALSE, TRUE, canonical, matches, without_missing, without_missing_words
 from streamdrift.tables.arrays import blank, flags, is_number, is_text, plain, single, to_text
 
@@ -63,12 +64,19 @@ class Levels:
         if self._field.private:
             text = digests(text)
         known = pc.index_in(text, self._levels)
-        if known.null_count > text.null_count and self._by_value.null_count < len(self._levels):
-            known = pc.coalesce(known, pc.index_in(by_value(text), self._by_value, skip_nulls=True))
+        as_written = self._field.notation == "version" and is_text(values.type)
+        if known.null_count > text.null_count and self._by_value.null_count < len(self._levels) and not as_written:
+            known = pc.coalesce(known, pc.index_in(self._valued(text), self._by_value, skip_nulls=True))
         lookup = np.where(flags(text.is_null()), np.int32(ABSENT), known.fill_null(UNSEEN).to_numpy())
         codes = lookup[places]
         spellings = blank(text, lookup != UNSEEN).take(places) if (codes == UNSEEN).any() else None
         return Column(codes, if_any(codes == ABSENT), None, spellings)
+
+    def _valued(self, text: pa.Array) -> pa.Array:
+        """`by_value`, which a level of a few prices also shares with $5.00."""
+        if self._field.notation == "basic" or not (amounts := matches(text, AMOUNT)).any():
+            return by_value(text)
+        return pc.coalesce(by_value(text), to_text(pa.array(parse_numbers(blank(text, ~amounts)).values)))
 
 
 def spelled(field: Field, column: Column) -> pa.Array:

@@ -13,6 +13,7 @@ from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND
 from streamdrift.tables.arrays import blank, flags
 
 NO_TIME = np.iinfo(np.int64).min
+EXCEL_EPOCH_DAYS = 25_569
 
 Order: TypeAlias = Literal["dmy", "mdy"]
 
@@ -43,6 +44,17 @@ _PATTERNS = (
     rf"(?:[t_ -]?(?P<hour>\d\d):?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?{_ZONE})?",
     r"(?P<year>\d{4})-(?P<month>\d\d)(?:-(?P<day>\d\d)[t ](?P<hour>\d\d)(?P<zone>z)?)?",
 )
+
+_YEAR_MONTH, _DAY_HOUR = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])(?:[01]\d|2[0-4])"
+# Dates and times that are nothing but digits, by their length: from 202403 to 20240311090000123456.
+COMPACT = {
+    6: _YEAR_MONTH,
+    8: rf"{_YEAR_MONTH}[0-3]\d",
+    10: _YEAR_MONTH + _DAY_HOUR,
+    12: rf"{_YEAR_MONTH}[0-3]\d[0-2]\d[0-5]\d",
+    14: rf"{_YEAR_MONTH}[0-3]\d[0-2]\d[0-5]\d[0-5]\d",
+    **{14 + digits: rf"{_YEAR_MONTH}{_DAY_HOUR}[0-5]\d[0-5]\d\d{{{digits}}}" for digits in (2, 3, 6)},
+}
 
 ANY_DATE = "(?i)" + re.sub(r"\?P<\w+>", "?:", "|".join(_PATTERNS))
 

@@ -14,6 +14,13 @@ Role: TypeAlias = Literal["input", "probability", "prediction", "label"]
 # of a grid point a whole share of the records falls.
 Precision: TypeAlias = Literal["double", "repeated", "single", "byte"]
 
+# Which spellings a field reads. "basic" is that of references before format 3, in whose counts the forms of accounts
+# are invalid, and so must stay invalid. "accounting" reads a bare dash as 0. In a "version", 3.10 is not 3.1.
+Notation: TypeAlias = Literal["basic", "usual", "accounting", "duration", "version"]
+
+# Reasons for leaving a column out that a fitted schema acts on.
+EMPTY, EVENT_TIME, IDENTITY = "has no values", "is the event time", "is the id"
+
 
 @dataclass(frozen=True)
 class Field:
@@ -22,7 +29,8 @@ class Field:
     `levels` are a category's known values in canonical spelling, most frequent first; a boolean has "false" and
     "true". `shape` is (length,) for a vector and (height, width, channels) for an image. The values of a `private`
     field never reach a report, an event or a stored sample, and its levels are digests. `words` are spellings that
-    elsewhere mean missing and here are levels, such as the country NA.
+    elsewhere mean missing and here are levels, such as the country NA. A duration is counted in `unit`, which is
+    also that of bare numbers in it. It is None, and seconds, unless the user named one.
     """
 
     name: str
@@ -33,6 +41,8 @@ class Field:
     private: bool = False
     precision: Precision = "double"
     words: tuple[str, ...] = ()
+    notation: Notation = "usual"
+    unit: str | None = None
 
     def state(self) -> State:
         return {
@@ -44,11 +54,13 @@ class Field:
             "private": self.private,
             "precision": self.precision,
             "words": self.words,
+            "notation": self.notation,
+            "unit": self.unit,
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Field":
         levels, shape, words = tuple(state["levels"]), tuple(state["shape"]), tuple(state["words"])
-        return cls(
-            state["name"], state["type"], state["role"], levels, shape, state["private"], state["precision"], words
-        )
+        name, kind, role, private = state["name"], state["type"], state["role"], state["private"]
+        notation, unit = state["notation"], state["unit"]
+        return cls(name, kind, role, levels, shape, private, state["precision"], words, notation, unit)

@@ -1,5 +1,6 @@
 """Numbers, however they are written."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamdrift.schema.fields import Field
+from streamdrift.schema.durations import NANOSECONDS, parse_durations
+from streamdrift.schema.fields import Field, Notation
 from streamdrift.schema.frame import Column, if_any
 from streamdrift.schema.spelling import MISSING_WORDS, matches, without_missing
 from streamdrift.tables.arrays import blank, flags, is_number, plain, to_text
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+# A currency, brackets or groups of digits show that a number is no code.
+AMOUNT = r".*\p{Sc}.*|\(.*\)|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?"
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY)"
 _GROUP = r"[,' \x{2019}]"
@@ -28,12 +32,30 @@ _REWRITES = (
     (r"^(?i:true)$", "1"),
     (r"^(?i:false)$", "0"),
 )
+_MORE_CURRENCIES = (
+    r"(?i:kr\.?|rs\.?|z\x{142}|k\x{10d}|lei|rp|rm)"
+    r"|AED|ARS|AUD|BRL|CAD|CLP|CNY|COP|CZK|DKK|HKD|HUF|IDR|ILS|INR|KRW|MXN|MYR|NGN|NOK|NZD|PHP|PLN|RON|RUB|SAR|SEK|SGD"
+    r"|THB|TRY|TWD|UAH|VND|ZAR"
+)
+_MONEY = rf"(?:{_CURRENCY}|{_MORE_CURRENCIES})"
+# Accounts put the currency on either side of a sign or a bracket, and pad it to the edge of the cell.
+_ACCOUNTING = (
+    (r"[\x{2212}\x{2013}\x{2014}]", "-"),
+    (rf"^([-+(<]?) *{_MONEY} *([-+(<]?) *", r"\1\2"),
+    (rf" *{_MONEY} *([-)>]?|(?i:[cd]r\.?))$", r"\1"),
+    (r"^-$", "0"),
+    (r"^\((.*)\) ?%$", r"(\1%)"),
+    (r"^\( *(.*?) *\)$|^<(.*)>$|^(.*\d) *(?:-|(?i:cr\.?))$|^[-\x{25b2}\x{25b3}] *(.*)$", r"-\1\2\3\4"),
+    (r"(\d) *(?i:dr\.?)$", r"\1"),
+)
+# Zero in a spreadsheet's accounting format without a currency, where only the padding tells it from a gap.
+_PADDED_DASH, _DASH = r"^ -   $", r"^\s*[-\x{2013}\x{2014}]\s*$"
 # Arrow reads all of these as NaN, so they must be missing here too.
 _C_NAN = r"(?i)[+-]?nan(?:\(\w*\))?"
 _PROBE = 64
 
 
-def parse_numbers(column: pa.Array | pa.ChunkedArray) -> Column:
+def parse_numbers(column: pa.Array | pa.ChunkedArray, notation: Notation = "usual", unit: str | None = None) -> Column:
     """Any column as floats, telling missing values from invalid ones. Clean floats are not copied.
 
     Examples
@@ -42,21 +64,28 @@ def parse_numbers(column: pa.Array | pa.ChunkedArray) -> Column:
     >>> found.values.tolist(), found.invalid.tolist()
     ([1250.5, nan, 0.12, nan], [False, False, False, True])
     """
+    if unit and pa.types.is_duration(column.type):
+        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return _clean(plain(pc.divide(pc.multiply(ticks, NANOSECONDS[column.type.unit]), NANOSECONDS[unit])))
     array = plain(column)
     if is_number(array.type) or pa.types.is_boolean(array.type) or pa.types.is_null(array.type):
         return _clean(array if pa.types.is_floating(array.type) else array.cast(pa.float64(), safe=False))
     text = to_text(array)
     if (numbers := cast_floats(text)) is not None:
         return _clean(numbers)
+    if notation == "accounting":
+        text = pc.replace_substring_regex(text, _DASH, "0")
     if (numbers := cast_floats(blank(text, flags(pc.is_in(text, pa.array(MISSING_WORDS)))))) is not None:
         return _clean(numbers)
+    if notation != "basic":
+        text = pc.replace_substring_regex(text, _PADDED_DASH, "0")
     text = without_missing(text)
     usual = matches(text, NUMBER)
     values = blank(text, ~usual).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     missing = flags(text.is_null())
     if (odd := ~usual & ~missing).any():
         distinct = text.filter(pa.array(odd)).dictionary_encode()
-        values[odd] = _decorated(distinct.dictionary)[distinct.indices.to_numpy()]
+        values[odd] = _spelled_out(distinct.dictionary, notation, unit)[distinct.indices.to_numpy()]
         missing[odd] = matches(distinct.dictionary, _C_NAN)[distinct.indices.to_numpy()]
     invalid = if_any(np.isnan(values) & ~missing)
     return Column(values, if_any(missing), invalid, None if invalid is None else blank(text, ~invalid))
@@ -78,9 +107,17 @@ def _clean(array: pa.Array) -> Column:
     return Column(values, np.isnan(values) if len(values) and np.isnan(values.min()) else None)
 
 
-def _decorated(text: pa.Array) -> NDArray[np.float64]:
+def _spelled_out(text: pa.Array, notation: Notation, unit: str | None) -> NDArray[np.float64]:
+    values = parse_durations(text, unit or "s") if notation == "duration" else np.full(len(text), np.nan)
+    for rewrites in (_REWRITES, _ACCOUNTING)[: 1 if notation == "basic" else 2]:
+        if (unread := np.isnan(values)).any():
+            values[unread] = _decorated(text.filter(pa.array(unread)), rewrites)
+    return values
+
+
+def _decorated(text: pa.Array, rewrites: Sequence[tuple[str, str]]) -> NDArray[np.float64]:
     text = pc.utf8_normalize(text, "NFKC")
-    for pattern, replacement in _REWRITES:
+    for pattern, replacement in rewrites:
         text = pc.replace_substring_regex(text, pattern, replacement)
     percent = pc.ends_with(text, "%")
     text = pc.replace_substring_regex(text, " ?%$", "")
@@ -93,7 +130,7 @@ def _decorated(text: pa.Array) -> NDArray[np.float64]:
 
 def read_number(field: Field, array: pa.Array) -> Column:
     """The column at the precision of the reference, so that equal values stay equal."""
-    found = parse_numbers(array)
+    found = parse_numbers(array, field.notation, field.unit)
     values: NDArray[Any] = found.values
     if field.precision == "single":
         if values.dtype != np.float32:

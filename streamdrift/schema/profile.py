@@ -14,7 +14,7 @@ from streamdrift.schema.vectors import BRACKETED, as_lists, lengths
 from streamdrift.tables.arrays import is_bytes, is_list, is_tensor, is_text, join, plain
 
 # Values are looked at in chunks of one size, so that the result does not depend on how they were cut into batches.
-_CHUNK = 8192
+CHUNK = 8192
 _MAX_DISTINCT = 100_000
 _EXAMPLES = 100
 _EXAMPLE_BYTES = 32 * 2**20
@@ -32,7 +32,7 @@ class Profile:
         self.values: pa.Array = pa.array([], pa.string())
         self.counts: NDArray[np.int64] = np.zeros(0, np.int64)
         self.head: pa.Array = pa.nulls(0)
-        self.measurement = False
+        self.measurement = self.durations = False
         self.examples: list[pa.Array] = []
         self.sizes: Counter[int] = Counter()
         self.compound = self.scalars = 0
@@ -48,6 +48,7 @@ class Profile:
             return
         array = plain(column).drop_null()
         self.types.add(array.type)
+        self.durations |= pa.types.is_duration(column.type)
         if self.measurement or not len(array):
             return
         if _is_compound(array):
@@ -58,11 +59,11 @@ class Profile:
             return
         self._waiting.append(array)
         self._waiting_rows += len(array)
-        if self._waiting_rows >= _CHUNK:
+        if self._waiting_rows >= CHUNK:
             waiting = join(self._waiting)
-            while len(waiting) >= _CHUNK and not self.measurement:
-                self._count(waiting.slice(0, _CHUNK))
-                waiting = waiting.slice(_CHUNK)
+            while len(waiting) >= CHUNK and not self.measurement:
+                self._count(waiting.slice(0, CHUNK))
+                waiting = waiting.slice(CHUNK)
             self._waiting, self._waiting_rows = ([], 0) if self.measurement else ([waiting], len(waiting))
 
     def finish(self) -> None:
@@ -78,7 +79,7 @@ class Profile:
         if room > 0 and sum(example.nbytes for example in self.examples) < _EXAMPLE_BYTES:
             # `take` copies, where a slice would keep the whole batch alive.
             self.examples.append(array.take(np.arange(min(room, len(array)))))
-        if not is_bytes(array.type) and (room := _CHUNK - self.sizes.total()) > 0:
+        if not is_bytes(array.type) and (room := CHUNK - self.sizes.total()) > 0:
             self.sizes.update(lengths(as_lists(array.slice(0, room))[0]).tolist())
 
     def _count(self, chunk: pa.Array) -> None:

@@ -11,26 +11,23 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamdrift.core.ports import RECORD_TIME, Batch, Notice, Rejection, State
-from streamdrift.schema import tables
+from streamdrift.core.display import with_reasons
+from streamdrift.core.ports import Batch, Notice, Rejection, State
+from streamdrift.schema import changes, tables
 from streamdrift.schema.categories import Levels, digests, read_boolean, read_text
 from streamdrift.schema.dates import NO_TIME
-from streamdrift.schema.fields import Field
+from streamdrift.schema.fields import EVENT_TIME, IDENTITY, Field
 from streamdrift.schema.frame import Column, Frame
-from streamdrift.schema.images import array_shape, read_image
+from streamdrift.schema.images import read_image
 from streamdrift.schema.names import Columns
 from streamdrift.schema.numbers import read_number
 from streamdrift.schema.spelling import canonical, without_missing_words
 from streamdrift.schema.times import Clock
 from streamdrift.schema.vectors import read_vector
 from streamdrift.settings.values import Limits
-from streamdrift.tables.arrays import is_list, is_tensor, is_text, spell, to_text
+from streamdrift.tables.arrays import spell, to_text
 
 _READERS = {"number": read_number, "boolean": read_boolean, "text": read_text, "vector": read_vector}
-
-# In fewer rows, an optional key may be absent by chance.
-_ROWS_TO_MISS_A_COLUMN = 200
-_MAX_NEW_COLUMNS = 20
 
 
 class Applied(NamedTuple):
@@ -61,6 +58,16 @@ class Schema:
         """The time column, or the columns that make up the time between commas."""
         return ",".join(self.clock.columns) if self.clock else None
 
+    @property
+    def columns(self) -> list[str]:
+        """Every column that the reference had."""
+        return list(self._known)
+
+    def omissions(self) -> str | None:
+        """A sentence that names the columns of which nothing is used, if there are any."""
+        unused = {name: reason for name, reason in self.left_out.items() if reason not in (EVENT_TIME, IDENTITY)}
+        return f"Left out: {with_reasons(unused)}." if unused else None
+
     def field(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
 
@@ -68,13 +75,12 @@ class Schema:
         """Give a batch its meaning. Only a record without a readable time is rejected."""
         rows = len(batch)
         found = Columns(batch.table, self._known)
-        notices = self._changes(found, batch)
+        notices = changes.of_columns(self.fields, self.clock, self.left_out, found, rows)
         columns = {}
         for field, read in zip(self.fields, self._readers, strict=True):
             array = found.get(field.name, rows)
             column = columns[field.name] = read(array) if array.null_count < rows else tables.gaps(field, rows)
-            if column.invalid is not None and (field.shape or column.invalid.sum() * 2 > max(rows, 20)):
-                notices.append(_changed_type(field, array, column.invalid))
+            notices += changes.of_values(field, array, column)
         times = self.clock.read([found.get(name, rows) for name in self.clock.columns]) if self.clock else None
         ids = self.read_ids(found.get(self.id, rows)) if self.id else None
         frame = Frame(columns, batch.partitions, batch.offsets, times, ids)
@@ -136,37 +142,15 @@ class Schema:
 
         return [reader(field) for field in self.fields]
 
-    def _changes(self, found: Columns, batch: Batch) -> list[Notice]:
-        new = [name for name in found.unknown if name != RECORD_TIME][: _MAX_NEW_COLUMNS if len(batch) else 0]
-        notices = [
-            Notice("new_column", f'Column "{name[:200]}" is not in the reference. Fit again to monitor it.')
-            for name in new
-        ]
-        if len(batch) >= _ROWS_TO_MISS_A_COLUMN:
-            gone = [field.name for field in self.fields if field.role != "label" and field.name not in found]
-            notices += [Notice("missing_column", f'Column "{name}" is absent and counts as missing.') for name in gone]
-        if len(batch) and self.clock and not all(name in found for name in self.clock.columns):
-            notices.append(Notice("missing_column", f'Records without the time column "{self.time}" are rejected.'))
-        return notices
-
 
 def _clock_state(clock: Clock) -> State:
     given = {"columns": clock.columns, "format": clock.format, "timezone": clock.timezone}
-    return given | {"order": clock.order, "compact": clock.compact}
+    return given | {"order": clock.order, "compact": clock.compact, "digits": clock.digits}
 
 
 def _read_clock(state: State) -> Clock:
-    return Clock(tuple(state["columns"]), state["format"], state["timezone"], state["order"], state["compact"])
-
-
-def _changed_type(field: Field, array: pa.Array, invalid: NDArray[np.bool_]) -> Notice:
-    expected = {"number": "numbers", "boolean": "true or false"}.get(field.type)
-    if expected is None:
-        expected = f"{field.type}s of shape {field.shape}"
-        if is_tensor(array.type) or is_list(array.type) or is_text(array.type):
-            shape = array_shape(array.slice(int(invalid.argmax()), 1))
-            expected += f" but of shape {shape}" if shape and shape != field.shape and invalid.all() else ""
-    return Notice("changed_type", f'Column "{field.name}" has values that are not {expected}. They count as invalid.')
+    settled = state["order"], state["compact"], state["digits"]
+    return Clock(tuple(state["columns"]), state["format"], state["timezone"], *settled)
 
 
 def reject(batch: Batch, where: NDArray[np.bool_], reason: str, detail: str) -> list[Rejection]:

@@ -2,16 +2,18 @@
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from streamdrift.core.display import IGNORED
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import RECORD_TIME, Batch
-from streamdrift.schema import inference, names
-from streamdrift.schema.categories import MAX_LEVELS
-from streamdrift.schema.fields import Field, Role
+from streamdrift.schema import inference, names, notes, progression
+from streamdrift.schema.clock_survey import ClockSurvey
+from streamdrift.schema.evidence import Evidence
+from streamdrift.schema.fields import EVENT_TIME, IDENTITY, Field, Role
 from streamdrift.schema.profile import Profile
 from streamdrift.schema.schema import Schema
-from streamdrift.schema.spelling import matches
-from streamdrift.schema.times import Clock, ClockSurvey
+from streamdrift.schema.times import Clock
 from streamdrift.settings.values import FitSettings, Limits
 from streamdrift.tables.flat import check_columns
 
@@ -66,10 +68,10 @@ class Survey:
             columns = [names.find(name, self._profiles) for name in names.time_columns(wanted, self._profiles)]
             if all(columns):
                 self._time = tuple(filter(None, columns))
-                self._clock = ClockSurvey(Clock(self._time, settings.time_format, settings.timezone))
+                self._clock = ClockSurvey(Clock(self._time, settings.time_format, settings.timezone), settings.private)
                 self._skipped.update(set(self._time) - declared)
 
-    def schema(self) -> Schema:
+    def schema(self, *, uses_times: bool = True) -> Schema:
         """Raises SettingsError for a column that the data lacks, and InputError if nothing can be monitored."""
         if not self._rows:
             cause = f" All {self._rejected:,} were rejected; the first: {self._first_rejection}." * bool(self._rejected)
@@ -79,7 +81,7 @@ class Survey:
             names.one(name, known, "--time")
         if len(self._time) > 6:
             raise SettingsError("--time takes at most six columns: year, month, day, hour, minute and second.")
-        clock = self._clock.clock() if self._clock else None
+        clock = self._clock.clock(uses_times=uses_times) if self._clock else None
         identity = names.one(settings.id, known, "--id") if settings.id else None
         private = set(names.several(settings.private, known, "--private"))
         declared = {
@@ -92,31 +94,38 @@ class Survey:
             profile.finish()
 
         reasons = dict.fromkeys(self._calendar() - set(declared), "is part of a date")
+        reasons |= {name: inference.INDEX for name in progression.row_indices(known) if name not in declared}
         reasons |= {RECORD_TIME: inference.TIME}
-        reasons |= dict.fromkeys(names.several(settings.ignore, known, "--ignore"), "is ignored")
-        reasons |= dict.fromkeys(set(self._time) - set(declared), "is the event time")
-        reasons |= {identity: "is the id"} if identity else {}
+        reasons |= dict.fromkeys(names.several(settings.ignore, known, "--ignore"), IGNORED)
+        reasons |= dict.fromkeys(set(self._time) - set(declared), EVENT_TIME)
+        reasons |= {identity: IDENTITY} if identity else {}
         fields: dict[str, Field] = {}
         left_out: dict[str, str] = {}
+        times = self._clock.first_times(clock) if self._clock and clock else None
         # Probabilities keep the order in which they were named, since that is the order of the classes.
         for name in [*(name for name in known if name not in roles), *roles]:
             field = Field(name, "number", roles.get(name, "input"), private=name in private)
-            found = reasons[name] if name in reasons and name not in roles else self._complete(field, declared, fields)
+            skipped = name in reasons and name not in roles
+            found = reasons[name] if skipped else self._complete(field, declared, fields, times)
             if isinstance(found, Field):
                 fields[name] = found
             else:
                 left_out[name] = found
+        doubted = [name for name, reason in left_out.items() if reason in (inference.TIME, inference.ID)]
+        said = [note for name in doubted for note in notes.omission_notes(name, known[name])]
         if not any(field.role != "label" for field in fields.values()):
             listed = "; ".join(f'"{name}" {reason}' for name, reason in list(left_out.items())[:10])
             raise InputError(
                 f"No column can be monitored: {listed or 'there is none'}. Declare one with --type COLUMN=TYPE."
+                + "".join(f" {note}" for note in said[:3])
             )
         pictures = list(known) == ["image", "path"] and "image" in fields and fields["image"].type == "image"
         if pictures and identity is None and "path" not in (*declared, *roles):
             fields.pop("path", None)
-            identity, left_out["path"] = "path", "is the id"
-        notes = tuple(note for field in fields.values() for note in self._notes(field, field.name in declared))
-        return Schema(tuple(fields.values()), clock, identity, left_out, notes, identity in private, self._limits)
+            identity, left_out["path"] = "path", IDENTITY
+        for name, field in fields.items():
+            said += notes.field_notes(field, known[name], declared=name in declared)
+        return Schema(tuple(fields.values()), clock, identity, left_out, tuple(said), identity in private, self._limits)
 
     def _roles(self) -> dict[str, Role]:
         settings, known = self._settings, self._profiles
@@ -130,7 +139,9 @@ class Survey:
                 roles[name] = role
         return roles
 
-    def _complete(self, field: Field, declared: dict[str, str], earlier: dict[str, Field]) -> Field | str:
+    def _complete(
+        self, field: Field, declared: dict[str, str], earlier: dict[str, Field], times: NDArray[np.int64] | None
+    ) -> Field | str:
         profile = self._profiles[field.name]
         if field.name in declared:
             return inference.declare(field, declared[field.name], profile, self._limits)
@@ -139,7 +150,7 @@ class Survey:
             outputs = {other.role: other.type for other in earlier.values()}
             scored = outputs.get("prediction") == "number" and len(profile.values) > 2
             classes = "probability" in outputs or outputs.get("prediction") == "category" or (classes and not scored)
-        found = inference.infer(field, profile, self._limits, classes=classes)
+        found = inference.infer(field, profile, self._limits, classes=classes, times=times)
         if field.role == "probability" and (isinstance(found, str) or found.type not in ("number", "vector")):
             cause = found if isinstance(found, str) else "does not hold numbers"
             raise InputError(
@@ -159,19 +170,7 @@ class Survey:
         parts = {}
         for part, (least, most) in _CALENDAR.items():
             if name := names.find(part, self._profiles):
-                values = inference.Evidence(name, self._profiles[name]).head
+                values = Evidence(name, self._profiles[name]).head
                 if len(values) and np.all((values >= least) & (values <= most)):
                     parts[part] = name
         return set(parts.values()) if "year" in parts and "month" in parts else set()
-
-    def _notes(self, field: Field, declared: bool) -> list[str]:
-        seen, name = inference.Evidence(field.name, self._profiles[field.name]), f'"{field.name}"'
-        notes = []
-        if field.type == "category" and len(seen.values) > MAX_LEVELS:
-            notes.append(f"{name} has more than {MAX_LEVELS:,} levels. The rarer ones count together, as unseen.")
-        guessed = field.type == "category" and field.role == "input" and not declared
-        if guessed and len(seen.values) > 2 and matches(seen.values, r"-?(?:0|[1-9]\d{0,8})").all():
-            notes.append(f"{name} is read as codes. If it is a quantity, use --type {field.name}=number.")
-        if field.type == "number" and (share := seen.share(seen.filled & np.isnan(seen.numbers))) > 0.001:
-            notes.append(f"{share:.1%} of the values of {name} are not numbers. They count as invalid.")
-        return notes

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,30 +11,45 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Batch
 from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, Span, to_micros
+from streamdrift.schema import names
 from streamdrift.schema.categories import distinct
-from streamdrift.schema.dates import NO_TIME, Order, OrderEvidence, calendar_day, localize, order_evidence, parse_dates
+from streamdrift.schema.dates import (
+    COMPACT,
+    EXCEL_EPOCH_DAYS,
+    NO_TIME,
+    Order,
+    calendar_day,
+    localize,
+    order_evidence,
+    parse_dates,
+)
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical, matches, without_missing
-from streamdrift.tables.arrays import blank, flags, is_number, is_text, plain, to_text
+from streamdrift.tables.arrays import is_number, is_text, plain, to_text
 
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
-FORMAT_WORDS = (*_UNITS, "excel", "dmy", "mdy")
+_NUMBER_WORDS = (*_UNITS, "excel", "days")
+FORMAT_WORDS = (*_NUMBER_WORDS, "dmy", "mdy")
 
 # A day inside the years 1 and 9999, so that every time is a datetime in every zone.
 _EARLIEST, _LATEST = to_micros(datetime(1, 1, 2)), to_micros(datetime(9999, 12, 30))
-_COMPACT_TIME = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d(?:[0-5]\d)?"
-_COMPACT_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d"
-_EXCEL_EPOCH_DAYS = 25_569
+_COMPACT_TIME = f"{COMPACT[12]}|{COMPACT[14]}"
+# How the lengths that `parse_dates` does not read become one that it does.
+_COMPLETED = {6: (r"^(\d{4})(\d\d)$", r"\1-\2"), 10: (r"^(\d{8})(\d\d)$", r"\1 \2:00")}
+_COMPLETED |= {length: (r"^(\d{14})", r"\1.") for length in COMPACT if length > 14}
 
 
 @dataclass(frozen=True)
 class Clock:
     """Reads event time from one column, from a date and a time of day, or from year, month, day and smaller parts.
 
-    `format` is the user's: a strptime pattern or one of FORMAT_WORDS. `order` and `compact` are settled once, from a
-    whole log, by `ClockSurvey`. `compact` says that a number such as 20240311 is a date and not seconds.
+    `format` is the user's: a strptime pattern or one of FORMAT_WORDS. The rest is settled once, from a whole log, by
+    `ClockSurvey`. `compact` says that a number such as 20240311 is a date and not seconds. `digits` says the same of
+    numbers of another length, such as 2024031109; with two columns it is the length of a time of day such as 0930. It
+    is 0 if no log has had such numbers, and None if they are epoch times whatever they spell.
     """
 
     columns: tuple[str, ...]
@@ -42,6 +57,7 @@ class Clock:
     timezone: str = "UTC"
     order: Order | None = None
     compact: bool = False
+    digits: int | None = 0
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMAT_WORDS:
@@ -57,7 +73,10 @@ class Clock:
 
     def read(self, arrays: Sequence[pa.Array]) -> NDArray[np.int64]:
         """Microseconds since the epoch for each row, or NO_TIME."""
-        times = localize(_from_parts(arrays), self.timezone) if len(arrays) > 2 else self._read(combined(arrays))
+        if len(arrays) > 2:
+            times = localize(_from_parts(arrays), self.timezone)
+        else:
+            times = self._read(combined(arrays, self.digits))
         if len(times) and (times.min() < _EARLIEST or times.max() > _LATEST):
             return np.where((times < _EARLIEST) | (times > _LATEST), NO_TIME, times)
         return times
@@ -66,13 +85,9 @@ class Clock:
         kind = array.type
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             zone = getattr(kind, "tz", None)
-            if getattr(kind, "unit", None) in ("s", "ms") and not array.null_count:
-                # Several times quicker than Arrow's cast.
-                times = _integers(array) * int(_UNITS[kind.unit])
-            else:
-                times = _integers(array.cast(pa.timestamp("us", zone), safe=False))
+            times = _micros(array)
             return times if zone else localize(times, self.timezone)
-        if is_number(kind) and not self._has_pattern and not self.compact:
+        if is_number(kind) and not self._has_pattern and not self.compact and not self.digits:
             numbers = array.to_numpy(zero_copy_only=False)
             if (
                 self.format
@@ -101,9 +116,14 @@ class Clock:
     def _spelled(self, text: pa.Array) -> NDArray[np.int64]:
         times = self._by_pattern(text) if self._has_pattern else np.full(len(text), NO_TIME)
         text = canonical(text)
+        if self.digits in _COMPLETED and len(self.columns) == 1:
+            dated = pa.array(matches(text, COMPACT[self.digits]))
+            text = pc.if_else(dated, pc.replace_substring_regex(text, *_COMPLETED[self.digits]), text)
         numeric = matches(text, r"-?\d+(?:\.\d*)?(?:[eE]\+?\d+)?")
-        if self.format not in (*_UNITS, "excel"):
-            numeric &= ~matches(text, f"{_COMPACT_TIME}|{_COMPACT_DATE}" if self.compact else _COMPACT_TIME)
+        if self.format not in _NUMBER_WORDS:
+            numeric &= ~matches(text, f"{_COMPACT_TIME}|{COMPACT[8]}" if self.compact else _COMPACT_TIME)
+        if (self.digits or 0) > 14:
+            numeric &= ~matches(text, rf"{COMPACT[14]}\.\d+")
         if not self._has_pattern:
             whole = numeric & matches(text, r"-?\d{1,18}|[1-8]\d{18}")
             for where, kind in ((whole, pa.int64()), (numeric & ~whole, pa.float64())):
@@ -121,14 +141,18 @@ class Clock:
             except (ValueError, OverflowError):
                 return NO_TIME
 
+        if re.fullmatch(r"(?:%[YymdHMSj])+", self.format or ""):
+            # As a number, 01032024 has lost its first digit, and would be the 10th of March.
+            width, text = len(datetime(2024, 3, 11).strftime(self.format or "")), canonical(text)
+            text = pc.if_else(pa.array(matches(text, rf"\d{{{width - 1}}}")), pc.utf8_lpad(text, width, "0"), text)
         times = np.array([one(value) for value in text.to_pylist()], np.int64)
         return times if "%z" in (self.format or "") else localize(times, self.timezone)
 
     def _epochs(self, array: pa.Array) -> NDArray[np.int64]:
         numbers = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        if self.format == "excel":
+        if self.format in ("excel", "days"):
             # A day number holds a time to about a microsecond, and spreadsheets round it further.
-            micros = np.round((numbers - _EXCEL_EPOCH_DAYS) * (DAY / 1000)) * 1000
+            micros = np.round((numbers - EXCEL_EPOCH_DAYS * (self.format == "excel")) * (DAY / 1000)) * 1000
             return localize(np.where(np.abs(micros) < _LATEST, micros, NO_TIME).astype(np.int64), self.timezone)
         # Any time from 1973 to 5138 has a different number of digits in each unit.
         size = np.abs(numbers)
@@ -140,14 +164,41 @@ class Clock:
         return np.where(valid, np.where(scale < 1, exact // 1000, exact * np.int64(scale)), NO_TIME)
 
 
-def combined(arrays: Sequence[pa.Array]) -> pa.Array:
-    """The one time column, or a date and a time of day as one text."""
+def time_arrays(clock: Clock, batch: Batch) -> list[pa.Array]:
+    found = names.Columns(batch.table, clock.columns)
+    return [found.get(name, len(batch)) for name in clock.columns]
+
+
+def event_times(clock: Clock, batch: Batch) -> NDArray[np.int64]:
+    """Microseconds since the epoch for each record, or NO_TIME."""
+    return clock.read(time_arrays(clock, batch)) if len(batch) else np.zeros(0, np.int64)
+
+
+def combined(arrays: Sequence[pa.Array], digits: int | None = None) -> pa.Array:
+    """The one time column, or a date and a time of day as one text. With 4 `digits`, the time 5 is 00:05."""
     if len(arrays) == 1:
         return plain(arrays[0])
     date, time = (without_missing(canonical(array)) for array in arrays)
     date = pc.replace_substring_regex(date, r"[T ]00:00:00(\.0*)?Z?$", "")
+    if digits:
+        time = pc.if_else(pa.array(matches(time, r"\d+")), pc.utf8_lpad(time, digits, "0"), time)
+        time = pc.replace_substring_regex(time, r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3")
+        time = pc.replace_substring_regex(time, r"^(\d\d)(\d\d)$", r"\1:\2")
     time = pc.replace_substring_regex(time, r"^(\d\d?)$", r"\1:00")
     return pc.binary_join_element_wise(date, time, " ")
+
+
+def _micros(array: pa.Array) -> NDArray[np.int64]:
+    """Of timestamps or dates. Arrow's cast is several times slower, and wraps round where a time is too far off."""
+    if pa.types.is_date32(array.type):
+        ticks, scale = _integers(array.cast(pa.int32())), DAY
+    elif (unit := getattr(array.type, "unit", "ms")) in ("us", "ns"):
+        return _integers(array.cast(pa.timestamp("us", array.type.tz), safe=False))
+    else:
+        ticks, scale = _integers(array), int(_UNITS[unit])
+    if len(ticks) and (ticks.min() < _EARLIEST // scale or ticks.max() > _LATEST // scale):
+        return np.where((ticks < _EARLIEST // scale) | (ticks > _LATEST // scale), NO_TIME, ticks * scale)
+    return ticks * scale
 
 
 def _integers(times: pa.Array) -> NDArray[np.int64]:
@@ -168,76 +219,6 @@ def _from_parts(arrays: Sequence[pa.Array]) -> NDArray[np.int64]:
     return np.where(valid & (midnight != NO_TIME), midnight + np.round(within).astype(np.int64), NO_TIME)
 
 
-class ClockSurvey:
-    """Settles, from all the times of a log, what no single one of them can show."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._evidence = OrderEvidence()
-        self._present = self._compact = self._excel = self._readable = 0
-        self._example: str | None = None
-
-    def add(self, arrays: Sequence[pa.Array]) -> None:
-        if len(arrays) > 2:
-            self._present += len(arrays[0])
-            self._readable += int((self._clock.read(arrays) != NO_TIME).sum())
-            return
-        array = combined(arrays).drop_null()
-        if not pa.types.is_temporal(array.type) and not _plainly_timed(array):
-            values, places = distinct(array)
-            text, counts = without_missing(canonical(values)), np.bincount(places, minlength=len(values))
-            self._evidence |= order_evidence(text)
-            self._compact += int(counts[matches(text, _COMPACT_DATE)].sum())
-            self._excel += int(counts[matches(text, r"[3-5]\d{4}(?:\.\d+)?")].sum())
-            readable = [replace(self._clock, order=order).read([text]) != NO_TIME for order in ("dmy", "mdy")]
-            unread = blank(text, readable[0] | readable[1]).drop_null()
-            self._example = self._example or (unread[0].as_py()[:60] if len(unread) else None)
-            self._present += int(counts[flags(text.is_valid())].sum())
-            self._readable += int(counts[readable[0] | readable[1]].sum())
-        else:
-            self._present += len(array)
-            self._readable += len(array) if not pa.types.is_time(array.type) else 0
-
-    def clock(self) -> Clock:
-        """Raises an error that names the remedy if the times are unreadable or ambiguous."""
-        clock, seen = self._clock, self._evidence
-        name = f'The time column "{",".join(clock.columns)}"'
-        if not self._present:
-            raise InputError(f"{name} is empty. Name another with --time, or leave --time out to count records.")
-        if self._readable * 2 < self._present:
-            example = f', such as "{self._example}"' if self._example else ""
-            raise InputError(
-                f"{name} holds values that cannot be read as times{example}. "
-                'Say how they are written with --time-format, as in "%d/%m/%Y %H:%M", or name another with --time.'
-            )
-        if clock.format is not None:
-            return clock
-        if self._excel == self._present:
-            raise InputError(
-                f"{name} holds numbers that could be a spreadsheet's day numbers or seconds. "
-                "Say which with --time-format excel or --time-format s."
-            )
-        if seen.dmy and seen.mdy:
-            raise InputError(
-                f'{name} has the day first in "{seen.dmy}" and the month first in "{seen.mdy}". '
-                "Choose with --time-format dmy or --time-format mdy; times that do not fit are then rejected."
-            )
-        order: Order | None = "dmy" if seen.dmy else "mdy" if seen.mdy else clock.order
-        if seen.either and order is None:
-            raise InputError(
-                f'{name} holds dates such as "{seen.either}", and none shows whether the day or the month is first. '
-                "Say which with --time-format dmy or --time-format mdy."
-            )
-        return replace(clock, order=order, compact=clock.compact or self._compact * 2 > self._present)
-
-
-def _plainly_timed(array: pa.Array) -> bool:
-    """Whether all values are epoch numbers of this era or ISO 8601, which need no closer look."""
-    if is_number(array.type):
-        return bool((array.to_numpy() > 1e8).all())
-    return is_text(array.type) and bool(matches(array, r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*|1\d{9}[\d.]*").all())
-
-
 def parse_instant(
     text: str, timezone: str = "UTC", time_format: str | None = None, *, option: str = "a time", now: int | None = None
 ) -> int:
@@ -256,8 +237,11 @@ def parse_instant(
     array = pa.array([written + "-01-01" if re.fullmatch(r"(19|20)\d\d", written) else written])
     seen = order_evidence(array)
     order: Order | None = "dmy" if seen.dmy else "mdy" if seen.mdy else None
+    digits = len(written) if len(written) in _COMPLETED else 0
     for known in (time_format, None):
-        if (found := int(Clock(("",), known, timezone, order, compact=True).read([array])[0])) != NO_TIME:
+        if (
+            found := int(Clock(("",), known, timezone, order, True, digits * (known is None)).read([array])[0])
+        ) != NO_TIME:
             return found
     cause = "could have the day or the month first" if seen.either else f"is not valid for {option}"
     raise SettingsError(f'"{text}" {cause}. Write it like 2024-03-11 or 2024-03-11T09:00:00Z.')

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.schema import Field
+from streamdrift.schema.durations import to_durations
 from streamdrift.schema.images import array_shape, channels_last, read_image
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical
@@ -33,10 +34,14 @@ def field_like(name: str, array: pa.Array) -> Field:
 
 def change_numbers(field: Field, array: pa.Array, marks: Marks, change: Change) -> pa.Array:
     """Numbers or vectors through `change`. Missing and invalid values stay."""
-    column = read_vector(field, array) if field.type == "vector" else parse_numbers(array)
+    column = read_vector(field, array) if field.type == "vector" else parse_numbers(array, field.notation, field.unit)
     rows = np.flatnonzero(marks if column.absent is None else marks & ~column.absent)
     with np.errstate(over="ignore", invalid="ignore"):
         changed = change(column.values[rows]).astype(column.values.dtype)
+    if field.notation == "duration":
+        lengths = column.values.astype(np.float64)
+        lengths[rows] = changed
+        return to_durations(lengths, field.unit or "s")
     if field.type != "vector":
         return _with(array, rows, pa.array(changed))
     values = column.values.copy()

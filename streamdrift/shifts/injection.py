@@ -11,7 +11,7 @@ from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch
 from streamdrift.core.spans import Span
 from streamdrift.schema import Schema, parse_instant
-from streamdrift.schema.names import Columns
+from streamdrift.schema.times import event_times
 from streamdrift.shifts.shift import Shift, parse_with
 
 
@@ -55,10 +55,9 @@ class Injection:
         return replace(batch, table=table.filter(kept), partitions=batch.partitions[kept], offsets=batch.offsets[kept])
 
     def _places(self, batch: Batch, point: Span) -> NDArray[np.int64]:
-        if self._clock is None or not point.timed or not len(batch):
+        if self._clock is None or not point.timed:
             return np.arange(self._rows, self._rows + len(batch))
-        found = Columns(batch.table, self._clock.columns)
-        return self._clock.read([found.get(name, len(batch)) for name in self._clock.columns])
+        return event_times(self._clock, batch)
 
 
 def _point(key: str, text: str, schema: Schema) -> Span:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from streamdrift.core.errors import LimitError
 from streamdrift.settings.values import Limits
 from streamdrift.tables.arrays import join, single
+from streamdrift.tables.layouts import with_ordinary_layouts
 
 
 @lru_cache(maxsize=16_384)
@@ -57,8 +58,9 @@ def check_nesting(depth: int, limits: Limits) -> None:
 
 
 def flatten(table: pa.Table, limits: Limits) -> pa.Table:
-    """Structs, and maps with text keys, become columns with dotted names."""
+    """Structs, and maps with text keys, become columns with dotted names. Every table comes in through here."""
     check_columns(table.num_columns, limits)
+    table = with_ordinary_layouts(table)
     if any(pa.types.is_struct(kind) or pa.types.is_map(kind) for kind in table.schema.types):
         leaves = []
         for name, column in zip(table.column_names, table.columns, strict=True):

@@ -11,6 +11,7 @@ from streamdrift.core.errors import InputError
 from streamdrift.settings.values import Limits
 from streamdrift.tables.arrays import tensor_array
 from streamdrift.tables.flat import check_columns, flatten, from_columns, unique_names
+from streamdrift.tables.polars import from_polars
 from streamdrift.tables.rows import columns_of, from_torch, rows_to_table
 
 
@@ -39,7 +40,7 @@ def to_table(data: Any, limits: Limits = Limits()) -> pa.Table:
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return flatten(pa.table(data if pa.types.is_struct(data.type) else {"x0": data}), limits)
     if library == "polars":
-        return flatten(data.to_arrow(), limits)
+        return _from_columns([(column.name, column) for column in data.get_columns()], limits)
     if hasattr(data, "__arrow_c_stream__"):
         return flatten(pa.table(data), limits)
     if isinstance(data, Mapping):
@@ -126,7 +127,7 @@ def _convert(name: str, values: Any, limits: Limits) -> Iterator[tuple[str, pa.A
     if hasattr(values, "detach"):
         values = from_torch(values)
     if hasattr(values, "to_arrow"):
-        values = values.to_arrow()
+        values = from_polars(values)
     if isinstance(values, pa.Array | pa.ChunkedArray):
         yield name, values
         return

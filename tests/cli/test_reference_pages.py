@@ -46,11 +46,13 @@ def test_every_option_is_a_flag_of_some_command_and_reaches_the_settings():
 
 @pytest.mark.parametrize("page", ["kafka.md", "reference/settings.md"])
 def test_the_configuration_on_a_page_loads(page, tmp_path):
-    (text,) = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.S)
-    (tmp_path / "drift.yaml").write_text(text)
-    config = read_config(str(tmp_path / "drift.yaml"), {"KAFKA_PASSWORD": "secret"})
-    assert config.problems == ()
-    assert all("source" in monitor.values for monitor in config.monitors.values())
+    texts = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.S)
+    assert texts
+    for text in texts:
+        (tmp_path / "drift.yaml").write_text(text)
+        config = read_config(str(tmp_path / "drift.yaml"), {"KAFKA_PASSWORD": "secret"})
+        assert config.problems == ()
+        assert all("source" in monitor.values for monitor in config.monitors.values())
 
 
 def test_the_commands_in_the_docs_use_only_flags_that_exist():

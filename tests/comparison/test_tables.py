@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from streamdrift.comparison import compare_tables
+from streamdrift.comparison.resnet import resnet_test
 from streamdrift.core.errors import InputError, LimitError, SettingsError
 from streamdrift.core.ports import Batch, Rejection
 from streamdrift.settings.values import FitSettings, Limits, Runtime
@@ -190,7 +191,9 @@ def test_what_cannot_be_compared_is_refused_with_its_cause(rows, options, error,
 
 
 @pytest.mark.torch
-def test_resnet18_tells_dark_images_from_bright_ones_and_needs_images():
+def test_resnet18_tells_dark_images_from_bright_ones_and_needs_images(monkeypatch):
+    # Images this easy need no more, and each step takes a CPU a third of a second.
+    monkeypatch.setitem(resnet_test.__kwdefaults__, "steps", 25)
     rng = np.random.default_rng(9)
     tables = [
         pa.table({"image": tensor_array(rng.integers(top, size=(40, 8, 8), dtype=np.uint8))}) for top in (60, 255)

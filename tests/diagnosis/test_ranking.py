@@ -13,6 +13,7 @@ from streamdrift.diagnosis.ranking import rank_records
 from streamdrift.diagnosis.season import Season
 from streamdrift.encoders import fit_encoders
 from streamdrift.settings.values import FitSettings
+from streamdrift.tables import to_table
 from tests.support.needs import module
 from tests.support.scored import framed
 
@@ -39,6 +40,30 @@ def test_shifted_records_come_first_and_their_column_is_blamed(width):
     top = json.loads(json.dumps(ranking.to_dict(), allow_nan=False))["records"][0]
     assert top["column"] == "x2"
     assert top["values"]["x2"] == pytest.approx(current["x2"][top["offset"]])
+
+
+def wide(before, now, encoder):
+    schema, reference, current = framed(to_table({"v": before}), to_table({"v": now}))
+    training, held_out = (reference.take(rows) for rows in np.split(np.arange(len(before)), 2))
+    return schema, held_out, current, fit_encoders(schema, training, FitSettings(encoder=encoder))
+
+
+@pytest.mark.parametrize("encoder", [(), ("none",), None])
+@pytest.mark.parametrize("shape", [(600,), (24, 25)])
+def test_a_change_in_one_late_dimension_of_a_wide_input_is_found(encoder, shape):
+    values = np.random.default_rng(0).random((1200, 600), np.float32)
+    values[800::4, 557] = 1
+    schema, reference, current, encoders = wide(*np.split(values.reshape(-1, *shape), [800]), encoder or ())
+    ranking = rank_records(schema, reference, current, () if encoder is None else encoders)
+    assert ranking.pvalue < 1e-3
+    assert np.mean(ranking.order[:20] % 4 == 0) >= 0.9
+
+
+def test_the_search_of_many_dimensions_finds_nothing_in_noise():
+    rng = np.random.default_rng(0)
+    rankings = [rank_records(*wide(rng.normal(size=(200, 300)), rng.normal(size=(100, 300)), ())) for _ in range(4)]
+    # At a level of 0.05, two or more of four reject one time in seventy.
+    assert sum(each.significant for each in rankings) <= 1
 
 
 def test_what_the_top_records_have_in_common_is_said():

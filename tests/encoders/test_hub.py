@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from streamdrift.core.errors import SettingsError
+from streamdrift.core.migrations import migrated_reference
+from streamdrift.encoders.loading import load_encoder
+from streamdrift.settings.values import Runtime
 from tests.support.encoders import WORDS, encode, fitted, images, pvalue, reloaded, texts
 from tests.support.needs import module
 
@@ -57,6 +60,100 @@ def test_text_is_pooled_as_the_model_says_whatever_the_padding(tmp_path, columns
     assert np.isfinite(encoded.values).all()
 
 
+def with_modules(folder, *modules, **files):
+    """Each module is a type, its settings and perhaps its weights, laid out as sentence-transformers saves them."""
+    from safetensors.torch import save_file
+
+    listed = [{"type": "sentence_transformers.models.Transformer", "path": ""}]
+    for kind, config, *weights in modules:
+        (path := folder / f"{len(listed)}_{kind}").mkdir()
+        listed.append({"type": kind if "." in kind else f"sentence_transformers.models.{kind}", "path": path.name})
+        (path / "config.json").write_text(json.dumps(config))
+        if weights:
+            save_file(weights[0], path / "model.safetensors")
+    for name, content in {"modules": listed, **files}.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return text_model(folder)
+
+
+def states_of(folder, text):
+    tokens = transformers.AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")
+    return transformers.AutoModel.from_pretrained(folder)(**tokens).last_hidden_state[0].detach().numpy()
+
+
+def embedded(encoder):
+    """A short text, padded to the length of another."""
+    return encode(encoder, {"text": ["where is the new card please", "my card"]}).values[1]
+
+
+MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+FLAGS = ["lasttoken", "weightedmean_tokens", "mean_sqrt_len_tokens", "mean_tokens", "max_tokens", "cls_token"]
+MAX = ("Pooling", {"pooling_mode": "max"})
+
+
+def dense(seed):
+    torch.manual_seed(seed)
+    config = {"in_features": 16, "out_features": 5, "activation_function": "torch.nn.modules.activation.Tanh"}
+    return "Dense", config, {"linear.weight": torch.randn(5, 16) / 8, "linear.bias": torch.randn(5)}
+
+
+@pytest.mark.parametrize(
+    ("config", "prompt", "skipped"),
+    [
+        ({f"pooling_mode_{flag}": True for flag in FLAGS}, "", 0),
+        ({"pooling_mode": MODES}, "new ", 0),
+        ({"pooling_mode": MODES, "include_prompt": False}, "new ", 2),
+    ],
+)
+def test_every_mode_of_pooling_is_applied_to_the_prompted_text(tmp_path, columns, config, prompt, skipped):
+    whole = {"prompts": {"query": prompt, "other": "please "}, "default_prompt_name": "query"}
+    folder = with_modules(tmp_path, ("Pooling", config), config_sentence_transformers=whole)
+    states = states_of(folder, prompt + "my card")[skipped:]
+    weighted = np.average(states, 0, skipped + 1 + np.arange(len(states)))
+    expected = [states[0], states.max(0), states.mean(0), states.sum(0) / len(states) ** 0.5, weighted, states[-1]]
+    found = embedded(fitted(columns, "none", model=folder)[1]["none"])
+    np.testing.assert_allclose(found, np.concatenate(expected), atol=1e-5)
+
+
+def test_layers_after_the_pooling_are_applied_in_order_and_identify_the_model(tmp_path, columns):
+    (tmp_path / "other").mkdir()
+    norm = "LayerNorm", {"dimension": 16}, {"norm.weight": torch.full((16,), 2.0), "norm.bias": torch.ones(16)}
+    folder = with_modules(tmp_path, MAX, norm, ("Dropout", {"dropout": 0.5}), dense(0), ("Normalize", {}))
+    pooled, (weight, bias) = states_of(folder, "my card").max(0), dense(0)[2].values()
+    expected = np.tanh(weight.numpy() @ (2 * (pooled - pooled.mean()) / pooled.std() + 1) + bias.numpy())
+    schema, encoders = fitted(columns, "none", model=folder)
+    found = embedded(reloaded(encoders["none"], schema, model=folder))
+    np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-4)
+    other = with_modules(tmp_path / "other", MAX, norm, dense(1), ("Normalize", {}))
+    with pytest.raises(SettingsError, match="its weights differ"):
+        reloaded(encoders["none"], schema, model=other).prepare()
+
+
+@pytest.mark.parametrize(
+    ("modules", "named"),
+    [
+        ([("CNN", {}), MAX], 'the module "CNN"'),
+        ([("theirs.Pooling", {})], 'the module "theirs.Pooling"'),
+        ([("Pooling", {"pooling_mode_median_tokens": True})], "pooling_mode_median_tokens"),
+        ([MAX, ("Dense", dense(0)[1] | {"activation_function": "theirs.Tanh"})], 'activation "theirs.Tanh"'),
+        ([dense(0)], "no Pooling module"),
+    ],
+)
+def test_what_cannot_be_applied_is_refused_by_name(tmp_path, columns, modules, named):
+    with pytest.raises(SettingsError, match=f"{named}.*package.module:name"):
+        fitted(columns, model=with_modules(tmp_path, *modules))
+
+
+def test_an_old_reference_keeps_the_mean_that_it_was_fitted_with(tmp_path, columns):
+    schema, encoders = fitted(columns, "none", model=text_model(tmp_path))
+    state = encoders["none"].state()
+    del state["steps"][0].get("step", state["steps"][0])["basic_pooling"]
+    [state] = migrated_reference({"schema": {"fields": [], "clock": None}, "encoders": [state]}, 2)["encoders"]
+    folder = with_modules(tmp_path, ("CNN", {}), MAX, dense(0))
+    old = load_encoder(load_encoder(state, schema).state(), schema, Runtime(model=folder))
+    np.testing.assert_allclose(embedded(old), states_of(folder, "my card").mean(0), atol=1e-5)
+
+
 def test_a_copy_of_the_model_is_accepted_and_another_refused(tmp_path, columns):
     # This checkpoint lacks the pooler, which the bare model then makes up.
     schema, encoders = fitted(columns, model=text_model(tmp_path / "first", "BertForMaskedLM"))
@@ -92,7 +189,7 @@ def test_a_model_that_does_not_fit_the_job_is_explained(tmp_path, columns):
 def test_code_that_comes_with_a_model_is_not_run(tmp_path, columns):
     (tmp_path / "config.json").write_text('{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}')
     (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    with pytest.raises(SettingsError, match="custom code"):
+    with pytest.raises(SettingsError, match=r"trust_remote_code|custom code"):
         fitted(columns, model=str(tmp_path))
     assert not (tmp_path / "ran").exists()
 

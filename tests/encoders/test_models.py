@@ -134,7 +134,7 @@ def test_loading_and_describing_import_no_torch(columns, tmp_path):
     code = (
         "import sys, types; from streamdrift.encoders import load_encoder;"
         "from streamdrift.core.packing import unpack;"
-        "schema = types.SimpleNamespace(fields=[types.SimpleNamespace(name='image')]);"
+        "schema = types.SimpleNamespace(fields=[types.SimpleNamespace(name='image', private=False)]);"
         "print([load_encoder(s, schema).describe() for s in unpack(open(sys.argv[1], 'rb').read()).values()]);"
         "sys.exit('torch' in sys.modules)"
     )

@@ -1,9 +1,11 @@
+import traceback
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+import streamdrift
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.encoders import encoder_names
 from streamdrift.schema.frame import UNSEEN, Column
@@ -117,3 +119,18 @@ def test_a_change_of_width_is_named(columns):
 def test_a_faulty_encoder_is_explained(columns, encoders, error, message):
     with pytest.raises(error, match=message):
         fitted(columns, *encoders)
+
+
+def test_an_error_of_an_encoder_does_not_quote_a_private_value(tmp_path):
+    def checked(records):
+        if records["x"].max() > 9:
+            raise ValueError(f"{records['x'].max()} is too large")
+        return records["x"]
+
+    good, bad = ({"x": np.random.default_rng(0).uniform(0, most, 300)} for most in (1, 987_654))
+    streamdrift.fit(good, encoder=Function(checked), private="x").save(tmp_path / "r.sdref")
+    monitor = streamdrift.Monitor(streamdrift.load(tmp_path / "r.sdref", model=Function(checked)))
+    for attempt in (lambda: monitor.update(bad), lambda: streamdrift.fit(bad, encoder=Function(checked), private="x")):
+        with pytest.raises(InputError, match="ValueError, whose text is hidden") as caught:
+            attempt()
+        assert "too large" not in "".join(traceback.format_exception(caught.value))

@@ -117,18 +117,41 @@ def test_silent_clients_do_not_hold_up_a_scrape(server):
         assert request(server, "/metrics")[0] == 200
 
 
-def test_silent_clients_take_half_of_the_descriptors_at_most_and_are_dropped(monkeypatch, statuses):
-    sysconf = os.sysconf
-    monkeypatch.setattr(os, "sysconf", lambda name: 40 if name == "SC_OPEN_MAX" else sysconf(name))
-    monkeypatch.setattr("streamdrift.exporter.server._IDLE_SECONDS", 1)
-    with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, str)) as server:
-        before, taken = len(os.listdir("/dev/fd")), []
-        with silent_clients(server, 30) as clients, ThreadPoolExecutor() as pool:
-            dropped = pool.submit(clients[0].recv, 1)
-            until(lambda: taken.append(len(os.listdir("/dev/fd")) - before - len(clients)) or dropped.done())
-            assert dropped.result() == b""
-            assert 10 < max(taken) <= 20
-            assert request(server, "/metrics")[0] == 200
+def test_a_silent_client_is_dropped(monkeypatch, statuses):
+    monkeypatch.setattr("streamdrift.exporter.connections._IDLE_SECONDS", 0)
+    with (
+        contextlib.closing(Server("127.0.0.1:0", lambda: statuses, str)) as server,
+        silent_clients(server, 1) as clients,
+    ):
+        assert clients[0].recv(1) == b""
+
+
+@pytest.mark.parametrize(("open_files", "most"), [(40, 8), (256, 32)])
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"GET /metrics HT", b"GET / HTTP/1.1\r\nContent-Length: 9\r\n\r\nabc", b"GET / HTTP/1.1\r\n\r\n" * 9],
+    ids=["nothing", "half a head", "half a body", "requests whose answers are never read"],
+)
+def test_stuck_clients_take_few_descriptors_and_lock_no_one_out(monkeypatch, statuses, open_files, most, sent):
+    sysconf, page = os.sysconf, b"x" * 5_000_000
+    monkeypatch.setattr(os, "sysconf", lambda name: open_files if name == "SC_OPEN_MAX" else sysconf(name))
+    with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, lambda _: page)) as server:
+        before = len(os.listdir("/dev/fd"))
+        with silent_clients(server, most + 25) as clients:
+            for client in clients[-12:]:
+                client.sendall(sent)
+            assert [request(server, path)[0] for path in ("/healthz", "/metrics")] == [200, 200]
+            assert len(os.listdir("/dev/fd")) - before - len(clients) <= most
+
+
+def test_more_scrapes_at_once_than_connections_are_all_answered(monkeypatch, statuses):
+    monkeypatch.setattr("streamdrift.exporter.connections._MOST_CONNECTIONS", 8)
+    with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, str)) as server, contextlib.ExitStack() as stack:
+        clients = []
+        for _ in range(40):
+            clients += stack.enter_context(silent_clients(server, 1))
+            clients[-1].sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+        assert all(client.makefile("rb").read().endswith(b"ok\n") for client in clients)
 
 
 def test_a_crowd_of_readers_does_not_hold_up_a_probe(statuses):

@@ -141,3 +141,12 @@ def test_a_pickle_has_the_attributes_of_those_that_users_hold(kind, own):
 def test_wrong_use_is_explained_at_once(make, message):
     with pytest.raises(SettingsError, match=message):
         make()
+
+
+def test_features_that_are_left_out_are_named_and_so_is_one_that_fills(caplog):
+    detector, rng = MultivariateDriftDetector(reference_rows=50, hop_rows=10), np.random.default_rng(0)
+    for row in range(60):
+        detector.update({"x": rng.normal(), "row": row, "coupon": None if row < 50 else "SPRING"})
+    assert detector.left_out == {"row": "looks like a counter", "coupon": "has no values"}
+    assert "Left out: row (looks like a counter), coupon (has no values)." in caplog.text
+    assert '"coupon" was empty in the reference and now has values' in caplog.text

@@ -133,6 +133,7 @@ def test_a_reload_closes_the_incident_and_keeps_the_counts(reference, table, cha
         "breaks": 1,
         "windows": 0,
         "rejected_by_reason": {},
+        "left_out": {"ts": "is the event time"},
     }
 
 

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.spans import DAY, HOUR, MINUTE, Span
+from streamdrift.panes.clocks import Clock
 from streamdrift.panes.plan import choose_hop, choose_windows
 from streamdrift.panes.timeline import FUTURE, LATE, Timeline
 
@@ -95,7 +98,8 @@ def test_verdicts_do_not_depend_on_batches_or_interleaving(seed, agree):
     times[600:] += DAY
 
     def verdicts(order, cuts):
-        timeline, found = Timeline(10 * MINUTE, 3 * MINUTE, agree), np.zeros(900, np.int8)
+        # A hop is said to hold so many records that the wrong clock is not found out in this time.
+        timeline, found = Timeline(10 * MINUTE, 3 * MINUTE, agree, worth=4000), np.zeros(900, np.int8)
         timeline.expect(range(3))
         for rows in np.split(order, cuts):
             found[rows] = timeline.admit(partitions[rows], times[rows])
@@ -144,9 +148,8 @@ def test_ordered_stretches_are_judged_in_bulk_as_they_are_one_by_one(seed, agree
     steps[rng.integers(1500, size=4)] = rng.choice([-30 * MINUTE, -MINUTE, 50 * MINUTE, 79 * MINUTE, DAY, YEARS], 4)
     times, partitions = np.cumsum(steps), np.zeros(1500, np.int32)
     bulk, single = (Timeline(10 * MINUTE, 3 * MINUTE, agree) for _ in range(2))
-    single._steady = lambda *_: False
     for rows in np.split(np.arange(1500), np.sort(rng.integers(1500, size=12))):
-        assert (
-            bulk.admit(partitions[rows], times[rows]).tolist() == single.admit(partitions[rows], times[rows]).tolist()
-        )
+        with mock.patch.object(Clock, "_steady", return_value=False):
+            one_by_one = single.admit(partitions[rows], times[rows]).tolist()
+        assert bulk.admit(partitions[rows], times[rows]).tolist() == one_by_one
         assert (bulk.watermarks(), bulk.complete_below) == (single.watermarks(), single.complete_below)

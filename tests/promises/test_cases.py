@@ -3,10 +3,12 @@
 import contextlib
 import json
 import shutil
+import sqlite3
 
 import pytest
 
 import streamdrift
+from streamdrift.core.packing import pack
 from streamdrift.service.store.database import Archive
 from tests.promises import fixtures, keys
 from tests.promises.scenarios import CASES, FOLDER, decisions, follow, produce, replay
@@ -17,6 +19,7 @@ from tests.support.kafka import kafka_broker  # noqa: F401
 WRITTEN = sorted(path.parent for path in FOLDER.glob("*/*/expected.json"))
 # Sentences may be reworded. The `reason` of an incident event is a keyword, and is compared.
 WORDING = {"description", "reason", "notes"}
+_NO_IDENTITY = {"cluster_id": None, "topic_id": None, "marks": {}}
 
 
 def folders(wanted=lambda case: True, *, runs=True):
@@ -57,8 +60,20 @@ def incidents(outcome):
     return outcome | {"events": [event for event in outcome["events"] if event["event"] != "harm"]}
 
 
+def forget_the_broker(folder):
+    """The topic is made again on a broker of the test's own, and must pass for the one that the state knows."""
+    saved = keys.checkpoint(folder)
+    for position in saved.get("positions", {}).values():
+        position |= {key: blank for key, blank in _NO_IDENTITY.items() if key in position}
+    saved |= {"topics": []} if "topics" in saved else {}
+    with contextlib.closing(sqlite3.connect(folder / "state" / "default.sqlite")) as database, database:
+        database.execute("REPLACE INTO blobs VALUES ('checkpoint', ?)", [pack(saved)])
+
+
 def resume(folder, scratch, **source):
     shutil.copytree(folder, scratch, dirs_exist_ok=True)
+    if source:
+        forget_the_broker(scratch)
     events = follow(CASES[folder.name], scratch, **source)
     assert not [event for event in events if event.get("kind") in ("gap", "truncated")]
     assert_the_same_break_goes_on(folder, events, scratch)

@@ -142,7 +142,8 @@ def test_an_old_state_loses_nothing_when_it_is_written_again(folder, tmp_path):
     old["monitor"]["version"] = STATE_VERSION
     if old["monitor"]["hop"] is None:
         # Windows by count have no watermarks, and the source names its partitions again at each read.
-        old["monitor"]["timeline"]["partitions"] = []
+        timeline = old["monitor"]["timeline"]
+        timeline |= {key: [] for key in ("partitions", "paces") if key in timeline}
     assert_kept({part: written[part] for part in old}, old, whole=FORMATS in folder.parts)
 
 

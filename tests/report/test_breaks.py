@@ -118,7 +118,8 @@ def test_a_history_from_before_breaks_restores_and_the_snapshot_fills_it_in(watc
     reference, snapshot, history = watched(*NOW)
     old = History(reference)
     before = {key: part for key, part in history.state().items() if key not in ("breaks", "warming_up")}
-    old.restore(migrated_checkpoint({"monitor": {"version": 1, "timeline": {}}, "history": before})["history"])
+    first = {"version": 1, "timeline": {}, "decider": {"judge": {}}}
+    old.restore(migrated_checkpoint({"monitor": first, "history": before})["history"])
     old.event(examples("now", 1700))
     assert AMOUNT.description in section(render_monitor(reference, snapshot, old), "breaks")
 

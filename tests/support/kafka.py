@@ -22,6 +22,10 @@ from tests.support.needs import absent, program
 VERSION = "4.4.0"
 USER = "monitor"
 PASSWORD = "correct-horse-7731"
+# These log in with PLAIN and the same password, and may do only what `Broker.allow` has granted them.
+GUESTS = ("reader", "writer")
+# An OAUTHBEARER token must have this scope. Its subject is the user.
+SCOPE = "kafka"
 
 _REMEDY = "Java 17 or later, Maven and OpenSSL (apt-get install default-jre-headless maven openssl)"
 _JAVA_OPTIONS = ["-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
@@ -150,6 +154,21 @@ class Broker:
             while topic in admin.list_topics():
                 time.sleep(0.05)
 
+    def remake_topic(self, topic, partitions=1):
+        self.delete_topic(topic)
+        self.create_topic(topic, partitions)
+
+    def allow(self, user, kind, name, *operations):
+        """Grant a user operations such as READ on the TOPIC or GROUP of this name."""
+        from kafka.admin import ACL, ACLFilter, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+
+        resource, allowed = ResourcePattern(ResourceType[kind], name), ACLPermissionType.ALLOW
+        with self.admin() as admin:
+            admin.create_acls([ACL(f"User:{user}", "*", ACLOperation[each], allowed, resource) for each in operations])
+            granted = ACLFilter(f"User:{user}", "*", ACLOperation[operations[-1]], allowed, resource)
+            while not admin.describe_acls(granted)[0]:
+                time.sleep(0.02)
+
     def produce(self, topic, records, partition=None, timestamps_ms=None, keys=None, **options):
         """Append records (dicts, sent as JSON; bytes; None for a tombstone) and wait until all are stored.
 
@@ -173,6 +192,19 @@ class Broker:
             producer.flush(120)
             for future in sent:
                 future.get(0)
+        finally:
+            producer.close(5)
+
+    def abort(self, topic, records):
+        """Write dicts to partition 0 in a transaction, and abort it."""
+        producer = self.producer(transactional_id=topic)
+        try:
+            producer.init_transactions()
+            producer.begin_transaction()
+            for record in records:
+                producer.send(topic, json.dumps(record).encode(), partition=0)
+            producer.flush(120)
+            producer.abort_transaction()
         finally:
             producer.close(5)
 
@@ -312,8 +344,11 @@ def _free_ports(count):
 
 def _properties(home, data, ports):
     security = "org.apache.kafka.common.security"
+    users = " ".join(f'user_{name}="{PASSWORD}"' for name in (USER, *GUESTS))
+    tokens = f'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="{SCOPE}"'
     logins = {
-        "plain": f'{security}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";',
+        "plain": f"{security}.plain.PlainLoginModule required {users};",
+        "oauthbearer": f"{security}.oauthbearer.OAuthBearerLoginModule required {tokens};",
         "scram-sha-256": f"{security}.scram.ScramLoginModule required;",
         "scram-sha-512": f"{security}.scram.ScramLoginModule required;",
     }
@@ -337,6 +372,8 @@ def _properties(home, data, ports):
             for listener in ("sasl_plaintext", "sasl_ssl")
             for mechanism, login in logins.items()
         },
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": f"User:ANONYMOUS;User:{USER};User:CN=test broker",
         "num.network.threads": 1,
         "num.io.threads": 2,
         "offsets.topic.num.partitions": 1,

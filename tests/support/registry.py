@@ -1,4 +1,4 @@
-"""A stand-in for a schema registry on loopback, with the two calls of Confluent's REST API that readers use."""
+"""A stand-in for a schema registry on loopback, with the calls of Confluent's REST API that readers use."""
 
 import base64
 import json
@@ -42,7 +42,11 @@ class FakeRegistry:
         self._server.shutdown()
         self._server.server_close()
 
-    def register(self, number, schema, **fields):
+    def register(self, number, schema, subject=None, version=1, **fields):
         """Returns the five bytes that start a message written with this schema."""
-        self.entries[f"/schemas/ids/{number}"] = {"schema": json.dumps(schema), **fields}
+        entry = self.entries[f"/schemas/ids/{number}"] = {"schema": json.dumps(schema), **fields}
+        if subject:
+            self.entries[f"/schemas/ids/{number}/versions"] = [{"subject": subject, "version": version}]
+            for name in (version, "latest"):
+                self.entries[f"/subjects/{subject}/versions/{name}"] = {"id": number, "version": version, **entry}
         return b"\0" + number.to_bytes(4)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ _CELLS_A_RECORD = 100
 _FEW = 16
 # Where keys are data, such as user names, a schema that remembered them all would grow without end.
 _MAX_REMEMBERED_KEYS = 2000
+# One match passes over any number of blank lines and comments. A comma may be left over from the record before.
+_RECORD_LINE = re.compile(rb"(?:[ \t\r\n,\x1a]++|\xef\xbb\xbf|(?://|```)[^\r\n]*+)*+([^\r\n]*+)")
 _ARROW_BLOCK = 2**31 - 1
 
 
@@ -73,10 +76,12 @@ class JsonDecoder:
 
     def decode_lines(self, block: bytes) -> Decoded:
         """One record for each line that is neither blank nor a // comment."""
+        if not (block := block.lstrip()):
+            return Decoded.nothing()
         if self._layout is None:
-            self._one_by_one(_lines(block[: 2**18])[:_SAMPLE])
+            self._one_by_one(record_lines(block[: 2**18])[:_SAMPLE])
         table = self._as_flat_lines(block) or self._at_once(block)
-        return self._one_by_one(_lines(block)) if table is None else Decoded.of(table)
+        return self._one_by_one(record_lines(block)) if table is None else Decoded.of(table)
 
     def _in_bulk(self, payloads: Sequence[bytes]) -> Decoded | None:
         tried = not self._expect_failures
@@ -261,9 +266,9 @@ def _parsed(payload: bytes, encoding: str | None) -> tuple[Any, str | None]:
         return json.loads(text.strip("\ufeff\x1e\x1a").rstrip().removesuffix(","), strict=False), doubt
 
 
-def _lines(block: bytes) -> list[bytes]:
-    lines = (line for line in block.splitlines() if line.strip(b" \t\x1a\xef\xbb\xbf"))
-    return [line for line in lines if not line.startswith((b"//", b"```"))]
+def record_lines(block: bytes) -> list[bytes]:
+    """The lines that are neither blank nor a comment, without their indentation."""
+    return list(filter(None, _RECORD_LINE.findall(block)))
 
 
 def _may_have_rounded(column: pa.ChunkedArray) -> bool:

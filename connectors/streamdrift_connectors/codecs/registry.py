@@ -3,9 +3,11 @@
 import base64
 import http.client
 import json
+import math
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -15,6 +17,8 @@ _TIMEOUT_SECONDS = 3
 _RETRY_SECONDS = 2
 _MOST_BYTES = 16 * 2**20
 _NOT_FOUND = range(40400, 40500)
+# A registry answers so where it lacks a call, or where this user may not make it.
+_CLOSED = (400, 401, 403, 404, 405, 422, 501)
 
 
 class Registry:
@@ -38,12 +42,26 @@ class Registry:
 
     def schema(self, number: int) -> dict[str, Any] | None:
         """The entry with this id, or None if there is none. Raises ServiceError if the registry cannot say."""
-        return self._get(f"/schemas/ids/{number}")
+        return self._entry(f"/schemas/ids/{number}")
 
     def version(self, subject: str, version: int) -> dict[str, Any] | None:
-        return self._get(f"/subjects/{quote(subject, safe='')}/versions/{int(version)}")
+        return self._entry(f"/subjects/{quote(subject, safe='')}/versions/{int(version)}")
 
-    def _get(self, path: str) -> dict[str, Any] | None:
+    def latest(self, number: int) -> dict[str, Any] | None:
+        """The newest entry of the subjects that have this id, if the registry tells and does not lag behind the id."""
+        listed = self._get(f"/schemas/ids/{number}/versions", _is_listing, optional=True) or ()
+        entries = []
+        for each in listed:
+            entry = self._get(f"/subjects/{quote(each['subject'], safe='')}/versions/latest", _is_entry, optional=True)
+            if entry and entry.get("version", math.inf) >= each.get("version", 0):
+                entries.append(entry)
+        return max(entries, key=lambda entry: entry.get("id", 0), default=None)
+
+    def _entry(self, path: str) -> dict[str, Any] | None:
+        entry: dict[str, Any] | None = self._get(path, _is_entry)
+        return entry
+
+    def _get(self, path: str, expected: Callable[[Any], bool], optional: bool = False) -> Any:
         if time.monotonic() < self._failure[0]:
             raise ServiceError(self._failure[1])
         request = urllib.request.Request(self.address + path, headers={"Accept": "application/json"})
@@ -53,12 +71,14 @@ class Registry:
         try:
             with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as answer:
                 entry = json.loads(answer.read(_MOST_BYTES))
-            if isinstance(entry, dict) and isinstance(entry.get("schema"), str):
+            if expected(entry):
                 return entry
+            if optional:
+                return None
             cause = "its answer holds no schema"
         except urllib.error.HTTPError as error:
             with error:
-                if error.code == 404 and _error_code(error) in _NOT_FOUND:
+                if error.code in _CLOSED if optional else error.code == 404 and _error_code(error) in _NOT_FOUND:
                     return None
             if error.code in (401, 403):
                 raise InputError(
@@ -71,6 +91,14 @@ class Registry:
         message = f"Cannot read the schema registry at {self.address} ({cause}). Check --schema-registry."
         self._failure = time.monotonic() + _RETRY_SECONDS, message
         raise ServiceError(message)
+
+
+def _is_entry(answer: Any) -> bool:
+    return isinstance(answer, dict) and isinstance(answer.get("schema"), str)
+
+
+def _is_listing(answer: Any) -> bool:
+    return isinstance(answer, list) and all(isinstance(each, dict) and "subject" in each for each in answer)
 
 
 def _error_code(error: urllib.error.HTTPError) -> object:

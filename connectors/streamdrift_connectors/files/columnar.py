@@ -55,7 +55,9 @@ def parquet(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
     source = file.name if isinstance(file.name, str) else file
     # With pre_buffer, pyarrow keeps everything that it has read. With buffer_size, it holds a page and not a group.
     # A small buffer lets large pages go past it, which saves copying them.
-    with pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=2**15) as reader:
+    # Spark's and Hive's INT96 times would be read as nanoseconds, which wrap around outside the years 1678 to 2262.
+    options = {"pre_buffer": False, "buffer_size": 2**15, "coerce_int96_timestamp_unit": "us"}
+    with pyarrow.parquet.ParquetFile(source, **options) as reader:
         layout, about = reader.schema_arrow, reader.metadata
         check_columns(about.num_columns, limits)
         # pandas stores an index that only numbers the rows under such a name.
@@ -75,7 +77,7 @@ def parquet(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
         # Dictionaries and runs make rows look small on disk, so a few are read to see their size in memory.
         _batch_rows(row_bytes, limits)
         first = next(reader.iter_batches(8, groups[:1], columns, use_threads=False))
-        rows = _batch_rows(max(row_bytes, first.nbytes / max(first.num_rows, 1)), limits, len(names))
+        rows = _batch_rows(max(row_bytes, first.get_total_buffer_size() / max(first.num_rows, 1)), limits, len(names))
         for batch in reader.iter_batches(rows, groups, columns, use_threads=False):
             if skip < batch.num_rows:
                 yield Decoded.of(flatten(pa.Table.from_batches([batch]).slice(skip), limits))
@@ -85,11 +87,15 @@ def parquet(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
 def arrow(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
     limits, indexed = reading.settings.limits, file.read(6) == b"ARROW1"
     file.seek(0)
-    reader = pa.ipc.open_file(file) if indexed else pa.ipc.open_stream(file)
+    try:
+        reader = pa.ipc.open_file(file) if indexed else pa.ipc.open_stream(file)
+    except TypeError as error:
+        # Once it has registered its types with Arrow, pandas fails on the column that it wrote for `pandas.cut`.
+        raise InputError("it has a column of an extension type that cannot be read. Save that as text") from error
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader:
-        check_loaded(batch.nbytes, "one of its batches", limits)
+        check_loaded(size := batch.get_total_buffer_size(), "one of its batches", limits)
         batch.validate(full=True)
-        rows = _batch_rows(batch.nbytes / max(batch.num_rows, 1), limits, batch.num_columns)
+        rows = _batch_rows(size / max(batch.num_rows, 1), limits, batch.num_columns)
         for start in range(skip, batch.num_rows, rows):
             yield Decoded.of(flatten(pa.Table.from_batches([batch.slice(start, rows)]), limits))
         skip = max(0, skip - batch.num_rows)

@@ -20,6 +20,7 @@ _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "bar": "|", 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 300, 200_000
 _MAX_TITLE_ROWS = 20
 _NUMBER = re.compile(rb"\s*[-+]?(?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?\s*")
+_YEAR = re.compile(rb"\s*(?:19|20)\d\d\s*")
 _UNIT = re.compile(rb"\s*[(\[].*[)\]]\s*")
 _GAPS = (b"", b"na", b"n/a", b"nan", b"null", b"none")
 _DATED = re.compile(rb"\s*\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
@@ -175,8 +176,12 @@ def _header_place(rows: list[list[bytes]]) -> int:
     def is_header(place: int) -> bool:
         row, following = rows[place], rows[place + 1 : place + 3]
         named = [cell.strip() for cell in row if cell.strip()]
-        # R writes no cell above its row names.
-        spare = not row[0].strip() or (len(row) > 1 and any(map(_NUMBER.fullmatch, following[0] if following else ())))
+        above_numbers = any(map(_NUMBER.fullmatch, following[0] if following else ()))
+        # R writes no cell above its row names, and pandas an empty one above each level of its index.
+        spare = int(not row[0].strip() or (len(row) > 1 and above_numbers))
+        above_data = above_numbers and not all(map(_YEAR.fullmatch, filter(_NUMBER.fullmatch, following[0])))
+        if named and above_data and len(row) == len(following[0]) and not _has_data(row[: -len(named)]):
+            spare = max(spare, len(row) - len(named))
         if not named or len(named) + spare < 0.75 * used:
             return False
         if len(following) < 2 or place >= _MAX_TITLE_ROWS:

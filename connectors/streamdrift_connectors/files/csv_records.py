@@ -6,16 +6,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from streamdrift_connectors.files.csv_open_quotes import ALIKE_LINES, MOST_LINES, QuotedLines
 from streamdrift_connectors.files.text import line_end
 
-# A quote that stays open for this many lines was never meant to hold them.
-_MAX_QUOTED_LINES = 10_000
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)?")
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
-def regular_end(data: bytes, delimiter: bytes) -> int | None:
-    """The end of the last whole record, if every quote before it stands where RFC 4180 allows one."""
+def regular_end(data: bytes, delimiter: bytes, width: int) -> int | None:
+    """The end of the last whole record, if every quote before it stands where RFC 4180 allows one and holds no rows."""
     if b'"' not in data:
         return line_end(data)
     text = np.frombuffer(data, np.uint8)[: line_end(data)]
@@ -24,11 +23,46 @@ def regular_end(data: bytes, delimiter: bytes) -> int | None:
     edge[list(b'\r\n"' + delimiter)] = True
     if not (edge[text[quotes[::2] - 1]].all() and edge[text[quotes[1::2] + 1]].all()):
         return None
-    if len(quotes) % 2 == 0:
-        return len(text)
     breaks = np.flatnonzero((text == ord("\n")) | (text == ord("\r")))
-    outside = breaks[np.searchsorted(quotes, breaks) % 2 == 0]
-    return int(outside[-1]) + 1 if len(outside) else None
+    inside = np.searchsorted(quotes, breaks) % 2 == 1
+    if not inside.any():
+        return len(text)
+    if inside.all():
+        return None
+    ends, owners = np.append(0, breaks[~inside] + 1), np.cumsum(~inside)[inside]
+    edges = np.append(breaks, len(text))
+    widths = np.diff(np.searchsorted(np.flatnonzero(text == ord(delimiter)), edges))[inside] + 1
+    filled = np.diff(edges)[inside] > 1
+    lines, wide = (np.bincount(owners[each], minlength=len(ends)) for each in (filled, filled & (widths == width)))
+    # Only records whose later lines are as wide as the header, or very many, need a closer look.
+    suspects = (wide >= ALIKE_LINES) | ((wide == lines) & (wide > 0)) | (lines >= MOST_LINES)
+    for record in np.flatnonzero(suspects[:-1]):
+        found = data[ends[record] : ends[record + 1]]
+        if _swallows_rows(found, delimiter, width) or may_hold_rows(found, delimiter, width):
+            return None
+    return int(ends[-1])
+
+
+def _swallows_rows(record: bytes, delimiter: bytes, width: int) -> bool:
+    """Whether a second stray quote has closed the first."""
+    if not _spans_lines(record):
+        return False
+    lines = QuotedLines(record, delimiter, width)
+    if lines.are_rows():
+        return True
+    if not lines.could_all_be_rows():
+        return False
+    row = cells(record, delimiter)
+    return len(row) < width or any(cell.strip() for cell in row[width:])
+
+
+def may_hold_rows(record: bytes, delimiter: bytes, width: int) -> bool:
+    """Whether a sound record could as well be a few rows between two stray quotes."""
+    return _spans_lines(record) and QuotedLines(record, delimiter, width).are_all_alike()
+
+
+def _spans_lines(record: bytes) -> bool:
+    return line_end(record.rstrip(b"\r\n")) > 0
 
 
 @lru_cache(maxsize=16)
@@ -37,7 +71,7 @@ def _patterns(delimiter: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes], r
     bare = rb"[^\r\n" + mark + rb"]*+"
     # A quote inside a cell, as in 5" disk, is text. So is a quoted word at its start, as in "Big" Joe.
     cell = rb"(?>" + pad + _QUOTED + pad + rb"(?=" + mark + rb"|[\r\n]|\Z)|(?!" + pad + rb'")' + bare
-    cell += rb"|" + pad + rb'"[^"\r\n' + mark + rb']*+"' + bare + rb")"
+    cell += rb"|" + pad + rb'"[^"\r\n' + mark + rb']*+"(?!")' + bare + rb")"
     return (
         re.compile(cell + rb"(?:" + mark + cell + rb")*+(?:\r\n?|\n|\Z)"),
         re.compile(rb"(?:" + cell + mark + rb")*+" + pad + rb'"(?:[^"]++|"")*+\Z'),
@@ -45,22 +79,40 @@ def _patterns(delimiter: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes], r
     )
 
 
-def records(data: bytes, delimiter: bytes, last: bool) -> Iterator[tuple[bytes, bool]]:
-    """Each whole record with its line break, and whether it is sound. A line with a broken quote is a record alone."""
+def _blank_lines(delimiter: bytes, width: int) -> re.Pattern[bytes]:
+    """In a table of two columns a lone delimiter is a record, and in a table of one so is a space."""
+    filler = b" \t" + delimiter if width > 2 else b" \t".replace(delimiter, b"") if width == 2 else b""
+    return re.compile(rb"[\r\n" + re.escape(filler) + rb"]*[\r\n]")
+
+
+def records(data: bytes, delimiter: bytes, last: bool, width: int | None = None) -> Iterator[tuple[bytes, bool]]:
+    """Each whole record with its line break, and whether it is sound. A line with a broken quote is a record alone.
+
+    Until the header's `width` is known, that of the record before stands in for it. Once it is, blank lines that
+    follow each other come as one record.
+    """
     whole, unfinished, _ = _patterns(delimiter)
-    start, end = 0, len(data) if last else line_end(data)
+    blank = _blank_lines(delimiter, width) if width else None
+    start, end, before = 0, len(data) if last else line_end(data), 0
     while start < end:
         line = _LINE.match(data, start, end)
-        if line and b'"' not in line[0]:
-            found, sound = line[0], True
-        elif record := whole.match(data, start, end):
-            found, sound = record[0], True
-        elif not last and unfinished.match(data, start, end) and data.count(b"\n", start) < _MAX_QUOTED_LINES:
-            return
-        else:
-            found, sound = line[0] if line else data[start:end], False
+        assert line is not None, "a line may be empty"
+        found, sound = line[0], True
+        if blank and (run := blank.match(data, start, end)):
+            found = run[0]
+        elif b'"' in found:
+            wide = width or before or found.count(delimiter) + 1
+            if record := whole.match(data, start, end):
+                sound = record.end() == line.end() or not _swallows_rows(record[0], delimiter, wide)
+                found = record[0] if sound else found
+            elif last or not unfinished.match(data, start, end):
+                sound = False
+            elif sound := not QuotedLines(data[start:end], delimiter, wide).are_rows():
+                return
         yield found, sound
         start += len(found)
+        if width is None and sound and found.strip():
+            before = len(cells(found, delimiter))
 
 
 def cells(record: bytes, delimiter: bytes) -> list[bytes]:

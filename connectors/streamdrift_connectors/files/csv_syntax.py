@@ -16,7 +16,7 @@ from streamdrift_connectors.codecs.base import Decoded, Failure, too_large
 from streamdrift_connectors.codecs.text import as_text
 from streamdrift_connectors.files.csv_decimals import with_points
 from streamdrift_connectors.files.csv_dialect import Dialect, carries_on, sniff
-from streamdrift_connectors.files.csv_records import cells, quoted, records, regular_end
+from streamdrift_connectors.files.csv_records import cells, may_hold_rows, quoted, records, regular_end
 from streamdrift_connectors.files.interface import Reading
 
 _TOTAL = (
@@ -51,12 +51,12 @@ class Csv:
         return start
 
     def cut(self, data: bytes, last: bool) -> int:
-        delimiter = self._dialect.delimiter.encode()
-        end = regular_end(data + b"\n" if last else data, delimiter)
+        delimiter, width = self._dialect.delimiter.encode(), len(self._dialect.names)
+        end = regular_end(data + b"\n" if last else data, delimiter, width)
         self._regular = end is not None and (not last or end > len(data))
         if last:
             return len(data)
-        return sum(len(record) for record, _ in records(data, delimiter, False)) if end is None else end
+        return sum(len(record) for record, _ in records(data, delimiter, False, width)) if end is None else end
 
     def parse(self, block: bytes, last: bool) -> Decoded:
         dialect, limit = self._dialect, self._settings.limits.record_bytes
@@ -84,8 +84,7 @@ class Csv:
     def _read(self, block: bytes) -> tuple[pa.Table, str | None]:
         if block.isascii():
             return self._table(block), None
-        # The first row with an accent speaks for the file, so that a stray byte further on costs only one letter.
-        if self._encoding is None and as_text(next(filterfalse(bytes.isascii, io.BytesIO(block))))[1] is None:
+        if self._encoding is None and _is_utf8(block):
             self._encoding = "utf-8"
         text, doubt = as_text(block, self._encoding)
         return self._table(block if self._encoding == "utf-8" and doubt is None else text.encode()), doubt
@@ -114,18 +113,22 @@ class Csv:
         limit = self._settings.limits.record_bytes
         rows: list[bytes] = []
         failures: list[Failure] = []
-        for record, sound in records(block.replace(b"\0", b""), delimiter, True):
+        for record, sound in records(block.replace(b"\0", b""), delimiter, True, width):
             line, place = record.rstrip(b"\r\n"), len(rows) + len(failures)
-            if limit is not None and len(line) > limit:
+            blank = not line.strip(b" \t\r\n" + delimiter)
+            if blank and (width > 2 or line.count(delimiter) + 1 != width or not line):
+                if delimiter * (width - 1) in line and width > 2:
+                    self._notes.append("blank rows were skipped")
+            elif limit is not None and len(line) > limit:
                 failures.append(too_large(place, limit, line))
-            elif not line.strip(b" \t" + delimiter) and (line.count(delimiter) + 1 != width or not line):
-                continue
             elif not sound:
                 failures.append(Failure(place, "malformed", "the row has a quote that is not closed", line))
             elif b'"' not in line and line.count(delimiter) + 1 == width:
                 rows.append(line)
             elif (row := self._fitted(found := cells(line, delimiter), whole=line != record)) is not None:
                 rows.append(quoted(row, delimiter))
+                if may_hold_rows(line, delimiter, width):
+                    self._notes.append("a few lines that look like rows stand between quotes, and were read as a cell")
             elif line.startswith((b"#", b"```")):
                 self._notes.append("comment lines were skipped")
             else:
@@ -177,6 +180,14 @@ class Csv:
             return labelled
         closing = last and labelled.sum() == 1 and not others[int(labelled.argmax()) + 1 :].any()
         return labelled & (closing and table.num_columns > 1)
+
+
+def _is_utf8(block: bytes) -> bool:
+    """The first row with an accent, or else most accents, speak for the file. So a stray byte costs only one letter."""
+    if as_text(next(filterfalse(bytes.isascii, io.BytesIO(block))))[1] is None:
+        return True
+    text = block.decode(errors="ignore")
+    return len(text) - len(text.encode("ascii", "ignore")) > len(block) - len(text.encode())
 
 
 def _filled_cells(table: pa.Table) -> NDArray[np.int64]:

@@ -41,7 +41,7 @@ class Syntax(Protocol):
         """How many bytes hold whole records."""
 
     def parse(self, block: bytes, last: bool) -> Decoded:
-        """May raise TooManyCells if the block holds several records."""
+        """The records that the last `cut` found. May raise TooManyCells if they are several."""
 
     def state(self) -> State:
         """What has been learned, as JSON. A syntax that is made from it needs no `begin`."""

@@ -6,25 +6,22 @@ import os
 from collections.abc import Iterator
 from typing import IO, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streamdrift.core.errors import InputError, LimitError
 from streamdrift_connectors.codecs.base import Decoded
-from streamdrift_connectors.codecs.json import JsonDecoder, loads
+from streamdrift_connectors.codecs.json import JsonDecoder, loads, record_lines
 from streamdrift_connectors.codecs.text import as_text
 from streamdrift_connectors.files import columnar
 from streamdrift_connectors.files.interface import Reading
+from streamdrift_connectors.files.json_values import leading_objects, whole_values
 from streamdrift_connectors.files.text import line_end, mark_length
 
 # Records that each have a few of many keys are far larger as a table than as text.
 MAX_CELLS = 8_000_000
 
-_BETWEEN = b" \t\r\n,\x1a"
-_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
-
 
 class JsonLines:
+    """A whole object is a record even if no line break follows it, since a writer may put that before the next one."""
+
     def __init__(self, reading: Reading) -> None:
         self._decoder = JsonDecoder(reading.settings.limits, MAX_CELLS, reading.encoding, reading.name)
 
@@ -33,21 +30,26 @@ class JsonLines:
 
     def cut(self, data: bytes, last: bool) -> int:
         end = line_end(data)
-        # An object that closes is whole, even if its writer puts the line break before the next one.
-        return len(data) if last or (data.endswith(b"}") and is_object(data[end:])) else end
+        return len(data) if last else end + leading_objects(data[end:])[1]
 
     def parse(self, block: bytes, last: bool) -> Decoded:
-        return self._decoder.decode_lines(block)
+        decoded = self._decoder.decode_lines(block)
+        if not decoded.failures:
+            return decoded
+        lines = record_lines(block)
+        parted = {each.place: _parted(lines[each.place]) for each in decoded.failures}
+        if all(parts == [lines[place]] for place, parts in parted.items()):
+            return decoded
+        return self._decoder.decode([part for place, line in enumerate(lines) for part in parted.get(place, [line])])
 
     def state(self) -> dict[str, Any]:
         return {}
 
 
-def is_object(data: bytes) -> bool:
-    try:
-        return isinstance(loads(data), dict)
-    except (ValueError, RecursionError):
-        return False
+def _parted(line: bytes) -> list[bytes]:
+    """The records that the line would have given, had it been written a little at a time."""
+    objects, end = leading_objects(line)
+    return objects + record_lines(line[end:])
 
 
 class JsonValues(JsonLines):
@@ -56,45 +58,24 @@ class JsonValues(JsonLines):
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading)
         self._limit = reading.settings.limits.record_bytes
+        self._values: list[bytes] = []
 
     def begin(self, data: bytes, last: bool) -> int | None:
         rest = data[mark_length(data) :].lstrip()
         return len(data) - len(rest) + rest.startswith(b"[") if rest or last else None
 
     def cut(self, data: bytes, last: bool) -> int:
-        ends = _value_ends(data)
-        if not len(ends) and self._limit is not None and len(data) > self._limit:
+        self._values, end = whole_values(data, last)
+        if not end and self._limit is not None and len(data) > self._limit:
             # Without lines, nothing shows where the next record starts.
             raise LimitError(
                 f"one of its records is broken or larger than {self._limit:,} bytes. "
                 "Repair it, or raise the limit with --limit record_bytes=SIZE"
             )
-        return len(data) if last else int(ends[-1]) if len(ends) else 0
+        return end
 
     def parse(self, block: bytes, last: bool) -> Decoded:
-        ends, flat = [*_value_ends(block).tolist(), len(block)], block.translate(_ONE_LINE)
-        pieces = (flat[start:end].strip(_BETWEEN) for start, end in zip([0, *ends], ends, strict=False))
-        values = (piece[:-1].rstrip() if _closes(piece) else piece for piece in pieces)
-        return self._decoder.decode([value for value in values if value])
-
-
-def _closes(piece: bytes) -> bool:
-    """Whether the piece ends with the bracket of the surrounding array."""
-    return piece.endswith(b"]") and not piece.startswith((b"[", b"{"))
-
-
-def _value_ends(block: bytes) -> NDArray[np.int64]:
-    """The places just after each comma or bracket that ends a value of the outermost level."""
-    # With escapes out of the way, every quote opens or closes a string.
-    data = np.frombuffer(block.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
-    folded = data | 0x20
-    places = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (data == ord(",")) | (data == ord('"')))
-    marks = data[places]
-    outside = ~np.logical_xor.accumulate(marks == ord('"')) & (marks != ord('"'))
-    places, marks = places[outside], marks[outside] | 0x20
-    depth = np.cumsum((marks == ord("{")).astype(np.int32) - (marks == ord("}")))
-    ends: NDArray[np.int64] = places[(depth <= 0) & (marks != ord("{"))] + 1
-    return ends
+        return self._decoder.decode(self._values)
 
 
 def document(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:

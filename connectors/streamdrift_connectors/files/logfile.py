@@ -19,7 +19,7 @@ from streamdrift_connectors.files import columnar
 from streamdrift_connectors.files.csv_dialect import chosen_delimiter
 from streamdrift_connectors.files.formats import FORMATS, format_called
 from streamdrift_connectors.files.interface import Reading
-from streamdrift_connectors.files.json_syntax import is_object
+from streamdrift_connectors.files.json_values import is_object
 from streamdrift_connectors.files.listing import Part, format_by_name
 from streamdrift_connectors.files.stream import Stream
 from streamdrift_connectors.files.text import TextReader
@@ -110,6 +110,11 @@ class LogFile:
             raise type(error)(f"{self.name}: {cause}{'' if cause.endswith('.') else '.'}") from error
         except SettingsError:
             raise
+        except pa.ArrowNotImplementedError as error:
+            raise InputError(
+                f"{self.name} uses something that Arrow cannot read ({str(error)[:200].strip()}). Write it again with "
+                "plainer types: in Polars, cast Int128 and UInt128 columns to Int64 or String."
+            ) from error
         except (OSError, pa.ArrowException, zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise InputError(
@@ -133,6 +138,7 @@ class LogFile:
             self._rows = columnar.images(self.part.images, self.part.root or ".", limits, skip)
             return
         head = stream.peek(_HEAD_BYTES, timeout_seconds)
+        stream.check_growth_ahead()
         last = len(head) < _HEAD_BYTES and (stream.ended or (final and stream.regular))
         encoding, is_text = self._encoding(head)
         transcoded = self._mark.get("encoding") or encoding or "utf-8"
@@ -147,7 +153,7 @@ class LogFile:
             encoding = "utf-8"
         reading = Reading(self.name, self._settings, encoding, self._mark.get("syntax"), self._before, self._only)
         if chosen.syntax is not None:
-            self._text = TextReader(stream, chosen.syntax(reading), transcoded, self._settings, self._mark.get("byte"))
+            self._text = TextReader(stream, chosen.syntax(reading), transcoded, reading, self._mark.get("byte"))
         elif chosen.rows is not None:
             self._rows = chosen.rows(self._on_disk(stream), skip, reading)
 
@@ -193,10 +199,10 @@ def _text_format(text: str, named: str | None, last: bool, complete: bool) -> st
     """`complete` says that `text` is as much of the start as will ever be looked at."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = [line.strip() for line in text.split("\n", 200)[:200] if line.strip()]
+    if named != "csv" and re.match(r"\[\s*(?:[{\]]|\Z)", text):
+        return "json" if complete or text[1:].strip() else None
     if not complete and len(lines) < 2 and not text.endswith(("\n", "}")):
         return None
-    if named != "csv" and text.startswith("[") and text[1:].lstrip()[:1] in "{]":
-        return "json"
     objects = [is_object(line.encode()) for line in lines[:2]]
     if text.startswith("{") and (named != "csv" or objects[0]):
         indented = lines[0] == "{"

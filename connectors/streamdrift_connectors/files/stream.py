@@ -23,6 +23,8 @@ COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 _HEAD, _TAIL = 1024, 256
 # Small inputs may grow by any ratio: a megabyte of one repeated line is harmless.
 FREE_GROWTH = 64 * MEBIBYTE
+# More than a decompressor reads ahead, so that the bytes it has taken by then show how much the file grows.
+_TRIAL_BYTES = MEBIBYTE // 2
 
 
 class Rewritten(Exception):
@@ -76,7 +78,7 @@ class Stream:
         self.regular = path != "-" and stat.S_ISREG(os.fstat(self.descriptor).st_mode)
         self.offset = 0
         self.ended = False
-        self._limits, self._guarded = limits, guarded
+        self._path, self._limits, self._guarded = path, limits, guarded
         self._head = self._tail = self._ahead = b""
         self._raw: _Raw | None = None
         self._inflater: Any = None
@@ -118,6 +120,22 @@ class Stream:
     def _read_to(self, offset: int) -> None:
         while self.offset < offset and self.read(min(offset - self.offset, MEBIBYTE)):
             pass
+
+    def check_growth_ahead(self) -> None:
+        """Refuse a file that grows too much from its start on, before the far larger cost of parsing what it holds."""
+        ratio = self._limits.decompression_ratio
+        if not self.regular or self._inflater is None or ratio is None:
+            return
+        with contextlib.closing(Stream(self._path, self._limits)) as trial:
+            try:
+                while trial.read(MEBIBYTE) and trial._raw is not None:
+                    if trial._raw.count > max(_TRIAL_BYTES, 2 * trial.offset / ratio):
+                        return
+            except LimitError:
+                raise
+            except InputError:
+                # Damage is reported once the records before it have been read.
+                return
 
     def intact(self) -> bool:
         tail = os.pread(self.descriptor, len(self._tail), self.offset - len(self._tail))

@@ -5,9 +5,9 @@ import time
 from typing import Any
 
 from streamdrift.core.errors import LimitError
-from streamdrift.settings.values import MEBIBYTE, ReadSettings
+from streamdrift.settings.values import MEBIBYTE
 from streamdrift_connectors.codecs.base import KEPT_BYTES, Decoded, TooManyCells, too_large
-from streamdrift_connectors.files.interface import Syntax
+from streamdrift_connectors.files.interface import Reading, Syntax
 from streamdrift_connectors.files.stream import Stream
 
 BLOCK_BYTES = 4 * MEBIBYTE
@@ -31,10 +31,10 @@ class TextReader:
     """
 
     def __init__(
-        self, stream: Stream, syntax: Syntax, encoding: str, settings: ReadSettings, byte: int | None = None
+        self, stream: Stream, syntax: Syntax, encoding: str, reading: Reading, byte: int | None = None
     ) -> None:
         self._stream, self._syntax, self._encoding = stream, syntax, encoding
-        self._limit = settings.limits.record_bytes
+        self._reading, self._limit = reading, reading.settings.limits.record_bytes
         self._transcoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)("replace")
         self._begun = byte is not None
         self._byte = byte or 0
@@ -75,6 +75,12 @@ class TextReader:
                         "Check --format, or raise the limit with --limit record_bytes=SIZE"
                     )
                 self._oversized = self._data[:KEPT_BYTES]
+                if not last and not line_end(self._data):
+                    # It is rejected once it ends, which may be never.
+                    note = (
+                        f"a line has no end after {self._limit:,} bytes, and all is dropped up to the next line break"
+                    )
+                    return Decoded.nothing(notices=self._reading.notices("skipped_rows", [note]))
             elif dry:
                 return None
             else:

@@ -4,6 +4,7 @@ Every call may block up to its timeout. Each raises ServiceError where trying ag
 will not. One thread uses a client at a time.
 """
 
+import base64
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -20,6 +21,26 @@ FETCH_WAIT_MS = 100
 
 class OffsetOutOfRange(Exception):
     """The broker does not have the offset that a partition was to be read from."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The ids that Kafka gave a cluster and a topic when they were made. Before Kafka 2.8, a topic has none."""
+
+    cluster_id: str | None = None
+    topic_id: str | None = None
+
+    @classmethod
+    def of(cls, cluster_id: str | None, topic_id: bytes) -> "Identity":
+        """The topic's id is spelt as Kafka's own tools print it. All zeros stand for none."""
+        return cls(cluster_id, base64.urlsafe_b64encode(topic_id).decode().rstrip("=") if any(topic_id) else None)
+
+    def proves_same(self, other: "Identity") -> bool:
+        return self.topic_id is not None and self.topic_id == other.topic_id
+
+    def completed_by(self, earlier: "Identity") -> "Identity":
+        """While a cluster is upgraded, only some of its brokers give the ids."""
+        return Identity(self.cluster_id or earlier.cluster_id, self.topic_id or earlier.topic_id)
 
 
 @dataclass(frozen=True)
@@ -56,8 +77,8 @@ class Messages:
 class Consumer(Protocol):
     """Reads committed records of one topic from given offsets. It never joins a group. Making one connects."""
 
-    def partitions(self, timeout_seconds: float) -> list[int]:
-        """As the broker has them now."""
+    def describe(self, timeout_seconds: float) -> tuple[Identity, list[int]]:
+        """The topic and its partitions, as the broker has them now."""
 
     def offsets(self, partitions: Collection[int], at_ms: int, timeout_seconds: float) -> dict[int, int]:
         """EARLIEST, LATEST, or the first offset from a timestamp on, leaving out partitions that have none."""
@@ -78,6 +99,20 @@ class Consumer(Protocol):
     def commit(self, offsets: Mapping[int, int], timeout_seconds: float) -> None: ...
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The first offset of each partition, and the one after its last committed record."""
+
+    identity: Identity
+    first: Mapping[int, int]
+    end: Mapping[int, int]
+
+    @classmethod
+    def of(cls, consumer: Consumer, timeout_seconds: float) -> "Extent":
+        identity, partitions = consumer.describe(timeout_seconds)
+        return cls(identity, *(consumer.offsets(partitions, at, timeout_seconds) for at in (EARLIEST, LATEST)))
 
 
 class Producer(Protocol):

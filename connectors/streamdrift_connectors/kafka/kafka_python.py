@@ -16,7 +16,7 @@ import numpy as np
 
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.settings import parsers
-from streamdrift_connectors.kafka.client import EARLIEST, FETCH_WAIT_MS, LATEST, Messages, OffsetOutOfRange
+from streamdrift_connectors.kafka.client import EARLIEST, FETCH_WAIT_MS, LATEST, Identity, Messages, OffsetOutOfRange
 from streamdrift_connectors.kafka.endpoint import Endpoint
 
 with warnings.catch_warnings():
@@ -118,7 +118,7 @@ def _connect(make: Callable[..., Any], known: Collection[str], topic: Endpoint, 
 
 
 @contextlib.contextmanager
-def _translated(topic: Endpoint) -> Iterator[None]:
+def _translated(topic: Endpoint, group: str | None = None, *, writing: bool = False) -> Iterator[None]:
     try:
         yield
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
@@ -128,12 +128,12 @@ def _translated(topic: Endpoint) -> Iterator[None]:
             f"A message of {topic} cannot be handled ({topic.scrubbed(error)}). Check the topic."
         ) from None
     except (errors.KafkaError, OSError) as error:
-        raise topic.failure(error) from None
+        raise topic.failure(error, group, writing=writing) from None
 
 
 class _Consumer:
     def __init__(self, topic: Endpoint, group: str | None) -> None:
-        self._topic = topic
+        self._topic, self._group = topic, group
         self._consumer, self._cluster = _connect(
             kafka.KafkaConsumer,
             kafka.KafkaConsumer.DEFAULT_CONFIG,
@@ -147,7 +147,7 @@ class _Consumer:
             fetch_max_bytes=16 * 2**20,
         )
 
-    def partitions(self, timeout_seconds: float) -> list[int]:
+    def describe(self, timeout_seconds: float) -> tuple[Identity, list[int]]:
         # The consumer's own method answers from a cache, or else waits without a limit.
         answered = threading.Event()
         self._cluster.set_topics([self._topic.name])
@@ -158,9 +158,10 @@ class _Consumer:
             if not answered.wait(timeout_seconds):
                 raise self._topic.failure("no answer in time")
             if found := self._cluster.partitions_for_topic(self._topic.name):
-                return sorted(found)
+                topic_id = self._cluster.topic_id(self._topic.name)
+                return Identity.of(self._cluster.cluster_id, topic_id.bytes if topic_id else b""), sorted(found)
         if self._topic.name in self._cluster.unauthorized_topics:
-            raise self._topic.failure("not authorized")
+            raise self._topic.failure(errors.TopicAuthorizationFailedError())
         if update.failed() and not isinstance(update.exception, errors.UnknownTopicOrPartitionError):
             raise self._topic.failure(update.exception)
         raise self._topic.missing()
@@ -207,7 +208,7 @@ class _Consumer:
 
     def commit(self, offsets: Mapping[int, int], timeout_seconds: float) -> None:
         places = {each: kafka.OffsetAndMetadata(offsets[each.partition], "", -1) for each in self._named(offsets)}
-        with _translated(self._topic):
+        with _translated(self._topic, self._group):
             self._consumer.commit(places, timeout_seconds * 1000)
 
     def close(self) -> None:
@@ -231,14 +232,15 @@ class _Producer:
         self._topic = topic
         known, block_ms = kafka.KafkaProducer.DEFAULT_CONFIG, int(topic.connect_seconds * 1000)
         self._producer, _ = _connect(kafka.KafkaProducer, known, topic, linger_ms=5, max_block_ms=block_ms)
-        try:
-            self._producer.partitions_for(topic.name)
-        except errors.KafkaError as error:
-            self.close()
-            raise topic.missing() if isinstance(error, errors.KafkaTimeoutError) else topic.failure(error) from None
+        with _translated(topic, writing=True):
+            try:
+                self._producer.partitions_for(topic.name)
+            except errors.KafkaError as error:
+                self.close()
+                raise topic.missing() if isinstance(error, errors.KafkaTimeoutError) else error from None
 
     def deliver(self, messages: Sequence[tuple[bytes, bytes]], timeout_seconds: float) -> None:
-        with _translated(self._topic):
+        with _translated(self._topic, writing=True):
             sent = [self._producer.send(self._topic.name, value, key) for key, value in messages]
             deadline = time.monotonic() + timeout_seconds
             for each in sent:

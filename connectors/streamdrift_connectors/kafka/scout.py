@@ -1,14 +1,13 @@
-"""A thread that does the waiting for a Kafka source: it probes the broker, commits offsets and reconnects."""
+"""A thread that does the waiting for a Kafka source: it probes the broker and commits offsets."""
 
 import logging
 import random
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from streamdrift.core.errors import StreamdriftError
-from streamdrift_connectors.kafka.client import EARLIEST, LATEST, Consumer
+from streamdrift_connectors.kafka.client import Consumer, Extent
 from streamdrift_connectors.kafka.topic import Topic
 
 logger = logging.getLogger(__name__)
@@ -18,33 +17,20 @@ _LONGEST_BACKOFF_SECONDS = 10.0
 _CLOSE_SECONDS = 1.5
 
 
-@dataclass(frozen=True)
-class Extent:
-    """The first offset of each partition, and the one after its last committed record."""
-
-    first: Mapping[int, int]
-    end: Mapping[int, int]
-
-    @classmethod
-    def of(cls, consumer: Consumer, timeout_seconds: float) -> "Extent":
-        partitions = consumer.partitions(timeout_seconds)
-        return cls(*(consumer.offsets(partitions, at, timeout_seconds) for at in (EARLIEST, LATEST)))
-
-
 class Scout:
     """A consumer that only polls cannot tell an outage from a quiet topic, so this asks on a connection of its own.
 
-    The source reads `extent` and `failure`, which is None while the broker answers. None of the methods blocks, apart
-    from `close`.
+    The source reads `extent`; `failure`, which is None while the broker answers; and `recoveries`, the outages that
+    have ended. None of the methods blocks, apart from `close`.
     """
 
     def __init__(self, topic: Topic, group: str | None, extent: Extent) -> None:
         self.extent = extent
         self.failure: Exception | None = None
+        self.recoveries = 0
         self._topic = topic
         self._group = group
         self._consumer: Consumer | None = None
-        self._reader: Consumer | None = None
         self._to_commit: Mapping[int, int] = {}
         self._committed: Mapping[int, int] = {}
         self._commit_refused = False
@@ -57,17 +43,11 @@ class Scout:
         self._to_commit = offsets
 
     def report(self, failure: Exception) -> None:
-        """The topic cannot be read. A fresh reader is made once the broker answers."""
+        """The topic cannot be read, until the broker next answers."""
         with self._lock:
             known, self.failure = self.failure, failure
         if known is None:
             logger.warning(f"{failure} Trying again until it works.")
-
-    def take_reader(self) -> Consumer | None:
-        """The consumer that was made after an outage, once."""
-        with self._lock:
-            reader, self._reader = self._reader, None
-        return reader
 
     def close(self) -> None:
         """Waits briefly for the last commit. The state holds the position, so nothing depends on it."""
@@ -89,19 +69,14 @@ class Scout:
         if self.failure is None:
             self._send_commit()
         self._disconnect()
-        if reader := self.take_reader():
-            reader.close()
 
     def _probe(self) -> None:
         self.extent = Extent.of(self._connected(), self._topic.connect_seconds)
-        if self.failure is None:
-            return
-        # A new client starts from the bootstrap addresses, and so finds brokers that came back elsewhere.
-        reader = self._topic.consumer()
         with self._lock:
-            unclaimed, self._reader, self.failure = self._reader, reader, None
-        if unclaimed:
-            unclaimed.close()
+            if self.failure is None:
+                return
+            self.recoveries += 1
+            self.failure = None
         logger.info(f"{self._topic} can be read again.")
 
     def _send_commit(self) -> None:

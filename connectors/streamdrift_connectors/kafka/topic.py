@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from streamdrift.core.errors import SettingsError, require
 from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.values import ReadSettings
+from streamdrift_connectors.kafka import logins
 from streamdrift_connectors.kafka.client import Consumer, Producer
 from streamdrift_connectors.kafka.endpoint import LIBRDKAFKA_NAMES, Endpoint
 
@@ -25,7 +26,7 @@ _OURS = {
 }
 _CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM"),
+    "sasl_mechanism": logins.MECHANISMS,
 }
 _CLIENTS = ("kafka-python", "confluent")
 
@@ -64,24 +65,24 @@ class Topic(Endpoint):
         if not re.fullmatch(r"[1-9][0-9]{0,8}", str(connect_ms)):
             raise SettingsError("The Kafka option bootstrap_timeout_ms takes a positive whole number.")
         topic = cls(servers, match["topic"], client, options, options.pop("group_id", None), int(connect_ms) / 1000)
+        logins.check_mechanism(topic)
         topic._library().check_options(topic)
         return topic
 
     def consumer(self, group: str | None = None) -> Consumer:
         self.check_login()
+        logins.check_credentials(self)
         return self._library().consumer(self, group)
 
     def producer(self) -> Producer:
         self.check_login()
+        logins.check_credentials(self)
         return self._library().producer(self)
 
     def check_login(self) -> None:
         """Apart from `parse`, since a user and password can be left out of a file and given as flags."""
-        if self.options.get("security_protocol", "").startswith("SASL"):
-            mechanism = self.options["sasl_mechanism"]
-            lacking = [name for name in ("sasl_plain_username", "sasl_plain_password") if not self.options.get(name)]
-            if lacking and mechanism.startswith(("PLAIN", "SCRAM")):
-                raise SettingsError(f"SASL {mechanism} needs a login. Add the Kafka option {' and '.join(lacking)}.")
+        if lacking := " and ".join(logins.lacking(self)):
+            raise SettingsError(f"SASL {self.mechanism} needs a login. Add the Kafka option {lacking}.")
 
     def _library(self) -> _Library:
         if self.client == "confluent":
@@ -114,6 +115,8 @@ def _normalised(given: Mapping[str, Any]) -> dict[str, Any]:
         options.setdefault("sasl_mechanism", "PLAIN")
     elif "sasl_plain_password" in options and "security_protocol" not in options:
         problems.append("A Kafka password is used only with security_protocol SASL_SSL or SASL_PLAINTEXT. Set one.")
+    elif options.get("sasl_mechanism", "PLAIN") != "PLAIN" and "security_protocol" not in options:
+        problems.append("A sasl_mechanism is used only with security_protocol SASL_SSL or SASL_PLAINTEXT. Set one.")
     for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
         if name in options and not os.access(options[name], os.R_OK):
             # A key pasted in place of its path must not be repeated.

@@ -1,6 +1,7 @@
 """Which faults are open at each tick. They open, gain signals, and recover or settle."""
 
 from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from streamdrift.panes.ticks import Ticks
 
 # Bounds the state.
 _MOST_SETTLED = 64
+_NEVER = -(2**62)
 # Measuring many ticks at once saves calls, for as long as their values fit in the processor's cache. But each
 # column costs some calls, so wide records are measured in bulk even so.
 _MEASURED_VALUES, _MEASURED_RECORDS = 2**15, 1024
@@ -44,7 +46,7 @@ class Detector:
         self._settled: list[Settled] = []
         self._eras = 0
         # For each probe: until this tick it is learning a new norm, and opens no fault.
-        self._resting = np.full(len(design.probes), -(2**62))
+        self._resting = np.full(len(design.probes), _NEVER)
         # The first whole tick after the reference, whose records may have been only a part of the traffic.
         self.junction: int | None = None
 
@@ -109,6 +111,18 @@ class Detector:
                 recent.rewind(tick + 1)
                 return [*ended, *undone]
         return []
+
+    def rewind(self, tick: int, row: int) -> None:
+        """Go on at another tick, before which there were `row` records. What was under way keeps its age."""
+        back = self.scorer.recent.end - tick
+        self.scorer.skip(tick)
+        self.scorer.recent.rows[:], self.junction = row, None
+        self._resting = np.maximum(self._resting - back, _NEVER)
+        self._settled = [replace(each, tick=each.tick - back) for each in self._settled]
+        for fault in self.faults:
+            fault.onset -= back
+            for symptom in fault.symptoms:
+                symptom.quiet_since -= back
 
     def _held(self, fault: Fault) -> list[int]:
         return held_by(self._design, fault, self.faults)

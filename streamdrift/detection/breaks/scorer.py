@@ -239,9 +239,10 @@ class Scorer:
         self.origin -= ticks
 
     def skip(self, tick: int) -> None:
-        """Go on at a later tick, with nothing known of those between."""
+        """Go on at another tick, with nothing known of those just before it."""
         self.learn(self.recent.end)
         self.recent, self._learnt = Recent(self._schema, self._design, tick, int(self.recent.rows[-1])), tick
+        np.minimum(self.clear_from, tick, out=self.clear_from)
 
     def learn(self, until: int) -> None:
         """Let the ticks below `until` enter the past."""

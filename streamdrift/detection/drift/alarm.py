@@ -92,6 +92,10 @@ class Alarm:
             return pane - windows[-1]
         return recovered
 
+    def rewind(self, pane: int) -> None:
+        for view in self.views:
+            view.quiet_since = min(view.quiet_since, pane)
+
     def state(self) -> State:
         views = [
             {

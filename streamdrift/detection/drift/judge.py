@@ -15,6 +15,7 @@ from streamdrift.detection.drift.alarm import STIRRING, Alarm
 from streamdrift.detection.drift.calibration import Calibration
 from streamdrift.detection.drift.deviations import Scores, running_sums
 from streamdrift.detection.drift.probes import Kind
+from streamdrift.detection.drift.recovery import Course
 from streamdrift.detection.drift.rules import Rule, probe_sums
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.recent import Closed
@@ -59,6 +60,7 @@ class Judge:
         self._unheard = ~np.logical_or.reduceat(heard, self._starts)
         self._terms = Tape(rule.terms(closed.panes))
         self.alarms: dict[int, Alarm] = {}
+        self._courses: dict[int, Course] = {}
         # For each signal: windows that reach back before this pane hold a change that is over, and do not count.
         self._clear_from = np.full(len(self._starts), _NEVER)
         # For each signal that has recovered: the pane at which it did, and how patient it had been.
@@ -77,6 +79,8 @@ class Judge:
             best = self._strongest(strength, pane)
             joined, left = {}, False
             if self.alarms or best.max() >= 1:
+                for signal, course in self._courses.items():
+                    course.total += self._sums_of(signal, place, place + 1)[0]
                 joined = self._raise(place, strength, np.flatnonzero(best >= 1))
                 left = self._lower(place, strength)
             best[self._unheard] = np.nan
@@ -130,6 +134,7 @@ class Judge:
                 self.alarms[signal] = Alarm.raised(len(self._windows), self._grace(signal, pane))
                 window, probe = np.unravel_index(np.abs(own).argmax(), own.shape)
                 joined[signal] = self._onset(place, signal, int(window), first + int(probe))
+                self._courses[signal] = self._course(signal, joined[signal], place)
             elif self.alarms[signal].looks > _OLD and self.alarms[signal].looks % _BLAME_EVERY:
                 continue
             windows, probes = np.nonzero(np.abs(own) >= 1)
@@ -147,7 +152,7 @@ class Judge:
 
     def _lower(self, place: int, strength: Scores) -> bool:
         pane, rows = int(self.closed.panes.index[place]), int(self.closed.panes.rows[place])
-        before, usual = len(self.alarms), self._calibration.rows_per_look
+        before, usual, names = len(self.alarms), self._calibration.rows_per_look, self._probes.names
         for signal, alarm in list(self.alarms.items()):
             if signal not in self.alarms:
                 continue
@@ -155,6 +160,9 @@ class Judge:
             clear_from = alarm.recovered_at(own, self._calibration.windows, pane, rows, usual)
             # Another probe of the signal may have crossed in a window that holds nothing of the change that is over.
             if clear_from is None or np.abs(own[pane + 1 - self._windows >= clear_from]).max(initial=0) >= 1:
+                self._courses[signal].stir()
+                continue
+            if not self._is_back(signal, place):
                 continue
             self._release(signal, pane, clear_from)
             for other in self._kin(signal):
@@ -164,8 +172,28 @@ class Judge:
                 elif clear_from > pane - self._windows[-1] and echo.looks <= alarm.looks + _SOON:
                     fresh = self._own(strength, other, pane)[pane + 1 - self._windows >= clear_from]
                     if np.abs(fresh).max(initial=0) < STIRRING:
-                        self._release(other, pane, clear_from)
+                        self._clear_from[other] = max(self._clear_from[other], clear_from)
+                        # That a column is back is the evidence for the joint signals that it moved.
+                        if names[other].column != names[signal].column or self._is_back(other, place):
+                            self._release(other, pane, clear_from)
         return len(self.alarms) < before
+
+    def _sums_of(self, signal: int, start: int, end: int) -> NDArray[np.float64]:
+        """(panes, 3, probes), of the panes at these places."""
+        own = slice(self._probes.bounds[signal], self._probes.bounds[signal + 1])
+        return probe_sums(self._probes, self._terms.rows[start:end])[:, :, own]
+
+    def _course(self, signal: int, onset: int, place: int) -> Course:
+        total = self._sums_of(signal, onset, place + 1).sum(axis=0)
+        return Course(int(self.closed.panes.index[onset]), total, np.zeros_like(total))
+
+    def _is_back(self, signal: int, place: int) -> bool:
+        """Whether there is evidence of a recovery, in the probes that crossed or in those that they stand for."""
+        alarm, first, index = self.alarms[signal], int(self._starts[signal]), self.closed.panes.index
+        places = np.unique(np.concatenate([self._rule.parts(first + probe) for probe in alarm.probes])) - first
+        start = int(np.searchsorted(index, max(self._courses[signal].since, index[place] - self.closed.reach + 1)))
+        latest = self._sums_of(signal, start, place + 1)[:, :, places]
+        return self._courses[signal].is_over(self._calibration, first, places, latest, alarm.looks)
 
     def _own(self, strength: Scores, signal: int, pane: int) -> Scores:
         """The strengths of a signal's probes, with zeros in the windows that do not count."""
@@ -177,6 +205,7 @@ class Judge:
 
     def _release(self, signal: int, pane: int, clear_from: int) -> None:
         self._recovered[signal] = pane, self.alarms.pop(signal).grace
+        del self._courses[signal]
         self._clear_from[signal] = max(self._clear_from[signal], clear_from)
 
     def _kin(self, signal: int) -> list[int]:
@@ -229,9 +258,19 @@ class Judge:
         order = sorted(range(len(chosen)), key=lambda at: (signals[at].pvalue or 2, -highest[probes[at]]))
         return [signals[at] for at in order]
 
+    def rewind(self, pane: int) -> None:
+        """After the closed panes from `pane` on have been forgotten. Alarms stay raised."""
+        self._terms, self._last = Tape(self._rule.terms(self.closed.panes)), None
+        self._clear_from = np.minimum(self._clear_from, pane)
+        self._recovered = {signal: (min(ended, pane), grace) for signal, (ended, grace) in self._recovered.items()}
+        for signal, alarm in self.alarms.items():
+            alarm.rewind(pane)
+            self._courses[signal].since = min(self._courses[signal].since, pane)
+
     def state(self) -> State:
         return {
             "alarms": [[signal, alarm.state()] for signal, alarm in self.alarms.items()],
+            "courses": [[signal, course.state()] for signal, course in self._courses.items()],
             "clear_from": self._clear_from.copy(),
             "recovered": [[signal, *recovery] for signal, recovery in self._recovered.items()],
         }
@@ -244,3 +283,10 @@ class Judge:
         self.alarms = {signal: alarm for signal, alarm in alarms.items() if heard[signal]}
         self._clear_from = state["clear_from"].copy()
         self._recovered = {signal: (pane, grace) for signal, pane, grace in state["recovered"]}
+        courses = {signal: Course.from_state(course) for signal, course in state["courses"]}
+        self._courses = {signal: courses.get(signal) or self._course_so_far(signal) for signal in self.alarms}
+
+    def _course_so_far(self, signal: int) -> Course:
+        """For a state that holds none, from the panes that it does hold."""
+        place, probe = len(self.closed.panes) - 1, int(self._starts[signal]) + self.alarms[signal].probes[0]
+        return self._course(signal, self._onset(place, signal, len(self._windows) - 1, probe), place)

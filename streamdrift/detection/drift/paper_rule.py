@@ -28,7 +28,7 @@ class PaperRule:
         probes = self._probes
         gridded = np.flatnonzero(np.isin(probes.kind, (Kind.CUT, Kind.FAR, Kind.LOCATION, Kind.SPREAD)))
         self._dimensions, firsts = np.unique(probes.dimension[gridded], return_index=True)
-        self._ks = gridded[firsts]
+        self._gridded, self._ks = gridded, gridded[firsts]
         self._chi2 = [pool for pool in probes.pools.tolist() if probes.kind[pool - 1] == Kind.LEVEL]
         tested = probes.weight > 0
         scores = np.array([dimension.part == "scores" for dimension in layout.dimensions], np.bool_)
@@ -67,6 +67,11 @@ class PaperRule:
 
     def stands_alone(self, probe: int) -> bool:
         return bool(self._probes.kind[probe] != Kind.POOL and probe not in self._ks)
+
+    def parts(self, probe: int) -> NDArray[np.intp]:
+        if probe not in self._ks:
+            return self._probes.parts(probe)
+        return self._gridded.compress(self._probes.dimension[self._gridded] == self._probes.dimension[probe])
 
     def _tests(self, sums: NDArray[np.float64]) -> Deviations:
         """Every test as the normal score that has its two-sided p-value."""

@@ -105,6 +105,10 @@ class Probes:
         """Where the probes of each signal begin, and where the last ones end. Every signal has at least one."""
         return np.searchsorted(self.signal, np.arange(len(self.names) + 1))
 
+    def parts(self, probe: int) -> NDArray[np.intp]:
+        """The members of a pool, or else the probe itself."""
+        return np.arange(probe - self.members[probe], probe) if self.members[probe] else np.array([probe], np.intp)
+
     def ratios(self, layout: Layout, panes: Panes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The sums above and below, each (panes, probes).
 

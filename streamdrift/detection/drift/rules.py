@@ -48,6 +48,9 @@ class Rule(Protocol):
     def stands_alone(self, probe: int) -> bool:
         """Whether the strength at this place comes from the probe's own sums, and not from those of several."""
 
+    def parts(self, probe: int) -> NDArray[np.intp]:
+        """The probes whose sums show what the strength at this place shows."""
+
 
 def probe_sums(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.float64]:
     return sums[..., : 3 * len(probes)].reshape(*sums.shape[:-1], 3, len(probes))
@@ -102,6 +105,9 @@ class BudgetRule:
 
     def stands_alone(self, probe: int) -> bool:
         return bool(self._probes.kind[probe] != Kind.POOL)
+
+    def parts(self, probe: int) -> NDArray[np.intp]:
+        return self._probes.parts(probe)
 
 
 class MinimumEffect:

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.core.spans import DAY, HOUR, MINUTE, Span
+from streamdrift.core.spans import DAY, HOUR, MINUTE, WEEK, Span
 from streamdrift.detection.drift.probes import Kind, Probes
-from streamdrift.panes.local_time import local_times
+from streamdrift.panes.local_time import local_times, weekdays
 
 _SLOTS = {"hour": 24, "quarter": 96, "weekend": 2, "weekend_hour": 48, "weekday": 7, "week_hour": 168}
-_EPOCH_WEEKDAY = 3
 # In days. A slot must be seen twice to be predicted once, and a log of whole days seldom starts with their first hop.
 _TWO_DAYS, _TWO_OF_EACH, _TWO_WEEKS = 1.9, 4, 13
 
@@ -21,7 +20,7 @@ _TWO_DAYS, _TWO_OF_EACH, _TWO_WEEKS = 1.9, 4, 13
 def _slots(name: str, local: NDArray[np.int64], hop: Span) -> NDArray[np.int64]:
     # With a hop of several hours, a change of daylight saving must not move a pane into a slot that was never filled.
     hour = local % DAY // max(hop.size, HOUR)
-    weekday = (local // DAY + _EPOCH_WEEKDAY) % 7
+    weekday = weekdays(local // DAY)
     slots: dict[str, NDArray[np.int64]] = {
         "hour": hour,
         "quarter": local % DAY // (15 * MINUTE),
@@ -43,7 +42,7 @@ class Seasons:
 
     @property
     def season(self) -> str:
-        return "week" if "weekend" in self.tables else "day" if self.tables else "none"
+        return "week" if self.tables.keys() & {"weekend", "weekday"} else "day" if self.tables else "none"
 
     def expected(self, probes: Probes, index: NDArray[np.int64]) -> NDArray[np.float64]:
         """(panes, probes)."""
@@ -101,17 +100,22 @@ def _supported(local: NDArray[np.int64], hop: Span) -> list[str]:
     """The tables whose slots the reference covers twice, or nearly."""
     if not hop.timed or hop.size > DAY or DAY % hop.size:
         return []
+    # Batches that come a week or more apart can show no cycle within one.
+    if len(local) > 1 and np.median(np.diff(local // DAY)) * DAY >= WEEK:
+        return []
     days = np.unique(local // DAY)
     length = (int(local[-1] - local[0]) + hop.size) / DAY
-    weekend_days = int(((days + _EPOCH_WEEKDAY) % 7 >= 5).sum())
-    by_hour, weekends = hop.size < DAY, min(weekend_days, len(days) - weekend_days) >= 2 and length >= _TWO_OF_EACH
+    visits = np.bincount(weekdays(days), minlength=7)
+    by_hour, weekends = hop.size < DAY, min(visits[:5].sum(), visits[5:].sum()) >= 2 and length >= _TWO_OF_EACH
+    # An office that closes at weekends has a week too, of the days on which it opens.
+    weeks = length >= _TWO_WEEKS if weekends else bool(np.median(visits[visits > 0]) >= 2)
     supported = {
         "hour": by_hour and length >= _TWO_DAYS,
         "quarter": hop.size < HOUR and length >= _TWO_DAYS,
         "weekend": weekends,
         "weekend_hour": weekends and by_hour,
-        "weekday": weekends and length >= _TWO_WEEKS,
-        "week_hour": weekends and by_hour and length >= _TWO_WEEKS,
+        "weekday": weeks,
+        "week_hour": weeks and by_hour,
     }
     return [name for name, holds in supported.items() if holds]
 

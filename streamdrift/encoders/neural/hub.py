@@ -1,6 +1,5 @@
 """Pretrained text and image models from Hugging Face, by name or folder. Code that comes with a model is never run."""
 
-import json
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from streamdrift.core.errors import SettingsError, require
 from streamdrift.encoders.foreign import reason
 from streamdrift.encoders.neural.device import Batcher, choose_device
 from streamdrift.encoders.neural.opened import Opened
+from streamdrift.encoders.neural.pooling import Files, Pooler
 from streamdrift.encoders.neural.training import seeded
 from streamdrift.encoders.stages import Array, Rows
 from streamdrift.settings.values import Runtime
@@ -28,16 +28,20 @@ _REMEMBERED_BYTES = 64 * 2**20
 class Pretrained(Opened):
     """A model with a classification head gives its logits, unless `embedding` is set. Any other gives one vector.
 
-    Text is pooled, cut and normalised as the model's sentence-transformers files say, or else averaged over its tokens.
+    Text is pooled as the model's sentence-transformers files say. `basic_pooling` is that of `Pooler`.
     """
 
-    def __init__(self, name: str, runtime: Runtime, *, embedding: bool) -> None:
+    def __init__(self, name: str, runtime: Runtime, *, embedding: bool, basic_pooling: bool) -> None:
         transformers = require("transformers", "transformers")
         self.origin = Path(name).resolve().name if Path(name).is_dir() else name
         device = choose_device(runtime.device)
         try:
             with _quiet(transformers):
+                with seeded(0):
+                    self._pooler = Pooler(name, basic=basic_pooling)
                 self._load(transformers, name, embedding)
+        except SettingsError:
+            raise
         except Exception as error:
             raise SettingsError(
                 f'Could not load the Hugging Face model "{name}": {reason(error)}. Check the name and the connection, '
@@ -51,7 +55,7 @@ class Pretrained(Opened):
         self._recent: OrderedDict[str, Array] = OrderedDict()
 
     def _load(self, transformers: Any, name: str, embedding: bool) -> None:
-        safely = {"trust_remote_code": False}
+        safely = {"trust_remote_code": False, "subfolder": self._pooler.folder}
         config = transformers.AutoConfig.from_pretrained(name, **safely)
         self._reads_text = hasattr(config, "vocab_size")
         head = "ForSequenceClassification" if self._reads_text else "ForImageClassification"
@@ -63,22 +67,26 @@ class Pretrained(Opened):
         self._untrained = set(report["missing_keys"])
         self.network.float()
         if not self._reads_text:
+            if self._pooler.stated and not self.classifies:
+                raise Files(name).refusal("a Pooling module for images")
             self.network = getattr(self.network, "vision_model", self.network) if not self.classifies else self.network
             self._processor = transformers.AutoImageProcessor.from_pretrained(name, **safely)
             return
-        if config.is_encoder_decoder and not self.classifies:
+        # The encoder of a T5 is also saved alone, and then loaded with a decoder all the same.
+        alone = any(design.endswith("EncoderModel") for design in config.architectures or ())
+        if (config.is_encoder_decoder or alone) and not self.classifies:
             self.network = self.network.get_encoder()
         self._tokeniser = transformers.AutoTokenizer.from_pretrained(name, **safely)
         self._tokeniser.pad_token = self._tokeniser.pad_token or self._tokeniser.eos_token
         self._tokeniser.padding_side = "right"
         self.network.config.pad_token_id = self._tokeniser.pad_token_id
-        modules = {module["type"].rpartition(".")[2]: module["path"] for module in _json(name, "modules.json") or ()}
-        pooling = _json(name, f"{modules['Pooling']}/config.json") or {} if "Pooling" in modules else {}
-        self._first_token = bool(pooling.get("pooling_mode_cls_token")) or pooling.get("pooling_mode") == "cls"
-        self._normalise = "Normalize" in modules
-        stated = (_json(name, "sentence_bert_config.json") or {}).get("max_seq_length") if modules else None
         positions = getattr(config, "max_position_embeddings", _TOKENS)
-        self._tokens = min(stated or _TOKENS, self._tokeniser.model_max_length, positions, _TOKENS)
+        self._tokens = min(self._pooler.most_tokens or _TOKENS, self._tokeniser.model_max_length, positions, _TOKENS)
+        if self._pooler.prompt:
+            prompt = self._tokeniser(self._pooler.prompted(""))["input_ids"]
+            self._pooler.prompt_tokens = len(prompt) - (prompt[-1] in self._tokeniser.all_special_ids)
+        # So that its weights move to the device, and count in the digest.
+        self.network.add_module("sentence_pooler", self._pooler)
 
     def accepts(self, kind: str) -> bool:
         return kind == ("text" if self._reads_text else "image")
@@ -105,7 +113,7 @@ class Pretrained(Opened):
         # A fast tokeniser fails when two threads use it at once. Some make no token at all of empty text.
         with self._lock:
             tokens = self._tokeniser(
-                [text or " " for text in texts],
+                [self._pooler.prompted(text) or " " for text in texts],
                 padding=True,
                 truncation=True,
                 max_length=self._tokens,
@@ -115,11 +123,7 @@ class Pretrained(Opened):
 
     def _forward_text(self, tokens: torch.Tensor, mask: torch.Tensor) -> Any:
         output = self.network(input_ids=tokens, attention_mask=mask)
-        if self.classifies:
-            return output.logits
-        states = output.last_hidden_state.float()
-        pooled = states[:, 0] if self._first_token else (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-        return torch.nn.functional.normalize(pooled, dim=1) if self._normalise else pooled
+        return output.logits if self.classifies else self._pooler(output, mask)
 
     def _pixels(self, images: Array, white: float) -> list[Array]:
         if images.dtype != np.uint8:
@@ -137,14 +141,6 @@ class Pretrained(Opened):
             return pooled.flatten(1)
         states = output.last_hidden_state
         return states.mean((2, 3)) if states.ndim == 4 else states[:, 0]
-
-
-def _json(name: str, file: str) -> Any:
-    """A file of the model, or None if it has none."""
-    from transformers.utils import cached_file
-
-    path = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
-    return None if path is None else json.loads(Path(path).read_text(encoding="utf-8"))
 
 
 @contextmanager

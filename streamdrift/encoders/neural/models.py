@@ -21,7 +21,7 @@ from streamdrift.settings.values import Runtime
 _CHECKPOINTS = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".onnx", ".safetensors")
 
 
-def open_model(spec: Any, runtime: Runtime, *, embedding: bool = False) -> Opened:
+def open_model(spec: Any, runtime: Runtime, *, embedding: bool = False, basic_pooling: bool = False) -> Opened:
     """`spec` is a module, an exported program or its file, a function, or a Hugging Face name or folder."""
     if not isinstance(spec, str | os.PathLike):
         if not callable(spec) and not isinstance(spec, torch.export.ExportedProgram):
@@ -41,7 +41,7 @@ def open_model(spec: Any, runtime: Runtime, *, embedding: bool = False) -> Opene
         raise SettingsError(f"There is no model at {spec}. Check the path given to --model.")
     from streamdrift.encoders.neural.hub import Pretrained
 
-    return Pretrained(os.fspath(spec), runtime, embedding=embedding)
+    return Pretrained(os.fspath(spec), runtime, embedding=embedding, basic_pooling=basic_pooling)
 
 
 class Program(Opened):

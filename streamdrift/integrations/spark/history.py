@@ -6,6 +6,7 @@ from typing import Any
 from streamdrift.core.errors import SettingsError, require
 from streamdrift.core.results import Event
 from streamdrift.core.spans import to_datetime
+from streamdrift.integrations.spark.plans import committed_only, with_options
 from streamdrift.integrations.spark.tasks import ACCOUNT, GROUP_PANES, Account, Job, read_summary
 from streamdrift.monitor import Monitor
 
@@ -23,7 +24,7 @@ def replay(frame: Any, monitor: Monitor, **options: Any) -> Iterator[Event]:
     """
     if frame.isStreaming:
         raise SettingsError("This DataFrame is a stream. Use streamdrift.integrations.spark.watch for it.")
-    return _events(Job.of(frame, monitor.reference, options), frame, monitor)
+    return _events(Job.of(frame, monitor.reference, options), with_options(frame, committed_only), monitor)
 
 
 def _events(job: Job, frame: Any, monitor: Monitor) -> Iterator[Event]:

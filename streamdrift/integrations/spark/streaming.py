@@ -10,11 +10,13 @@ from typing import Any
 from streamdrift_connectors import open_sink
 
 from streamdrift.core.errors import InputError, SettingsError
-from streamdrift.core.ports import Health, Position, Sink, State
+from streamdrift.core.ports import Health, Notice, Position, Sink, State
 from streamdrift.core.results import Event
-from streamdrift.core.spans import SECOND, to_datetime
+from streamdrift.core.spans import SECOND
 from streamdrift.exporter import Server, Status
+from streamdrift.integrations.spark.plans import committed_only, from_the_start, with_options
 from streamdrift.integrations.spark.tasks import ACCOUNT, Account, Job, read_summary
+from streamdrift.integrations.spark.topics import Topics, replaced
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
 from streamdrift.service.live.checkpoints import Checkpoints
@@ -62,6 +64,9 @@ def watch(
     running = Watch(job, reference, os.fspath(state), events, chosen)
     try:
         location = checkpoint or os.path.abspath(os.path.join(state, f"{running.monitor.name}.spark"))
+        stream = with_options(stream, committed_only)
+        if restarts := running._begin(Topics(stream)):
+            location, stream = f"{location.rstrip('/')}/topic-{restarts}", with_options(stream, from_the_start)
         writer = stream.writeStream.foreachBatch(running._take).option("checkpointLocation", location)
         running.query = (writer.trigger(**trigger) if trigger else writer).start()
     except BaseException:
@@ -71,13 +76,19 @@ def watch(
 
 
 class _Batches:
-    """How far the query has come: its id, and the number of its last micro-batch."""
+    """How far the query has come: its id, the number of its last micro-batch, and the ids of the topics that it read.
 
-    def __init__(self, query_id: str | None, number: int) -> None:
-        self.query_id, self.number = query_id, number
+    `restarts` counts the times that they were replaced, each of which needs a new query.
+    """
+
+    def __init__(self, saved: State) -> None:
+        self.query_id, self.number = saved.get("spark", (None, -1))
+        self.topics: dict[str, str] = dict(saved.get("topics", ()))
+        self.restarts: int = saved.get("restarts", 0)
 
     def position(self) -> Position:
-        return {"query": self.query_id, "batch": self.number}
+        topics = [list(each) for each in self.topics.items()]
+        return {"spark": [self.query_id, self.number], "topics": topics, "restarts": self.restarts}
 
     def commit(self, position: Position) -> None:
         """Spark commits a micro-batch itself, once its function has returned."""
@@ -93,8 +104,8 @@ class _SparkCheckpoints(Checkpoints):
         return {part: self.saved.pop(part) for part in ("monitor", "history") if part in self.saved}
 
     def _state(self, engine: State, reference: str | None, positions: Mapping[str, Position]) -> State:
-        place = [positions["spark"]["query"], positions["spark"]["batch"]]
-        return {"spark": place, "reference": reference, "monitor": engine["monitor"], "history": engine["history"]}
+        own = {"gaps": self.gaps, "reference": reference, "monitor": engine["monitor"], "history": engine["history"]}
+        return positions["spark"] | own
 
 
 class Watch:
@@ -116,7 +127,7 @@ class Watch:
             restored = self._checkpoints.restore(self._engine)
             assert self._engine.monitor is not None
             self.monitor = self._engine.monitor
-            self._batches = _Batches(*self._checkpoints.saved.get("spark", (None, -1)))
+            self._batches = _Batches(self._checkpoints.saved)
             self._heard = dict.fromkeys(self.monitor.watermarks(), time.monotonic())
             self._sink: Sink | None = events
             if isinstance(events, str | os.PathLike):
@@ -141,6 +152,24 @@ class Watch:
                     sink.flush()
         return summary
 
+    def _begin(self, topics: Topics) -> int:
+        """Say so if the topics are not those of the state. Returns how often they have all been replaced."""
+        self._topics, done, now = self._resources.enter_context(contextlib.closing(topics)), self._batches, topics.ids()
+        if gone := replaced(done.topics, now):
+            if len(gone) == len(done.topics):
+                done.query_id, done.number, done.restarts = None, -1, done.restarts + 1
+                outcome = "A new query reads from the start."
+            else:
+                outcome = "Spark goes on from its saved offsets, and skips what a new topic holds before them."
+            change = ", ".join(f'"{name}" (id {done.topics[name]})' for name in gone)
+            notice = Notice("gap", f"The topic {change} was made anew or is no longer read. {outcome}")
+            with self._lock:
+                self._pass_on(self._engine.drive(lambda monitor: monitor.absorb(notices=[notice])))
+                done.topics = now
+                self._checkpoints.save(self._engine, {"spark": done})
+        done.topics = now or done.topics
+        return done.restarts
+
     def _take(self, frame: Any, batch: int) -> None:
         query_id, done = frame.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId"), self._batches
         try:
@@ -151,9 +180,15 @@ class Watch:
                 )
             if batch > done.number:
                 rows = self._job.summaries(frame).collect()
+                now = self._topics.ids()
+                if remade := [name for name in replaced(done.topics, now) if name in now]:
+                    raise InputError(
+                        f'Topic "{remade[0]}" was made anew, and Spark would go on at the offsets of the earlier one. '
+                        "Start the query again, with the same state."
+                    )
                 with self._lock:
                     self._pass_on(self._engine.drive(lambda monitor: self._decide(monitor, rows)))
-                    done.query_id, done.number = query_id, batch
+                    done.query_id, done.number, done.topics = query_id, batch, done.topics | now
                     self._checkpoints.save(self._engine, {"spark": done})
         except BaseException:
             self._failed = True
@@ -161,6 +196,7 @@ class Watch:
 
     def _decide(self, monitor: Monitor, rows: list[Any]) -> list[Event]:
         events, now = [], time.monotonic()
+        monitor.attend(self._heard)
         for group, content in rows:
             if group == ACCOUNT:
                 account = Account.read(content)
@@ -168,11 +204,8 @@ class Watch:
                 self._heard |= dict.fromkeys(account.tails, now)
             else:
                 events += monitor.absorb(read_summary(content, monitor))
-        marks = monitor.watermarks()
-        awaited = [marks[partition] for partition, heard in self._heard.items() if now - heard <= self._patience]
-        if awaited and None not in awaited:
-            events += monitor.advance(to_datetime(min(mark for mark in awaited if mark is not None)))
-        return events + monitor.poll()
+        idle = [partition for partition, heard in self._heard.items() if now - heard > self._patience]
+        return events + monitor.keep_pace(dict.fromkeys(self._heard), idle) + monitor.poll()
 
     def _pass_on(self, events: list[Event]) -> None:
         if self._sink is not None:
@@ -183,4 +216,5 @@ class Watch:
     def _statuses(self) -> list[Status]:
         # Spark keeps the consumer, so the lag is not known here.
         failed = self._failed or (self.query is not None and self.query.exception() is not None)
-        return [Status(self._engine.snapshot(), Health(not failed, {}), failed=failed, pace=self._engine.pace)]
+        health, gaps = Health(not failed, {}), self._checkpoints.gaps
+        return [Status(self._engine.snapshot(), health, failed=failed, gaps=gaps, pace=self._engine.pace)]

@@ -31,7 +31,8 @@ _OUTPUT = "group long, content binary"
 _KAFKA = ("value", "partition", "offset", "timestamp")
 _OPTIONS = (*names(ENCODING), "format", "avro_schema", "schema_registry", "limit")
 _HELD_BYTES, _HELD_PARTS = 64 * 2**20, 64
-_TAIL_ROWS = 256
+# The driver judges a partition's clock by so many of its last times in each micro-batch.
+_TAIL_ROWS = 16_384
 _TASK_OFFSETS = 2**33
 
 # One for each Python worker and reference, since loading a model takes seconds.

@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 
 from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, iso, to_datetime
 from streamdrift.detection.drift.probes import Kind
-from streamdrift.panes.local_time import local_times
+from streamdrift.panes.local_time import local_times, weekdays
 from streamdrift.panes.panes import Panes
 from streamdrift.reference.calibration.replay import Episode
 from streamdrift.reference.fitting.exclusions import Stretch
+from streamdrift.reference.fitting.silences import records_due
 from streamdrift.reference.reference import Reference
 
 _FEWEST_LOOKS = 30
 _MOST_OF_A_KIND = 3
+_NEARLY = 0.95
+# So many of the longest pauses may be holes, such as stretches that were left out.
+_HOLES = 2
 # An episode is named if the rest of the reference would produce one like it once in this many references.
 _ODDS = 2000
 _BLOCKS, _STEP_SCORE, _STEP_EFFECT = 24, 9.0, 0.05
@@ -42,30 +46,60 @@ def coverage_notes(reference: Reference) -> list[str]:
     """Where the reference is too short for what is asked of it."""
     notes, calibration, budget = [], reference.calibration, reference.decision.false_alarm_every
     notes += [f'"{name}" is not tested: {reason}.' for name, reason in calibration.untested.items()]
-    duration = reference.extent[1] - reference.extent[0] if reference.extent else 0
     if budget is None:
         return notes
+    duration = reference.extent[1] - reference.extent[0] if reference.extent else 0
+    steps = np.sort(np.diff(np.unique(reference.sample.times))) if reference.sample.times is not None else np.zeros(0)
+    # A pause that comes again and again, as a weekend does, is part of the time that the reference covers.
+    covered = duration - int((steps[-_HOLES:] - steps[:-_HOLES].max(initial=0)).sum())
     if calibration.looks < _FEWEST_LOOKS:
         notes.append(
-            f"The reference has only {calibration.looks} hops of {reference.hop}, too few to measure how records "
-            "depend on each other. Thresholds are cautious, and the budget may still be missed. Fit on more records."
+            f"The reference has records in only {calibration.looks} hops of {reference.hop}, too few to measure how "
+            "records depend on each other. Thresholds are cautious, and the budget may still be missed. Fit on "
+            + ("a longer period." if reference.hop.timed else "more records.")
         )
-    elif calibration.looks < 0.95 * reference.budget_looks(budget):
-        length = _length(duration) if budget.timed else f"{reference.rows:,} records"
+    elif calibration.looks < _NEARLY * reference.budget_looks(budget) and (
+        not budget.timed or covered < _NEARLY * budget.size
+    ):
+        length = (
+            _length(duration if duration < budget.size else covered) if budget.timed else f"{reference.rows:,} records"
+        )
+        gaps = ", less its gaps" if budget.timed and duration >= budget.size else ""
         notes.append(
-            f"The reference ({length}) is too short to prove a budget of one false alarm in {budget}. The thresholds "
-            "rest on a model of the tail, and cannot allow for a rare event that the reference does not hold."
+            f"The reference ({length}{gaps}) is too short to prove a budget of one false alarm in {budget}. The "
+            "thresholds rest on a model of the tail, and cannot allow for a rare event that the reference does not "
+            "hold."
         )
-    if reference.extent and reference.hop.timed and reference.hop.size < DAY and reference.season != "week":
-        missing = "a daily cycle, which takes two days" if reference.season == "none" else "a weekly cycle"
-        days = local_times(np.array(reference.extent) // reference.hop.size, reference.hop, reference.settings.timezone)
-        weekdays = (np.arange(days[0] // DAY, min(days[1] // DAY, days[0] // DAY + 7) + 1) + 3) % 7
-        lacks = "no weekend" if (weekdays < 5).all() else "no weekday" if (weekdays >= 5).all() else "less than a week"
-        notes.append(
-            f"The reference holds {lacks} and cannot show {missing}. Times that it never saw are tested against the "
-            "whole of it, so such a cycle can open incidents. Two weeks or more are best."
-        )
+    if reference.extent and reference.season != "week" and _could_show_cycles(reference):
+        notes.append(_cycle_note(reference, reference.extent))
     return notes
+
+
+def _could_show_cycles(reference: Reference) -> bool:
+    """Whether hops with records come often enough. The records of one batch may each have a time of their own."""
+    hop, times = reference.hop, reference.sample.times
+    if not hop.timed or hop.size >= DAY:
+        return False
+    steps = np.diff(np.unique(times // hop.size)) if times is not None else np.zeros(0)
+    return not len(steps) or bool(np.median(steps) * hop.size < 2 * DAY)
+
+
+def _cycle_note(reference: Reference, extent: tuple[int, int]) -> str:
+    hop = reference.hop
+    if DAY % hop.size:
+        return (
+            f"A day is not a whole number of hops of {hop}, so no daily or weekly cycle is allowed for, and such a "
+            "cycle can open incidents. Give a --hop that divides a day."
+        )
+    missing = "a daily cycle, which takes two days" if reference.season == "none" else "a weekly cycle"
+    first, last = local_times(np.array(extent) // hop.size, hop, reference.settings.timezone) // DAY
+    seen = weekdays(np.arange(first, min(last + 1, first + 7)))
+    lacks = "less than a week" if len(seen) < 7 else "some days of the week only once,"
+    lacks = "no weekend" if (seen < 5).all() else "no weekday" if (seen >= 5).all() else lacks
+    return (
+        f"The reference holds {lacks} and cannot show {missing}. Times that it never saw are tested against the "
+        "whole of it, so such a cycle can open incidents. Two weeks or more are best."
+    )
 
 
 def review(
@@ -154,26 +188,16 @@ def _outages(reference: Reference, panes: Panes, left_out: Sequence[Stretch]) ->
     hop = reference.hop
     if not hop.timed or panes.index[-1] - panes.index[0] > 100 * len(panes):
         return []
-    index = np.arange(panes.index[0], panes.index[-1] + 1)
-    rows = np.zeros(len(index))
-    rows[panes.index - index[0]] = panes.rows
-    cycle = {"none": 1, "day": DAY, "week": 7 * DAY if len(index) * hop.size >= 20 * DAY else DAY}[reference.season]
-    slots = local_times(index, hop, reference.settings.timezone) % cycle // max(hop.size, HOUR)
-    usual = np.zeros(len(index))
-    for slot in np.unique(slots):
-        usual[slots == slot] = np.median(rows[slots == slot])
-    lacking, findings = np.r_[0, np.cumsum(usual)], []
-    for place in np.flatnonzero(np.diff(panes.index) > 1).tolist():
-        first, end = int(panes.index[place]) + 1, int(panes.index[place + 1])
-        lost = lacking[end - index[0]] - lacking[first - index[0]]
-        start, stop = first * hop.size, end * hop.size
-        asked = any(not other.timed or (other.start < stop and other.end > start) for other in left_out)
-        if lost >= max(50, 2 * np.median(panes.rows)) and not asked:
+    due, findings = records_due(panes, hop, reference.settings.timezone, daily=reference.season != "none"), []
+    for place in np.flatnonzero(due).tolist():
+        start, stop = (int(panes.index[place]) + 1) * hop.size, int(panes.index[place + 1]) * hop.size
+        if not any(not other.timed or (other.start < stop and other.end > start) for other in left_out):
             what = (
-                f"The reference has an outage: no records from {_point(start, True)} to {_point(stop, True)}, "
-                f"where about {lost:,.0f} were due. That stretch is not used."
+                f"The reference has {'a holiday or ' * (stop - start >= DAY)}an outage: no records from "
+                f"{_point(start, True)} to {_point(stop, True)}, where about {due[place]:,.0f} were due. "
+                "That stretch is not used."
             )
-            findings.append((lost, Finding(what)))
+            findings.append((due[place], Finding(what)))
     return [finding for _, finding in sorted(findings, key=lambda pair: -pair[0])[:_MOST_OF_A_KIND]]
 
 

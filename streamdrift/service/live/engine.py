@@ -1,16 +1,17 @@
 """What a live stream is fed to: a learner until there is a reference, and a monitor from then on."""
 
+import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamdrift.core.errors import InputError
-from streamdrift.core.ports import Batch, Health, Rejection, Source, State
+from streamdrift.core.ports import Batch, Health, Notice, Rejection, Source, State
 from streamdrift.core.results import Event, Snapshot, opaque_id
 from streamdrift.core.spans import Span
 from streamdrift.exporter import Pace
@@ -21,6 +22,11 @@ from streamdrift.service.live.learning import Lesson
 from streamdrift.service.live.silence import Silence
 from streamdrift.service.reading.pacing import Idleness, keep_abreast
 from streamdrift.settings.values import Decision
+
+logger = logging.getLogger(__name__)
+
+# With no backlog left, a partition is waited for so long before that is called blindness. It is idle sooner by default.
+_PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,8 @@ class Engine:
         self._idleness = idleness
         self._silence = Silence(idleness.after_seconds)
         self._usable: Counter[int] = Counter()
+        # The number of tests, and since when there has been neither a further one nor a backlog.
+        self._waiting: tuple[int, float] | None = None
         self.learner = lesson
         self._executor = executor
         self._on_rejected = on_rejected
@@ -91,7 +99,7 @@ class Engine:
         self._usable.update(rejection.partition for rejection in batch.rejected)
         if self.monitor:
             with self._lock:
-                self.monitor.expect(health.lag)
+                self.monitor.attend(health.lag, patient=self._patient(self.monitor, health, now))
                 heard = bool(self._usable or batch.notices)
                 events = self.monitor.update(batch) if heard else []
                 idle = self._idleness.idle(+self._usable, health, now)
@@ -102,10 +110,21 @@ class Engine:
         for rejection in batch.rejected:
             self._rejected(rejection)
         self.learner.add(batch, set(health.lag) - self._idleness.idle(+self._usable, health, now))
-        return [
+        return self.tell(batch.notices)
+
+    def tell(self, notices: Iterable[Notice]) -> list[Event]:
+        """The events of notices that do not pass through the monitor."""
+        events = [
             Event("notice", opaque_id(self.name, each.kind, each.message), self.name, details=each.to_dict())
-            for each in batch.notices
+            for each in notices
         ]
+        with self._lock:
+            return self._noted(events)
+
+    def _patient(self, monitor: Monitor, health: Health, now: float) -> bool:
+        if self._waiting is None or self._waiting[0] != monitor.looks or any(lag != 0 for lag in health.lag.values()):
+            self._waiting = monitor.looks, now
+        return now - self._waiting[1] < _PATIENCE_SECONDS
 
     def source_down(self) -> None:
         """The source cannot be opened."""
@@ -163,13 +182,15 @@ class Engine:
         if past:
             history.restore(past)
         events = monitor.restore(state) if state else []
+        if said := reference.schema.omissions():
+            logger.info(f"{self.name}: {said}")
         learner = self.learner
         with self._lock:
             self.monitor, self._history, self.learner = monitor, history, None
             self.plan = replace(plan, reference=reference)
             self.pace = Pace.of(reference)
             if learner and learner.rest:
-                monitor.expect(learner.partitions)
+                monitor.attend(learner.partitions)
                 events += monitor.update(learner.rest)
             return self._noted(events)
 

@@ -15,6 +15,7 @@ from streamdrift.core.results import Event, Snapshot, opaque_id
 from streamdrift.core.spans import Span
 from streamdrift.reference.reference import Reference
 from streamdrift.schema import Survey, names
+from streamdrift.schema.clock_survey import settled
 from streamdrift.schema.dates import NO_TIME
 from streamdrift.schema.times import Clock
 from streamdrift.service import references
@@ -135,6 +136,11 @@ class Learner:
         end = median_low(self._opening) + goal
         reached = {partition: median_low(latest) for partition, latest in self._latest.items()}
         slowest = min((reached.get(partition, NO_TIME) for partition in active), default=max(reached.values()))
+        leapt = slowest > end + goal and not ((times >= end) & (times <= end + goal)).any()
+        if leapt or NO_TIME != slowest < end - 2 * goal:
+            # Either the first times or these were wrong, so neither says how much has been collected.
+            self._opening = [slowest] * _AGREEING_ROWS
+            return None
         return times >= end if slowest >= end else None
 
     def _times(self, batch: Batch) -> NDArray[np.int64]:
@@ -143,8 +149,8 @@ class Learner:
         if not len(batch) or not all(columns):
             return np.full(len(batch), NO_TIME)
         found, present = names.Columns(batch.table, known), tuple(filter(None, columns))
-        clock = Clock(present, self._fit.time_format, self._fit.timezone)
-        return clock.read([found.get(name, len(batch)) for name in present])
+        arrays = [found.get(name, len(batch)) for name in present]
+        return settled(Clock(present, self._fit.time_format, self._fit.timezone), arrays).read(arrays)
 
     def _keep(self, batch: Batch) -> None:
         if len(batch):

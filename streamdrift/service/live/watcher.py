@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
-from streamdrift.core.ports import Health, Source
+from streamdrift.core.ports import Health, Notice, Position, Source
 from streamdrift.core.results import Event
 from streamdrift.exporter import Status
 from streamdrift.monitor import Monitor
@@ -81,12 +81,11 @@ class Watcher:
     def _open(self, stop: threading.Event) -> bool:
         positions = self._checkpoints.saved.get("positions", {})
         for name, source in self._sources.items():
-            if positions and name not in positions:
-                logger.warning(f"{self.engine.name}: the state has no position in {name}, so reading starts afresh.")
+            position = self._position(name, positions)
             pause = 1.0
             while True:
                 try:
-                    source.open(positions.get(name))
+                    source.open(position)
                     break
                 except ServiceError as error:
                     if not self._patient and not positions:
@@ -99,6 +98,18 @@ class Watcher:
                     return False
                 pause = min(pause * 2, _LONGEST_BACKOFF_SECONDS)
         return True
+
+    def _position(self, name: str, saved: Mapping[str, Position]) -> Position | None:
+        """A topic is also given the position of one that it replaces, and says so itself."""
+        kind = name.partition('"')[0]
+        if (known := next((each for each in saved if each.partition('"')[0] == kind), None)) is not None:
+            return saved[known]
+        said = f"The state has no position in {name}, so reading starts afresh."
+        if saved and name == next(iter(self._sources)):
+            self._pass_on(self.engine.tell([Notice("gap", said)]))
+        elif saved:
+            logger.warning(f"{self.engine.name}: {said}")
+        return None
 
     def _step(self) -> bool:
         """Whether there may be more input."""
@@ -133,7 +144,10 @@ class Watcher:
                     f"{self.engine.name}: some labels are set aside, such as: {first.detail or first.reason}"
                 )
             for notice in batch.notices:
-                logger.warning(f"{self.engine.name}: labels: {notice.message}")
+                if notice.kind == "gap":
+                    events += self.engine.tell([Notice("gap", f"Labels: {notice.message}")])
+                else:
+                    logger.warning(f"{self.engine.name}: labels: {notice.message}")
             events += self.engine.drive(partial(Monitor.add_labels, labels=batch)) if len(batch) else []
         return events
 

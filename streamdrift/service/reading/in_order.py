@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -16,9 +16,9 @@ from streamdrift.core.ports import Batch, Notice, Source
 from streamdrift.core.spans import DAY
 from streamdrift.panes.timeline import partitions_in
 from streamdrift.schema import names
+from streamdrift.schema.clock_survey import ClockSurvey
 from streamdrift.schema.dates import NO_TIME
-from streamdrift.schema.times import Clock, ClockSurvey
-from streamdrift.service.reading.selected import event_times, time_arrays
+from streamdrift.schema.times import Clock, event_times, time_arrays
 from streamdrift.service.reading.sorting import by_time
 from streamdrift.settings.values import MEBIBYTE
 from streamdrift.tables import fold
@@ -36,6 +36,8 @@ class _Disorder:
         self.rows = self.late = 0
         self._lateness = lateness
         self._recent: dict[int, tuple[int, NDArray[np.int64]]] = {}
+        # The longest step ahead since the last one was forgiven.
+        self._jump = 0
         self._tomorrow = time.time_ns() // 1000 + DAY
 
     def add(self, batch: Batch, times: NDArray[np.int64]) -> None:
@@ -43,14 +45,31 @@ class _Disorder:
         for partition in present:
             self._add(partition, times if len(present) == 1 else times[batch.partitions == partition])
 
+    def forgive(self, batch: Batch, times: NDArray[np.int64]) -> bool:
+        """Start the count afresh if this batch ends in order, and no further back than time once jumped ahead.
+
+        That is a clock which was wrong for a while, and the monitor heals from it.
+        """
+        end = _Disorder(self._lateness)
+        for partition, (reached, _) in self._recent.items():
+            own = times[(batch.partitions == partition) & (times != NO_TIME)][-_REFUSE_ROWS:]
+            if len(own) and reached - own[-1] > self._jump:
+                return False
+            end._add(partition, own)
+        if end.late > _SORT_FROM * end.rows:
+            return False
+        self.late, self._jump, self._recent = 0, 0, end._recent
+        return True
+
     def _add(self, partition: int, times: NDArray[np.int64]) -> None:
-        times = times[times != NO_TIME] if times.min() == NO_TIME else times
+        times = times[times != NO_TIME] if len(times) and times.min() == NO_TIME else times
         if not len(times):
             return
         self.rows += len(times)
         reached, before = self._recent.get(partition, (NO_TIME, np.full(2, NO_TIME)))
         steady = len(times) >= 3 and reached <= times[0] and times[-1] < self._tomorrow
-        if steady and not (times[1:] < times[:-1]).any():
+        if steady and (steps := np.diff(times)).min() >= 0:
+            self._jump = max(self._jump, int(steps.max()), int(times[0]) - reached if reached != NO_TIME else 0)
             self._recent[partition] = int(times[-3]), times[-2:].copy()
             return
         # A record with a wrong date must not make all that follow it late, so time moves on only with three in a row.
@@ -59,11 +78,15 @@ class _Disorder:
         if max(reached, times.min()) < self._tomorrow:
             agreed[agreed > self._tomorrow] = NO_TIME
         marks = np.maximum(np.maximum.accumulate(agreed), reached)
+        known = np.concatenate([[reached], marks])
+        self._jump = max(self._jump, int(np.diff(known[known != NO_TIME]).max(initial=0)))
         self.late += int((times + self._lateness < marks).sum())
         self._recent[partition] = int(marks[-1]), run[-2:].copy()
 
 
-def in_order(source: Source, fitted: Clock, lateness_micros: int = 0, sort: bool = False) -> Iterator[Batch]:
+def in_order(
+    source: Source, fitted: Clock, lateness_micros: int = 0, sort: bool = False, private: Sequence[str] = ()
+) -> Iterator[Batch]:
     """The batches of an open, bounded source in order of event time, by the reference's clock.
 
     The start of the log is read ahead. If it is out of order, or with `sort`, the whole log is sorted on disk.
@@ -76,7 +99,7 @@ def in_order(source: Source, fitted: Clock, lateness_micros: int = 0, sort: bool
     while size < wanted and (batch := next(rest, None)) is not None:
         ahead.append(batch)
         size += batch.table.nbytes + sum(200 + len(each.payload or b"") for each in batch.rejected)
-    clock = _settled(fitted, ahead)
+    clock = _settled(fitted, ahead, private)
     for batch in () if disorder.rows else ahead:
         disorder.add(batch, event_times(clock, batch))
     log = chain((ahead.popleft() for _ in range(len(ahead))), rest)
@@ -91,7 +114,7 @@ def in_order(source: Source, fitted: Clock, lateness_micros: int = 0, sort: bool
     disorder = _Disorder(lateness_micros)
     for batch, times in timed:
         disorder.add(batch, times)
-        if disorder.late > max(_REFUSE_ROWS, _REFUSE_FROM * disorder.rows):
+        if disorder.late > max(_REFUSE_ROWS, _REFUSE_FROM * disorder.rows) and not disorder.forgive(batch, times):
             raise InputError(
                 f"{complaint}: {disorder.late:,} of its first {disorder.rows:,} records would be dropped as late. "
                 "Run again with --sort."
@@ -109,7 +132,7 @@ def _previewed(source: Source, clock: Clock, lateness: int) -> _Disorder:
     return disorder
 
 
-def _settled(fitted: Clock, start: Iterable[Batch]) -> Clock:
+def _settled(fitted: Clock, start: Iterable[Batch], private: Sequence[str]) -> Clock:
     """The clock for this log, which may write its dates in another way than the reference did."""
     if not (filled := [batch for batch in start if len(batch)]):
         return fitted
@@ -118,7 +141,7 @@ def _settled(fitted: Clock, start: Iterable[Batch]) -> Clock:
         if names.find(column, present) is None:
             listed = ", ".join(list(present)[:20])
             raise InputError(f'The log lacks the time column "{column}" of the reference. Its columns are: {listed}.')
-    survey = ClockSurvey(fitted)
+    survey = ClockSurvey(fitted, private)
     for batch in filled:
         survey.add(time_arrays(fitted, batch))
     try:

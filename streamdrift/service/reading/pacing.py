@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from streamdrift.core.ports import Health, Source
 from streamdrift.core.results import Event
-from streamdrift.core.spans import MINUTE, to_datetime
+from streamdrift.core.spans import MINUTE
 from streamdrift.monitor import Monitor
 
 # How many panes a partition may run ahead of one with a backlog. The monitor holds each of them open.
@@ -34,19 +34,15 @@ class Idleness:
 def keep_abreast(monitor: Monitor, source: Source, health: Health, idle: Collection[int]) -> list[Event]:
     """Call it after each batch, with the source's health as it was just after it gave that batch."""
     hop = monitor.reference.hop
-    if len(health.lag) < 2 or not hop.timed:
+    if not health.lag or not hop.timed:
         return []
-    known = {partition: mark for partition, mark in monitor.watermarks().items() if mark is not None}
+    if len(health.lag) == 1:
+        return monitor.keep_pace(health.lag, ())
+    known = {n: mark for n, mark in monitor.watermarks().items() if mark is not None and n in health.lag}
     # A backlog that has shown no time yet, such as one of another model's records, may be the oldest of all.
     slowest = min((known.get(partition, -math.inf) for partition, lag in health.lag.items() if lag), default=math.inf)
     limit = slowest + _LEAD_PANES * hop.size
     source.hold([partition for partition, mark in known.items() if mark > limit])
     # A producer whose clock is ahead must not drag the windows along while the others happen to be silent.
     ahead = {partition for partition, mark in known.items() if mark > time.time_ns() // 1000 + _CLOCK_SKEW}
-    ahead = ahead if 2 * len(ahead) <= len(known) else set()
-    marks = {partition: mark for partition, mark in known.items() if partition not in ahead}
-    active = set(health.lag) - set(idle) - ahead
-    if not idle or not marks or not active <= set(marks):
-        return []
-    # Never past a partition that still speaks, and never by the wall clock: silence is not evidence.
-    return monitor.advance(to_datetime(min((marks[partition] for partition in active), default=max(marks.values()))))
+    return monitor.keep_pace(health.lag, idle, ahead if 2 * len(ahead) <= len(known) else ())

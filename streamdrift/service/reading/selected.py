@@ -13,24 +13,15 @@ from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import Batch, Notice, Position, Source
 from streamdrift.schema import names
 from streamdrift.schema.categories import by_value, distinct
+from streamdrift.schema.clock_survey import ClockSurvey
 from streamdrift.schema.dates import NO_TIME
 from streamdrift.schema.spelling import canonical
-from streamdrift.schema.times import Clock, ClockSurvey, parse_instant
+from streamdrift.schema.times import Clock, event_times, parse_instant, time_arrays
 from streamdrift.settings.values import MEBIBYTE, FitSettings, ReadSettings
-from streamdrift.tables.arrays import flags
+from streamdrift.tables.arrays import flags, is_text
 
 _HELD_BYTES = 64 * MEBIBYTE
 _ROWS_TO_MISS_A_COLUMN = 1000
-
-
-def time_arrays(clock: Clock, batch: Batch) -> list[pa.Array]:
-    found = names.Columns(batch.table, clock.columns)
-    return [found.get(name, len(batch)) for name in clock.columns]
-
-
-def event_times(clock: Clock, batch: Batch) -> NDArray[np.int64]:
-    """Microseconds since the epoch for each record, or NO_TIME."""
-    return clock.read(time_arrays(clock, batch)) if len(batch) else np.zeros(0, np.int64)
 
 
 class Selected:
@@ -41,7 +32,7 @@ class Selected:
     """
 
     def __init__(self, source: Source, read: ReadSettings, fit: FitSettings) -> None:
-        self._source, self._time = source, fit.time
+        self._source, self._time, self._private = source, fit.time, fit.private
         self.commit, self.health, self.hold, self.close = source.commit, source.health, source.hold, source.close
         now = time.time_ns() // 1000
         self._since, self._until = (
@@ -110,7 +101,7 @@ class Selected:
         if self._survey is None:
             columns = tuple(names.one(name, present, "--time") for name in names.time_columns(wanted, present))
             self._asked = dataclasses.replace(self._asked, columns=columns)
-            self._survey = ClockSurvey(self._asked)
+            self._survey = ClockSurvey(self._asked, self._private)
         self._survey.add(time_arrays(self._asked, batch))
         self._clock = self._survey.clock()
         return self._clock
@@ -121,7 +112,7 @@ class Selected:
             values, places = distinct(found.get(column, len(batch)))
             text, choices = canonical(values).fill_null(""), canonical(pa.array(wanted))
             same = flags(pc.is_in(text, choices))
-            if not pa.types.is_string(values.type):
+            if not is_text(values.type):
                 same |= flags(pc.is_in(by_value(text), by_value(choices), skip_nulls=True))
             keep &= same[places]
         batch, self._rows = _kept(batch, keep), self._rows + len(batch)

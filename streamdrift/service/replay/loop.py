@@ -55,7 +55,7 @@ def replay(
                 second.note(records)
             for labelled in labels(batch) if labels else ():
                 yield monitor.add_labels(labelled)
-            monitor.expect(health.lag)
+            monitor.attend(health.lag)
             yield monitor.update(prepared.result() if prepared else batch)
             # In a log that has an end, a partition that was read to it has no more to say.
             yield keep_abreast(monitor, source, health, [each for each, lag in health.lag.items() if lag == 0])

@@ -30,7 +30,9 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
     source = sources.records(run.data, settings.read, reference.settings)
     clock, files = reference.schema.clock, not any(map(is_kafka, run.data))
     # A topic is in order within each partition, which is all that the monitor asks.
-    batches = in_order(source, clock, reference.lateness, run.sort) if clock and (files or run.sort) else reads(source)
+    batches = reads(source)
+    if clock and (files or run.sort):
+        batches = in_order(source, clock, reference.lateness, run.sort, reference.settings.private)
     for text in run.inject:
         from streamdrift.shifts import Injection
 

@@ -19,6 +19,8 @@ SUFFIX = ".sqlite"
 
 _APPLICATION_ID = int.from_bytes(b"sdft")
 _BUSY_SECONDS = 30
+# Where SQLite's header counts the transactions that changed the file: https://sqlite.org/fileformat.html, 1.3.6.
+_CHANGE_COUNTER = slice(24, 28)
 
 _TABLES = f"""
 BEGIN;
@@ -70,9 +72,6 @@ class Archive:
             "Restore it from a backup, or move it away to start afresh."
         )
 
-    def _prepare(self, database: sqlite3.Connection) -> None:
-        raise InputError(f"The state file {self.path} is still empty. Try again once the monitor has started.")
-
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -85,16 +84,18 @@ class Archive:
 
     def _connect(self) -> sqlite3.Connection:
         with contextlib.ExitStack() as undo:
-            database = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, check_same_thread=False)
+            # Without the mode, SQLite would make an empty file where there is none.
+            existing = f"{self.path.absolute().as_uri()}?mode=rw"
+            database = sqlite3.connect(existing, timeout=_BUSY_SECONDS, check_same_thread=False, uri=True)
             undo.callback(database.close)
             kind, version, tables = database.execute(
                 "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
             ).fetchone()
             if not (kind or version or tables):
-                self._prepare(database)
-            elif kind != _APPLICATION_ID:
+                raise self.damaged("it has been emptied")
+            if kind != _APPLICATION_ID:
                 raise self.damaged("it belongs to another program")
-            elif version > DATABASE_VERSION:
+            if version > DATABASE_VERSION:
                 raise InputError(
                     f"The state file {self.path} has format {version}, from a newer streamdrift; this one reads format "
                     f"{DATABASE_VERSION}. It was left as it is. Upgrade streamdrift, or use another --state."
@@ -141,11 +142,10 @@ class Store(Archive):
 
     def load(self) -> State | None:
         """The last checkpoint, if there is one, in today's format."""
-        with self._database() as database:
-            (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
-        if finding != "ok":
-            raise self.damaged("it is damaged")
+        self._check()
         if (content := self.blob("checkpoint")) is None:
+            if self._transactions() > 1:
+                raise self.damaged("its checkpoint is gone")
             return None
         try:
             checkpoint = unpack(content)
@@ -198,5 +198,38 @@ class Store(Archive):
         super().close()
         self._lock.close()
 
-    def _prepare(self, database: sqlite3.Connection) -> None:
-        database.executescript(_TABLES)
+    def _check(self) -> None:
+        with self._database() as database:
+            (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+            (page_bytes,) = database.execute("PRAGMA page_size").fetchone()
+            database.execute("SELECT 1 FROM blobs, chunks, events LIMIT 0")
+        if finding != "ok":
+            raise self.damaged("it is damaged")
+        # SQLite misses a whole page, but reads zeros for the lost end of the last one.
+        if self.path.stat().st_size % page_bytes:
+            raise self.damaged("it is cut short")
+
+    def _transactions(self) -> int:
+        """Making the tables is the first, so a file with more has held a checkpoint."""
+        with self.path.open("rb") as file:
+            return int.from_bytes(file.read(_CHANGE_COUNTER.stop)[_CHANGE_COUNTER])
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            if not self.path.exists():
+                self._create()
+        except OSError as error:
+            raise ServiceError(
+                f"Cannot make the state file {self.path}: {error.strerror}. Give --state a folder that can be written."
+            ) from error
+        return super()._connect()
+
+    def _create(self) -> None:
+        """The file takes its name only once it has its tables, so no kill leaves one that looks emptied."""
+        partial = Path(f"{self.path}.partial")
+        # The journal of a file that was moved away would be played into the new one.
+        for stale in (partial, f"{partial}-journal", f"{self.path}-journal", f"{self.path}-wal"):
+            Path(stale).unlink(missing_ok=True)
+        with contextlib.closing(sqlite3.connect(partial)) as database:
+            database.executescript(_TABLES)
+        partial.replace(self.path)

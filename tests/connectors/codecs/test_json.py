@@ -1,8 +1,9 @@
 import json
 import math
+import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from streamdrift_connectors.codecs.json import JsonDecoder
 from streamdrift_connectors.files import json_syntax, text
@@ -132,7 +133,7 @@ def meaning(decoded):
 
     def value(spelling):
         # Arrow and Python write the exponent of one float in different ways.
-        return float(spelling) if set(spelling) & {".", "e"} and spelling[-1].isdigit() else spelling
+        return float(spelling) if re.fullmatch(r"-?\d+(\.\d+(e[-+]?\d+)?|e[-+]?\d+)", spelling) else spelling
 
     rows = range(len(decoded.kept))
     return [{name: value(found[row]) for name, found in columns.items() if found[row] is not None} for row in rows]
@@ -140,6 +141,7 @@ def meaning(decoded):
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.lists(st.lists(MESSAGES | st.binary(max_size=4), min_size=1, max_size=3), min_size=1, max_size=3))
+@example([[json.dumps({"a": "é1"}, ensure_ascii=False).encode(), b'{"a": "e1"}']])
 def test_a_message_means_the_same_alone_as_in_any_batch(rounds):
     decoder = JsonDecoder()
     for messages in rounds:

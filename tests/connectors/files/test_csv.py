@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from streamdrift_connectors.files import text
 
@@ -118,6 +118,12 @@ def test_a_file_without_a_header_keeps_its_first_row(read_csv):
     assert "--header-row" in found.notices
 
 
+def test_empty_cells_above_the_levels_of_an_index_begin_a_header(read_csv):
+    assert read_csv(",,a\n0,0,1.5\n0,1,2.5\n1,0,3.5\n").table.column_names == ["column_1", "column_2", "a"]
+    assert read_csv(",,Sales\nshop,day,a\n0,1,2.5\n1,0,3.5\n").table.column_names == ["shop", "day", "a"]
+    assert read_csv(",,Sales\nshop,2023,2024\nx,1,2.5\ny,0,3.5\n").table.column_names == ["shop", "2023", "2024"]
+
+
 @pytest.mark.parametrize("header", ["0,1,2", "region,2023,2024"])
 def test_numbers_in_a_run_are_names(read_csv, header):
     assert read_csv(f"{header}\n{'7' if header[0] == '0' else 'north'},5,6\n").table.column_names == header.split(",")
@@ -139,7 +145,7 @@ def test_a_wrong_option_is_named(read_csv, options):
 @pytest.mark.parametrize(("mark", "comma", "point"), [(",", 1.234, 1234), (".", 1234, 1.234)])
 def test_a_number_that_reads_both_ways_needs_the_option(read_csv, mark, comma, point):
     content = f"shop;n\na;1{mark}234\nb;17\n"
-    with pytest.raises(InputError, match=rf'"1\{mark}234".*--decimal'):
+    with pytest.raises(InputError, match=rf'"9\{mark}999".*--decimal'):
         read_csv(content)
     assert read_csv(content, decimal=",").records()[0]["n"] == comma
     assert read_csv(content, decimal=".").records()[0]["n"] == point
@@ -212,6 +218,7 @@ CELLS = st.text('ab é,;|\t"\n', max_size=6).map("c{}".format)
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     block=st.integers(8, 200),
 )
+@example(rows=[["c", "c", 'c";\n']], delimiter=",", end="\n", encoding="utf-8", block=8)
 def test_any_table_comes_back_as_written_wherever_blocks_end(tmp_path_factory, rows, delimiter, end, encoding, block):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(written([["x", "y", "z"], *rows], delimiter, end).encode(encoding))
@@ -230,3 +237,26 @@ def test_damage_reads_the_same_wherever_blocks_end(tmp_path_factory, noise, bloc
         patch.setattr(text, "BLOCK_BYTES", block)
         cut = read(path, delimiter=",", header_row=1)
     assert (cut.rows, cut.rejected) == (whole.rows, whole.rejected)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "cells",
+    [["192.168.100.200", "172.116.200.101"], [*["10.100.200.101"] * 9, "10.0.0.1"], [*["1.100.200"] * 9, "1.2.3"]],
+    ids=["addresses", "mostly long addresses", "versions"],
+)
+def test_addresses_and_versions_keep_their_dots(read_csv, cells, delimiter):
+    found = read_csv(written([["code", "price"], *([cell, "2,5"] for cell in cells)], delimiter))
+    assert found.table.to_pydict() == {"code": cells, "price": ["2.5"] * len(cells)}
+
+
+def test_groups_of_three_alone_do_not_make_a_comma_of_the_decimal_mark(read_csv):
+    assert read_csv('build,weight\n"1.100.200",1.250\n').rows == [{"build": "1.100.200", "weight": "1.250"}]
+    assert read_csv('people,shop\n"1.034.567",a\n').records()[0]["people"] == 1_034_567
+    assert read_csv("people;shop\n1.234.567;a\n").records()[0]["people"] == 1_234_567
+
+
+@pytest.mark.parametrize("form", [" € ({}) ", "({} €)", "({}) €", "{}- €", "-R$ {}", " €  -{} ", "{} CR", "{}\u2212"])
+def test_accounting_forms_keep_their_signs_around_a_decimal_point(read_csv, form):
+    found = read_csv(written([["shop", "amount"], ["a", form.format("1.234,50")], ["b", form.format("7,25")]], ";"))
+    assert found.table["amount"].to_pylist() == [form.format("1234.50"), form.format("7.25")]

@@ -102,6 +102,17 @@ def test_a_stray_byte_in_a_file_that_has_shown_utf8_costs_one_letter(read_bytes,
     assert "replaced; check --encoding" in found.notices
 
 
+def test_a_stray_byte_in_the_first_row_with_an_accent_costs_one_letter_too(read_bytes):
+    found = read_bytes(b"n,city\n0,Os\xfflo\n" + "1,Köln\n2,Zürich\n".encode())
+    assert cities(found) == ["Os\ufffdlo", "Köln", "Zürich"]
+    assert "replaced; check --encoding" in found.notices
+
+
+def test_letters_of_windows_1252_that_happen_to_be_utf8_do_not_outvote_the_rest(read_bytes):
+    written = ["Köln", "„Fuß“", "Zürich"]
+    assert cities(read_bytes(FORMS["log.csv"](written).encode("cp1252"))) == written
+
+
 def test_a_replacement_character_that_was_written_is_no_cause_for_a_notice(read_bytes):
     assert read_bytes("n,city\n1,K\ufffdln\n".encode()).notices == ""
 

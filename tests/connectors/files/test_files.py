@@ -1,4 +1,5 @@
 import bz2
+import cProfile
 import gzip
 import json
 import lzma
@@ -6,6 +7,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from decimal import Decimal
 
 import numpy as np
@@ -20,7 +22,7 @@ from streamdrift_connectors.files import columnar, stream, text
 from streamdrift_connectors.memory import MemorySource
 
 from streamdrift.core.errors import InputError, LimitError, SettingsError
-from streamdrift.settings.values import Limits
+from streamdrift.settings.values import Limits, ReadSettings
 from tests.support.reading import read
 from tests.support.sources import SourceSuite, drain, numbers
 
@@ -102,6 +104,38 @@ def test_growth_past_the_limit_is_refused(tmp_path, monkeypatch):
         with pytest.raises(LimitError, match="--limit decompression_ratio"):
             read(tmp_path / name, limits=Limits(decompression_ratio=100))
         assert len(read(tmp_path / name, limits=Limits(decompression_ratio=None)).offsets) == 200_000
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress, bz2.compress, lzma.compress])
+def test_a_file_that_grows_too_much_is_refused_before_any_of_it_is_parsed(tmp_path, monkeypatch, compress):
+    monkeypatch.setattr(stream, "FREE_GROWTH", 2**19)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
+    (tmp_path / "log.jsonl.gz").write_bytes(compress(lines(RECORDS) + b"\n" * 2**20))
+    with closing(
+        open_source(tmp_path / "log.jsonl.gz", ReadSettings(limits=Limits(decompression_ratio=100)))
+    ) as source:
+        source.open(None)
+        with pytest.raises(LimitError, match="--limit decompression_ratio"):
+            source.read(0)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "blank", "end"),
+    [
+        ("log.jsonl", b'{"a": 1}\n', b" \r\n// c\n", b'{"a": 2}\n{'),
+        ("log.json", b'[{"a": 1},', b" \r\n", b'{"a": 2}, {'),
+        ("log.csv", b"a,b,c\n1,1,1\n", b"\n \r\n,\n", b'2,2,2\n"\n'),
+    ],
+)
+def test_no_python_runs_for_each_blank_line(tmp_path, name, start, blank, end):
+    def calls(count):
+        (tmp_path / name).write_bytes(start + blank * count + end)
+        with cProfile.Profile() as profile:
+            found = read(tmp_path / name)
+        assert (numbers(found.batches, "a"), len(found.rejected)) == ([1, 2], 1)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(1000) + 10_000 > calls(30_000)
 
 
 def test_parquet_types_have_their_plain_meaning(tmp_path):

@@ -1,11 +1,13 @@
 import io
 import json
-from datetime import UTC, datetime
+import threading
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import fastavro
 import numpy as np
 import pytest
+from streamdrift_connectors.codecs import avro_writers
 from streamdrift_connectors.codecs.avro import AvroDecoder, read_schema
 from streamdrift_connectors.codecs.registry import Registry
 
@@ -65,7 +67,8 @@ def test_random_bytes_never_raise():
     assert AvroDecoder(fastavro.parse_schema(ORDER)).decode(payloads).records == 2000
 
 
-def test_each_message_is_read_with_its_writers_schema_which_is_fetched_once(registry):
+def test_each_message_is_read_with_its_writers_schema_which_is_fetched_once(registry, monkeypatch):
+    monkeypatch.setattr(avro_writers, "_WAIT_SECONDS", 0)
     old, new = record_of(n="int"), record_of(country="string", n="long")
     first, second = registry.register(1, old), registry.register(2, new)
     as_json, protobuf = registry.register(3, {}, schemaType="JSON"), registry.register(4, "", schemaType="PROTOBUF")
@@ -75,7 +78,7 @@ def test_each_message_is_read_with_its_writers_schema_which_is_fetched_once(regi
     assert decoded.table.slice(0, 4).to_pydict() == {"n": [0, 1, 2, 3], "country": [None, "NA", None, None]}
     assert ["PROTOBUF" in each.detail for each in decoded.failures] == [True, False] * 10
     assert "number 9, is not in the registry" in decoded.failures[1].detail
-    assert len(registry.requests) == 5
+    assert sorted(registry.requests) == [f"/schemas/ids/{n}" for n in (1, "1/versions", 2, "2/versions", 3, 4, 9)]
 
 
 def test_a_schema_may_refer_to_another_subject(registry):
@@ -84,6 +87,86 @@ def test_a_schema_may_refer_to_another_subject(registry):
     header = registry.register(1, record_of(user="shop.User"), references=references)
     payload = header + encoded(record_of(user=USER), user={"age": 31})
     assert AvroDecoder(registry=Registry(registry.url)).decode([payload]).table.to_pylist() == [{"user.age": 31}]
+
+
+def test_a_union_of_referenced_types_reads_each_kind_of_event(registry):
+    order, refund = record_of(n="long", user="shop.User"), record_of(cents="long") | {"name": "Refund"}
+    user, *kinds = ({"name": name, "subject": name, "version": 1} for name in ("shop.User", "Order", "Refund"))
+    registry.register(1, USER, "shop.User")
+    registry.register(2, order, "Order", references=[user])
+    registry.register(3, refund, "Refund")
+    union = registry.register(4, ["Order", "Refund"], "events-value", references=kinds)
+    alone = registry.register(5, "Refund", references=kinds)
+    whole = [record_of(n="long", user=USER), refund]
+    payloads = [union + encoded(whole, n=1, user={"age": 31}), union + encoded(whole, cents=5), alone + b"\x0c"]
+    decoded = AvroDecoder(registry=Registry(registry.url)).decode(payloads)
+    assert decoded.table.to_pydict() == {"n": [1, None, None], "user.age": [31, None, None], "cents": [None, 5, 6]}
+
+
+OLD = record_of(n="long", user=["null", USER], sum="double", dropped="int")
+NEW = record_of(n="long", user=["null", USER | {"fields": [{"name": "plan", "type": PLAN, "default": "free"}]}])
+NEW["fields"] += [
+    {"name": "total", "type": "double", "aliases": ["sum"], "default": 0.0},
+    {"name": "country", "type": ["string", "null"], "default": "FR"},
+    {"name": "tier", "type": "shop.Plan", "default": "paid"},
+    {"name": "day", "type": {"type": "int", "logicalType": "date"}, "default": 1},
+    {"name": "price", "type": PRICE, "default": "\u0000\u00ff"},
+    {"name": "required", "type": "int"},
+]
+DEFAULTS = {"country": "FR", "tier": "paid", "day": date(1970, 1, 2), "price": Decimal("2.55")}
+
+
+@pytest.mark.parametrize("source", ["file", "registry"])
+def test_an_older_writers_messages_get_the_defaults_and_keep_their_own_fields(registry, source):
+    header = registry.register(1, OLD, "orders-value")
+    if source == "registry":
+        registry.register(2, NEW, "orders-value", 2)
+    decoder = AvroDecoder(fastavro.parse_schema(NEW) if source == "file" else None, Registry(registry.url))
+    decoded = decoder.decode(
+        [header + encoded(OLD, n=1, user=user, sum=2.5, dropped=3) for user in ({"age": 31}, None)]
+    )
+    shared = {"n": 1, "total": 2.5, "dropped": 3, **DEFAULTS}
+    assert decoded.table.to_pylist() == [
+        {**shared, "user.age": 31, "user.plan": "free"},
+        {**shared, "user.age": None, "user.plan": None},
+    ]
+
+
+def test_a_new_versions_defaults_apply_from_its_first_message_and_leave_a_written_null(registry):
+    old, new = record_of(n="long"), record_of(n="long")
+    new["fields"].append({"name": "country", "type": ["string", "null"], "default": "FR"})
+    first = registry.register(1, old, "orders-value") + encoded(old, n=1)
+    decoder = AvroDecoder(registry=Registry(registry.url))
+    assert decoder.decode([first]).table.column_names == ["n"]
+    second = registry.register(2, new, "orders-value", 2) + encoded(new, n=2, country=None)
+    assert decoder.decode([first, second]).table["country"].to_pylist() == ["FR", None]
+
+
+def test_a_schema_that_a_replica_lacks_is_waited_for_once_and_then_asked_for_again(registry, monkeypatch):
+    schema, decoder = record_of(n="long"), AvroDecoder(registry=Registry(registry.url))
+    monkeypatch.setattr(avro_writers, "_WAIT_SECONDS", 60)
+    threading.Timer(0.1, registry.register, (1, schema)).start()
+    assert decoder.decode([b"\0\0\0\0\1\2"]).table.to_pylist() == [{"n": 1}]
+    late = [b"\0\0\0\0\2\4"]
+    assert "is not in the registry" in decoder.decode(late).failures[0].detail
+    registry.register(2, schema)
+    assert decoder.decode(late).table.to_pylist() == [{"n": 2}]
+
+
+def test_a_replica_whose_latest_version_is_older_than_the_writer_brings_no_dropped_field_back(registry):
+    old, new = record_of(n="long"), record_of(n="long")
+    old["fields"].append({"name": "dropped", "type": "int", "default": 5})
+    payload = registry.register(2, new, "orders-value", 2) + encoded(new, n=1)
+    registry.register(1, old, "orders-value", 1)
+    assert AvroDecoder(registry=Registry(registry.url)).decode([payload]).table.to_pylist() == [{"n": 1}]
+
+
+def test_a_default_may_be_of_a_named_type_without_a_namespace(registry):
+    old, new = record_of(plan=PLAN), record_of(plan=PLAN)
+    new["fields"].append({"name": "earlier", "type": "Plan", "default": "free"})
+    payload = registry.register(1, old) + encoded(old, plan="paid")
+    decoded = AvroDecoder(fastavro.parse_schema(new), Registry(registry.url)).decode([payload])
+    assert decoded.table.to_pylist() == [{"plan": "paid", "earlier": "free"}]
 
 
 def test_the_registrys_password_is_sent_and_never_shown():

@@ -177,6 +177,29 @@ def test_a_gap_is_counted_in_the_metrics(broker, reference, tmp_path):
         assert "Offsets 0 to 29" in watch.log
 
 
+def test_a_swapped_topic_and_a_label_topic_that_is_made_anew_each_give_a_notice(broker, tmp_path):
+    records = [record | {"p": 0.25 + n % 2 / 2, "y": n % 2} for n, record in enumerate(BEFORE[:4000])]
+    scored = library.fit(records, time="ts", id="order", probabilities="p", label="y", hop="5m", encoder="none")
+    scored.save(tmp_path / "scored.sdref")
+    first, second, labels = (broker.create_topic(partitions=count) for count in (2, 1, 1))
+    arguments = ["--reference", tmp_path / "scored.sdref", "--state", tmp_path / "state", "--start", "earliest"]
+    arguments += ["--labels", broker.url(labels), "--events", tmp_path / "events.jsonl"]
+    broker.produce(first, LOG[:100])
+    with Watch(broker.url(first), *arguments) as watch:
+        watch.reaches("records_total", 100)
+        watch.stop()
+    broker.produce(second, LOG[100:250])
+    with Watch(broker.url(second), *arguments) as watch:
+        watch.reaches("records_total", 250)
+        broker.remake_topic(labels)
+        watch.reaches("source_gaps_total", 2)
+        watch.reaches("source_up", 1)
+        watch.stop()
+    swapped, remade = (e["message"] for e in read_events(tmp_path / "events.jsonl") if e.get("kind") == "gap")
+    assert f'takes the place of topic "{first}"' in swapped
+    assert f'Labels: Topic "{labels}"' in remade
+
+
 def test_an_unreachable_broker_gets_one_clear_message(reference, closed_port, tmp_path):
     url, quick = f"kafka://127.0.0.1:{closed_port}/orders", ("--kafka", "bootstrap_timeout_ms=500")
     for command in (("fit", url, "-o", tmp_path / "r.sdref"), ("replay", url, "--reference", reference)):

@@ -8,6 +8,7 @@ import pytest
 import streamdrift
 from streamdrift.core.errors import SettingsError
 from streamdrift.integrations import spark
+from streamdrift.integrations.spark.plans import committed_only, with_options
 from tests.support import commands
 from tests.support.kafka import kafka_broker  # noqa: F401
 from tests.support.orders import breaks, incidents, orders
@@ -38,6 +39,7 @@ def expected(reference, records):
 @pytest.fixture(scope="module")
 def topic(kafka_broker, records):  # noqa: F811
     name = kafka_broker.create_topic(partitions=3)
+    kafka_broker.abort(name, records[:40])
     kafka_broker.produce(name, [*records[:500], b"{broken", *records[500:]])
     return kafka_broker.address("PLAINTEXT"), name
 
@@ -91,9 +93,44 @@ def test_a_topic_is_decoded_on_the_executors(cluster, reference, topic, expected
     frame = (
         cluster.read.format("kafka").option("kafka.bootstrap.servers", topic[0]).option("subscribe", topic[1]).load()
     )
-    events = [event.to_dict() for event in spark.replay(frame, streamdrift.Monitor(reference))]
+    events = [event.to_dict() for event in spark.replay(frame.where("offset >= 0"), streamdrift.Monitor(reference))]
     assert (incidents(events), breaks(events)) == expected
-    assert events[-1]["rejected_by_reason"] == {"malformed": 1}
+    assert (events[-1]["rows"], events[-1]["rejected_by_reason"]) == (12_000, {"malformed": 1})
+
+
+def test_an_isolation_level_that_is_given_stands(cluster, topic):
+    given = {"kafka.bootstrap.servers": topic[0], "subscribe": topic[1], "Kafka.Isolation.Level": "read_uncommitted"}
+    assert with_options(cluster.read.format("kafka").options(**given).load(), committed_only).count() == 12_041
+
+
+def test_a_remade_topic_stops_a_query_and_the_next_reads_it(cluster, kafka_broker, reference, records, tmp_path):  # noqa: F811
+    kafka_broker.produce(name := kafka_broker.create_topic(), records[:100])
+    options = {"kafka.bootstrap.servers": kafka_broker.bootstrap, "subscribePattern": f"{name}.*"}
+    stream = cluster.readStream.format("kafka").options(**options, startingTimestamp=0).load().where("offset >= 0")
+    given = {"state": tmp_path / "state", "events": tmp_path / "events.jsonl", "listen": "127.0.0.1:0"}
+
+    class Remaker:
+        """A checkpoint flushes it, so Spark sees nothing of the topic until that has grown past its offset."""
+
+        def write(self, event):
+            pass
+
+        def flush(self):
+            if not (tmp_path / "remade").exists():
+                (tmp_path / "remade").touch()
+                kafka_broker.remake_topic(name)
+                kafka_broker.produce(name, records[100:250])
+
+    running = spark.watch(stream, reference, **given | {"events": Remaker()})
+    with pytest.raises(Exception, match=r"was made anew.*Start the query again"):
+        running.query.awaitTermination(120)
+    assert running.stop().details["rows"] == 100
+    for _ in range(2):
+        running = spark.watch(stream, reference, trigger={"availableNow": True}, **given)
+        running.query.awaitTermination()
+        assert (running._statuses()[0].gaps, running.stop().details["rows"]) == (1, 250)
+    (gap,) = (event for event in commands.read_events(given["events"]) if event.get("kind") == "gap")
+    assert "reads from the start" in gap["message"]
 
 
 def test_it_says_that_it_needs_a_time_column(cluster, reference, records):

@@ -43,6 +43,18 @@ def test_wrong_clocks_neither_end_nor_shift_learning():
     assert not learner.complete
 
 
+@pytest.mark.parametrize("seconds", [30 * 86_400, 2 * 10**9, -(10**9)])
+@pytest.mark.parametrize("first", [0, 100])
+def test_learning_starts_its_count_again_when_a_clock_has_been_far_off(first, seconds):
+    learner = Learner(Span.parse("10m"), TIMED)
+    for start in range(0, 2000, 50):
+        off = seconds * (first <= start < first + 100)
+        learner.add(batch(start, start + 50, ts=START + off + np.arange(start, start + 50)), {0})
+        if learner.complete:
+            break
+    assert first + 700 <= learner.rows <= first + 750
+
+
 def test_every_active_partition_must_reach_the_end():
     learner = Learner(Span.parse("10m"), TIMED)
     learner.add(batch(0, 700), {0, 1})

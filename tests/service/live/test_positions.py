@@ -53,18 +53,29 @@ def topics():
     return {"records": Topic(table.drop_columns("y"), 400), "labels": Topic(table.select(["id", "y"]), 300)}
 
 
-def watch(reference, store, sources):
+def watch(reference, store, sources, emit=lambda event: None):
     with contextlib.closing(store):
         # Each reading of this clock makes a checkpoint due.
         checkpoints = Checkpoints("orders", store, clock=itertools.count(0, 100).__next__)
         engine = Engine("orders", Plan(reference), Idleness(30), executor=NoExplanations())
-        Watcher(engine, sources, checkpoints, lambda event: None).run(threading.Event())
+        Watcher(engine, sources, checkpoints, emit).run(threading.Event())
 
 
 def test_a_restart_goes_on_in_the_labels_as_well_as_in_the_records(reference, tmp_path):
     watch(reference, Store(str(tmp_path), "orders"), topics())
     watch(reference, Store(str(tmp_path), "orders"), again := topics())
     assert [source.opened_at for source in again.values()] == [{"records": 1200}, {"records": 900}]
+
+
+@pytest.mark.parametrize(
+    ("name", "position", "gaps"),
+    [('the records of topic "new"', {"records": 1200}, 0), ("the files of records", None, 1)],
+)
+def test_another_topic_is_handed_the_old_position_and_other_files_are_a_gap(reference, tmp_path, name, position, gaps):
+    watch(reference, Store(str(tmp_path), "orders"), {'the records of topic "old"': topics()["records"]})
+    source, events = topics()["records"], []
+    watch(reference, Store(str(tmp_path), "orders"), {name: source}, events.append)
+    assert (source.opened_at, sum(event.details.get("kind") == "gap" for event in events)) == (position, gaps)
 
 
 def test_no_position_is_committed_that_could_not_be_saved(reference, tmp_path):

@@ -81,6 +81,14 @@ def test_disorder_that_shows_late_is_refused_by_name_unless_it_can_be_previewed(
     assert read_in_order(open_source(tmp_path / "log.parquet")).table["t"].to_pylist() == expected
 
 
+@pytest.mark.parametrize("wrong", [5, 700])
+def test_a_clock_that_was_ahead_for_a_while_is_left_to_the_monitor_when_it_shows_late(monkeypatch, wrong):
+    monkeypatch.setattr(in_order, "LOOK_AHEAD_BYTES", 1000)
+    order = np.arange(ROWS)
+    order[1000 : 1000 + wrong] += 10**6
+    assert ordered(log(order)).offsets == list(range(ROWS))
+
+
 def test_batches_that_are_each_in_order_are_sorted_if_one_goes_back():
     def read(order):
         return ordered(log(order))

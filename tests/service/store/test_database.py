@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import sqlite3
 
 import numpy as np
@@ -8,6 +9,8 @@ from streamdrift.core.errors import InputError, ServiceError
 from streamdrift.core.results import Event
 from streamdrift.service.store.database import Archive, Store
 from tests.support.breaks import AMOUNT, COUNTRY, closed, examples, opened, updated
+
+ENDS = [0, 1, 16, 100, 4096, -4096, -100, -1]
 
 
 @pytest.fixture
@@ -51,11 +54,14 @@ def test_a_full_disk_saves_nothing_and_loses_nothing(store):
         lambda content: b"not a database" * 100,
         lambda content: content[: len(content) // 2],
         lambda content: content.replace(b"\x07" * 50, b"\x08" * 50, 1),
+        lambda content: bytes(len(content)),
+        lambda content: content[:4096].ljust(len(content), b"\0"),
+        *(lambda content, end=end: content[:end] for end in ENDS),
     ],
-    ids=["overwritten", "cut short", "a few bytes changed"],
+    ids=["overwritten", "cut short", "a few bytes changed", "zeros", "zeros after a page", *map(str, ENDS)],
 )
 def test_a_damaged_file_is_reported_and_left_as_it_is(store, damage):
-    store.save({"panes": b"\x07" * 100_000})
+    store.save({"panes": b"\x07" * 100_000}, blobs={"reference": b"\x09" * 10_000})
     store.close()
     store.path.write_bytes(damaged := damage(store.path.read_bytes()))
     with (
@@ -64,6 +70,53 @@ def test_a_damaged_file_is_reported_and_left_as_it_is(store, damage):
     ):
         again.load()
     assert store.path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "DELETE FROM blobs WHERE name = 'checkpoint'",
+        "DELETE FROM blobs; VACUUM",
+        "UPDATE blobs SET content = x''",
+        "DROP TABLE events",
+        "DROP TABLE blobs; DROP TABLE chunks; DROP TABLE events; PRAGMA application_id = 0; PRAGMA user_version = 0",
+    ],
+)
+def test_a_sound_database_that_has_lost_its_content_is_no_first_run(store, script):
+    store.save({"row": 1}, blobs={"reference": b"r"})
+    store.close()
+    with contextlib.closing(sqlite3.connect(store.path)) as database:
+        database.executescript(script)
+    with (
+        contextlib.closing(Store(str(store.path.parent), "orders")) as again,
+        pytest.raises(InputError, match="backup"),
+    ):
+        again.load()
+
+
+def test_a_kill_at_any_statement_of_the_first_start_leaves_a_folder_that_opens(tmp_path, monkeypatch):
+    """A copy of the folder, taken as a statement begins, is what a kill would leave then."""
+    connect, copies = sqlite3.connect, []
+
+    def copy(_):
+        copies.append(shutil.copytree(tmp_path / "state", tmp_path / str(len(copies))))
+
+    def traced(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.set_trace_callback(copy)
+        return database
+
+    with monkeypatch.context() as patch, contextlib.closing(Store(str(tmp_path / "state"), "orders")) as store:
+        patch.setattr(sqlite3, "connect", traced)
+        store.load()
+        # Larger than SQLite's cache, so that pages are written before the commit.
+        store.save({"row": 1}, chunks=[bytes(3_000_000)])
+    assert any((folder / "orders.sqlite-journal").exists() for folder in copies)
+    for folder in copies:
+        with contextlib.closing(Store(str(folder), "orders")) as again:
+            assert again.load() is None
+            again.save({"row": 2})
+            assert again.load() == {"row": 2}
 
 
 def test_another_programs_database_is_not_touched(store):
