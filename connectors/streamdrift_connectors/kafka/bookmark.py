@@ -93,7 +93,7 @@ class Bookmark:
         if not self.marks or set(self.offsets) != set(extent.first):
             return None
         starts: dict[int, int] = {}
-        offsets = _since(min(mark.timestamp_ms for mark in self.marks.values()), reader, extent, timeout_seconds)
+        offsets = extent.since(reader, min(mark.timestamp_ms for mark in self.marks.values()), timeout_seconds)
         for partition, mark in self.marks.items():
             starts |= reader.offsets([partition], max(mark.timestamp_ms, 0), timeout_seconds)
             offsets[partition] = starts.get(partition, extent.end[partition])
@@ -106,7 +106,7 @@ class Bookmark:
             return dict(extent.end)
         # A quiet partition's mark may be months old, and a wrong clock's may be years ahead.
         left_ms = statistics.median_high(mark.timestamp_ms for mark in self.marks.values())
-        return _since(left_ms, reader, extent, timeout_seconds)
+        return extent.since(reader, left_ms, timeout_seconds)
 
     def changed_marks(self, reader: Consumer, extent: Extent, timeout_seconds: float) -> set[int]:
         """The partitions that hold another message at their mark. One that was removed or compacted shows nothing."""
@@ -158,10 +158,6 @@ class Bookmark:
             self.offsets[partition] = resumed
             self.marks.pop(partition, None)
             yield Notice("gap", message)
-
-
-def _since(at_ms: int, reader: Consumer, extent: Extent, timeout_seconds: float) -> dict[int, int]:
-    return {**extent.end, **reader.offsets(extent.end, max(at_ms, 0), timeout_seconds)}
 
 
 def _search(

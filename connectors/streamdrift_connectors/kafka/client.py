@@ -114,6 +114,10 @@ class Extent:
         identity, partitions = consumer.describe(timeout_seconds)
         return cls(identity, *(consumer.offsets(partitions, at, timeout_seconds) for at in (EARLIEST, LATEST)))
 
+    def since(self, consumer: Consumer, at_ms: int, timeout_seconds: float) -> dict[int, int]:
+        """The first offset of each partition from a timestamp on, or its end if it has none."""
+        return {**self.end, **consumer.offsets(self.end, max(at_ms, 0), timeout_seconds)}
+
 
 class Producer(Protocol):
     """Writes to one topic. Making one connects."""

@@ -167,7 +167,7 @@ class KafkaSource:
     def _first_offsets(self, reader: Consumer, extent: Extent, from_latest: bool) -> dict[int, int]:
         if self._since_ms is None:
             return dict(extent.end if from_latest else extent.first)
-        return {**extent.end, **reader.offsets(extent.end, max(self._since_ms, 0), self._topic.connect_seconds)}
+        return extent.since(reader, self._since_ms, self._topic.connect_seconds)
 
     def _begin(self, extent: Extent, offsets: dict[int, int]) -> None:
         self._polled = Bookmark(self._topic.name, extent.identity, offsets)
