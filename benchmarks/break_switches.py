@@ -87,7 +87,7 @@ SWITCHES = {
     "Next hours": edit(_band, "int(self._calendar.slots > 1)", "0"),
     "Unknown hours": edit(_band, "np.where(np.isnan(daily),", "np.where(False,"),
     "Weekdays seen only in breaks": edit(_band, "self._mixed.any()", "False"),
-    "First weekend": edit(_band, "% 7 < 2", "% 7 < 0"),
+    "First weekend": edit(_band, "& is_weekend(days)", "& False"),
     "Overall share": edit(_band, "design.shares & (below > 0)", "False"),
     "Overall mean of a young past": edit(_band, "axis=0) < 7", "axis=0) < 0"),
     "Design effect in the prior": edit(

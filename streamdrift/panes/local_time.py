@@ -22,6 +22,10 @@ def weekdays(days: NDArray[np.int64]) -> NDArray[np.int64]:
     return (days + 3) % 7
 
 
+def is_weekend(days: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return weekdays(days) >= 5
+
+
 def utc_offsets(times: NDArray[np.int64], timezone: str) -> NDArray[np.int64]:
     zone = ZoneInfo(timezone)
     seconds = np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND).tolist()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.core.ports import State
 from streamdrift.core.spans import DAY, HOUR, Span
 from streamdrift.detection.breaks.probes import JEFFREYS, Design
-from streamdrift.panes.local_time import local_times
+from streamdrift.panes.local_time import is_weekend, local_times
 
 # What has been learnt is renewed after this many ticks, which for ticks of an hour is a day.
 EPOCH = 24
@@ -18,8 +18,6 @@ EPOCH = 24
 DAYS, RECENT_DAYS = 29, 14
 # Every weekday, and a day to learn the first band from.
 WARM_UP_DAYS = 8
-# Day 0 was a Thursday.
-_SATURDAY = 2
 _NO_DAY, _NO_ERA = -(2**62), -1
 
 
@@ -130,8 +128,8 @@ class Past:
                 np.fmin(low, broken, out=low, where=unseen)
                 np.fmax(high, broken, out=high, where=unseen)
             # The first weekend after working days may be as quiet as it likes.
-            if (first := np.isnan(weekdays[:, -1]) & ((days - _SATURDAY) % 7 < 2)).any():
-                working = (self._days - _SATURDAY) % 7 >= 2
+            if (first := np.isnan(weekdays[:, -1]) & is_weekend(days)).any():
+                working = ~is_weekend(self._days)
                 low[first & (self._own[hours, :, 1, -1] * chosen[:, 0] * working).any(axis=1), -1] = 0
         # The mean of an hour on a few days is no more than one shower, so a past of under a week adds its overall mean.
         young = (np.count_nonzero(self._daily[:, 1], axis=0) < 7) & ~design.counts

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, iso, to_datetime
 from streamdrift.detection.drift.probes import Kind
-from streamdrift.panes.local_time import local_times, weekdays
+from streamdrift.panes.local_time import is_weekend, local_times
 from streamdrift.panes.panes import Panes
 from streamdrift.reference.calibration.replay import Episode
 from streamdrift.reference.fitting.exclusions import Stretch
@@ -93,9 +93,9 @@ def _cycle_note(reference: Reference, extent: tuple[int, int]) -> str:
         )
     missing = "a daily cycle, which takes two days" if reference.season == "none" else "a weekly cycle"
     first, last = local_times(np.array(extent) // hop.size, hop, reference.settings.timezone) // DAY
-    seen = weekdays(np.arange(first, min(last + 1, first + 7)))
-    lacks = "less than a week" if len(seen) < 7 else "some days of the week only once,"
-    lacks = "no weekend" if (seen < 5).all() else "no weekday" if (seen >= 5).all() else lacks
+    weekend = is_weekend(np.arange(first, min(last + 1, first + 7)))
+    lacks = "less than a week" if len(weekend) < 7 else "some days of the week only once,"
+    lacks = "no weekend" if not weekend.any() else "no weekday" if weekend.all() else lacks
     return (
         f"The reference holds {lacks} and cannot show {missing}. Times that it never saw are tested against the "
         "whole of it, so such a cycle can open incidents. Two weeks or more are best."

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.spans import DAY, HOUR, WEEK, Span
-from streamdrift.panes.local_time import local_times, weekdays
+from streamdrift.panes.local_time import is_weekend, local_times
 from streamdrift.panes.panes import Panes
 
 _FEWEST_LOST = 50
@@ -23,7 +23,7 @@ def records_due(panes: Panes, hop: Span, timezone: str, *, daily: bool) -> NDArr
     usual = _medians(rows, local % DAY // slot * daily)
     # A Saturday or Sunday that is seen only once, and empty, may well be a day off.
     day = local // DAY - local[0] // DAY
-    day_off = (weekdays(local // DAY) >= 5) & (np.bincount(day, rows)[day] == 0)
+    day_off = is_weekend(local // DAY) & (np.bincount(day, rows)[day] == 0)
     usual[day_off] = 0
     seen_twice = (local - WEEK >= local[0]) | (local + WEEK <= local[-1])
     usual = np.where(seen_twice, _medians(rows, local % WEEK // slot), usual)
