@@ -31,6 +31,8 @@ _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?|level_0|index")
 _MOST_LEVELS = 3
 # A date may lie so many days from the times of its log if nothing speaks against it, or if it keeps pace with them.
 _NEAR_DAYS, _FAR_DAYS = 90, 3660
+# In days since 1970.
+_YEAR_2000 = 10_957
 
 
 def row_indices(profiles: Mapping[str, Profile]) -> list[str]:
@@ -96,11 +98,11 @@ def _are_days(seen: Evidence, different: NDArray[np.float64], times: NDArray[np.
             max(-low, high) > 1000 and np.abs(middle) < 1e6 and (len(different) < 3 or _has_neighbours(different))
         )
     # From 2000 to 2052, under a name that may as well be a quantity's.
-    recent = low >= 10_957 and high < 30_000 and high - low < 3660
+    recent = low >= _YEAR_2000 and high < 30_000 and high - low < 3660
     named = seen.name_words[-1] in ("day", "dt", "on", "at") or seen.name_words[-1].endswith("date")
     if not (named and recent and _has_neighbours(different)):
         return False
-    if times is None or not len(times) or (now := np.median(times) / DAY) < 10_957:
+    if times is None or not len(times) or (now := np.median(times) / DAY) < _YEAR_2000:
         return True
     return bool(abs(middle - now) <= _FAR_DAYS and _pace(seen.head, times)[1] > 0.5)
 
@@ -114,7 +116,7 @@ def _follows(different: NDArray[np.float64], head: NDArray[np.float64], times: N
     """Whether the numbers, as days or as epoch times, go with the times of the log."""
     first, last = np.quantile(times, [1 - NEARLY_ALL, NEARLY_ALL]) / DAY
     # Times that count from the start of a run are no dates, and any small number lies near them.
-    if first < 10_957:
+    if first < _YEAR_2000:
         return False
     low, high = np.quantile(head, [1 - NEARLY_ALL, NEARLY_ALL])
     # One or two values, such as a limit of 20,000, must be the very days.
