@@ -2,11 +2,12 @@
 
 import base64
 import json
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.background import InBackground
 
-class FakeRegistry:
+
+class FakeRegistry(InBackground, ThreadingHTTPServer):
     def __init__(self, login=None):
         self.entries = {}
         self.requests = []
@@ -30,17 +31,9 @@ class FakeRegistry:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.address = f"127.0.0.1:{self._server.server_port}"
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.address}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def register(self, number, schema, subject=None, version=1, **fields):
         """Returns the five bytes that start a message written with this schema."""

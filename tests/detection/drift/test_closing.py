@@ -105,6 +105,7 @@ def test_doubled_amounts_on_a_slow_stream_are_one_open_incident():
     rng = np.random.default_rng(1)
 
     def orders(rows, first_day, factor):
+        # The log that showed this drew its ids here, and the same draws must follow.
         rng.permutation(90_000)
         times = np.datetime64(first_day, "us") + np.arange(rows) * np.timedelta64(90, "m")
         columns = {"amount": (factor * rng.lognormal(7, 0.6, rows)).round(2), "items": rng.integers(1, 40, rows)}
