@@ -129,17 +129,63 @@ class Break(_Opened):
     """An open break. `since_row` and `since_time` estimate where its fault began.
 
     `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened
-    with, among those with a column if there are any. `segment` is None for the whole stream.
+    with, among those with a column if there are any. `segment` is None for the whole stream. `verdict` says whether it
+    harms the model.
     """
 
     column: str | None
     kind: str
     signals: tuple[Signal, ...]
     segment: Mapping[str, str] | None = None
+    verdict: str = "unknown"
 
     def to_dict(self) -> dict[str, Any]:
         signals = [signal.to_dict() for signal in self.signals]
-        return self._opening() | {"column": self.column, "kind": self.kind, "signals": signals, "segment": self.segment}
+        named = {"column": self.column, "kind": self.kind, "signals": signals}
+        return self._opening() | named | {"segment": self.segment, "verdict": self.verdict}
+
+
+@dataclass(frozen=True, repr=False)
+class Figure(Shown):
+    """A metric's value over one period, with a 95% interval from `low` to `high`.
+
+    `records` counts the labels behind a measured value, and the records behind an estimate.
+    """
+
+    value: float
+    low: float
+    high: float
+    records: int
+    since_row: int
+    since_time: datetime | None
+    row: int
+    time: datetime | None
+
+    def to_dict(self) -> dict[str, Any]:
+        since = {"since_row": self.since_row, "since_time": self.since_time and iso(self.since_time)}
+        until = {"row": self.row, "time": self.time and iso(self.time)}
+        return {"value": self.value, "low": self.low, "high": self.high, "records": self.records} | since | until
+
+
+@dataclass(frozen=True, repr=False)
+class Quality(Shown):
+    """One metric of the model: `measured` on the latest records whose labels have come, and an `estimate` for the
+    latest of all.
+
+    `reference` is its usual value. `limit` is the value from which the model is harmed, if harm is judged by it.
+    Whatever is not known is None.
+    """
+
+    metric: str
+    reference: float | None = None
+    limit: float | None = None
+    measured: Figure | None = None
+    estimate: Figure | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {"measured": self.measured, "estimate": self.estimate}
+        usual = {"metric": self.metric, "reference": self.reference, "limit": self.limit}
+        return usual | {name: figure and figure.to_dict() for name, figure in figures.items()}
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,6 +208,7 @@ class Snapshot(Shown):
 
     `breaks` are the open ones, oldest first, and `breaks_total` counts all that have opened. `breaks_ready` says
     whether there is enough recent past to judge by. `blind` is None unless records arrive and are not tested.
+    `verdict` is the open incident's, and `quality` has each metric that the model's outputs allow.
     """
 
     monitor: str
@@ -177,6 +224,7 @@ class Snapshot(Shown):
     breaks_total: int = 0
     breaks_ready: bool = False
     blind: Blindness | None = None
+    quality: tuple[Quality, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -193,6 +241,7 @@ class Snapshot(Shown):
             "breaks_total": self.breaks_total,
             "breaks_ready": self.breaks_ready,
             "blind": self.blind and self.blind.to_dict(),
+            "quality": [each.to_dict() for each in self.quality],
         }
 
 

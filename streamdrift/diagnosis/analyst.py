@@ -23,7 +23,6 @@ from streamdrift.diagnosis.harm.findings import HARMFUL, LIKELY_BENIGN, UNKNOWN,
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.ranking import FEWEST_ROWS, MOST_ROWS, rank_records
 from streamdrift.diagnosis.season import Season
-from streamdrift.diagnosis.sentences import describe_signal
 from streamdrift.encoders import Encoder
 from streamdrift.schema import Frame, Schema
 from streamdrift.settings.values import FitSettings
@@ -199,9 +198,6 @@ class Analyst:
 
     def performance(self) -> Signal | None:
         return self._assessor.watch.signal() if self._assessor else None
-
-    def describe(self, signal: Signal, current: Frame, since: str) -> str:
-        return describe_signal(self._schema, signal, self._sample, current, since, self._season)
 
     def review(self, look: Look) -> list[Event]:
         """Start what is due after this look, and return the events that are ready."""

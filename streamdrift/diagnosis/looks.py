@@ -1,12 +1,13 @@
 """What a monitor shows its analyst and its history each time a pane closes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.core.results import Event, Incident, SignalName
+from streamdrift.core.results import Event, Incident, Quality, SignalName
 from streamdrift.panes.recent import RecentPanes
 
 
@@ -17,7 +18,7 @@ class Look:
     `row` and `time` are as in an event, and `rows` counts the pane's own records. `strength` has one entry for each of
     `names`: 0 for no evidence, 1 at the threshold that opens an incident, NaN if untested. `incident` is the one open
     after this look, and `events` are the incident events that the look caused. `recent` is valid only during the call
-    that hands the look over.
+    that hands the look over, and so is `quality`, which works out what a snapshot would show.
     """
 
     pane: int
@@ -29,3 +30,4 @@ class Look:
     incident: Incident | None
     events: tuple[Event, ...]
     recent: RecentPanes
+    quality: Callable[[], tuple[Quality, ...]] = tuple

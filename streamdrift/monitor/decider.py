@@ -1,32 +1,28 @@
 """What happens when panes close: the tests, the incident, and the analyst's look at it."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.core.results import Event, Incident, Signal, SignalName
-from streamdrift.core.spans import DAY, HOUR, iso, to_datetime, to_micros
+from streamdrift.core.spans import iso, to_datetime
 from streamdrift.detection.drift.judge import Judge
 from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
 from streamdrift.incidents.ledger import Ledger, Place
+from streamdrift.monitor.describer import Describer
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.recent import Closed, RecentPanes
 from streamdrift.reference.reference import Reference
-from streamdrift.schema import Frame
 from streamdrift.settings.values import Decision
 
-logger = logging.getLogger(__name__)
-
 PERFORMANCE = SignalName(None, "performance")
-_DESCRIBED_ROWS, _MOST_DESCRIBED = 2000, 25
+_DESCRIBED_ROWS = 2000
 LAST_TIME = 253_402_300_799_000_000
 
 
@@ -44,6 +40,7 @@ class Decider:
         self._judge = Judge(
             reference.calibration, reference.rule(decision), reference.hop, reference.heard(decision), closed
         )
+        self._describer = Describer(reference)
         self.ledger = Ledger(name)
         self.looks = 0
         # The end of the newest tested window.
@@ -99,16 +96,8 @@ class Decider:
         return {signal.name: signal.description for signal in incident.signals} if incident else {}
 
     def _record(self, onsets: dict[SignalName, Place], recent: RecentPanes) -> list[Event]:
-        sentences, samples = self._sentences(), dict[int, Frame]()
         signals = self._judge.signals(list(self._judge.alarms)) if self._judge.alarms else []
-        for signal in [signal for signal in signals if signal.name in onsets][:_MOST_DESCRIBED]:
-            onset = onsets[signal.name]
-            try:
-                if onset.pane not in samples:
-                    samples[onset.pane] = recent.sample(onset.pane, _DESCRIBED_ROWS)
-                sentences[signal.name] = self._analyst.describe(signal, samples[onset.pane], self._spoken(onset))
-            except Exception as error:
-                logger.warning("An incident is reported without its description: %s", error, exc_info=True)
+        sentences = self._sentences() | self._describer.describe(signals, onsets, recent, self.now)
         signals = [replace(signal, description=sentences.get(signal.name)) for signal in signals]
         if (performance := self._analyst.performance()) is not None:
             signals = _strongest_first([*signals, performance])
@@ -133,13 +122,6 @@ class Decider:
             return None
         place = max(int(np.searchsorted(self._closed.panes.index, pane)) - 1, 0)
         return to_datetime(min(int(self._closed.panes.latest[place]), LAST_TIME))
-
-    def _spoken(self, onset: Place) -> str:
-        if onset.time is None or self.now.time is None:
-            return f"row {onset.row:,}"
-        local = onset.time.astimezone(ZoneInfo(self._reference.settings.timezone))
-        recent = to_micros(self.now.time) - to_micros(onset.time) < DAY - HOUR
-        return local.strftime("%H:%M" if recent else "%Y-%m-%d %H:%M")
 
     def signals(self) -> tuple[Signal, ...]:
         """Every signal as of the last look."""
