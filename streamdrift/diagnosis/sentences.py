@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamdrift.core.results import Signal
-from streamdrift.diagnosis.records import shorten
 from streamdrift.diagnosis.season import Season
+from streamdrift.diagnosis.wording import apart, number, percent, spelled, subject_of
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import ABSENT, UNSEEN, Column, Field, Frame, Schema
 
@@ -45,11 +45,6 @@ def describe_signal(
     return f"{subject_of(signal)}: {change or plain} {since}".rstrip()
 
 
-def subject_of(signal: Signal) -> str:
-    subject = signal.column or ("model" if signal.kind == "model" else "records")
-    return subject + (f" ({signal.encoder})" if signal.encoder else "")
-
-
 def change_of(
     schema: Schema, signal: Signal, reference: Frame, current: Frame, season: Season | None = None
 ) -> str | None:
@@ -80,30 +75,6 @@ def _same_hours(season: Season, reference: Frame, current: Frame, copies: int) -
     """Rows of the reference, each about `copies` times as often as its weight says, by systematic resampling."""
     match = season.match(reference, current, _REFERENCE_ROWS, np.random.default_rng(0))
     return match.rows[np.searchsorted(np.cumsum(match.weights), np.arange(0.5, copies * len(match.rows)) / copies)]
-
-
-def number(value: float, digits: int = 3) -> str:
-    """
-    Examples
-    --------
-    >>> number(1403.2), number(0.031234), number(2.5e15)
-    ('1,403', '0.0312', '2.5e+15')
-    """
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:,.{digits}g}"
-
-
-def percent(share: float) -> str:
-    if 0 < share < 0.0005:
-        return "under 0.1%"
-    return f"{share:.1%}" if 0 < share < 0.0295 or 0.99 < share < 1 else f"{share:.0%}"
-
-
-def apart(*values: float) -> list[str]:
-    """The values, with as many digits as it takes to tell them apart."""
-    for digits in range(3, 12):
-        if len({number(value, digits) for value in values}) == len(set(values)):
-            break
-    return [number(value, digits) for value in values]
 
 
 def _from_to(old: float, new: float) -> str:
@@ -297,12 +268,6 @@ def _commonest(column: Column, rows: NDArray[np.bool_]) -> list[str]:
         return []
     counted = pc.value_counts(column.text.filter(pa.array(rows)).drop_null()).to_pylist()
     return [str(each["values"]) for each in sorted(counted, key=lambda each: (-each["counts"], each["values"]))]
-
-
-def spelled(level: str) -> str:
-    """Control characters would reach a terminal, and odd spaces would not be seen."""
-    level = shorten(level, 40)
-    return level if level.isprintable() and level == level.strip() and level else repr(level)
 
 
 _BY_KIND: dict[str, Callable[[Field, Column, Column], str | None]] = {

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.results import Signal
 from streamdrift.diagnosis.records import shorten
-from streamdrift.diagnosis.sentences import apart
+from streamdrift.diagnosis.wording import apart
 from streamdrift.schema import ABSENT, UNSEEN, Column, Field, Frame
 
 Overlay = dict[str, Any]

@@ -11,7 +11,7 @@ from streamdrift.core.display import counted, pvalue
 from streamdrift.core.results import Signal, Snapshot, read_signal
 from streamdrift.diagnosis.pictures import PREFIX
 from streamdrift.diagnosis.records import shorten
-from streamdrift.diagnosis.sentences import number, percent
+from streamdrift.diagnosis.wording import number, percent
 from streamdrift.report import charts
 from streamdrift.report.excerpts import opening, trimmed
 from streamdrift.report.history import OVERLAYS, History, overlays_of

@@ -16,7 +16,8 @@ from streamdrift.detection.breaks.values import precisions
 from streamdrift.diagnosis.breaks.examples import showing
 from streamdrift.diagnosis.breaks.scene import Scene
 from streamdrift.diagnosis.records import show_record
-from streamdrift.diagnosis.sentences import apart, change_of, number, percent, spelled, subject_of
+from streamdrift.diagnosis.sentences import change_of
+from streamdrift.diagnosis.wording import apart, number, percent, spelled, subject_of
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import Field
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamdrift.diagnosis.harm.metrics import ERROR, Level, rise_interval, shown, tolerance
-from streamdrift.diagnosis.sentences import number
+from streamdrift.diagnosis.wording import number
 
 HARMFUL, LIKELY_BENIGN, UNKNOWN = "harmful", "likely_benign", "unknown"
 
