@@ -1,0 +1,6 @@
+"""Plain explanations of a change, tested against the records."""
+
+from streamdrift.diagnosis.causes.cause import Cause
+from streamdrift.diagnosis.causes.search import find_cause
+
+__all__ = ["Cause", "find_cause"]
