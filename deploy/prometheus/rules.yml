@@ -1,4 +1,4 @@
-# Alerts for streamdrift. Each has a section in docs/runbook.md and a test in rules_test.yml.
+# Alerts for streamdrift. Each has a section in docs/runbook.md and a test in rules_test.yml or rules_long_test.yml.
 # Everything is aggregated by namespace and monitor, so the replicas of a monitor make one alert.
 groups:
   - name: streamdrift-breaks
@@ -17,6 +17,7 @@ groups:
       # There is no `for`: the monitor has already weighed the evidence against the false-alarm budget.
       # Silence, rejections and a frozen clock upset the volume too. If one has paged first, the break is the same fault, and
       # pages only if it outlasts that alert by six hours. An inhibition would end with the fault, before the break does.
+      # The verdict is no label, since a change of it would page again. Of those of several replicas, harmful sorts first.
       - alert: StreamdriftBreak
         expr: |
           monitor_column_kind:streamdrift_break:open
@@ -42,6 +43,8 @@ groups:
             The status page shows what changed and since when
             {{- $own := printf "{namespace=%q,monitor=%q,column=%q,kind=%q}" $labels.namespace $labels.monitor $labels.column $labels.kind }}
             {{- with query (printf "streamdrift_break%s" $own) }}, under break {{ . | sortByLabel "break" | first | label "break" }}{{ end }}.
+            {{- with query (printf "streamdrift_break_harm%s == 1" $own) }}
+            Its verdict so far is {{ . | sortByLabel "verdict" | first | label "verdict" }}.{{ end }}
           runbook: docs/runbook.md#streamdriftbreak
 
   - name: streamdrift-drift
@@ -92,12 +95,20 @@ groups:
           severity: warning
         annotations: *drift
 
+      # A new fault sets the verdict back to unknown, which is no recovery. The alert stays through six hours of that,
+      # with the value 0, so that it does not resolve and page again.
       - alert: StreamdriftHarmfulDrift
-        expr: max by (namespace, monitor) (last_over_time(streamdrift_harm{verdict="harmful"}[10m])) == 1
+        expr: |
+          max by (namespace, monitor) (last_over_time(streamdrift_harm{verdict="harmful"}[10m])) == 1
+          or 0 * max by (namespace, monitor) (ALERTS{alertname="StreamdriftHarmfulDrift"})
+            and on (namespace, monitor) last_over_time(streamdrift_harm{verdict="unknown"}[10m]) == 1
+            and on (namespace, monitor) max_over_time(streamdrift_harm{verdict="harmful"}[6h]) == 1
         labels:
           severity: critical
         annotations:
-          summary: The drift in {{ $labels.monitor }} is likely to harm the model.
+          summary: >-
+            The drift in {{ $labels.monitor }}
+            {{ if $value }}is likely to harm the model{{ else }}was harmful, and its verdict is now unknown{{ end }}.
           runbook: docs/runbook.md#streamdriftharmfuldrift
 
   - name: streamdrift-health
@@ -199,6 +210,22 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }} is falling behind its source, so its alerts come late."
           runbook: docs/runbook.md#streamdriftlagging
+
+      # How far into the stream the model has been measured. Labels that are late, however late, keep it moving.
+      - record: monitor:streamdrift_records_measured:max
+        expr: max by (namespace, monitor) (streamdrift_records_total - streamdrift_label_lag_records)
+
+      # Three days outlast a weekend. The ranges bridge a restart, now or then.
+      - alert: StreamdriftLabelsStopped
+        expr: |
+          last_over_time(monitor:streamdrift_records_measured:max[10m])
+            == last_over_time(monitor:streamdrift_records_measured:max[1d] offset 3d)
+          and on (namespace, monitor) changes(streamdrift_windows_total[3d]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} has had no labels to measure newer records by for three days."
+          runbook: docs/runbook.md#streamdriftlabelsstopped
 
       # Tombstones are ordinary in a compacted topic.
       - record: monitor:streamdrift_records_rejected:ratio_rate10m

@@ -71,6 +71,39 @@ tests:
               runbook: docs/runbook.md#streamdriftbreak
       - {alertname: StreamdriftBreak, eval_time: 2m, exp_alerts: [*volume]}
 
+  - name: a break's alert tells its verdict, harmful if any replica says so, and stays the same alert
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_break{monitor="orders",instance="a",break="a1",column="amount",kind="stuck"}', values: 1 1 1}
+      - {series: 'streamdrift_break_harm{monitor="orders",instance="a",break="a1",column="amount",kind="stuck",verdict="unknown"}', values: 1 1 1}
+      - {series: 'streamdrift_break_harm{monitor="orders",instance="b",break="b1",column="amount",kind="stuck",verdict="harmful"}', values: 0 1 0}
+      - {series: 'streamdrift_break_harm{monitor="orders",instance="a",break="a2",column="other",kind="stuck",verdict="harmful"}', values: 1 1 1}
+    alert_rule_test:
+      - alertname: StreamdriftBreak
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: &stuck {monitor: orders, column: amount, kind: stuck, severity: critical}
+            exp_annotations:
+              summary: "Break in orders: amount (stuck)"
+              description: >-
+                The records differ sharply from the stream's own recent past.
+                The status page shows what changed and since when, under break a1. Its verdict so far is harmful.
+              runbook: docs/runbook.md#streamdriftbreak
+      - alertname: StreamdriftBreak
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: *stuck
+            exp_annotations:
+              summary: "Break in orders: amount (stuck)"
+              description: >-
+                The records differ sharply from the stream's own recent past.
+                The status page shows what changed and since when, under break a1. Its verdict so far is unknown.
+              runbook: docs/runbook.md#streamdriftbreak
+    promql_expr_test:
+      - expr: sum(ALERTS_FOR_STATE{alertname="StreamdriftBreak"})
+        eval_time: 2m
+        exp_samples: [{labels: '{}', value: 0}]
+
   # Each stream stops at minute 10. That of "surged" already had a volume break, and that of "slow" gets one at minute 30.
   - name: a stream that stops pages once, as a break or as silence, whichever comes first
     interval: 1m
@@ -202,6 +235,27 @@ tests:
               summary: "Drift in orders: the columns taken together"
               description: *first
               runbook: docs/runbook.md#streamdriftdrift
+
+  # The incident of "cleared" turns out benign. That of "closed" ends, and the next one has no verdict yet.
+  - name: harm outlasts six hours of an unknown verdict, but neither a benign one nor its incident
+    interval: 1m
+    input_series:
+      - {series: 'streamdrift_harm{monitor="reset",verdict="harmful"}', values: 1 0+0x370}
+      - {series: 'streamdrift_harm{monitor="reset",verdict="unknown"}', values: 0 1+0x370}
+      - {series: 'streamdrift_harm{monitor="cleared",verdict="harmful"}', values: 1 0+0x370}
+      - {series: 'streamdrift_harm{monitor="cleared",verdict="unknown"}', values: 0 1 0+0x370}
+      - {series: 'streamdrift_harm{monitor="closed",verdict="harmful"}', values: 1 0+0x370}
+      - {series: 'streamdrift_harm{monitor="closed",verdict="unknown"}', values: 0 0 1+0x370}
+    alert_rule_test:
+      - alertname: StreamdriftHarmfulDrift
+        eval_time: 2m
+        exp_alerts: &held
+          - exp_labels: {monitor: reset, severity: critical}
+            exp_annotations:
+              summary: The drift in reset was harmful, and its verdict is now unknown.
+              runbook: docs/runbook.md#streamdriftharmfuldrift
+      - {alertname: StreamdriftHarmfulDrift, eval_time: 5h59m, exp_alerts: *held}
+      - {alertname: StreamdriftHarmfulDrift, eval_time: 6h1m}
 
   - name: only a harmful verdict escalates
     interval: 1m

@@ -21,6 +21,7 @@ VERDICTS = ("harmful", "likely_benign", "unknown")
 REASONS = ("malformed", "too_large", "tombstone", "time", "late", "future", "encoder")
 
 _SIGNAL = ("column", "kind", "encoder")
+_FIGURE = ("metric", "figure")
 
 # The values of a family's labels, and a number, or None for a series that is left out.
 _Samples: TypeAlias = list[tuple[tuple[str, ...], float | None]]
@@ -49,6 +50,7 @@ class Family:
 
 FAMILIES = (
     Family("streamdrift_break", "1 for each open break.", ("break", "column", "kind")),
+    Family("streamdrift_break_harm", "1 for each open break's verdict.", ("break", "column", "kind", "verdict")),
     Family("streamdrift_breaks_open", "Breaks that are open."),
     Family("streamdrift_breaks_total", "Breaks opened."),
     Family("streamdrift_breaks_ready", "1 once there is enough recent past to judge breaks by."),
@@ -56,6 +58,11 @@ FAMILIES = (
     Family("streamdrift_incidents_total", "Incidents opened."),
     Family("streamdrift_incident_faults", "Separate changes in the open incident, or 0 without one."),
     Family("streamdrift_harm", "1 for the open incident's verdict.", ("verdict",)),
+    Family("streamdrift_quality", "A metric of the model: measured, estimate, reference or limit.", _FIGURE),
+    Family("streamdrift_quality_bound", "The low or high end of a figure's 95% interval.", (*_FIGURE, "bound")),
+    Family("streamdrift_quality_records", "Labels behind a measured figure, and records behind an estimate.", _FIGURE),
+    Family("streamdrift_label_lag_records", "Records accepted after the period that was last measured."),
+    Family("streamdrift_label_lag_seconds", "Event time from the period that was last measured to the newest window."),
     Family("streamdrift_blind", "1 for the reason why records arrive and no window is tested.", ("reason",)),
     Family("streamdrift_learning", "1 while the monitor collects its reference."),
     Family("streamdrift_monitor_failed", "1 once the monitor has stopped on an error."),
@@ -129,7 +136,7 @@ class Collector(BaseCollector):
             name = status.snapshot.monitor
             for metric, value in self._single_values(status).items():
                 samples[metric].append(((name,), value))
-            for metric, series in _labelled_values(status.snapshot).items():
+            for metric, series in (_labelled_values(status.snapshot) | _quality(status.snapshot)).items():
                 samples[metric] += series
         return samples
 
@@ -173,14 +180,41 @@ def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
     active = {(name, s.column or "", s.kind, s.encoder or ""): s for s in (incident.signals if incident else ())}
     # An alert ranks an incident's columns by effect, so they keep their last evidence while they cannot be tested.
     signals |= {key: each for key, each in active.items() if key not in signals or signals[key].effect is None}
+    breaks = {(name, each.id, each.column or "", each.kind): each.verdict for each in snapshot.breaks}
     return {
-        "streamdrift_break": [((name, each.id, each.column or "", each.kind), 1) for each in snapshot.breaks],
+        "streamdrift_break": [(key, 1) for key in breaks],
+        "streamdrift_break_harm": [((*key, each), each == own) for key, own in breaks.items() for each in VERDICTS],
         "streamdrift_blind": [((name, each), each == blind) for each in BLIND_REASONS],
         "streamdrift_harm": [((name, each), each == verdict) for each in VERDICTS],
         "streamdrift_records_rejected_total": [((name, reason), count) for reason, count in rejected.items()],
         "streamdrift_signal_drift": [(key, key in active) for key in signals],
         "streamdrift_signal_pvalue": [(key, each.pvalue) for key, each in signals.items()],
         "streamdrift_signal_effect": [(key, each.effect) for key, each in signals.items()],
+    }
+
+
+def _quality(snapshot: Snapshot) -> dict[str, _Samples]:
+    name, now = snapshot.monitor, snapshot.last_window_time
+    values: _Samples = []
+    bounds: _Samples = []
+    records: _Samples = []
+    for each in snapshot.quality:
+        values += [((name, each.metric, "reference"), each.reference), ((name, each.metric, "limit"), each.limit)]
+        for kind, figure in (("measured", each.measured), ("estimate", each.estimate)):
+            if figure:
+                key = name, each.metric, kind
+                values.append((key, figure.value))
+                bounds += [((*key, "low"), figure.low), ((*key, "high"), figure.high)]
+                records.append((key, figure.records))
+    last = max((each.measured for each in snapshot.quality if each.measured), key=lambda each: each.row, default=None)
+    # Event time is turned back when a wrong clock is found out.
+    seconds = max((now - last.time).total_seconds(), 0) if last and last.time and now else None
+    return {
+        "streamdrift_quality": values,
+        "streamdrift_quality_bound": bounds,
+        "streamdrift_quality_records": records,
+        "streamdrift_label_lag_records": [((name,), snapshot.rows - last.row if last else None)],
+        "streamdrift_label_lag_seconds": [((name,), seconds)],
     }
 
 

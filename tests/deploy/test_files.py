@@ -18,6 +18,7 @@ from tests.support.orders import lines, orders
 
 ROOT = DEPLOY.parent
 RULES = yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())
+RULE_TESTS = sorted(DEPLOY.glob("prometheus/*_test.yml"))
 ALERTS = [rule for group in RULES["groups"] for rule in group["rules"] if "alert" in rule]
 
 
@@ -28,13 +29,13 @@ def output_of(*command, status=0, **options):
 
 
 def test_the_rules_pass_their_promtool_tests():
-    output_of(program("promtool", remedy=REMEDY), "test", "rules", DEPLOY / "prometheus/rules_test.yml")
+    output_of(program("promtool", remedy=REMEDY), "test", "rules", *RULE_TESTS)
 
 
 @pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: f"{rule['alert']}-{rule['labels']['severity']}")
 def test_an_alert_has_a_silent_and_a_firing_test_and_its_documents(rule):
     name, severity = rule["alert"], rule["labels"]["severity"]
-    tests = yaml.safe_load((DEPLOY / "prometheus/rules_test.yml").read_text())["tests"]
+    tests = [test for path in RULE_TESTS for test in yaml.safe_load(path.read_text())["tests"]]
     cases = [case for test in tests for case in test.get("alert_rule_test", ()) if case["alertname"] == name]
     assert {"exp_alerts" in case for case in cases} == {False, True}
     assert severity in {alert["exp_labels"]["severity"] for case in cases for alert in case.get("exp_alerts", ())}

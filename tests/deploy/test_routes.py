@@ -7,8 +7,10 @@ import pytest
 
 from streamdrift.core.results import Incident, Snapshot
 from streamdrift.exporter import Server, Status
+from tests.support.alerting import drawn, panels
 from tests.support.breaks import AMOUNT, COUNTRY, opened, still_open
 from tests.support.commands import until
+from tests.support.quality import LOG_LOSS, NOON, RECALL
 
 pytestmark = pytest.mark.servers
 
@@ -47,3 +49,35 @@ def test_drift_pages_until_breaks_are_ready_and_then_each_break_does_each_time(s
     show(COUNTRY, AMOUNT)
     until(lambda: alerting.pages()[2:])
     assert (summaries(alerting.pages()), summaries(alerting.pages("resolved"))) == ([amount, country, amount], [amount])
+
+
+def test_a_verdict_that_changes_pages_nobody_again_and_the_dashboard_shows_it_with_the_models_quality(alerting):
+    def status(verdict):
+        broken = replace(still_open(opened("b", 100, AMOUNT)), verdict=verdict)
+        model = {"verdict": verdict, "quality": (RECALL, LOG_LOSS), "rows": 1000, "last_window_time": NOON}
+        return [Status(replace(DRIFTED, breaks=(broken,), **model))]
+
+    def description():
+        alerts = alerting.api("alerts")["alerts"]
+        return next(each["annotations"]["description"] for each in alerts if "kind" in each["labels"])
+
+    statuses = status("harmful")
+    with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, str)) as server:
+        alerting.start(f"http://127.0.0.1:{server.port}")
+        until(lambda: alerting.pages()[1:])
+        assert description().endswith("Its verdict so far is harmful.")
+        (verdicts,) = (each for each in panels(of_model=False) if each["title"] == "Verdicts of open breaks")
+        assert drawn(alerting, verdicts, monitor="orders") == {"orders amount distribution: harmful": 1}
+        lines = {"measured": 0.7, "estimate": 0.5, "reference": 0.8, "limit": 0.75}
+        bands = {"measured low": 0.65, "measured high": 0.74, "estimate low": 0.4, "estimate high": 0.6}
+        assert [drawn(alerting, each, model="orders", metric="recall") for each in panels(of_model=True)] == [
+            lines | bands,
+            {"measured": 380, "estimate": 400},
+            {"orders": 7200},
+            {"orders": 400},
+        ]
+
+        statuses = status("unknown")
+        until(lambda: description().endswith("Its verdict so far is unknown."))
+        alerting.settle()
+        assert (len(alerting.pages()), alerting.pages("resolved")) == (2, [])

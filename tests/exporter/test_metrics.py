@@ -1,6 +1,6 @@
 import re
 import subprocess
-from datetime import UTC, datetime
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +12,22 @@ import streamdrift
 from streamdrift.core.ports import Health
 from streamdrift.core.results import Incident, Signal, Snapshot
 from streamdrift.exporter import Collector, Pace, Status
-from streamdrift.exporter.metrics import FAMILIES
+from streamdrift.exporter.metrics import FAMILIES, VERDICTS
 from tests.support.breaks import VOLUME, opened, still_open
 from tests.support.needs import program
+from tests.support.quality import LOG_LOSS, NOON, RECALL
 
 AWKWARD = 'a "b"\\\n{é}'
-NOON = datetime(2024, 3, 11, 12, tzinfo=UTC)
 CHANGED = Signal(AWKWARD, "distribution", pvalue=3e-12, effect=0.31)
 SIGNALS = (CHANGED, Signal(None, "joint", "pca", pvalue=1.0, effect=0.01), Signal("rare", "missing", reason="few"))
 INCIDENT = Incident("i", 900, NOON, 800, NOON, 8, (CHANGED,), faults=2)
-BREAKS = (still_open(opened("b1", 900, CHANGED, VOLUME)), still_open(opened("b2", 950, VOLUME)))
+BREAKS = (
+    replace(still_open(opened("b1", 900, CHANGED, VOLUME)), verdict="harmful"),
+    still_open(opened("b2", 950, VOLUME)),
+)
+QUALITY = RECALL, LOG_LOSS
 FULL = Status(
-    Snapshot("orders", 1000, {"late": 4}, 1, 10, NOON, SIGNALS, INCIDENT, "harmful", BREAKS, 5, True),
+    Snapshot("orders", 1000, {"late": 4}, 1, 10, NOON, SIGNALS, INCIDENT, "harmful", BREAKS, 5, True, None, QUALITY),
     Health(True, {0: 5, 1: None, 2: 7}),
     gaps=1,
     pace=Pace(60.0, 3600.0),
@@ -59,6 +63,34 @@ def test_each_open_break_has_one_series_that_names_it():
         ({"monitor": "orders", "break": "b1", "column": AWKWARD, "kind": "distribution"}, 1),
         ({"monitor": "orders", "break": "b2", "column": "", "kind": "volume"}, 1),
     ]
+
+
+def test_each_open_break_has_a_verdict_of_its_own():
+    first = {"break": "b1", "column": AWKWARD, "kind": "distribution"}
+    second = {"break": "b2", "column": "", "kind": "volume"}
+    assert [value(FULL, "break_harm", **first, verdict=each) for each in VERDICTS] == [1, 0, 0]
+    assert [value(FULL, "break_harm", **second, verdict=each) for each in VERDICTS] == [0, 0, 1]
+
+
+def test_quality_has_each_figure_that_is_known_and_no_other():
+    def figures(name, metric, **labels):
+        kinds = "measured", "estimate", "reference", "limit"
+        return [value(FULL, name, metric=metric, figure=each, **labels) for each in kinds]
+
+    assert figures("quality", "recall") == [0.7, 0.5, 0.8, 0.75]
+    assert figures("quality", "log_loss") == [None, 0.45, 0.312, None]
+    assert figures("quality_bound", "recall", bound="low") == [0.65, 0.4, None, None]
+    assert figures("quality_bound", "recall", bound="high") == [0.74, 0.6, None, None]
+    assert figures("quality_records", "recall") == [380, 400, None, None]
+
+
+@pytest.mark.parametrize(
+    ("changes", "lags"),
+    [({}, [400, 7200]), ({"last_window_time": None}, [400, None]), ({"quality": (LOG_LOSS,)}, [None, None])],
+)
+def test_the_label_lag_says_how_old_the_measured_figure_is(changes, lags):
+    status = Status(replace(FULL.snapshot, **changes))
+    assert [value(status, f"label_lag_{unit}") for unit in ("records", "seconds")] == lags
 
 
 def test_a_monitor_that_is_learning_is_not_ready_and_one_that_is_restoring_says_nothing():

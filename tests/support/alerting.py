@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import string
 import subprocess
 import threading
 import urllib.parse
@@ -108,13 +109,29 @@ class Alerting(contextlib.ExitStack):
         return f"127.0.0.1:{server.server_port}"
 
 
+def panels(*, of_model):
+    """Those in the dashboard's row on model quality, or those above it."""
+    listed = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
+    row = [panel["type"] for panel in listed].index("row")
+    return listed[row + 1 :] if of_model else listed[:row]
+
+
+def drawn(alerting, panel, **variables):
+    """The value of each series of a panel by its legend, once every query of it has an answer."""
+    series = {}
+    for target in panel["targets"]:
+        expression = string.Template(target["expr"]).substitute(variables, __rate_interval="1m")
+        legend = string.Template(re.sub(r"{({\w+})}", r"$\1", target["legendFormat"]))
+        # After one slow scrape every series is stale, until the next.
+        for each in until(partial(alerting.query, expression), explain=partial(panel.get, "title")):
+            series[legend.safe_substitute(each["metric"])] = float(each["value"][1])
+    return series
+
+
 def check_the_dashboard_and_the_metrics(alerting, watch, monitor):
-    """During a break and an incident, every panel has something to show."""
-    for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]:
-        for target in panel["targets"]:
-            expression = target["expr"].replace("$monitor", monitor).replace("$__rate_interval", "1m")
-            # After one slow scrape every series is stale, until the next.
-            until(partial(alerting.query, expression), explain=partial(panel.get, "title"))
+    """During a break and an incident, every panel that needs no model has something to show."""
+    for panel in panels(of_model=False):
+        drawn(alerting, panel, monitor=monitor)
     assert {rule["health"] for group in alerting.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
     command = [program("promtool", remedy=REMEDY), "check", "metrics"]
     checked = subprocess.run(command, input=watch.get("/metrics")[1], capture_output=True, text=True)

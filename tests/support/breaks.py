@@ -43,6 +43,11 @@ def examples(name, row, **values):
     return _event("examples", name, row, records=records)
 
 
+def judged(name, row, verdict, since=None):
+    period = _since(row if since is None else since + 60)
+    return _event("harm", name, row, verdict=verdict, reason=f"So it was at {row}.", evidence=[], **period)
+
+
 def still_open(event):
     """What a snapshot holds of the break that this event opened."""
     first, since = event.signals[0], event.details["since_row"]
