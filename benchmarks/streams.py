@@ -260,7 +260,7 @@ SPECIAL_STREAMS = (
 )
 
 
-def _redealt(log: pd.DataFrame, seconds: np.ndarray):
+def redealt(log: pd.DataFrame, seconds: np.ndarray):
     """Whole days of a real log in random order, each on its own weekday. That keeps its cycles and its storms, and
     takes away its slow drift. Second 0 is the start of a week.
     """
@@ -290,7 +290,7 @@ def real_streams(folder) -> tuple[Stream, ...]:
         Stream(
             "flights",
             "New York's departures of 2013, days shuffled",
-            _redealt(flights, left.dt.total_seconds().to_numpy().astype(int)),
+            redealt(flights, left.dt.total_seconds().to_numpy().astype(int)),
             (
                 Fault("air time in hours", "air_time", lambda f, r: f.air_time / 60),
                 Fault("air time x 1.15", "air_time", lambda f, r: (f.air_time * 1.15).round()),
@@ -299,7 +299,7 @@ def real_streams(folder) -> tuple[Stream, ...]:
         Stream(
             "electricity",
             "a power market, 2 rows an hour, days shuffled",
-            _redealt(power, np.arange(len(power)) * 1800),
+            redealt(power, np.arange(len(power)) * 1800),
             (Fault("transfer halved", "transfer", lambda f, r: f.transfer / 2),),
         ),
     )
@@ -315,13 +315,13 @@ def special_real_streams(folder) -> tuple[Stream, ...]:
         Stream(
             "retail",
             "invoice lines of a shop, days shuffled",
-            _redealt(retail, since),
+            redealt(retail, since),
             (Fault("price x 2", "unit_price", lambda f, r: f.unit_price * 2),),
         ),
         Stream(
             "bikes",
             "trips on hired bicycles, days shuffled",
-            _redealt(bikes[["duration_s", "subscription_type", "city", "start_docks"]], left),
+            redealt(bikes[["duration_s", "subscription_type", "city", "start_docks"]], left),
             (Fault("duration x 1.3", "duration_s", lambda f, r: (f.duration_s * 1.3).round()),),
         ),
     )
