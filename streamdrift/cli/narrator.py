@@ -4,9 +4,9 @@ import logging
 import threading
 from collections import defaultdict
 
-from streamdrift.cli.summaries import place, say_examples, say_explanation, say_harm, say_signals, summary
+from streamdrift.cli.summaries import place, say_examples, say_explanation, say_harm, say_quality, say_signals, summary
 from streamdrift.cli.terminal import say
-from streamdrift.core.results import Event, Signal
+from streamdrift.core.results import Event, Signal, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -19,14 +19,18 @@ class Narrator:
 
     def __init__(self, prefix: str = "", *, quiet: bool = False) -> None:
         self._prefix, self._quiet = prefix, quiet
-        # For each open break, and under None for the latest incident: what has been told, and its signals.
+        # For each open break, and under None for the latest incident: what has been told, its signals and verdict.
         self._told: defaultdict[str | None, set[object]] = defaultdict(set)
         self._signals: dict[str | None, tuple[Signal, ...]] = {}
+        self._verdicts: dict[str | None, str] = {}
         # Details are indented under a heading, which is repeated if another has come between.
         self._subject: str | None = None
 
-    def __call__(self, event: Event) -> None:
-        if event.event == "notice":
+    def __call__(self, event: Event | Snapshot) -> None:
+        """Of a snapshot, it tells the model's quality."""
+        if isinstance(event, Snapshot):
+            say_quality(() if self._quiet else event.quality)
+        elif event.event == "notice":
             logger.warning(self._prefix + event.details["message"])
         elif not self._quiet:
             with _printing:
@@ -40,6 +44,7 @@ class Narrator:
             return
         elif stage == "opened":
             self._told[name], self._signals[name] = {signal.name for signal in event.signals}, event.signals
+            self._verdicts.pop(name, None)
             self._head(subject, f"opened at {place(event)}", fg="red", bold=True)
             say_signals(event.signals)
         elif stage == "updated":
@@ -52,10 +57,15 @@ class Narrator:
             if name:
                 self._told.pop(name, None)
                 self._signals.pop(name, None)
+                self._verdicts.pop(name, None)
         elif event.event == "explanation" and self._is_new(name, event.event):
             self._return_to(subject, event)
             say_explanation(event.details)
-        elif event.event == "harm" and self._is_new(name, event.details["verdict"]):
+        elif event.event == "harm" and event.details["verdict"] != self._verdicts.get(name):
+            # A verdict that replaces another says when, even under its own heading.
+            if name in self._verdicts:
+                self._subject = None
+            self._verdicts[name] = event.details["verdict"]
             self._return_to(subject, event)
             say_harm(event.details)
         elif event.event == "examples" and event.details["records"] and self._is_new(name, event.event):

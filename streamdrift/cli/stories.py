@@ -1,6 +1,6 @@
 """Stored incidents and breaks as `explain` prints them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.summaries import onset, place, say_examples, say_explanation, say_harm, say_signals
@@ -15,7 +15,7 @@ _OTHERS_SHOWN = 10
 
 
 def say_story(story: "Story", judged: dict[str, Any] | None = None) -> None:
-    explanation, harm = story.latest("explanation"), story.latest("harm")
+    explanation = story.latest("explanation")
     if story.id is None:
         say(
             f"There has been no incident. Monitor {story.monitor} last ranked its records at {place(story.events[-1])}."
@@ -35,13 +35,19 @@ def say_story(story: "Story", judged: dict[str, Any] | None = None) -> None:
     if explanation:
         _heading(f"Which records, as of {place(explanation)}")
         say_explanation(explanation.details, _RECORDS_SHOWN)
-    for title, details in (("Does it hurt", harm and harm.details), ("On the records that you labelled", judged)):
-        if details:
-            _heading(title)
-            say_harm(details)
-            for evidence in details.get("evidence", ()):
-                if evidence["description"] != details["reason"]:
-                    say(f"  {evidence['description']}")
+    for harm in story.verdicts():
+        period = f"from {onset(harm)} to" if "since_row" in harm.details else "as of"
+        _say_verdict(f"Does it hurt, {period} {place(harm)}", harm.details)
+    if judged:
+        _say_verdict("On the records that you labelled", judged)
+
+
+def _say_verdict(title: str, details: Mapping[str, Any]) -> None:
+    _heading(title)
+    say_harm(details)
+    for evidence in details.get("evidence", ()):
+        if evidence["description"] not in details["reason"]:
+            say(f"  {evidence['description']}")
 
 
 def say_others(found: Sequence["Story"], told: Sequence["Story"]) -> None:
@@ -57,7 +63,9 @@ def say_others(found: Sequence["Story"], told: Sequence["Story"]) -> None:
 
 def _line(story: "Story") -> list[str]:
     columns = listed(list(dict.fromkeys(signal.column or signal.kind for signal in story.signals())), 3)
-    return [str(story.id), story.monitor, place(story.events[0]), "open" if story.open else "closed", columns]
+    verdicts = ", then ".join(event.details["verdict"] for event in story.verdicts())
+    state = "open" if story.open else "closed"
+    return [str(story.id), story.monitor, place(story.events[0]), state, columns, verdicts]
 
 
 def _heading(title: str) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.terminal import say, say_table
 from streamdrift.core.display import counted, listed, pvalue, with_reasons
-from streamdrift.core.results import Event, Signal
+from streamdrift.core.results import Event, Figure, Quality, Signal
 from streamdrift.core.spans import iso
 
 if TYPE_CHECKING:
@@ -21,9 +21,9 @@ def place(event: Event) -> str:
     return f"{iso(event.time)} (row {event.row:,})" if event.time else f"row {event.row:,}"
 
 
-def onset(opened: Event) -> str:
-    """Where the change behind an incident or a break seems to have begun."""
-    time, row = opened.details["since_time"], f"row {opened.details['since_row']:,}"
+def onset(event: Event) -> str:
+    """Where the change behind an incident or a break seems to have begun, or the period of a verdict begins."""
+    time, row = event.details["since_time"], f"row {event.details['since_row']:,}"
     return f"{time} ({row})" if time else row
 
 
@@ -83,6 +83,31 @@ def say_explanation(details: Mapping[str, Any], most: int | None = _RECORDS_SHOW
 
 def say_harm(details: Mapping[str, Any]) -> None:
     say(f"  Harm: {details['verdict']}. {details.get('reason') or ''}".rstrip())
+
+
+def say_quality(quality: Sequence[Quality]) -> None:
+    """The metrics that harm is judged by, as last measured and estimated."""
+    from streamdrift.report.figures import spoken, written
+
+    def line(metric: str, kind: str, figure: Figure) -> list[str]:
+        value, low, high = (written(each, metric) for each in (figure.value, figure.low, figure.high))
+        ends = (figure.since_time, figure.since_row), (figure.time, figure.row)
+        period = " to ".join(iso(time) if time else f"row {row:,}" for time, row in ends)
+        behind = counted(figure.records, "label" if kind == "measured" else "record")
+        return [kind, f"{value} (95% interval {low} to {high})", f"{behind}, {period}"]
+
+    for each in [each for each in quality if each.limit is not None] or quality[:1]:
+        figures = {"measured": each.measured, "estimate": each.estimate}
+        if lines := [line(each.metric, kind, figure) for kind, figure in figures.items() if figure]:
+            say(f"Latest {spoken(each.metric)}{f', against {usual}' if (usual := _usual(each)) else ''}:")
+            say_table(lines, header=False)
+
+
+def _usual(quality: Quality) -> str:
+    from streamdrift.report.figures import written
+
+    levels = {"{} on the reference": quality.reference, "a limit of {}": quality.limit}
+    return " and ".join(words.format(written(at, quality.metric)) for words, at in levels.items() if at is not None)
 
 
 def summary(counts: Mapping[str, Any]) -> str:

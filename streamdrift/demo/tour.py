@@ -21,7 +21,7 @@ _BATCH_ROWS = 500
 _SIGNALS = 4
 _RECORDS = 8
 _EXAMPLES = 5
-_METRICS = ("break", "breaks_ready", "drift", "incidents_total", "records_total", "harm", "signal_drift")
+_METRICS = ("break", "break_harm", "breaks_ready", "drift", "incidents_total", "records_total", "harm", "signal_drift")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def tour(story: Story, console: Console) -> None:
         events.extend(fresh)
 
     def verdict() -> None:
-        harm = [event.details for event in events if event.event == "harm"][-1]
+        harm = [event.details for event in events if event.event == "harm" and event.incident][-1]
         say(f"Verdict: {harm['verdict']}. {harm['reason']}", "bold red" if harm["verdict"] == "harmful" else "yellow")
 
     id_column, label_column = story.options["id"], story.options["label"]

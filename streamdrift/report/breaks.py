@@ -5,7 +5,7 @@ from typing import Any
 
 from streamdrift.core.results import Break, Event, Signal
 from streamdrift.core.spans import iso
-from streamdrift.report.excerpts import cut_records, opening, without_private
+from streamdrift.report.excerpts import cut_records, opening, verdicts, without_private
 
 _KEPT = 100
 _DETAILED = 16
@@ -42,6 +42,8 @@ class BreakLog:
         elif event.event == "examples" and details["records"]:
             columns = [signal["column"] for signal in entry["signals"]]
             entry["examples"] = cut_records(details["records"], columns)
+        elif event.event == "harm":
+            entry |= verdicts(event, with_evidence=False)
         self.entries[name] = entry
         self._forget()
 
@@ -66,7 +68,10 @@ class BreakLog:
         shown = []
         for each in reversed(now_open):
             facts = opening(each) | {"column": each.column, "kind": each.kind}
-            shown.append({**_told(each.signals), **self.entries.get(each.id, {}), **facts})
+            entry = self.entries.get(each.id, {})
+            if entry.get("harm", {}).get("verdict", "unknown") != each.verdict:
+                facts["harm"] = {"verdict": each.verdict}
+            shown.append({**_told(each.signals), **entry, **facts})
         return [*shown, *(entry for entry in reversed(self.entries.values()) if "closed" in entry)]
 
     def state(self) -> dict[str, Any]:

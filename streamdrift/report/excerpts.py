@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamdrift.core.results import Break, Incident, read_signal
+from streamdrift.core.results import Break, Event, Incident, read_signal
+from streamdrift.core.spans import iso
 from streamdrift.diagnosis.records import shorten
 
 _RECORDS = 20
@@ -15,6 +16,14 @@ def opening(found: Incident | Break) -> dict[str, Any]:
     """An open incident or break as a history would hold it, without its signals."""
     since = {"since_row": found.since_row, "since_time": found.since_time}
     return {"id": found.id, "opened": {"row": found.row, "time": found.time}, **since}
+
+
+def verdicts(event: Event, *, with_evidence: bool) -> dict[str, Any]:
+    """What a harm event adds to its incident or break. A harmful verdict is also kept apart, for when others follow."""
+    keys = ("verdict", "reason", "since_row", "since_time", *(("evidence", "class_shares") if with_evidence else ()))
+    told = {key: event.details[key] for key in keys if key in event.details}
+    told |= {"row": event.row, "time": event.time and iso(event.time)}
+    return {"harm": told, "harmful": told} if told["verdict"] == "harmful" else {"harm": told}
 
 
 def trimmed(explanation: Mapping[str, Any], private: Collection[str] = ()) -> dict[str, Any]:

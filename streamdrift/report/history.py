@@ -16,8 +16,9 @@ from streamdrift.diagnosis.records import shorten
 from streamdrift.diagnosis.season import Season
 from streamdrift.report import track
 from streamdrift.report.breaks import BreakLog
-from streamdrift.report.excerpts import trimmed, without_private
+from streamdrift.report.excerpts import trimmed, verdicts, without_private
 from streamdrift.report.overlays import Overlay, overlays
+from streamdrift.report.quality import QualityLog
 from streamdrift.report.track import Step
 from streamdrift.schema import Frame
 
@@ -62,6 +63,7 @@ class History:
         self.explanation: Mapping[str, Any] | None = None
         self.notices: deque[str] = deque(maxlen=_NOTICES)
         self.breaks = BreakLog()
+        self.quality = QualityLog()
         self.warming_up: str | None = None
         self.window: Window | None = None
         self.window_incident: str | None = None
@@ -78,6 +80,7 @@ class History:
         step = Step(look.row, time, look.rows, 1, look.incident is not None, strength)
         track.extend(self.steps, step)
         self.latest.append(step)
+        self.quality.look(look, self.steps)
 
         incident = look.incident
         changed = (incident and incident.id) != self.window_incident
@@ -141,7 +144,7 @@ class History:
         elif event.event == "explanation":
             self._change(event.incident, explanation=trimmed(event.details) | place)
         elif event.event == "harm":
-            self._change(event.incident, harm=dict(event.details))
+            self._change(event.incident, **verdicts(event, with_evidence=True))
 
     def _change(self, incident: str, **parts: Any) -> None:
         self.incidents[incident] = {"id": incident, **self.incidents.get(incident, {}), **parts}
@@ -160,7 +163,7 @@ class History:
         frozen = copy.copy(self)
         frozen.steps, frozen.latest, frozen.notices = self.steps.copy(), self.latest.copy(), self.notices.copy()
         frozen.incidents, frozen.breaks = self.incidents.copy(), copy.copy(self.breaks)
-        frozen.breaks.entries = self.breaks.entries.copy()
+        frozen.breaks.entries, frozen.quality = self.breaks.entries.copy(), copy.copy(self.quality)
         return frozen
 
     def state(self) -> State:
@@ -174,6 +177,7 @@ class History:
             "notices": list(self.notices),
             "breaks": self.breaks.state(),
             "warming_up": self.warming_up,
+            "quality": self.quality.state(),
         }
 
     def restore(self, state: State) -> None:
@@ -187,6 +191,7 @@ class History:
         self.explanation = state["explanation"] and trimmed(state["explanation"], private)
         self.breaks.restore(state["breaks"], private)
         self.warming_up = state["warming_up"]
+        self.quality.restore(state["quality"])
 
 
 def _label(name: SignalName) -> str:

@@ -12,7 +12,7 @@ from streamdrift.core.results import Signal, Snapshot, read_signal
 from streamdrift.diagnosis.pictures import PREFIX
 from streamdrift.diagnosis.records import shorten
 from streamdrift.diagnosis.wording import number, percent
-from streamdrift.report import charts
+from streamdrift.report import charts, figures, quality
 from streamdrift.report.excerpts import opening, trimmed
 from streamdrift.report.history import OVERLAYS, History, overlays_of
 from streamdrift.report.overlays import overlays
@@ -63,6 +63,7 @@ def render_monitor(
         "warming_up": history.warming_up,
         "timeline": charts.timeline(history.steps, history.columns, timezone, stretches),
         "latest": charts.timeline(history.latest, history.columns, timezone, stretches) if merged else None,
+        "quality": quality.drawing(history.quality, history.steps, snapshot.quality),
         "recent": {"overlays": drawn if history.window_incident is None else [], "explanation": history.explanation},
         "untested": [each for each in snapshot.signals if each.reason and each.kind != "performance"],
         "rejected": {reason: count for reason, count in snapshot.rejected.items() if count},
@@ -126,6 +127,8 @@ def _environment() -> "Environment":
         "percent": percent,
         "pvalue": pvalue,
         "signal_name": lambda signal: str(read_signal(signal).name),
+        "spoken": figures.spoken,
+        "written": figures.written,
     }
     environment.tests["picture"] = lambda value: isinstance(value, str) and value.startswith(PREFIX)
     return environment

@@ -8,11 +8,12 @@ import re
 import pytest
 
 from streamdrift.cli.narrator import Narrator
-from streamdrift.core.results import Event, Signal
+from streamdrift.core.results import Event, Signal, Snapshot
 from streamdrift.service.store.database import Store
-from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, closed, examples, opened, updated
+from tests.support.breaks import AMOUNT, COUNTRY, VOLUME, closed, examples, judged, opened, updated
 from tests.support.commands import streamdrift
 from tests.support.orders import FIT, lines, orders
+from tests.support.quality import LOG_LOSS, RECALL
 
 DRIFT = Event("incident_opened", "e", "orders", "1ac1de", 50, None, (AMOUNT,), {"since_row": 1, "since_time": None})
 BREAKS = (
@@ -58,6 +59,28 @@ def test_details_never_stand_under_the_heading_of_something_else(capsys):
         "Break b as of 2024-03-11T00:10:00Z (row 600)",
     ]
     assert told[-1].endswith("(missing)")
+
+
+def test_each_change_of_a_verdict_is_told_under_its_own_break_or_incident(capsys):
+    drift = Event("harm", "h", "orders", "1ac1de", 700, details={"verdict": "harmful"})
+    verdicts = zip((600, 660, 720, 780), ("harmful", "harmful", "unknown", "harmful"), strict=True)
+    told = narrated(capsys, DRIFT, drift, opened("b", 600, AMOUNT), *(judged("b", *each) for each in verdicts), drift)
+    assert told[2] == "  Harm: harmful."
+    assert told[5:] == [
+        "  Harm: harmful. So it was at 600.",
+        "Break b as of 2024-03-11T00:12:00Z (row 720)",
+        "  Harm: unknown. So it was at 720.",
+        "Break b as of 2024-03-11T00:13:00Z (row 780)",
+        "  Harm: harmful. So it was at 780.",
+    ]
+
+
+def test_of_the_models_quality_the_terminal_gives_what_harm_is_judged_by(capsys):
+    assert narrated(capsys, Snapshot("orders"), Snapshot("orders", quality=(LOG_LOSS, RECALL))) == [
+        "Latest recall, against 80.0% on the reference and a limit of 75.0%:",
+        "  measured  70.0% (95% interval 65.0% to 74.0%)  380 labels, 2024-03-11T08:00:00Z to 2024-03-11T10:00:00Z",
+        "  estimate  50.0% (95% interval 40.0% to 60.0%)  400 records, 2024-03-11T10:00:00Z to 2024-03-11T12:00:00Z",
+    ]
 
 
 def test_a_break_without_a_sentence_or_a_column_is_still_told_and_its_values_stay_text(capsys):
@@ -117,6 +140,21 @@ def test_explain_shows_the_latest_break_when_there_is_nothing_else(explain):
     out = explain(BREAKS[:3]).out
     assert out.startswith("There has been no incident.\n\nBreak aa11 of monitor orders is closed.")
     assert "Closed at 2024-03-11T00:15:00Z (row 900): settled" in out
+
+
+def test_explain_keeps_a_breaks_harm_with_it_however_many_milder_verdicts_follow(explain):
+    milder = (judged("aa11", row, "likely_benign", 720) for row in range(780, 841, 6))
+    events = DRIFT, BREAKS[0], judged("aa11", 660, "harmful", 540), *milder, BREAKS[2]
+    assert explain(events, "aa11").out.splitlines()[8:13] == [
+        "Does it hurt, from 2024-03-11T00:09:00Z (row 540) to 2024-03-11T00:11:00Z (row 660)",
+        "  Harm: harmful. So it was at 660.",
+        "",
+        "Does it hurt, from 2024-03-11T00:12:00Z (row 720) to 2024-03-11T00:14:00Z (row 840)",
+        "  Harm: likely_benign. So it was at 840.",
+    ]
+    of_the_incident = explain([]).out
+    assert "Harm:" not in of_the_incident
+    assert of_the_incident.endswith("closed  amount  harmful, then likely_benign\n")
 
 
 def test_programs_get_a_break_only_by_its_id(explain):

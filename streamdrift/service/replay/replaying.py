@@ -24,8 +24,13 @@ logger = logging.getLogger(__name__)
 _MOST_THREADS = 4
 
 
-def replay_log(settings: Settings, reference: Reference, show: Callable[[Event], None], progress: Progress) -> Snapshot:
-    """Run the log of `settings.run.data` through a monitor, and write its events, dead letters and report."""
+def replay_log(
+    settings: Settings, reference: Reference, show: Callable[[Event | Snapshot], None], progress: Progress
+) -> Snapshot:
+    """Run the log of `settings.run.data` through a monitor, and write its events, dead letters and report.
+
+    `show` gets every event, and just before the summary the last snapshot.
+    """
     run = settings.run
     source = sources.records(run.data, settings.read, reference.settings)
     clock, files = reference.schema.clock, not any(map(is_kafka, run.data))
@@ -70,6 +75,8 @@ def replay_log(settings: Settings, reference: Reference, show: Callable[[Event],
                 outputs["events"].write(event)
             if history:
                 history.event(event)
+            if event.event == "summary":
+                show(monitor.snapshot())
             show(event)
         for output in outputs.values():
             output.flush()

@@ -184,7 +184,7 @@ class Store(Archive):
                 database.executemany(
                     "REPLACE INTO blobs VALUES (?, ?)", [("checkpoint", content), *(blobs or {}).items()]
                 )
-                rows = [(each.id, retention.subject(each), each.event, _compressed(each)) for each in events]
+                rows = [(each.id, retention.subject(each), retention.kind(each), _compressed(each)) for each in events]
                 database.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", rows)
                 if rows:
                     retention.prune(database)

@@ -31,6 +31,12 @@ class Story:
     def open(self) -> bool:
         return self.id is not None and self.latest(f"{self.kind}_closed") is None
 
+    def verdicts(self) -> list[Event]:
+        """The last harm event, and before it the last harmful one if that is another."""
+        told = [event for event in self.events if event.event == "harm"]
+        harmful = [event for event in told if event.details["verdict"] == "harmful"]
+        return told[-1:] if harmful[-1:] == told[-1:] else [*harmful[-1:], *told[-1:]]
+
     def signals(self) -> list[Signal]:
         """Every signal that was ever part of it, as last told, strongest first."""
         if self.kind == "break":

@@ -41,6 +41,11 @@ def subject(event: Event) -> str | None:
     return _BREAK + event.details["break"] if event.details.get("break") else event.incident
 
 
+def kind(event: Event) -> str:
+    """What goes in the `kind` column. Harmful verdicts are counted apart, so that milder ones never push them out."""
+    return "harm:harmful" if event.event == "harm" and event.details.get("verdict") == "harmful" else event.event
+
+
 def prune(database: sqlite3.Connection) -> None:
     database.execute(_DROP_REPEATS)
     for ranked, kept in ((_INCIDENTS, _INCIDENTS_KEPT), (_BREAKS, _BREAKS_KEPT)):
