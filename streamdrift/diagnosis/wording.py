@@ -36,11 +36,31 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0295 or 0.99 < share < 1 else f"{share:.0%}"
 
 
-def apart(*values: float) -> list[str]:
-    """The values, with as many digits as it takes to tell them apart."""
-    for digits in range(3, 12):
-        if len({number(value, digits) for value in values}) == len(set(values)):
+def percents(first: float, second: float) -> tuple[str, str]:
+    """
+    Examples
+    --------
+    >>> percents(0.2, 0.5), percents(0.051, 0.054), percents(0.0001, 0.0004), percents(0.0001, 0)
+    (('20%', '50%'), ('5.1%', '5.4%'), ('0.01%', '0.04%'), ('0.01%', '0%'))
+    """
+    return _fine(first, second), _fine(second, first)
+
+
+def _fine(share: float, other: float) -> str:
+    """With digits enough to be told from the `other`, and from none and all."""
+    if share in (0, 1) or (0.0005 <= share < 0.9995 and (share == other or percent(share) != percent(other))):
+        return percent(share)
+    rivals = {0, 1, other} - {share}
+    for digits in range(1, 9):
+        if all(f"{share:.{digits}%}" != f"{rival:.{digits}%}" for rival in rivals):
             break
+    return f"{share:.{digits}%}"
+
+
+def apart(*values: float, digits: int = 3) -> list[str]:
+    """The values, with as many more `digits` as it takes to tell them apart."""
+    while digits < 17 and len({number(value, digits) for value in values}) < len(set(values)):
+        digits += 1
     return [number(value, digits) for value in values]
 
 
@@ -66,5 +86,22 @@ def moment(time: datetime | None, row: int, timezone: str) -> str:
     if time is None:
         return f"row {row:,}"
     local = time.astimezone(ZoneInfo(timezone))
-    clock = local.strftime("%H:%M:%S %Z" if local.second else "%H:%M %Z")
-    return f"{local.day} {_MONTHS.split()[local.month - 1]} {clock}"
+    clock = local.time().isoformat("milliseconds" if local.microsecond else "seconds" if local.second else "minutes")
+    return f"{local.day} {_MONTHS.split()[local.month - 1]} {clock} {local.tzname()}"
+
+
+def period(start: tuple[datetime | None, int], end: tuple[datetime | None, int], timezone: str) -> str:
+    """From a time and row to just before another. A sentence is read long after it was written, so it names its end.
+
+    Examples
+    --------
+    >>> from datetime import UTC
+    >>> period((datetime(2024, 3, 11, 8, tzinfo=UTC), 0), (datetime(2024, 3, 11, 10, tzinfo=UTC), 90), "Europe/Paris")
+    'since 11 March 09:00 CET (as of 11:00)'
+    >>> period((None, 1200), (None, 1500), "UTC")
+    'since row 1,200 (as of row 1,500)'
+    """
+    first, last = moment(*start, timezone), moment(*end, timezone)
+    (day, month, _, zone), words = [*first.split(), "", ""][:4], last.split()
+    same_day = words[:2] == [day, month] and words[3:] == [zone]
+    return f"since {first} (as of {words[2] if same_day else last})"

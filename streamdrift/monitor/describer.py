@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from zoneinfo import ZoneInfo
+
+import numpy as np
 
 from streamdrift.core.results import Signal, SignalName
-from streamdrift.core.spans import DAY, HOUR, to_micros
 from streamdrift.diagnosis.season import Season
-from streamdrift.diagnosis.sentences import describe_signal
+from streamdrift.diagnosis.sentences import Calibrated, Contrast, Counts, Period, Sentences
+from streamdrift.diagnosis.wording import period
 from streamdrift.incidents.ledger import Place
 from streamdrift.panes.recent import RecentPanes
 from streamdrift.reference.reference import Reference
@@ -21,26 +22,42 @@ _DESCRIBED_ROWS, _MOST_DESCRIBED = 2000, 25
 class Describer:
     def __init__(self, reference: Reference) -> None:
         self._reference, self._season = reference, Season(reference.season, reference.settings.timezone)
+        totals = Counts(reference.layout, reference.calibration.totals)
+        self._usual = Period("in the reference", reference.sample, reference.rows, totals)
 
     def describe(
         self, signals: Sequence[Signal], onsets: Mapping[SignalName, Place], recent: RecentPanes, now: Place
     ) -> dict[SignalName, str]:
-        """Of the active `signals`, those with an onset have just joined. A sentence that fails costs no alert."""
-        reference, sentences, samples = self._reference, {}, dict[int, Frame]()
+        """Of the active `signals`, those with an onset have just joined. A sentence that fails costs no alert.
+
+        Each onset is the start of a pane that `recent` still holds.
+        """
+        sentences, writers = {}, dict[int, Sentences]()
         for signal in [signal for signal in signals if signal.name in onsets][:_MOST_DESCRIBED]:
             onset = onsets[signal.name]
             try:
-                if onset.pane not in samples:
-                    samples[onset.pane] = recent.sample(onset.pane, _DESCRIBED_ROWS)
-                sides, since = (reference.sample, samples[onset.pane]), self._spoken(onset, now)
-                sentences[signal.name] = describe_signal(reference.schema, signal, *sides, since, self._season)
+                if onset.pane not in writers:
+                    writers[onset.pane] = Sentences(self._reference.schema, self._contrast(onset, recent, now))
+                sentences[signal.name] = writers[onset.pane].describe(signal)
             except Exception as error:
                 logger.warning("An incident is reported without its description: %s", error, exc_info=True)
         return sentences
 
-    def _spoken(self, onset: Place, now: Place) -> str:
-        if onset.time is None or now.time is None:
-            return f"row {onset.row:,}"
-        local = onset.time.astimezone(ZoneInfo(self._reference.settings.timezone))
-        recent = to_micros(now.time) - to_micros(onset.time) < DAY - HOUR
-        return local.strftime("%H:%M" if recent else "%Y-%m-%d %H:%M")
+    def _contrast(self, onset: Place, recent: RecentPanes, now: Place) -> Contrast:
+        reference, panes = self._reference, recent.closed.panes[recent.since(onset.pane)]
+        extremes = np.fmin.reduce(panes.low), np.fmax.reduce(panes.high)
+        counts = Counts(reference.layout, panes.sums.sum(axis=0, dtype=np.float64), *extremes)
+        # Panes that are counted off in rows have no exact times.
+        start, end = ((place.time if reference.hop.timed else None, place.row) for place in (onset, now))
+        name, sample = period(start, end, reference.settings.timezone), recent.sample(onset.pane, _DESCRIBED_ROWS)
+        variation = Calibrated(reference.layout, reference.calibration, panes.index, panes.rows)
+        return Contrast(
+            Period(name, sample, int(panes.rows.sum()), counts), self._usual, self._in_season(sample), variation
+        )
+
+    def _in_season(self, current: Frame) -> Period | None:
+        if self._season.cycle == "none" or not len(current):
+            return None
+        sample = self._reference.sample
+        match = self._season.match(sample, current, len(sample) * len(current), np.random.default_rng(0))
+        return Period("at these hours in the reference", sample.take(match.rows), None, weights=match.weights)

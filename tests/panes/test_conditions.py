@@ -37,7 +37,7 @@ def test_a_new_kind_opens_incidents_and_breaks_in_its_own_words(registered):
 
 def test_compare_tests_a_new_kind(registered):
     found = streamdrift.compare(orders(1), orders(1, 1, refunds_from=1))
-    assert said(found.drifted) == ["x0: below zero in 50% of records, against 0% before"]
+    assert said(found.drifted) == ["x0: below zero in 50% of records in the second sample, against 0% in the first"]
 
 
 def test_a_reference_keeps_the_kinds_that_it_was_fitted_with(monkeypatch):

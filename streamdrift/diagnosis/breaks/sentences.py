@@ -16,7 +16,7 @@ from streamdrift.detection.breaks.values import precisions
 from streamdrift.diagnosis.breaks.examples import showing
 from streamdrift.diagnosis.breaks.scene import Scene
 from streamdrift.diagnosis.records import show_record
-from streamdrift.diagnosis.sentences import change_of
+from streamdrift.diagnosis.sentences import Clustered, Contrast, Period, change_of
 from streamdrift.diagnosis.wording import apart, number, percent, spelled, subject_of
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import Field
@@ -117,10 +117,10 @@ def _sketched(scene: Scene, signal: Signal) -> _Words | None:
         if field.type == "number" and len(before) and (rewritten := _rescaled(scene, field) or _rounded(scene, field)):
             return rewritten
     kind = "distribution" if signal.kind == "stuck" else signal.kind
-    if (change := change_of(scene.schema, Signal(signal.column, kind, signal.encoder), before, now)) is None:
+    contrast = Contrast(Period("", now, scene.records), Period("before", before, None), variation=Clustered(before))
+    if (change := change_of(scene.schema, Signal(signal.column, kind, signal.encoder), contrast)) is None:
         return None
-    what, where, rest = change.partition(", where ") if field and field.type != "category" else (change, "", "")
-    return _Words(what, where + rest + _few(len(now)))
+    return _Words(change.now, f", against {change.usual}" * bool(change.usual) + _few(len(now)))
 
 
 def _few(records: int) -> str:
