@@ -17,7 +17,7 @@ import streamdrift
 from benchmarks.paper import data as images
 from streamdrift.core.ports import Batch
 from streamdrift.diagnosis.harm.assessor import Study
-from streamdrift.diagnosis.harm.baseline import Baseline
+from streamdrift.diagnosis.quality.baseline import Baseline
 from streamdrift.diagnosis.ranking import rank_records
 from streamdrift.diagnosis.season import Season
 from streamdrift.encoders import fit_encoders

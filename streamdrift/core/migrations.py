@@ -3,12 +3,15 @@
 No step changes what it is given.
 """
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamdrift.core.errors import InputError
 from streamdrift.core.ports import State
 
-REFERENCE_VERSION = 3
+REFERENCE_VERSION = 4
 # Of a monitor's state, and of the checkpoint around it.
-STATE_VERSION = 3
+STATE_VERSION = 4
 # Of the SQLite tables that hold a checkpoint. There has been no other, so it has no step.
 DATABASE_VERSION = 1
 
@@ -24,6 +27,10 @@ def migrated_reference(manifest: State, version: int) -> State:
         schema = schema | {"fields": fields, "clock": schema["clock"] and schema["clock"] | {"digits": None}}
         encoders = [each | {"steps": list(map(_with_basic_pooling, each["steps"]))} for each in manifest["encoders"]]
         manifest = manifest | {"schema": schema, "encoders": encoders}
+    if version < 4:
+        # `Reference.scoring` then comes from the reference's sample.
+        analysis, decision = manifest["analysis"] | {"scoring": None}, manifest["decision"] | {"harm": None}
+        manifest = manifest | {"analysis": analysis, "decision": decision}
     return manifest
 
 
@@ -47,7 +54,46 @@ def migrated_monitor(state: State) -> State:
         # The judge works out the course of each alarm from the closed panes.
         decider = state["decider"] | {"judge": state["decider"]["judge"] | {"courses": []}}
         state = state | {"version": 3, "timeline": timeline, "decider": decider, "breaks": breaks, "guard": None}
+    if state["version"] < 4:
+        state = state | {"version": 4, "analyst": _with_periods(state)}
     return state
+
+
+def _with_periods(monitor: State) -> State:
+    """Predictions and losses are given their panes, and the verdict its period.
+
+    The losses stay under `watch`, from which the monitor makes its tallies. Those of a pane gain empty columns.
+    """
+    analyst, closed, incident = (
+        monitor["analyst"],
+        monitor["decider"]["closed"],
+        monitor["decider"]["ledger"]["incident"],
+    )
+    index, rows = (np.concatenate([closed["panes"][key], monitor["open"][key]]) for key in ("index", "rows"))
+    starts = monitor["rows"] - rows[::-1].cumsum()[::-1]
+
+    def panes_of(places: NDArray[np.int64]) -> NDArray[np.int64]:
+        if not len(index):
+            return np.zeros(len(places), np.int64)
+        # Panes that are no longer held are taken to have been like those that are.
+        older = index[0] + np.floor((places - starts[0]) * (index[-1] + 1 - index[0]) / rows.sum()).astype(np.int64)
+        return np.where(places < starts[0], older, index[np.searchsorted(starts, places, "right") - 1])
+
+    if labels := analyst["labels"]:
+        join, watch = labels["join"], labels["watch"]
+        panes = {"records": panes_of(join["records"]["row"]), "early": np.zeros_like(join["early"]["row"])}
+        shelves = {
+            name: join[name] | {"pane": own, "given": None, "open_from": -(2**62)} for name, own in panes.items()
+        }
+        watch = watch | {"panes": {metric: panes_of(own) for metric, own in watch["rows"].items()}}
+        labels = labels | {"join": join | shelves, "watch": watch, "trials": []}
+    if case := incident and analyst["case"]:
+        since = [incident["since_pane"], incident["since_row"], incident["since_time"]]
+        # The next explanation corrects the estimates again.
+        study = case["study"] and case["study"] | {"shifts": []}
+        case = case | {"since": since, "begun": monitor["decider"]["ledger"]["newest_fault"], "study": study}
+    migrated: State = analyst | {"labels": labels, "case": case}
+    return migrated
 
 
 def migrated_checkpoint(checkpoint: State) -> State:
@@ -58,4 +104,6 @@ def migrated_checkpoint(checkpoint: State) -> State:
     version, engine = engine["monitor"]["version"], engine | {"monitor": migrated_monitor(engine["monitor"])}
     if version < 2:
         engine["history"] = engine["history"] | {"breaks": {"entries": [], "stretches": []}, "warming_up": None}
+    if version < 4:
+        engine["history"] = engine["history"] | {"quality": {"due_row": 0, "lines": []}}
     return checkpoint | {"engine": engine} if "engine" in checkpoint else engine

@@ -29,6 +29,9 @@ class SignalName(NamedTuple):
         return {"column": self.column, "kind": self.kind, "encoder": self.encoder}
 
 
+PERFORMANCE = SignalName(None, "performance")
+
+
 @dataclass(frozen=True, repr=False)
 class Signal(Shown):
     """The evidence on one question.

@@ -1,6 +1,6 @@
 """What happens when panes close: the tests, the incident, and the analyst's look at it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.core.results import Event, Incident, Signal, SignalName
-from streamdrift.core.spans import iso, to_datetime
-from streamdrift.detection.drift.judge import Judge
+from streamdrift.core.results import PERFORMANCE, Event, Incident, Signal, SignalName
+from streamdrift.core.spans import iso, to_datetime, to_micros
+from streamdrift.detection.drift.judge import Judge, Verdict
 from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
 from streamdrift.incidents.ledger import Ledger, Place
@@ -21,8 +21,6 @@ from streamdrift.panes.recent import Closed, RecentPanes
 from streamdrift.reference.reference import Reference
 from streamdrift.settings.values import Decision
 
-PERFORMANCE = SignalName(None, "performance")
-_DESCRIBED_ROWS = 2000
 LAST_TIME = 253_402_300_799_000_000
 
 
@@ -40,6 +38,7 @@ class Decider:
         self._judge = Judge(
             reference.calibration, reference.rule(decision), reference.hop, reference.heard(decision), closed
         )
+        self._court, self._verdicts = analyst.court, iter(list[Verdict]())
         self._describer = Describer(reference)
         self.ledger = Ledger(name)
         self.looks = 0
@@ -47,29 +46,61 @@ class Decider:
         self.now = Place(0, 0, None)
         self._signals: tuple[int, tuple[Signal, ...]] | None = None
 
-    def close(self, panes: Panes) -> list[tuple[Place, list[Event]]]:
-        """Look at each of these panes in turn, and give the end of each with its events."""
-        looks: list[tuple[Place, list[Event]]] = []
-        for verdict in self._judge.judge(panes, self.now.row):
-            pane, rows = int(self._closed.panes.index[verdict.place]), int(self._closed.panes.rows[verdict.place])
-            self.now, self.looks = Place(pane, self.now.row + rows, self._time(pane + 1)), self.looks + 1
-            recent = RecentPanes(self._closed, verdict.place)
-            onsets = {self._reference.names[signal]: self._start(place) for signal, place in verdict.joined.items()}
-            caused = self._record(onsets, recent) if onsets or verdict.left or self._performance_moved() else []
-            look = self._look(rows, verdict.strength, caused, recent)
-            if self._on_look:
-                self._on_look(look)
-            looks.append((self.now, [*caused, *self._analyst.review(look)]))
-        return looks
+    def take(self, panes: Panes) -> dict[int, int]:
+        """Take panes that have closed, for a `look` at each. Gives the number of records at the end of each."""
+        self._verdicts = self._judge.judge(panes, self.now.row)
+        return dict(zip(panes.index.tolist(), (self.now.row + np.cumsum(panes.rows)).tolist(), strict=True))
+
+    def look(self, breaks: Sequence[Event] = ()) -> list[Event]:
+        """At the next of those panes, whose last tick had these events. They come after the incident's."""
+        verdict = next(self._verdicts)
+        pane, rows = int(self._closed.panes.index[verdict.place]), int(self._closed.panes.rows[verdict.place])
+        self.now, self.looks = Place(pane, self.now.row + rows, self._time(pane + 1)), self.looks + 1
+        if self._court:
+            self._court.score(self.now)
+        recent = RecentPanes(self._closed, verdict.place)
+        onsets = {self._reference.names[signal]: self._start(place) for signal, place in verdict.joined.items()}
+        caused = self._record(onsets, recent) if onsets or verdict.left or self._performance_moved() else []
+        look = self._look(rows, verdict.strength, caused, recent, onsets)
+        if self._on_look:
+            self._on_look(look)
+        self._heed(breaks)
+        events = [*caused, *self._analyst.review(look), *breaks]
+        self._analyst.judge(incident=False)
+        return events + self._analyst.poll()
+
+    def heed_breaks(self, breaks: Sequence[Event]) -> list[Event]:
+        """The events of a tick that ends no pane, and the verdicts that follow from them."""
+        if not breaks or not self._court:
+            return list(breaks)
+        self._heed(breaks)
+        self._analyst.judge()
+        return [*breaks, *self._analyst.poll()]
+
+    def _heed(self, breaks: Sequence[Event]) -> None:
+        for event in breaks if self._court else ():
+            if event.event == "break_opened":
+                time = event.details["since_time"] and datetime.fromisoformat(event.details["since_time"])
+                self._analyst.heed(event, self.first_pane_from(event.details["since_row"], time))
+            else:
+                self._analyst.heed(event, self.first_pane_from(event.row, event.time))
+
+    def first_pane_from(self, row: int, time: datetime | None) -> Place:
+        """The first pane that holds nothing from before this point of the stream."""
+        hop, ends = self._reference.hop, self._closed.ends
+        if hop.timed and time is not None:
+            return Place(-(-to_micros(time) // hop.size), row, time)
+        later = self._closed.panes.index[np.searchsorted(ends, row, "right") :]
+        return Place(int(later[0]) if len(later) else self.now.pane + 1, row, time)
 
     def heed_labels(self) -> list[Event]:
         """Labels can open or close an incident while no pane closes."""
         if not len(self._closed.panes) or not self._performance_moved():
             return []
-        recent = RecentPanes(self._closed, len(self._closed.panes) - 1)
-        caused = self._record({}, recent)
+        recent, onsets = RecentPanes(self._closed, len(self._closed.panes) - 1), dict[SignalName, Place]()
+        caused = self._record(onsets, recent)
         untested = np.full(len(self._reference.names), np.nan)
-        return [*caused, *self._analyst.review(self._look(0, untested, [], recent))]
+        return [*caused, *self._analyst.review(self._look(0, untested, [], recent, onsets))]
 
     def rewind(self, pane: int) -> None:
         """Turn event time back, so that the next pane to close may be this one. An open incident stays open."""
@@ -77,32 +108,44 @@ class Decider:
         self._closed.rewind(pane)
         self._judge.rewind(pane)
         self.ledger.rewind(start)
-        if start.time is not None:
-            self._analyst.rewind(start.time)
+        self._analyst.rewind(start)
         self._signals = None
         if self.now.pane >= pane:
             self.now = Place(pane - 1, self.now.row, start.time)
+            if self._court:
+                self._court.gauge.now = self.now
 
-    def _look(self, rows: int, strength: NDArray[np.floating], caused: list[Event], recent: RecentPanes) -> Look:
-        (pane, row, time), names = self.now, self._reference.names
-        return Look(pane, row, rows, time, names, strength, self.ledger.incident, tuple(caused), recent)
+    def _look(
+        self,
+        rows: int,
+        strength: NDArray[np.floating],
+        caused: list[Event],
+        recent: RecentPanes,
+        onsets: Mapping[SignalName, Place],
+    ) -> Look:
+        (pane, row, time), names, incident = self.now, self._reference.names, self.ledger.incident
+        quality = self._court.gauge.quality if self._court else tuple
+        onset = max(onsets.values(), key=lambda each: each.pane, default=None)
+        return Look(pane, row, rows, time, names, strength, incident, tuple(caused), recent, quality, onset)
 
     def _performance_moved(self) -> bool:
         signals = self.ledger.incident.signals if self.ledger.incident else ()
-        return (self._analyst.performance() is not None) != (PERFORMANCE.kind in [signal.kind for signal in signals])
+        fallen = self._court is not None and self._court.gauge.measurer.fall is not None
+        return fallen != (PERFORMANCE.kind in [signal.kind for signal in signals])
 
     def _sentences(self) -> dict[SignalName, str | None]:
         incident = self.ledger.incident
         return {signal.name: signal.description for signal in incident.signals} if incident else {}
 
     def _record(self, onsets: dict[SignalName, Place], recent: RecentPanes) -> list[Event]:
+        """The onset of a new fall in performance is added to `onsets`."""
         signals = self._judge.signals(list(self._judge.alarms)) if self._judge.alarms else []
         sentences = self._sentences() | self._describer.describe(signals, onsets, recent, self.now)
         signals = [replace(signal, description=sentences.get(signal.name)) for signal in signals]
-        if (performance := self._analyst.performance()) is not None:
-            signals = _strongest_first([*signals, performance])
+        if self._court and (fall := self._court.fall()):
+            signals = _strongest_first([*signals, self._court.performance()])
             if PERFORMANCE not in sentences:
-                onsets[PERFORMANCE] = self._start(recent.since(recent.pane_for(_DESCRIBED_ROWS)).start)
+                onsets[PERFORMANCE] = fall
         return self.ledger.record(self.now, signals, onsets)
 
     def _start(self, place: int) -> Place:
@@ -133,9 +176,9 @@ class Decider:
                 tested = [Signal(*name, reason="no window has been tested yet") for name in reference.names]
             untested = [Signal(*name, reason=reason) for name, reason in reference.calibration.untested.items()]
             self._signals = self.looks, (*tested, *untested)
-        if not self._analyst.watches_labels:
+        if not (self._court and self._court.hears_labels):
             return self._signals[1]
-        return *self._signals[1], self._analyst.performance() or Signal(*PERFORMANCE, reason="no loss has been seen")
+        return *self._signals[1], self._court.performance()
 
     def incident(self) -> Incident | None:
         """The open incident, with the figures of the last look."""
@@ -167,7 +210,8 @@ class Decider:
         self._judge.restore(state["judge"])
         if self.ledger.incident is None:
             return []
-        alarmed = {PERFORMANCE, *(self._reference.names[signal] for signal in self._judge.alarms)}
+        alarmed = {self._reference.names[signal] for signal in self._judge.alarms}
+        alarmed |= {PERFORMANCE} if self._court and self._court.gauge.measurer.fall is not None else set()
         signals = [signal for signal in self.ledger.incident.signals if signal.name in alarmed]
         return self.ledger.record(self.now, signals, {}, "muted")
 

@@ -1,7 +1,7 @@
 """The monitor that `watch`, `replay`, the Python API and Spark all drive."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -22,6 +22,7 @@ from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.season import Season
 from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.breaker import Breaker
+from streamdrift.monitor.courts import court_for
 from streamdrift.monitor.decider import Decider
 from streamdrift.monitor.guard import Guard, most_tied
 from streamdrift.monitor.intake import Intake, Mark
@@ -32,6 +33,7 @@ from streamdrift.panes.sampling import frame_bytes
 from streamdrift.panes.summariser import Summariser, Summary
 from streamdrift.panes.timeline import Timeline, partitions_in
 from streamdrift.reference.reference import Reference
+from streamdrift.schema import Frame
 from streamdrift.schema.records import table_for
 from streamdrift.settings.options import to_settings
 from streamdrift.tables import to_table
@@ -68,7 +70,7 @@ class Monitor:
     ----------
     name
         Names the monitor in events and metrics.
-    false_alarm_every, alpha, mute, min_effect
+    false_alarm_every, alpha, mute, min_effect, harm
         Replace what the reference was fitted with.
     explain_every
         How often to rank anomalous records when there is no incident.
@@ -100,6 +102,7 @@ class Monitor:
         alpha: float | None = None,
         mute: str | Sequence[str] | None = None,
         min_effect: float | None = None,
+        harm: str | Sequence[str] | Mapping[str, float | str | None] | None = None,
         explain_every: str | Span | timedelta | None = None,
         executor: Executor | None = None,
         threads: int = 1,
@@ -109,20 +112,10 @@ class Monitor:
         if not isinstance(reference, Reference):
             raise SettingsError("A Monitor takes a reference, from streamdrift.fit(data) or streamdrift.load(path).")
         rule = {"false_alarm_every": false_alarm_every, "alpha": alpha, "mute": mute, "min_effect": min_effect}
-        chosen = to_settings({"name": name, "explain_every": explain_every, **rule})
+        chosen = to_settings({"name": name, "explain_every": explain_every, "harm": harm, **rule})
         self.reference, self.name = reference, name
         for encoder in reference.encoders:
             encoder.prepare()
-        self.analyst = Analyst(
-            reference.schema,
-            reference.sample,
-            reference.encoders,
-            reference.analysis,
-            monitor=name,
-            season=Season(reference.season, reference.settings.timezone),
-            explain_every=chosen.run.explain_every,
-            executor=executor,
-        )
         row_bytes = frame_bytes(reference.sample) / len(reference.sample)
         per_pane = int(np.clip(_PANE_SAMPLE_BYTES / max(row_bytes, 1), 16, _PANE_SAMPLE_ROWS))
         self.summariser = Summariser(
@@ -130,13 +123,25 @@ class Monitor:
             reference.encoders,
             reference.layout,
             per_pane,
-            self.analyst.tally,
-            self.analyst.tally_width,
+            reference.scoring.expected if reference.scoring else None,
+            reference.scoring.expected_width if reference.scoring else 0,
             reference.breaks.design.ticker,
         )
         self._open = [self.summariser.nothing().panes]
         self._closed = Closed(self.summariser.nothing(), reference.calibration.windows[-1], per_pane)
         decision = chosen.decision.over(reference.decision)
+        self._court = court_for(reference, decision, self._closed, lambda pane: self._decider.pane_start(pane).time)
+        self.analyst = Analyst(
+            reference.schema,
+            reference.sample,
+            reference.encoders,
+            self._court,
+            monitor=name,
+            seed=reference.analysis["seed"],
+            season=Season(reference.season, reference.settings.timezone),
+            explain_every=chosen.run.explain_every,
+            executor=executor,
+        )
         self._decider = Decider(reference, name, decision, self.analyst, self._closed, on_look)
         agree = int(np.clip(reference.calibration.rows_per_look / 4, 4, 200))
         self.breaker = Breaker(reference, name, decision, self._decider.pane_start, agree)
@@ -175,7 +180,7 @@ class Monitor:
         first_row, earliest = self._rows + self._skipped, []
         for frame, summary, rejected, mark in self.workers.summarise(prepared, self._intake.admit, first_row):
             self._intake.reject(rejected)
-            self.analyst.observe(frame)
+            self._observe(frame)
             if mark.punctual is not None:
                 summary = replace(summary, ticks=self.workers.count(mark.punctual, 0)[1].ticks)
             self._keep(summary)
@@ -320,7 +325,7 @@ class Monitor:
             self._lock.release()
 
     def _describe(self) -> Snapshot:
-        decider = self._decider
+        decider, court, breaks = self._decider, self._court, tuple(self.breaker.ledger.open.values())
         incident = decider.incident()
         return Snapshot(
             self.name,
@@ -332,10 +337,11 @@ class Monitor:
             decider.signals(),
             incident,
             (self.analyst.verdict or "unknown") if incident else None,
-            tuple(self.breaker.ledger.open.values()),
+            tuple(replace(each, verdict=court.verdict(each.id)) for each in breaks) if court else breaks,
             self.breaker.ledger.count,
             self.breaker.ready,
             self._guard.blindness(decider.looks),
+            court.gauge.quality() if court else (),
         )
 
     def _batch(self, records: Any) -> Batch:
@@ -358,6 +364,13 @@ class Monitor:
                 del self._noticed[next(iter(self._noticed))]
         return events
 
+    def _observe(self, frame: Frame) -> None:
+        """Keep the predictions of accepted records for their labels."""
+        if self._court and self._court.hears_labels:
+            hop, places = self.reference.hop, self._rows + self._skipped + np.arange(len(frame))
+            places = frame.times if hop.timed and frame.times is not None else places
+            self._court.gauge.measurer.observe(frame, places // hop.size)
+
     def _keep(self, summary: Summary) -> None:
         self._open.append(summary.panes)
         self._closed.add_sample(summary.sample)
@@ -372,9 +385,10 @@ class Monitor:
         events = []
         if turn.back_to is not None:
             # Records under the wrong dates are tested too, before those dates are forgotten.
-            events = [event for _, own in self._close_panes(2**63 - 1) for event in own]
+            events = [event for _ in self._close_panes(2**63 - 1) for event in self._decider.look()]
             self._decider.rewind(turn.back_to)
-            events += self.breaker.rewind(turn.back_to * self.breaker.per_pane, self._decider.now.row)
+            closed = self.breaker.rewind(turn.back_to * self.breaker.per_pane, self._decider.now.row)
+            events += self._decider.heed_breaks(closed)
         return events + self._notice(map(self._guard.notice, turn.findings))
 
     def _keep_watch(self) -> list[Event]:
@@ -387,19 +401,24 @@ class Monitor:
             mark = Mark(complete, complete)
         elif mark is None:
             mark = self._intake.mark()
-        row, looks = self._decider.now.row, self._close_panes(mark.panes)
-        events = [((end.pane + 1) * self.breaker.per_pane - 1, event) for end, own in looks for event in own]
-        events += self.breaker.close(mark.ticks, row, {end.pane: end.row for end, _ in looks})
-        return [event for _, event in sorted(events, key=lambda each: each[0])]
+        row, ends = self._decider.now.row, self._close_panes(mark.panes)
+        breaks, events = defaultdict(list), []
+        for tick, event in self.breaker.close(mark.ticks, row, ends):
+            breaks[tick].append(event)
+        looks = {(pane + 1) * self.breaker.per_pane - 1 for pane in ends}
+        for tick in sorted({*looks, *breaks}):
+            events += self._decider.look(breaks[tick]) if tick in looks else self._decider.heed_breaks(breaks[tick])
+        return events
 
-    def _close_panes(self, complete_below: int) -> list[tuple[Place, list[Event]]]:
+    def _close_panes(self, complete_below: int) -> dict[int, int]:
+        """The number of records at the end of each. The decider is then to look at them."""
         due = any(len(part) and part.index[0] < complete_below for part in self._open)
         if due or len(self._open) > _MOST_PARTS:
             self._open = [Panes.merge(self._open)]
         if not due:
-            return []
+            return {}
         complete, self._open[0] = self._open[0].split(complete_below)
-        return self._decider.close(complete)
+        return self._decider.take(complete)
 
     @_exclusive
     def state(self) -> State:
@@ -432,16 +451,20 @@ class Monitor:
         same = state["reference"] == self.reference.id
         self._rows, self._skipped = state["rows"], state["skipped"]
         self._intake.rejected = Counter(state["rejected"])
-        self.analyst.restore(state["analyst"])
+        self.analyst.restore(state["analyst"], self._rows, same_reference=same)
         if state["hop"]:
             self._timeline.restore(state["timeline"], state["hop"])
         if same:
             self._noticed = dict.fromkeys(state["noticed"])
-            self._open = [Panes.from_state(state["open"])]
+            self._open = [Panes.from_state(state["open"]).widened(self.summariser.tally_width)]
         events = self._decider.restore(state["decider"], self._rows, same_reference=same)
         self._guard.begin(self._decider.looks, self._rows, self._intake.rejected)
         if same and state["guard"]:
             self._guard.restore(state["guard"])
         if state["breaks"]:
             events += self.breaker.restore(state["breaks"], self._decider.now, same_reference=same)
+        if self._court:
+            breaks, first_pane = self.breaker.ledger.open.values(), self._decider.first_pane_from
+            now = self._decider.now if same and self._decider.looks else None
+            self._court.resume(now, breaks, lambda each: first_pane(each.since_row, each.since_time))
         return events

@@ -1,7 +1,7 @@
 """Panes: what is kept of each hop of the stream."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ class Panes:
     """Summaries of some panes, one row of each array a pane. None of them is empty.
 
     `index` ascends: pane i covers the times, or the record numbers, from i hops to below i + 1. `sums` follow a
-    `Layout`, `tallies` are the analyst's, `low` and `high` are the extremes of each numeric column, and `latest` is the
+    `Layout`, `tallies` are the model's, `low` and `high` are the extremes of each numeric column, and `latest` is the
     newest event time, or 0 without one.
     """
 
@@ -59,6 +59,10 @@ class Panes:
         """The panes below this one, and a copy of the others."""
         cut = int(np.searchsorted(self.index, pane))
         return self[:cut], self[np.arange(cut, len(self))]
+
+    def widened(self, width: int) -> "Panes":
+        """With tallies of this width. Those that an earlier release did not count are 0."""
+        return replace(self, tallies=np.pad(self.tallies, ((0, 0), (0, width - self.tallies.shape[1]))))
 
     def state(self) -> State:
         sums = {"index": self.index, "rows": self.rows, "sums": self.sums, "tallies": self.tallies}

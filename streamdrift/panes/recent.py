@@ -94,7 +94,8 @@ class Closed:
 
     def restore(self, state: Mapping[str, Any], schema: Schema) -> None:
         held = Summary.from_state(state, schema)
-        self.panes, self.ends, self._samples = held.panes, state["ends"], [held.sample]
+        self.panes = held.panes.widened(self.panes.tallies.shape[1])
+        self.ends, self._samples = state["ends"], [held.sample]
         self._sums = Tape(self.panes.sums)
 
 
@@ -116,10 +117,6 @@ class RecentPanes:
     def sample(self, since_pane: int, rows: int) -> Frame:
         """At most `rows` records, drawn evenly from `since_pane` on, in stream order, with private columns missing."""
         return self.closed.sample(max(since_pane, self.pane - self.closed.reach + 1), self.pane, rows)
-
-    def tallies(self, since_pane: int) -> NDArray[np.float64]:
-        """The sums of the analyst's tallies from `since_pane` on."""
-        return np.asarray(self.closed.panes.tallies[self.since(since_pane)].sum(axis=0))
 
     def pane_for(self, rows: int) -> int:
         """The latest pane from which on there are at least `rows` records, or else the oldest one held."""

@@ -52,16 +52,16 @@ class Summary:
 
 @dataclass(frozen=True)
 class Summariser:
-    """`tally` gives the analyst's (rows, `tally_width`) figures for a frame, and `per_pane` bounds a pane's sample.
+    """`tally` gives `tally_width` sums on the model for each of so many groups of a frame's records.
 
-    With a `ticker`, summaries also hold ticks.
+    `per_pane` bounds a pane's sample. With a `ticker`, summaries also hold ticks.
     """
 
     schema: Schema
     encoders: Sequence[Encoder]
     layout: Layout
     per_pane: int = 0
-    tally: Callable[[Frame], NDArray[np.float64] | None] | None = None
+    tally: Callable[[Frame, NDArray[np.intp], int], NDArray[np.float64]] | None = None
     tally_width: int = 0
     ticker: Ticker | None = None
 
@@ -112,8 +112,9 @@ class Summariser:
             sums = np.add.reduceat(sums, firsts)
             low, high = np.fmin.reduceat(low, firsts), np.fmax.reduceat(high, firsts)
         starts = bounds[:-1]
-        figures = self.tally(frame) if self.tally else None
-        tallies = np.zeros((len(starts), self.tally_width)) if figures is None else np.add.reduceat(figures, starts)
+        tallies = np.zeros((len(starts), 0))
+        if self.tally is not None:
+            tallies = self.tally(frame, np.repeat(np.arange(len(starts)), np.diff(bounds)), len(starts))
         latest = np.zeros(len(starts), np.int64) if frame.times is None else np.maximum.reduceat(frame.times, starts)
         panes = Panes(index[starts], np.diff(bounds), sums, tallies, low, high, latest)
         sample = Sample.draw(frame, index, bounds, self.per_pane)

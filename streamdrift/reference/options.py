@@ -2,7 +2,7 @@
 
 from streamdrift.core.ports import State
 from streamdrift.core.spans import Span
-from streamdrift.settings.values import Decision, FitSettings
+from streamdrift.settings.values import Decision, FitSettings, Harm
 
 
 def write_settings(fit: FitSettings) -> State:
@@ -58,14 +58,15 @@ def write_decision(decision: Decision) -> State:
         "alpha": decision.alpha,
         "mute": decision.mute,
         "min_effect": decision.min_effect,
+        "harm": decision.harm and [[each.metric, each.loss, each.percent] for each in decision.harm],
     }
 
 
 def read_decision(state: State) -> Decision:
     budget = state["false_alarm_every"] and _read_span(state["false_alarm_every"])
-    return Decision(
-        budget, state["alpha"], None if state["mute"] is None else tuple(state["mute"]), state["min_effect"]
-    )
+    mute, harm = None if state["mute"] is None else tuple(state["mute"]), state["harm"]
+    harm = None if harm is None else tuple(Harm(*each) for each in harm)
+    return Decision(budget, state["alpha"], mute, state["min_effect"], harm)
 
 
 def _write_span(span: Span) -> State:

@@ -18,7 +18,7 @@ from streamdrift.core.errors import InputError, LimitError, SettingsError
 from streamdrift.core.migrations import REFERENCE_VERSION, migrated_reference
 from streamdrift.core.packing import pack, unpack
 from streamdrift.core.ports import State
-from streamdrift.core.results import SignalName
+from streamdrift.core.results import Quality, SignalName
 from streamdrift.core.spans import DAY, Span, iso, to_datetime
 from streamdrift.detection.breaks.choice import choose_tick, design_breaks
 from streamdrift.detection.breaks.scorer import Demands
@@ -26,9 +26,13 @@ from streamdrift.detection.breaks.stream import Prepared
 from streamdrift.detection.drift.calibration import Calibration
 from streamdrift.detection.drift.probes import Kind
 from streamdrift.detection.drift.rules import DEFAULT_MIN_EFFECT, BudgetRule, Rule
+from streamdrift.diagnosis.quality.baseline import Baseline
+from streamdrift.diagnosis.quality.metrics import Limit
+from streamdrift.diagnosis.quality.scoring import Scoring, limits_for
 from streamdrift.encoders import Encoder, load_encoder
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.rounding import faithful
+from streamdrift.reference.calibration.losses import from_sample
 from streamdrift.reference.calibration.sensitivity import Sensitivity, smallest_changes
 from streamdrift.reference.options import read_decision, read_settings, write_decision, write_settings
 from streamdrift.schema import Frame, Schema
@@ -70,6 +74,30 @@ class Reference(Shown):
             return self._breaks
         tick = choose_tick(self.hop, self.rows, self.extent and self.extent[1] - self.extent[0], self.sample)
         return Prepared(design_breaks(self.schema, self.layout, self.sample, self.hop, tick))
+
+    @cached_property
+    def scoring(self) -> Scoring | None:
+        """What is known of the model, if its outputs are logged. A file before format 4 has it from its sample."""
+        if not self.analysis["baseline"]:
+            return None
+        baseline = Baseline.from_state(self.analysis["baseline"], self.schema.fields)
+        if self.analysis["scoring"]:
+            return Scoring.from_state(self.analysis["scoring"], baseline)
+        scoring, windows = Scoring.fit(baseline, self.schema.fields, self.sample), self.calibration.windows
+        return from_sample(scoring, self.sample, self.rows, windows, self.hop, self.settings.timezone)
+
+    @property
+    def quality(self) -> tuple[Quality, ...]:
+        """Each metric of the model on these records, and the limits of those that harm is judged by."""
+        return self.scoring.usual_quality(self.scoring.norms, self.limits(self.decision)) if self.scoring else ()
+
+    def limits(self, decision: Decision) -> dict[str, Limit]:
+        """Raises SettingsError if harm cannot be judged by a metric that the decision names."""
+        return limits_for(self.scoring, decision.harm)
+
+    def budget(self, decision: Decision) -> Span:
+        """`--alpha` is a rule for the drift of columns alone, and leaves all else the default budget."""
+        return decision.false_alarm_every or default_budget(self.extent is not None)
 
     @cached_property
     def id(self) -> str:
@@ -116,12 +144,11 @@ class Reference(Shown):
 
             return PaperRule(self.layout, self.calibration, decision.alpha, decision.min_effect or 0.0)
         min_effect = DEFAULT_MIN_EFFECT if decision.min_effect is None else decision.min_effect
-        budget = decision.false_alarm_every or default_budget(self.extent is not None)
-        return BudgetRule(self.layout, self.calibration, self.budget_looks(budget), min_effect)
+        return BudgetRule(self.layout, self.calibration, self.budget_looks(self.budget(decision)), min_effect)
 
     def demands(self, decision: Decision) -> Demands:
-        """What a decision asks of breaks. `--alpha` is a rule for drift alone, and leaves them the default budget."""
-        design, budget = self.breaks.design, decision.false_alarm_every or default_budget(self.extent is not None)
+        """What a decision asks of breaks."""
+        design, budget = self.breaks.design, self.budget(decision)
         ticks = self.budget_looks(budget) * design.ticker.per_pane / (self.calibration.fill if self.hop.timed else 1)
         return Demands.of(design, ticks, decision.min_effect, *self._muted(decision))
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.spans import Span
-from streamdrift.settings.values import Limits
+from streamdrift.settings.values import ERRORS, SHARES, Harm, Limits
 
 Parser: TypeAlias = Callable[[Any, str], Any]
 
@@ -159,6 +159,32 @@ def conditions(value: Any, option: str) -> tuple[str, ...]:
         value = [f"{column}={text(wanted, option)}" for column, wanted in value.items()]
     found: tuple[str, ...] = several(matching(r"[^=]+=.*", "Write COLUMN=VALUE."))(value, option)
     return found
+
+
+def harms(value: Any, option: str) -> tuple[Harm, ...]:
+    """METRIC or METRIC=LOSS, several of them, or a mapping."""
+    if isinstance(value, Mapping):
+        value = [name if loss is None else f"{name}={loss}" for name, loss in value.items()]
+    found: tuple[Harm, ...] = several(_harm, commas=True)(value, option)
+    return found
+
+
+def _harm(value: Any, option: str) -> Harm:
+    written = str(value) if isinstance(value, Harm) else text(value, option)
+    name, equals, size = (part.strip() for part in written.partition("="))
+    metric, percent = choice(*SHARES, *ERRORS)(name.lower(), option), size.endswith("%")
+    if not equals:
+        return Harm(metric)
+    try:
+        loss = float(size.removesuffix("%")) / (100 if percent else 1)
+    except ValueError:
+        loss = math.nan
+    if not 0 < loss < (1 if metric in SHARES else math.inf):
+        example = (
+            "0.05 or 5% for five points" if metric in SHARES else "2.5 in its own units, or 10% of the reference's"
+        )
+        raise SettingsError(f'"{written}" is not valid for {option}. Write the loss that matters, such as {example}.')
+    return Harm(metric, loss, percent)
 
 
 def limits(value: Any, option: str) -> dict[str, int | None]:

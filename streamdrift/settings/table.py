@@ -102,6 +102,13 @@ DECIDING = (
     Option("alpha", "P", p.fraction(zero=False, example=0.05), "A significance level per test, in place of a budget."),
     _columns("mute", "Columns that never open an incident or a break."),
     Option("min_effect", "EFFECT", p.fraction(zero=True, example=0.03), "The smallest effect worth an incident."),
+    Option(
+        "harm",
+        "METRIC[=LOSS]",
+        p.harms,
+        "A metric that harm is judged by, and how much worse it may get, such as f1, recall=0.05 or mae=10%.",
+        "commas",
+    ),
 )
 
 ENCODING = (

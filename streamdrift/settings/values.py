@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.spans import Span
 
 MEBIBYTE = 2**20
+# Metrics that run from 0 to 1, and those that have no bound.
+SHARES, ERRORS = ("accuracy", "precision", "recall", "f1", "roc_auc"), ("log_loss", "mae", "rmse")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,19 @@ class FitSettings:
     exclude: tuple[str, ...] = ()
 
 
+class Harm(NamedTuple):
+    """A metric that harm is judged by, and the `loss` that matters, if not its default. 5% is a `percent` of 0.05."""
+
+    metric: str
+    loss: float | None = None
+    percent: bool = False
+
+    def __str__(self) -> str:
+        if self.loss is None:
+            return self.metric
+        return f"{self.metric}={100 * self.loss:.12g}%" if self.percent else f"{self.metric}={self.loss:.12g}"
+
+
 @dataclass(frozen=True)
 class Decision:
     """When evidence becomes an incident. A reference keeps these, and they can change without a new fit.
@@ -80,6 +95,7 @@ class Decision:
     alpha: float | None = None
     mute: tuple[str, ...] | None = None
     min_effect: float | None = None
+    harm: tuple[Harm, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.alpha is not None and self.false_alarm_every is not None:
@@ -97,6 +113,7 @@ class Decision:
             rule.alpha,
             kept.mute if self.mute is None else self.mute,
             kept.min_effect if self.min_effect is None else self.min_effect,
+            kept.harm if self.harm is None else self.harm,
         )
 
 

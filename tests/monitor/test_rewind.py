@@ -20,7 +20,7 @@ def look_at(watcher, start_day, days, shift, ahead_days=0):
     frame, encoded, _ = watcher.summariser.encode(frame)
     summary = watcher.summariser.summarise(frame, encoded, frame.times // reference.hop.size)
     watcher._closed.add_sample(summary.sample)
-    return [event for _, events in watcher._decider.close(summary.panes) for event in events]
+    return [event for _ in watcher._decider.take(summary.panes) for event in watcher._decider.look()]
 
 
 def rewound(watcher, day):

@@ -133,7 +133,7 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     probes = Probes(
         tuple(chosen),
         derived,
-        _TRIM * float(np.quantile(panes.rows, _BUSY)),
+        trimmed_rows(panes.rows),
         signal,
         mean=blank,
         floor=blank,
@@ -147,6 +147,11 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     floor = np.where(by_pane, _PANE_FLOOR, 0.5 / (rows + 1))
     # A share of panes is tested against its floor, which is a choice and so has no error of its own.
     return replace(probes, mean=mean, floor=floor, rows=np.where(by_pane, 1e15, rows))
+
+
+def trimmed_rows(rows: NDArray[np.number]) -> float:
+    """The most records that a pane counts for, from those of the reference's panes."""
+    return _TRIM * float(np.quantile(rows, _BUSY))
 
 
 def _normal_scores(shares: NDArray[np.float64], rows: NDArray[np.float64]) -> NDArray[np.float64]:

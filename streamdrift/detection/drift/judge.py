@@ -69,10 +69,13 @@ class Judge:
         self._last: tuple[int, NDArray[np.float64], Scores] | None = None
 
     def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
-        """Take panes that have just closed, and look at each in turn."""
+        """Take panes that have just closed, at once, and look at each in turn as its verdict is asked for."""
         self._terms.drop(self.closed.forget())
         first = len(self.closed.panes)
         self._terms.add(self._rule.terms(self.closed.add(panes, rows_before)))
+        return self._verdicts(first)
+
+    def _verdicts(self, first: int) -> Iterator[Verdict]:
         for place, sums, strength in self._looks(first):
             pane = int(self.closed.panes.index[place])
             self._last = pane, sums, strength

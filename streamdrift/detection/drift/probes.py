@@ -122,10 +122,14 @@ class Probes:
             extended = self.derived.extend(layout, panes[part])
             above[part], below[part] = extended.take(self.above, axis=1), extended.take(self.below, axis=1)
         if panes.rows.max(initial=0) > self.most_rows:
-            scale = np.minimum(self.most_rows / panes.rows, 1)[:, None] ** ~np.isin(self.kind, (Kind.FAR, Kind.FLAT))
+            scale = self.trimming(panes.rows)[:, None] ** ~np.isin(self.kind, (Kind.FAR, Kind.FLAT))
             above *= scale
             below *= scale
         return above, below
+
+    def trimming(self, rows: NDArray[np.number]) -> NDArray[np.float64]:
+        """The weight of panes of so many records."""
+        return np.asarray(np.minimum(self.most_rows / np.maximum(rows, 1), 1))
 
     def state(self) -> State:
         return {

@@ -56,11 +56,11 @@ def probe_sums(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.float64]
     return sums[..., : 3 * len(probes)].reshape(*sums.shape[:-1], 3, len(probes))
 
 
-class BudgetRule:
-    """One false incident in `budget_looks` looks, over all signals and windows."""
+class Thresholds:
+    """One false incident in `budget_looks` looks, over all signals and windows. A rule, but for its terms."""
 
-    def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
-        self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
+    def __init__(self, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
+        self._calibration, self._probes = calibration, calibration.probes
         self._score, self._minimum = Scorer(self._probes), MinimumEffect(self._probes, min_effect)
         memory = calibration.looks / (calibration.tails.freedom + 1)
         self._weights = weights(self._probes) / np.clip(memory / (_BRIEF * budget_looks), 1, _MOST_SPARED)
@@ -73,10 +73,6 @@ class BudgetRule:
         limits = {"between": calibration.between, "usual_rows": calibration.usual_rows}
         limits |= {"plain_up": self._plain_up, "plain_down": self._plain_down, "up": self._up, "down": self._down}
         self._kernel = Strength(self._score.constants | self._minimum.constants, limits, self._score.pools, min_effect)
-
-    def terms(self, panes: Panes) -> NDArray[np.float64]:
-        above, below = self._probes.ratios(self._layout, panes)
-        return np.hstack([above, below, below * self._calibration.seasons.expected(self._probes, panes.index)])
 
     def strength(self, sums: NDArray[np.float64]) -> Scores:
         if library := compiled():
@@ -108,6 +104,18 @@ class BudgetRule:
 
     def parts(self, probe: int) -> NDArray[np.intp]:
         return self._probes.parts(probe)
+
+
+class BudgetRule(Thresholds):
+    """For the probes of a layout."""
+
+    def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
+        super().__init__(calibration, budget_looks, min_effect)
+        self._layout = layout
+
+    def terms(self, panes: Panes) -> NDArray[np.float64]:
+        above, below = self._probes.ratios(self._layout, panes)
+        return np.hstack([above, below, below * self._calibration.seasons.expected(self._probes, panes.index)])
 
 
 class MinimumEffect:

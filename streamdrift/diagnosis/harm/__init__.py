@@ -1,1 +1,1 @@
-"""Whether a shift hurts the model: estimates without labels, measurements with them, and a verdict."""
+"""Whether a change hurts the model: the evidence of its period, and a verdict."""

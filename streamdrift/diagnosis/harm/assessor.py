@@ -1,171 +1,170 @@
-"""All the evidence on harm that one monitor gathers, from its labels and from the model's confidence."""
+"""The evidence on harm in one period, from its labels and from the model's outputs, with the doubts about each."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
-import pyarrow as pa
-
-from streamdrift.core.errors import InputError
-from streamdrift.core.ports import Notice, State
 from streamdrift.core.results import Signal
-from streamdrift.diagnosis.harm.baseline import Baseline
-from streamdrift.diagnosis.harm.findings import Finding
-from streamdrift.diagnosis.harm.join import Keys, LabelJoin, find, hash_ids
-from streamdrift.diagnosis.harm.metrics import Floats, tolerance
-from streamdrift.diagnosis.harm.performance import PerformanceWatch
-from streamdrift.diagnosis.harm.task import OTHER
-from streamdrift.diagnosis.ranking import Ranking
-from streamdrift.schema import Frame, Schema
+from streamdrift.diagnosis.harm.findings import (
+    HARMFUL,
+    LIKELY_BENIGN,
+    UNKNOWN,
+    Finding,
+    Period,
+    Usual,
+    judge,
+    measure,
+    verdict_of,
+)
+from streamdrift.diagnosis.harm.study import Study
+from streamdrift.diagnosis.quality.gauge import Gauge, Stretch
+from streamdrift.diagnosis.quality.metrics import METRICS, Z_95, rise_interval
+from streamdrift.diagnosis.quality.scoring import Scoring, together
+from streamdrift.diagnosis.quality.spread import on_own_scale
 
-_FOREIGN_FROM = 0.85
 _BROKEN = ("missing", "invalid", "unseen", "stuck")
-_WITHHELD_NOTICE = 1000
-_EARLIER_TOP = 200
+# These say nothing against the values of the records that do arrive.
+_OF_THE_FLOW = ("volume", "duplicates")
 
 
-@dataclass
-class Study:
-    """What a ranking adds to the evidence. `keys`, `predicted` and `truth` are those of its top records.
-
-    `foreign` is the share of the window that has no like in the reference, where calibration says nothing.
-    """
-
-    keys: Keys
-    predicted: Floats
-    truth: Floats
-    foreign: float
-    correction: Floats | None = None
-    alike: float = 1.0
-    class_shares: list[dict[str, Any]] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, baseline: Baseline, reference: Frame, ranking: Ranking, records: int) -> "Study":
-        top = ranking.current.take(ranking.order[:records])
-        keys = np.zeros(len(top), np.uint64) if top.ids is None else hash_ids(top.ids)
-        weights, scores = ranking.match.weights, ranking.reference_scores
-        foreign = np.mean(ranking.scores > _FOREIGN_FROM) - np.average(scores > _FOREIGN_FROM, weights=weights)
-        matched = reference.take(ranking.match.rows)
-        correction, alike = baseline.correction(matched, weights, scores) if baseline.curve else (None, 1.0)
-        task, shares = baseline.task, baseline.class_shares(ranking.current)
-        return cls(keys, task.predicted(top), task.truth(top), max(0.0, float(foreign)), correction, alike, shares)
-
-    def state(self) -> State:
-        top = {"keys": self.keys, "predicted": self.predicted, "truth": self.truth.copy()}
-        window = {"foreign": self.foreign, "correction": self.correction, "alike": self.alike}
-        return top | window | {"class_shares": self.class_shares}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Study":
-        top = state["keys"], state["predicted"], state["truth"].copy()
-        return cls(*top, state["foreign"], state["correction"], state["alike"], state["class_shares"])
+def usual_of(scoring: Scoring) -> str:
+    return "the reference" if scoring.whole else "a sample of the reference"
 
 
 class Assessor:
-    """The schema's id joins labels to records. Without one, only labels inside the records count."""
+    """`private` are the columns that the domain classifier cannot see."""
 
-    def __init__(self, baseline: Baseline, schema: Schema, label_column: str | None) -> None:
-        self.baseline = baseline
-        self.watch = PerformanceWatch(baseline.metrics, baseline.rare, baseline.usual)
-        self.join = LabelJoin(baseline.coverage)
-        self._schema, self._id, self._label = schema, schema.id, label_column
-        self._notices: dict[str, Notice | None] = {}
+    def __init__(self, gauge: Gauge, timezone: str, private: Collection[str]) -> None:
+        self._gauge, self._timezone, self._private = gauge, timezone, private
+        self._scoring, self._sheet, self.limits = gauge.scoring, gauge.sheet, gauge.measurer.limits
 
-    def observe(self, frame: Frame) -> None:
-        keys = np.zeros(len(frame), np.uint64) if frame.ids is None else hash_ids(frame.ids)
-        self.join.add_records(keys, self.baseline.task.predicted(frame), self.baseline.task.truth(frame))
+    @property
+    def _usual(self) -> Usual:
+        norms = self._gauge.measurer.norms
+        where = usual_of(self._scoring) if self._scoring.norms else "the stream's first labels"
+        return Usual(norms.usual if norms else {}, self.limits, where)
 
-    def add_labels(self, table: pa.Table, study: Study | None) -> None:
-        """Raises InputError if the id or the label cannot be found."""
-        ids, labels = (table[name].combine_chunks() for name in self._columns(table.column_names))
-        keys, truth = hash_ids(self._schema.read_ids(ids)), self.baseline.task.parse(labels)
-        classes = self.baseline.task.classes
-        unread = np.count_nonzero(truth == OTHER if classes else np.isnan(truth)) - (
-            0 if classes else labels.null_count
-        )
-        if unread > len(truth) / 2 and unread >= 10:
-            kind = f"name none of the model's {len(classes)} classes, and count as its errors"
-            remedy = "Spell them as in the reference, or fit one with --label."
-            self._notice("labels", f"Most labels {kind if classes else 'are not numbers'}. {remedy}")
-        self.join.add_labels(keys, truth)
-        if study is not None:
-            places = find(study.keys, keys[~np.isnan(truth)])
-            study.truth[places >= 0] = truth[~np.isnan(truth)][places[places >= 0]]
+    def fall(self) -> list[Finding]:
+        """Each metric since the losses rose, for as long as they stay high. The furthest past its limit is first."""
+        onset = self._gauge.measurer.fall
+        if onset is None or (stretch := self._gauge.measured(onset)) is None:
+            return []
+        return sorted(self._measure(stretch), key=self._excess, reverse=True)
 
-    def adopt(self, study: Study, earlier: Study | None) -> Study:
-        """A new study, with the labels that have come already, and the top records that someone may be labelling."""
-        study.truth = np.where(np.isnan(study.truth), self.join.earlier_label(study.keys), study.truth)
-        if earlier is not None:
-            places = find(study.keys, earlier.keys)
-            study.truth = np.where(np.isnan(study.truth), np.append(earlier.truth, np.nan)[places], study.truth)
-            others = np.flatnonzero((earlier.keys != 0) & (find(earlier.keys, study.keys) < 0))[:_EARLIER_TOP]
-            for name in ("keys", "predicted", "truth"):
-                setattr(study, name, np.concatenate([getattr(study, name), getattr(earlier, name)[others]]))
-        return study
+    def latest(self) -> list[Finding]:
+        """The same for the latest labels."""
+        stretch = self._gauge.latest_measured()
+        return sorted(self._measure(stretch), key=self._excess, reverse=True) if stretch else []
 
-    def _columns(self, names: list[str]) -> tuple[str, str]:
-        if self._id is None:
-            raise InputError("Labels are joined by id, but the reference has none. Fit it again with --id COLUMN.")
-        if self._id not in names:
-            raise InputError(f'The labels have no column "{self._id}". Give each label the id of its record there.')
-        others = [name for name in names if name != self._id and not name.startswith("@")]
-        for label in (self._label, "label", "true_label", others[0] if len(others) == 1 else None):
-            if label is not None and label in others:
-                return self._id, label
-        raise InputError(f'The labels have no column "{self._label or "label"}". Put each true label under that name.')
-
-    def score(self, rows: int, *, final: bool = False) -> bool:
-        """Measure what has matured among the first `rows` records, and say whether there was any."""
-        outcomes = self.join.release(rows, final=final)
-        if self.join.withheld >= (1 if final else _WITHHELD_NOTICE):
-            self._notice(
-                "labels_withheld",
-                "Labels so far cover some predictions far more than others, so they would misjudge the model. "
-                "They are held back until the rest arrive.",
-            )
-        if outcomes is not None:
-            self.watch.add(outcomes)
-        return outcomes is not None
+    def _excess(self, finding: Finding) -> float:
+        now, usual = map(METRICS[finding.metric].shown, (finding.value, finding.reference))
+        return (now - usual) / max(self.limits[finding.metric].rise(usual), 1e-300)
 
     def findings(
-        self, since_row: int, sums: Floats | None, study: Study | None, signals: Collection[Signal], hidden: bool
+        self, since_pane: int, signals: Collection[Signal], study: Study | None, *, incident: bool
     ) -> list[Finding]:
-        """`sums` are the incident's tallies. `hidden` says that a column changed which the classifier cannot see."""
-        findings = self.watch.findings(since_row)
-        if study is not None:
-            findings += self.baseline.measure("top_records", study.predicted, study.truth, self.watch.usual)
-        adjustment = (study.correction, study.alike) if study else (None, 1.0)
-        for finding in [] if sums is None else self.baseline.estimate(sums, *adjustment):
-            findings.append(finding.doubted(self._doubt(finding, study, signals, hidden)))
-        return findings
+        """`signals` are those of all that is open. An `incident` also has its top records, and its fall."""
+        stretch = self._gauge.measured(since_pane)
+        labels = self._of_labels(since_pane, stretch) if stretch else []
+        if incident and verdict_of(labels, self.limits) == UNKNOWN:
+            # The fall is one of its signals, and so speaks for it until later labels say otherwise.
+            labels = [each for each in self.fall() if each.verdict == HARMFUL] or labels
+        others = self._estimates(since_pane, signals, study)
+        if incident and study is not None:
+            tallies = self._scoring.measured(study.predicted, None, study.truth, *together(len(study.truth)))[0]
+            others = measure("top_records", self._sheet, tallies, self._usual) + others
+        if any(each.past for each in labels):
+            others = [each.doubted("the labels so far show a loss beyond the limit") for each in others]
+        elif stretch and not self._gauge.unlabelled(stretch):
+            others = [self._checked(each, labels) for each in others]
+        return labels + others
 
-    def _doubt(self, finding: Finding, study: Study | None, signals: Collection[Signal], hidden: bool) -> str | None:
+    def _checked(self, finding: Finding, labels: Collection[Finding]) -> Finding:
+        """An estimate of records whose labels are all in must not be ruled out by them."""
+        own = (each for each in labels if finding.source == "estimate" and each.metric == finding.metric)
+        refuted = any(not each.low <= finding.value <= each.high for each in own)
+        return finding.doubted("the labels show otherwise" if refuted else None, (HARMFUL,))
+
+    def _measure(self, stretch: Stretch) -> list[Finding]:
+        findings = measure("labels", self._sheet, stretch.tallies, self._usual, self._period(stretch))
+        if not self._gauge.is_stale(stretch):
+            return findings
+        return [each.doubted(self._unlabelled(stretch), (HARMFUL, LIKELY_BENIGN, UNKNOWN)) for each in findings]
+
+    def _unlabelled(self, stretch: Stretch) -> str:
+        return f"the {self._gauge.unlabelled(stretch):,} records since then have no labels"
+
+    def _of_labels(self, since_pane: int, stretch: Stretch) -> list[Finding]:
+        findings = self._measure(stretch)
+        if not any(each.verdict == LIKELY_BENIGN for each in findings):
+            return findings
+        # A long mild stretch must not dilute a harmful turn at its end.
+        latest = self._gauge.measured(max(since_pane, stretch.end.pane - self._gauge.window))
+        if latest and verdict_of(self._measure(latest), self.limits) == HARMFUL:
+            return [each.doubted("the latest of them show harm") for each in findings]
+        if not self._gauge.unlabelled(stretch):
+            return findings
+        return [each.doubted(self._doubt_of_labels(each.metric, stretch)) for each in findings]
+
+    def _doubt_of_labels(self, metric: str, stretch: Stretch) -> str | None:
+        """Labels clear the records after them only if they outnumber them, and as far as one day is like the next."""
+        waiting, norms = self._gauge.unlabelled(stretch), self._gauge.measurer.norms
+        level = self._sheet.level(metric, stretch.tallies)
+        if waiting > stretch.rows or norms is None or level is None:
+            return self._unlabelled(stretch)
+        # Both stretches stray from the usual level, so their difference has twice the variance of one.
+        wander = on_own_scale(level, 2 * norms.spread(metric, self._gauge.now.pane + 1 - stretch.end.pane).wander)
+        widened = replace(level, variance=level.variance + wander * (waiting / (waiting + stretch.rows)) ** 2)
+        if judge("labels", widened, self._usual).verdict != LIKELY_BENIGN:
+            return self._unlabelled(stretch)
+        before, after = (
+            self._gauge.expected(stretch.start.pane, stretch.end.pane),
+            self._gauge.expected(stretch.end.pane),
+        )
+        sides = before.tallies if before else self._scoring.expectation, after and after.tallies
+        first, second = (None if side is None else self._sheet.level(metric, side) for side in sides)
+        if first is None or second is None:
+            return None
+        low, high = rise_interval(second, first, Z_95)
+        moved = abs(second.loss - first.loss) > self.limits[metric].rise(norms.usual[metric].loss) and low * high > 0
+        return "the model's outputs have changed since then" if moved else None
+
+    def _estimates(self, since_pane: int, signals: Collection[Signal], study: Study | None) -> list[Finding]:
+        findings = self._estimate(self._gauge.latest_expected(since_pane), study)
+        if verdict_of(findings, self.limits) != HARMFUL and since_pane <= self._gauge.now.pane - self._gauge.window:
+            findings = self._estimate(self._gauge.expected(since_pane), study)
+        return [each.doubted(self._doubt_of_estimate(each, signals, study)) for each in findings]
+
+    def _estimate(self, stretch: Stretch | None, study: Study | None) -> list[Finding]:
+        if stretch is None or self._scoring.expectation is None:
+            return []
+        usual, shifts, alike = self._usual, study.shifts if study else {}, study.alike if study else 1.0
+        if not (self._scoring.calibrated and self._scoring.norms):
+            expected = {metric: self._sheet.level(metric, self._scoring.expectation) for metric in self.limits}
+            levels = {metric: level for metric, level in expected.items() if level}
+            usual = Usual(levels, self.limits, f"{usual_of(self._scoring)} by the same estimate")
+        judged = [metric for metric in self.limits if metric in usual.levels]
+        estimates = (self._gauge.estimate(metric, stretch, shifts.get(metric, 0.0), alike) for metric in judged)
+        return [judge("estimate", each, usual, self._period(stretch)) for each in estimates if each]
+
+    def _doubt_of_estimate(self, finding: Finding, signals: Collection[Signal], study: Study | None) -> str | None:
+        metric, task = METRICS[finding.metric], self._scoring.baseline.task
+        if not self._scoring.calibrated:
+            return "the reference has no labels to calibrate it"
+        if task.classes and not task.scores:
+            return "predicted classes alone do not show how sure the model is"
         if any(signal.kind in _BROKEN for signal in signals):
-            return "confidence says nothing of missing, invalid, stuck or new values"
-        if study is None or hidden:
-            return "it is not known whether these records have their like in the reference"
-        usual = self.baseline.usual.get(finding.metric)
-        allowed = tolerance(finding.metric, usual) if usual else 0.0
-        if study.foreign > allowed / 2:
-            return f"{study.foreign:.0%} of the records are unlike any in the reference, where confidence can mislead"
-        if finding.value - finding.reference > allowed:
+            return "an estimate says nothing of missing, invalid, stuck or new values"
+        usual = metric.shown(finding.reference)
+        allowed = self.limits[finding.metric].rise(usual)
+        if not all(signal.kind in _OF_THE_FLOW for signal in signals):
+            if study is None or any(signal.column in self._private for signal in signals):
+                return "it is not known whether these records have their like in the reference"
+            # Foreign records might all be wrong, or have twice the usual error, and half of the limit is left for them.
+            if study.foreign * (1 if metric.share else usual) > allowed / 2:
+                return f"about {study.foreign:.0%} of the records are unlike any in the reference, where it can mislead"
+        if usual - metric.shown(finding.value) > allowed:
             return "a model can also grow surer because it is being fooled"
         return None
 
-    def _notice(self, kind: str, message: str) -> None:
-        self._notices.setdefault(kind, Notice(kind, message))
-
-    def take_notices(self) -> list[Notice]:
-        """Each kind of notice once."""
-        fresh = [notice for notice in self._notices.values() if notice is not None]
-        self._notices = dict.fromkeys(self._notices)
-        return fresh
-
-    def state(self) -> State:
-        return {"join": self.join.state(), "watch": self.watch.state(), "notices": list(self._notices)}
-
-    def restore(self, state: State) -> None:
-        self.join.restore(state["join"])
-        self.watch.restore(state["watch"])
-        self._notices = dict.fromkeys(state["notices"])
+    def _period(self, stretch: Stretch) -> Period:
+        return Period(stretch.start, stretch.end, self._timezone)

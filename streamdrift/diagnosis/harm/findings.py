@@ -1,11 +1,14 @@
 """Pieces of evidence on harm, and the verdict that they add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from streamdrift.diagnosis.harm.metrics import ERROR, Level, rise_interval, shown, tolerance
-from streamdrift.diagnosis.wording import number
+from streamdrift.core.spans import iso
+from streamdrift.diagnosis.quality.metrics import METRICS, Z_95, Floats, Level, Limit, Metric, rise_interval
+from streamdrift.diagnosis.quality.sheet import Sheet
+from streamdrift.diagnosis.wording import about, moment, number
+from streamdrift.incidents.ledger import Place
 
 HARMFUL, LIKELY_BENIGN, UNKNOWN = "harmful", "likely_benign", "unknown"
 
@@ -16,15 +19,39 @@ _WORDS = {
     "perturbation": "{metric} is {value} on {records} perturbed reference records",
 }
 # An open incident is judged again and again, so harm needs more than the usual 95%.
-_Z_HARM, _Z = 2.58, 1.96
+_Z_HARM = 2.58
+# A loss is cleared if it is within the limit, and cannot lie beyond it by more than half.
+_CEILING = 1.5
+# The top records are the worst few of a window, so the window as a whole loses less than they do.
+_TOP_LIMITS = {True: Limit(0.1), False: Limit(0.25, relative=True)}
 _FEWEST = 10
+
+
+class Period(NamedTuple):
+    start: Place
+    end: Place
+    timezone: str
+
+    def __str__(self) -> str:
+        """By rows unless both times are known."""
+        start, end = (self.start.time, self.end.time) if self.start.time and self.end.time else (None, None)
+        return f"from {moment(start, self.start.row, self.timezone)} to {moment(end, self.end.row, self.timezone)}"
+
+
+class Usual(NamedTuple):
+    """The `levels` that others are held against, the `limits` of those that judge harm, and `where` they come from."""
+
+    levels: Mapping[str, Level]
+    limits: Mapping[str, Limit]
+    where: str = "the reference"
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One metric against its value on the reference, with a 95% interval from `low` to `high`.
+    """One metric against its usual value, with a 95% interval from `low` to `high`.
 
-    `source` is labels, top_records, estimate or perturbation. `doubt` says why it does not count as benign.
+    `source` is labels, top_records, estimate or perturbation. `past` says that the value itself is beyond the limit,
+    and `doubt` why the finding does not count.
     """
 
     source: str
@@ -35,25 +62,37 @@ class Finding:
     reference: float
     records: int
     verdict: str
+    past: bool = False
     doubt: str | None = None
+    period: Period | None = None
+    where: str = "the reference"
+
+    @property
+    def clause(self) -> str:
+        metric = METRICS[self.metric]
+        value, low, high, reference = (
+            _written(metric, each) for each in (self.value, self.low, self.high, self.reference)
+        )
+        # The area is counted in bins.
+        value, reference = (about(each, exact=self.metric != "roc_auc") for each in (value, reference))
+        words = _WORDS[self.source].format(metric=metric.spoken, value=value, records=f"{self.records:,}")
+        period = f" {self.period}" if self.period else ""
+        return f"{words}{period} (95% interval {low} to {high}), against {reference} on {self.where}"
 
     @property
     def description(self) -> str:
-        value, low, high, reference = (
-            number(each) if self.metric == ERROR else f"{each:.1%}"
-            for each in (self.value, self.low, self.high, self.reference)
-        )
-        words = _WORDS[self.source].format(metric=self.metric, value=value, records=f"{self.records:,}")
-        text = f"{words} (95% interval {low} to {high}), against {reference} on the reference"
+        text = self.clause
         return text[0].upper() + text[1:] + (f", but {self.doubt}." if self.doubt else ".")
 
-    def doubted(self, doubt: str | None) -> "Finding":
-        return replace(self, verdict=UNKNOWN, doubt=doubt) if doubt and self.verdict == LIKELY_BENIGN else self
+    def doubted(self, doubt: str | None, verdicts: Collection[str] = (LIKELY_BENIGN,)) -> "Finding":
+        """With a `doubt`, none of these verdicts stands."""
+        return replace(self, verdict=UNKNOWN, doubt=doubt) if doubt and self.verdict in verdicts else self
 
     def to_dict(self) -> dict[str, Any]:
+        start, end = self.period[:2] if self.period else (None, None)
         return {
             "source": self.source,
-            "metric": self.metric,
+            "metric": METRICS[self.metric].spoken,
             "value": self.value,
             "low": self.low,
             "high": self.high,
@@ -61,29 +100,50 @@ class Finding:
             "records": self.records,
             "verdict": self.verdict,
             "description": self.description,
+            "since_row": start and start.row,
+            "since_time": start and start.time and iso(start.time),
+            "row": end and end.row,
+            "time": end and end.time and iso(end.time),
         }
 
 
-def judge(source: str, metric: str, level: Level, usual: Level) -> Finding:
-    """Harmful if the loss rose by the tolerance and beyond chance. Likely benign if it cannot have risen much more."""
-    allowed = tolerance(metric, usual)
-    ceiling = 1.5 * allowed
+def _written(metric: Metric, value: float) -> str:
+    return f"{value:.3f}" if metric.name == "roc_auc" else f"{value:.1%}" if metric.share else number(value)
+
+
+def judge(source: str, level: Level, usual: Usual, period: Period | None = None) -> Finding:
+    """Harmful if the loss rose by the limit and beyond chance. Likely benign if it cannot have risen much more."""
+    metric, before = level.metric, usual.levels[level.metric.name]
+    allowed = usual.limits[metric.name].rise(before.loss)
+    ceiling = _CEILING * allowed
     if source == "top_records":
-        # These are the worst few of a window, so the window as a whole loses less than they do.
-        allowed = ceiling = 0.25 * usual.mean if metric == ERROR else 0.1
-    rise, verdict = level.mean - usual.mean, UNKNOWN
+        allowed = ceiling = max(allowed, _TOP_LIMITS[metric.share].rise(before.loss))
+    rise, verdict = level.loss - before.loss, UNKNOWN
     if level.count >= _FEWEST:
-        if rise >= allowed and rise_interval(metric, level, usual, _Z_HARM)[0] > 0:
+        if rise >= allowed and rise_interval(level, before, _Z_HARM)[0] > 0:
             verdict = HARMFUL
-        elif rise <= allowed and rise_interval(metric, level, usual, _Z)[1] <= ceiling:
+        elif rise <= allowed and rise_interval(level, before, Z_95)[1] <= ceiling:
             verdict = LIKELY_BENIGN
-    low, high = sorted(shown(metric, each) for each in level.interval(metric, _Z))
-    value, reference = shown(metric, level.mean), shown(metric, usual.mean)
-    return Finding(source, metric, value, low, high, reference, round(level.count), verdict)
+    figures = *level.shown(), metric.shown(before.loss), round(level.records)
+    return Finding(source, metric.name, *figures, verdict, rise > allowed, None, period, usual.where)
 
 
-def decide(findings: Sequence[Finding], metrics: Sequence[str]) -> tuple[str, str]:
-    """The verdict and its reason. A source is benign only if it clears every one of `metrics`.
+def measure(source: str, sheet: Sheet, tallies: Floats, usual: Usual, period: Period | None = None) -> list[Finding]:
+    """Each metric that harm is judged by, as far as these tallies and the usual ones give it."""
+    levels = (sheet.level(metric, tallies) for metric in usual.limits if metric in usual.levels)
+    return [judge(source, level, usual, period) for level in levels if level]
+
+
+def verdict_of(findings: Sequence[Finding], metrics: Collection[str]) -> str:
+    """Benign only if the findings clear every one of `metrics`."""
+    if any(each.verdict == HARMFUL for each in findings):
+        return HARMFUL
+    cleared = {each.metric for each in findings if each.verdict == LIKELY_BENIGN}
+    return LIKELY_BENIGN if cleared >= set(metrics) else UNKNOWN
+
+
+def decide(findings: Sequence[Finding], metrics: Collection[str]) -> tuple[str, str]:
+    """The verdict and its reason.
 
     Labels on the whole window outrank the rest. Between the top records and the estimate, harm wins, unless the
     labelled top records contradict the estimate: then nobody knows.
@@ -92,9 +152,7 @@ def decide(findings: Sequence[Finding], metrics: Sequence[str]) -> tuple[str, st
     def of(source: str) -> tuple[str, str]:
         own = [each for each in findings if each.source == source]
         harmful = [each for each in own if each.verdict == HARMFUL]
-        cleared = {each.metric for each in own if each.verdict == LIKELY_BENIGN}
-        verdict = HARMFUL if harmful else LIKELY_BENIGN if own and cleared >= set(metrics) else UNKNOWN
-        return verdict, " ".join(each.description for each in harmful or own)
+        return verdict_of(own, metrics), " ".join(each.description for each in harmful or own)
 
     labels, top, estimate = of("labels"), of("top_records"), of("estimate")
     if labels[0] != UNKNOWN:

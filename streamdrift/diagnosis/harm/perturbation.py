@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from streamdrift.core.errors import InputError, SettingsError, StreamdriftError, require
 from streamdrift.core.ports import Batch
-from streamdrift.diagnosis.harm.baseline import Baseline
-from streamdrift.diagnosis.harm.findings import HARMFUL, LIKELY_BENIGN, UNKNOWN
+from streamdrift.diagnosis.harm.findings import Usual, measure, verdict_of
+from streamdrift.diagnosis.quality.baseline import FEWEST_LABELS, Baseline
+from streamdrift.diagnosis.quality.scoring import Scoring, together
 from streamdrift.schema import Column, Field, Frame, Schema
 from streamdrift.schema.spelling import canonical
-from streamdrift.settings.values import FitSettings, Runtime
+from streamdrift.settings.values import Decision, FitSettings, Runtime
 
 _OUTPUT = "@output"
 
@@ -29,6 +30,9 @@ class Fitted(Protocol):
 
     @property
     def settings(self) -> FitSettings: ...
+
+    @property
+    def decision(self) -> Decision: ...
 
 
 def stress_test(reference: Fitted, shift: str, model: Any, runtime: Runtime | None = None) -> dict[str, Any]:
@@ -68,13 +72,14 @@ def stress_test(reference: Fitted, shift: str, model: Any, runtime: Runtime | No
         for frame, column in zip((sample, shifted), columns, strict=True)
     )
     baseline = Baseline.fit([label, output], before, reference.settings.threshold)
-    if baseline is None or not baseline.usual:
+    if baseline is None or round(baseline.coverage * len(before)) < FEWEST_LABELS:
         raise InputError("Fewer than 100 records of the reference have a label and an output. Fit on more of them.")
-    task = baseline.task
-    findings = baseline.measure("perturbation", task.predicted(after), task.truth(after), baseline.usual)
-    verdicts = {finding.verdict for finding in findings}
+    scoring = Scoring.fit(baseline, [], before)
+    plain, perturbed = (scoring.labelled(frame, *together(len(frame)))[0] for frame in (before, after))
+    usual = Usual(scoring.sheet.levels(plain), scoring.limits(reference.decision.harm), "the same records as they were")
+    findings = measure("perturbation", scoring.sheet, perturbed, usual)
     return {
-        "verdict": HARMFUL if HARMFUL in verdicts else LIKELY_BENIGN if verdicts == {LIKELY_BENIGN} else UNKNOWN,
+        "verdict": verdict_of(findings, usual.limits),
         "reason": " ".join(finding.description for finding in findings),
         "evidence": [finding.to_dict() for finding in findings],
     }

@@ -4,6 +4,7 @@ docs/benchmarks/false-alarms.md measures each correction that is made here.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -54,27 +55,45 @@ def calibrate(
 ) -> tuple[Calibration, list[Episode], NDArray[np.float64]]:
     """Also returns the most surprising episodes, and the running sums of the probes' terms, for a review."""
     probes, untested = choose_probes(layout, panes)
-    above, below = probes.ratios(layout, panes)
-    seasons, held_out = fit_seasons(probes, panes.index, above, below, hop, timezone)
+    ratios = list(probes.ratios(layout, panes))
+    calibration, episodes, running = calibrate_ratios(probes, panes.index, ratios, windows, hop, timezone, progress)
+    totals, rows = panes.sums.sum(axis=0, dtype=np.float64), float(panes.rows.mean())
+    return replace(calibration, untested=untested, totals=totals, rows_per_look=rows), episodes, running
+
+
+def calibrate_ratios(
+    probes: Probes,
+    panes: NDArray[np.int64],
+    ratios: list[NDArray[np.float64]],
+    windows: Sequence[int],
+    hop: Span,
+    timezone: str,
+    progress: Progress = no_progress,
+) -> tuple[Calibration, list[Episode], NDArray[np.float64]]:
+    """`ratios` are the sums above and below in each of the `panes`. They are taken out, so that they can be freed.
+
+    What only a layout knows is left empty in the calibration.
+    """
+    below, above = ratios.pop(), ratios.pop()
+    seasons, held_out = fit_seasons(probes, panes, above, below, hop, timezone)
     held_out *= below
     running = running_sums(np.stack([above, below, held_out], axis=1))
     del above, below, held_out
-    steps = np.diff(panes.index, prepend=panes.index[0] - 1)
-    index = np.cumsum(np.where(steps > max(len(panes) // _BATCHES, _STRETCHES), 1, steps))
+    index = closed_up(panes)
     span, family, log_weights = int(index[-1]), families(probes), np.log(weights(probes))
     single = np.arange(0, len(panes), max(1, len(panes) // _SINGLES))
     plain, _, most_between, _ = _scores(probes, running, single, single + 1, 0.0)
     design_factor = _design_factor(probes, _mean_squares(plain), running[-1, 1])
     # The variance of the reference's own mean, by overlapping batch means (Meketon and Schmeiser 1984).
     batch = max(span // _BATCHES, 1)
-    of_mean = _scores(probes, running, *_windows(index, batch)[:2], batch / span)[2] * batch / span
+    of_mean = _scores(probes, running, *full_windows(index, batch)[:2], batch / span)[2] * batch / span
     squared, independent = np.isin(probes.kind, (Kind.SPREAD, Kind.PAIR, Kind.POOL)), np.ones(len(probes), np.bool_)
     fitted, episodes = [], []
     for done, window in enumerate(windows):
         progress("Calibrating", done, len(windows))
         # A window too long for the reference takes the law of the longest that fits, whose level varies as much.
         window = min(window, max(span // _FEWEST_WINDOWS, 1))
-        (starts, ends, stride), share = _windows(index, window), window / span
+        (starts, ends, stride), share = full_windows(index, window), window / span
         plain, scores, between, usual_rows = _scores(probes, running, starts, ends, share)
         effects = _mean_squares(plain) + 1e-9
         of_signal = np.bincount(probes.signal, probes.weight * effects)[probes.signal]
@@ -107,12 +126,12 @@ def calibrate(
     calibration = Calibration(
         tuple(windows),
         probes,
-        untested,
+        {},
         seasons,
-        panes.sums.sum(axis=0, dtype=np.float64),
+        np.zeros(0),
         len(panes),
         len(panes) / span,
-        float(panes.rows.mean()),
+        0.0,
         design_factor,
         np.stack(betweens),
         np.stack(usual),
@@ -123,7 +142,13 @@ def calibrate(
     return calibration, [episode for found in clusters for episode in found], running
 
 
-def _windows(index: NDArray[np.int64], window: int) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
+def closed_up(panes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The panes numbered from 1, without the long holes between them."""
+    steps = np.diff(panes, prepend=panes[0] - 1)
+    return np.cumsum(np.where(steps > max(len(panes) // _BATCHES, _STRETCHES), 1, steps))
+
+
+def full_windows(index: NDArray[np.int64], window: int) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
     """Where full windows of the reference start and end, and the looks from one to the next."""
     stride = max(1, window // _STEPS)
     ends = np.flatnonzero(index >= window)[::stride] + 1

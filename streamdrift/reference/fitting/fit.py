@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,15 @@ from streamdrift.core.errors import InputError, LimitError, SettingsError
 from streamdrift.core.ports import Batch, Progress, no_progress
 from streamdrift.core.spans import HOUR, MINUTE, Span
 from streamdrift.detection.breaks.choice import choose_tick, design_breaks
-from streamdrift.diagnosis.analyst import fit_analysis
+from streamdrift.diagnosis.quality.baseline import Baseline
+from streamdrift.diagnosis.quality.scoring import Scoring, limits_for
 from streamdrift.encoders import Encoded, Encoder, encoder_names, fit_encoders
 from streamdrift.panes.design import design_layout
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.plan import PANE_VALUES, choose_hop, choose_windows
 from streamdrift.panes.sampling import frame_bytes, keys, smallest
 from streamdrift.panes.summariser import Summariser
+from streamdrift.reference.calibration.losses import tallies_of, with_norms
 from streamdrift.reference.calibration.replay import calibrate
 from streamdrift.reference.fitting.census import Census, believable_times
 from streamdrift.reference.fitting.exclusions import AUTO, Stretch, outside, parse_stretches
@@ -142,7 +145,13 @@ def _fit(
     latest = LatestTicks(
         schema, design_breaks(schema, layout, sample, hop, choose_tick(hop, census.rows, duration, sample))
     )
-    panes, extent = _count(log, without, Summariser(schema, encoders, layout), census, hop, latest)
+    summariser, baseline = Summariser(schema, encoders, layout), Baseline.fit(schema.fields, sample, settings.threshold)
+    if scoring := Scoring.fit(baseline, schema.fields, sample) if baseline else None:
+        width = scoring.sheet.width + scoring.expected_width
+        summariser = replace(summariser, tally=partial(tallies_of, scoring), tally_width=width)
+    # A wrong --harm is refused before the longest pass.
+    limits_for(scoring, decision.harm)
+    panes, extent = _count(log, without, summariser, census, hop, latest)
     if (counted := int(panes.rows.sum())) < FEWEST_ROWS:
         raise InputError(
             f"The encoders could take only {counted} of {census.rows:,} records. Check the model's output."
@@ -151,6 +160,8 @@ def _fit(
         notes.append(f"{census.rows - counted:,} records were left out, for a stray date or a failed encoder.")
     windows = choose_windows(hop, settings.window, max(len(panes), (duration or 0) // hop.size if hop.timed else 0))
     calibration, episodes, running = calibrate(layout, panes, windows, hop, settings.timezone, progress)
+    scoring = scoring and with_norms(scoring, panes.index, panes.tallies, windows, hop, settings.timezone)
+    model = {"baseline": baseline and baseline.state(), "scoring": scoring and scoring.state()}
 
     reference = Reference(
         schema,
@@ -158,7 +169,7 @@ def _fit(
         layout,
         calibration,
         sample,
-        fit_analysis(schema, sample, settings),
+        {"seed": settings.seed, "label": settings.label, **model},
         replace(settings, encoder=encoder_names(settings.encoder)),
         decision,
         hop,
@@ -178,7 +189,7 @@ def _count(
     """Every pane of the reference, and its first and last time. Its ticks go to `latest`."""
     passing = {name: np.r_[levels, False, False] for name, levels in census.passing_levels().items() if levels.any()}
     parts, times = [summariser.nothing().panes], []
-    merged_at, ticking = 64, replace(summariser, ticker=latest.design.ticker)
+    merged_at, ticking = 64, replace(summariser, tally=None, ticker=latest.design.ticker)
     for whole, numbers in log.frames("Counting", without):
         for part in ticking.parts(whole, hop.size, timed=hop.timed):
             rows, numbers = numbers[: len(part)], numbers[len(part) :]

@@ -12,7 +12,7 @@ from streamdrift_connectors import batches
 
 from streamdrift.core.errors import InputError, LimitError, SettingsError
 from streamdrift.core.ports import Batch
-from streamdrift.diagnosis.harm.join import Keys, hash_ids
+from streamdrift.diagnosis.quality.join import Keys, hash_ids
 from streamdrift.schema import Schema, names
 from streamdrift.service.reading import sources
 from streamdrift.settings.options import Settings

@@ -118,7 +118,6 @@ def judge(folder: str, story: Story, labelled: str, runtime: Runtime) -> dict[st
         raise SettingsError("--labelled judges an incident's top records. Give an incident's id, or none.")
     from streamdrift_connectors.codecs.text import as_text
 
-    from streamdrift.diagnosis.analyst import load_baseline
     from streamdrift.diagnosis.harm.labelled import judge_labelled
     from streamdrift.reference.reference import Reference
 
@@ -133,4 +132,4 @@ def judge(folder: str, story: Story, labelled: str, runtime: Runtime) -> dict[st
     with contextlib.closing(Archive(folder, story.monitor)) as archive:
         reference = Reference.from_bytes(archive.blob("reference") or b"", runtime)
     records = [each for event in story.events if event.event == "explanation" for each in event.details["records"]]
-    return judge_labelled(load_baseline(reference.schema, reference.analysis), records, text)
+    return judge_labelled(reference.scoring, reference.decision.harm, records, text)

@@ -89,7 +89,7 @@ def test_labels_on_the_top_records_settle_it_by_id_or_by_file(flip, verdict):
     csv.writer(filled).writerows(
         [header, *([y, *row[1:]] for y, row in zip(labels["y"].to_pylist(), rows, strict=True))]
     )
-    by_file = judge_labelled(analysis.load_baseline(reference.schema, reference.analysis), records, filled.getvalue())
+    by_file = judge_labelled(reference.scoring, None, records, filled.getvalue())
     assert by_file["verdict"] == verdict
     assert by_file["evidence"][0] in harm.details["evidence"]
 

@@ -6,10 +6,10 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import precision_score, recall_score
 
 from streamdrift.core.packing import pack, unpack
-from streamdrift.diagnosis.harm.baseline import Baseline
+from streamdrift.diagnosis.quality.baseline import Baseline
 from streamdrift.diagnosis.harm.confidence import Curve
 from streamdrift.diagnosis.harm.findings import Finding, decide
-from streamdrift.diagnosis.harm.metrics import Level
+from streamdrift.diagnosis.quality.metrics import Level
 from tests.support.scored import accuracy, framed, scored
 
 

@@ -5,13 +5,13 @@ import pytest
 
 from streamdrift import stress_test
 from streamdrift.core.errors import InputError, SettingsError
-from streamdrift.settings.values import FitSettings
+from streamdrift.settings.values import Decision, FitSettings
 from tests.support.scored import accuracy, framed, scored
 
 
 def reference_of(table, **settings):
     schema, sample = framed(table, **settings)
-    return SimpleNamespace(schema=schema, sample=sample, settings=FitSettings(**settings))
+    return SimpleNamespace(schema=schema, sample=sample, settings=FitSettings(**settings), decision=Decision())
 
 
 TABLE = scored(8000, 0)

@@ -3,9 +3,9 @@ import pyarrow as pa
 import pytest
 
 from streamdrift.core.packing import pack, unpack
-from streamdrift.diagnosis.harm.join import LabelJoin, Outcomes, hash_ids
-from streamdrift.diagnosis.harm.metrics import ERROR, Level
-from streamdrift.diagnosis.harm.performance import PerformanceWatch
+from streamdrift.diagnosis.quality.join import LabelJoin, Outcomes, hash_ids
+from streamdrift.diagnosis.quality.metrics import ERROR, Level
+from streamdrift.diagnosis.quality.performance import PerformanceWatch
 
 
 def keys(rows):

@@ -8,7 +8,7 @@ Saerens, Latinne and Decaestecker (2002) for EM; Alexandari, Kundaje and Shrikum
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.diagnosis.harm.metrics import Floats
+from streamdrift.diagnosis.quality.metrics import Floats
 
 _TEMPERATURES = np.geomspace(0.25, 8, 16)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.diagnosis.harm.metrics import Floats
+from streamdrift.diagnosis.quality.metrics import Floats
 from streamdrift.schema import Column, Field, Frame
 from streamdrift.schema.spelling import MISSING_WORDS, canonical
 

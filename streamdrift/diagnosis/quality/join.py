@@ -4,16 +4,17 @@ The newest 100,000 of each are all kept. Of older ones a share is kept that fall
 So labels that take weeks still find an unbiased sample of their records.
 """
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.diagnosis.harm.metrics import Floats
+from streamdrift.diagnosis.quality.metrics import Floats
 from streamdrift.schema.fingerprints import scrambled
 
 Keys = NDArray[np.uint64]
@@ -21,12 +22,13 @@ Keys = NDArray[np.uint64]
 CAPACITY = 100_000
 # Records older than this many capacities are dropped, so at most 1 + ln(500), about 7, capacities are held.
 _OLDEST = 500
-_COHORT_ROWS = 200
+# Of a model with more classes than this, fewer predictions wait, so that their probabilities take no more room.
+_ROOMY_CLASSES = 10
 _COMPLETE = 0.95
 _FEWEST = 100
 _DELAYS = 2000
 _BIAS_LEVEL = 1e-3
-_WAITING = np.dtype([("key", "u8"), ("row", "i8"), ("predicted", "f4"), ("truth", "f4")])
+_COLUMNS = ("key", "row", "predicted", "truth", "pane", "given")
 
 
 def hash_ids(ids: pa.Array) -> Keys:
@@ -51,70 +53,91 @@ def find(keys: Keys, among: Keys) -> NDArray[np.intp]:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Predictions with their labels. `rows` count accepted records from 0."""
+    """Predictions with their labels, in order of their `panes`. `rows` count accepted records from 0."""
 
+    panes: NDArray[np.int64]
     rows: NDArray[np.int64]
     predicted: Floats
+    given: Floats | None
     truth: Floats
 
 
 class _Shelf:
-    """Entries in order of arrival, thinned with age."""
+    """Entries in order of pane and arrival, thinned with age. Each has so many `scores`.
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._parts = [np.empty(0, _WAITING)]
+    However many those are, the entries of panes from `open_from` on have the whole capacity.
+    """
+
+    def __init__(self, capacity: int, scores: int = 0) -> None:
+        self._capacity, self._share = capacity, min(_ROOMY_CLASSES / max(scores, 1), 1)
+        kinds = "u8", "i8", "f4", "f4", "i8", ("f4", (scores,))
+        self._type = np.dtype(list(zip(_COLUMNS, kinds, strict=True)))
+        self._parts = [np.empty(0, self._type)]
         self._added = 0
-        self.seen = 0
+        self.seen, self.open_from = 0, -(2**62)
 
     @property
     def entries(self) -> NDArray[Any]:
         if len(self._parts) > 1:
-            self._parts = [np.concatenate(self._parts)]
+            settled, entries = len(self._parts[0]), np.concatenate(self._parts)
+            earliest = entries["pane"][settled:].min(initial=2**62)
+            tail = entries[bisect_right(entries["pane"], earliest, hi=settled) :]
+            if (np.diff(tail["pane"]) < 0).any():
+                tail[:] = tail[np.argsort(tail["pane"], kind="stable")]
+            self._parts = [entries]
         return self._parts[0]
 
-    def add(self, keys: Keys, predicted: Floats | float, truth: Floats, kept: NDArray[np.bool_]) -> None:
-        entries = np.empty(len(keys), _WAITING)
-        entries["key"], entries["row"] = keys, self.seen + np.arange(len(keys))
-        entries["predicted"], entries["truth"] = np.clip(predicted, -1e38, 1e38), truth.clip(-1e38, 1e38)
+    def add(self, kept: NDArray[np.bool_], **columns: ArrayLike) -> None:
+        entries = np.zeros(len(kept), self._type)
+        entries["row"] = self.seen + np.arange(len(kept))
+        for name, values in columns.items():
+            entries[name] = np.clip(values, -1e38, 1e38) if name in ("predicted", "truth") else values
         self._parts.append(entries[kept])
-        self.seen += len(keys)
-        self._added += len(keys)
-        if self._added >= self._capacity // 2:
+        self.seen += len(kept)
+        self._added += len(kept)
+        if self._added >= self._share * self._capacity // 2:
             entries, self._added = self.entries, 0
             age = (self.seen - entries["row"]) / self._capacity
-            self.keep((entries["key"] / 2.0**64 * age <= 1) & (age <= _OLDEST))
+            pressure = np.where(entries["pane"] >= self.open_from, age, age / self._share)
+            self.keep((entries["key"] / 2.0**64 * pressure <= 1) & (age <= _OLDEST))
 
     def keep(self, kept: NDArray[np.bool_] | slice) -> None:
         self._parts = [self.entries[kept]]
 
     def state(self) -> State:
-        columns = {name: self.entries[name].copy() for name in ("key", "row", "predicted", "truth")}
-        return columns | {"counts": [self.seen, self._added]}
+        columns = {name: self.entries[name].copy() for name in _COLUMNS}
+        return columns | {"counts": [self.seen, self._added], "open_from": self.open_from}
 
     def restore(self, state: State) -> None:
-        self._parts = [np.empty(len(state["key"]), _WAITING)]
-        for name in ("key", "row", "predicted", "truth"):
-            self.entries[name] = state[name]
-        self.seen, self._added = state["counts"]
+        self._parts = [np.empty(len(state["key"]), self._type)]
+        for name in _COLUMNS:
+            self.entries[name] = np.nan if state[name] is None else state[name]
+        (self.seen, self._added), self.open_from = state["counts"], state["open_from"]
 
 
 class LabelJoin:
-    """Joins labels to predictions by key, and releases them a cohort of neighbours at a time once it has matured.
+    """Joins labels to predictions by key, and releases them a pane at a time once it has matured.
 
-    The first labels to arrive are seldom a fair sample. A cohort has matured when nearly all of it is labelled, or when
+    The first labels to arrive are seldom a fair sample. A pane has matured when nearly all of it is labelled, or when
     it has waited twice as long as nearly all labels take and its labelled records have predictions like the others'.
     That last condition is waived where the reference, too, has only a share `coverage` labelled.
     """
 
-    def __init__(self, coverage: float = 1.0, capacity: int = CAPACITY) -> None:
+    def __init__(self, coverage: float = 1.0, scores: int = 0, capacity: int = CAPACITY) -> None:
         self._coverage = coverage if 0 < coverage < _COMPLETE else 1.0
-        self._records, self._early = _Shelf(capacity), _Shelf(capacity)
+        self._records, self._early = _Shelf(capacity, scores), _Shelf(capacity)
         self._delays = np.zeros(0, np.int64)
         self._labelled = False
         self.withheld = 0
 
-    def add_records(self, keys: Keys, predicted: Floats, truth: Floats) -> None:
+    @property
+    def delay(self) -> float:
+        """The records that pass while nearly all labels come."""
+        return float(np.quantile(self._delays, _COMPLETE)) if len(self._delays) else 0.0
+
+    def add_records(
+        self, keys: Keys, panes: NDArray[np.int64], predicted: Floats, given: Floats | None, truth: Floats
+    ) -> None:
         """Every accepted record, in order. `truth` is NaN unless the record carries its label."""
         early = self._early.entries
         if len(early):
@@ -123,7 +146,9 @@ class LabelJoin:
             truth[places[places >= 0]] = early["truth"][places >= 0]
             self._early.keep(places < 0)
         self._labelled |= not np.isnan(truth).all()
-        self._records.add(keys, predicted, truth, ~np.isnan(predicted) & ((keys != 0) | ~np.isnan(truth)))
+        kept = ~np.isnan(predicted) & ((keys != 0) | ~np.isnan(truth))
+        scores = np.nan if given is None else given
+        self._records.add(kept, key=keys, pane=panes, predicted=predicted, given=scores, truth=truth)
 
     def add_labels(self, keys: Keys, truth: Floats) -> None:
         usable = (keys != 0) & ~np.isnan(truth)
@@ -134,28 +159,32 @@ class LabelJoin:
         delays = self._records.seen - 1 - records["row"][found]
         self._delays = np.concatenate([self._delays, delays[:: 1 + len(delays) * 10 // _DELAYS]])[-_DELAYS:]
         self._labelled |= bool(found.any())
-        self._early.add(keys, np.nan, truth, find(keys, records["key"][found]) < 0)
+        self._early.add(find(keys, records["key"][found]) < 0, key=keys, predicted=np.nan, truth=truth)
 
     def earlier_label(self, keys: Keys) -> Floats:
         """The labels of these records that wait here unreleased, or NaN."""
         return np.append(self._records.entries["truth"], np.nan)[find(keys, self._records.entries["key"])]
 
-    def release(self, rows: int, *, final: bool = False) -> Outcomes | None:
-        """The matured outcomes among the first `rows` records, each once. With `final`, no more labels will come."""
+    def release(self, pane: int, rows: int, *, final: bool = False) -> Outcomes | None:
+        """The matured outcomes up to this pane, which ends after `rows` records, each once.
+
+        With `final`, no more labels will come.
+        """
+        self._records.open_from = pane + 1
         if not self._labelled:
             return None
         entries = self._records.entries
-        end = rows if final else rows // _COHORT_ROWS * _COHORT_ROWS
-        due = entries[: np.searchsorted(entries["row"], end)]
+        due = entries[: bisect_right(entries["pane"], pane)]
         labelled = ~np.isnan(due["truth"])
         if not labelled.any():
             self._labelled = not np.isnan(entries["truth"][len(due) :]).all()
             return None
-        cohorts = np.cumsum(np.diff(due["row"] // _COHORT_ROWS, prepend=-1) > 0) - 1
+        cohorts = np.cumsum(np.diff(due["pane"], prepend=due["pane"][0]) > 0)
         share = (np.bincount(cohorts, labelled) / np.bincount(cohorts))[cohorts]
         mature = share >= _COMPLETE
-        patience = 2 * np.quantile(self._delays, _COMPLETE) if len(self._delays) and not final else 0
-        aged = ~mature & (share > 0) & (rows - due["row"] >= patience)
+        aged = ~mature & (share > 0)
+        if not final and aged.any():
+            aged &= rows - due["row"] >= 2 * self.delay
         self.withheld = 0
         if np.count_nonzero(labelled & aged) >= _FEWEST:
             usual = self._coverage < 1 and labelled[aged].mean() >= 0.8 * self._coverage
@@ -169,7 +198,13 @@ class LabelJoin:
         rest = np.concatenate([~released, np.ones(len(entries) - len(due), np.bool_)])
         self._records.keep(slice(len(due), None) if released.all() else rest)
         out = due[released]
-        return Outcomes(out["row"], out["predicted"].astype(np.float64), out["truth"].astype(np.float64))
+        predicted, given, truth = (out[name].astype(np.float64) for name in ("predicted", "given", "truth"))
+        return Outcomes(out["pane"], out["row"], predicted, given if given.shape[1] else None, truth)
+
+    def rewind(self, pane: int) -> None:
+        """Time has been turned back to this pane, and all that waits came before it."""
+        entries = self._records.entries
+        entries["pane"], self._records.open_from = np.minimum(entries["pane"], pane - 1), pane
 
     def state(self) -> State:
         return {"records": self._records.state(), "early": self._early.state(), "delays": self._delays}
@@ -187,6 +222,8 @@ class LabelJoin:
 def _fair(predicted: NDArray[np.float32], labelled: NDArray[np.bool_]) -> bool:
     from streamdrift.twosample.chi2 import chi2_test
 
+    if labelled.all():
+        return True
     edges = np.unique(predicted)
     edges = edges if len(edges) <= 20 else np.quantile(predicted, np.arange(8) / 8)
     bins = np.searchsorted(edges, predicted, side="right")

@@ -1,0 +1,187 @@
+"""The verdicts of one monitor: on its incident, and on each of its breaks."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from streamdrift.core.ports import Notice, State
+from streamdrift.core.results import PERFORMANCE, Break, Event, Signal
+from streamdrift.core.spans import iso
+from streamdrift.diagnosis.harm.assessor import Assessor
+from streamdrift.diagnosis.harm.findings import UNKNOWN, Finding, decide
+from streamdrift.diagnosis.harm.study import Study
+from streamdrift.diagnosis.harm.trial import Trial
+from streamdrift.diagnosis.quality.gauge import Gauge
+from streamdrift.diagnosis.quality.labels import read_labels
+from streamdrift.diagnosis.quality.metrics import METRICS
+from streamdrift.incidents.ledger import Place
+from streamdrift.schema import Schema
+
+logger = logging.getLogger(__name__)
+
+_WITHHELD_NOTICE = 1000
+_WITHHELD = (
+    "Labels so far cover some predictions far more than others, so they would misjudge the model. They are held back "
+    "until the rest arrive."
+)
+
+
+@dataclass
+class _Open:
+    trial: Trial
+    signals: tuple[Signal, ...]
+
+
+class Court:
+    """Holds the trials of the breaks. That of the incident is the analyst's, who also has its study.
+
+    The schema's id joins labels to records. Without one, only labels inside the records count.
+    """
+
+    def __init__(self, gauge: Gauge, schema: Schema, label_column: str | None, timezone: str) -> None:
+        self.gauge, self._measurer, self._schema, self._label = gauge, gauge.measurer, schema, label_column
+        self._assessor = Assessor(gauge, timezone, {field.name for field in schema.fields if field.private})
+        # Whether labels can reach it, inside the records or joined by id.
+        self.hears_labels = schema.id is not None or gauge.scoring.baseline.task.label is not None
+        self._breaks: dict[str, _Open] = {}
+        self._notices: dict[str, Notice | None] = {}
+
+    def add_labels(self, table: pa.Table, study: Study | None) -> None:
+        """Raises InputError if they cannot be joined."""
+        labels = read_labels(table, self._schema, self._label, self.gauge.scoring.baseline.task)
+        if labels.notice:
+            self._notices.setdefault(labels.notice.kind, labels.notice)
+        self._measurer.join.add_labels(labels.keys, labels.truth)
+        if study is not None:
+            study.add_labels(labels)
+        self.score()
+
+    def score(self, now: Place | None = None, *, final: bool = False) -> bool:
+        """Measure what has matured up to the end of the newest tested pane, and say whether there was any."""
+        now = self.gauge.now = now or self.gauge.now
+        scored = self._measurer.score(now.pane, now.row, final=final)
+        if self._measurer.join.withheld >= (1 if final else _WITHHELD_NOTICE):
+            self._notices.setdefault("labels_withheld", Notice("labels_withheld", _WITHHELD))
+        return scored
+
+    def take_notices(self) -> list[Notice]:
+        """Each kind of notice once."""
+        fresh = [notice for notice in self._notices.values() if notice is not None]
+        self._notices = dict.fromkeys(self._notices)
+        return fresh
+
+    def fall(self) -> Place | None:
+        """Where the losses rose, for as long as they stay high."""
+        if (onset := self._measurer.fall) is None:
+            return None
+        stretch = self.gauge.measured(onset)
+        return stretch.start if stretch else self.gauge.now
+
+    def performance(self) -> Signal:
+        """The evidence at the newest labelled pane, and during a fall its sentence."""
+        if (watch := self._measurer.watch) is None:
+            return Signal(*PERFORMANCE, reason="the usual loss is not known yet")
+        if (signal := watch.signal()) is None:
+            return Signal(*PERFORMANCE, reason="no loss has been seen")
+        worst = next(iter(self._assessor.fall() or self._assessor.latest()), None)
+        if worst is None or signal.pvalue is None:
+            return signal
+        metric = METRICS[worst.metric]
+        rise = max(metric.shown(worst.value) - metric.shown(worst.reference), 0.0)
+        sentence = None if self._measurer.fall is None else f"model: {worst.clause}"
+        return replace(signal, effect=rise if metric.share or not rise else rise / worst.value, description=sentence)
+
+    def heed(self, event: Event, since: Place, incident: Trial | None) -> None:
+        """Take an event of a break that began at `since`. A fault, and a recovery, begin the other periods again."""
+        key, now, change = event.details["break"], self.gauge.now, None
+        if event.event == "break_opened":
+            change, self._breaks[key] = since, _Open(Trial(since, now.pane), event.signals)
+        elif event.event == "break_updated" and key in self._breaks:
+            self._breaks[key].signals = event.signals
+        elif event.event == "break_closed":
+            self._breaks.pop(key, None)
+            change = since if event.details["reason"] == "recovered" else None
+        for trial in filter(None, (incident, *(each.trial for each in self._breaks.values()))):
+            # Two signals of one fault may place its onset a pane apart.
+            if change is not None and change.pane > trial.since.pane + 1:
+                trial.begin_again(change, now.pane)
+
+    def has_labels(self, trial: Trial) -> bool:
+        """Whether those of its period are coming in."""
+        stretch = self.gauge.measured(trial.since.pane)
+        return stretch is not None and not self.gauge.is_stale(stretch)
+
+    def admit(self, trial: Trial) -> None:
+        """A new incident's period begins no earlier than the fault of any open break."""
+        for each in self._breaks.values():
+            if each.trial.since.pane > trial.since.pane + 1:
+                trial.since = each.trial.since
+
+    def verdict(self, key: str) -> str:
+        return self._breaks[key].trial.verdict if key in self._breaks else UNKNOWN
+
+    def judge_incident(
+        self, trial: Trial, signals: Collection[Signal], study: Study | None, row: int, *, news: bool
+    ) -> dict[str, Any] | None:
+        """The details of a harm event, if one is due."""
+        details = self._judge(trial, signals, study, row, news=news, incident=True)
+        return details and details | {"class_shares": study.class_shares if study else []}
+
+    def judge_breaks(
+        self, row: int, signals: Collection[Signal], study: Study | None, studied_from: int
+    ) -> Iterable[tuple[int, tuple[Signal, ...], dict[str, Any]]]:
+        """For each harm event that is due: its number in its break, and its signals and details.
+
+        `signals` and `study` are the incident's, whose period begins at the pane `studied_from`.
+        """
+        for key, each in self._breaks.items():
+            own = study if studied_from >= each.trial.since.pane - 1 else None
+            if details := self._judge(each.trial, signals, own, row, news=not each.trial.events, incident=False):
+                yield each.trial.events, each.signals, {"break": key} | details | {"class_shares": []}
+
+    def _judge(
+        self, trial: Trial, signals: Collection[Signal], study: Study | None, row: int, *, news: bool, incident: bool
+    ) -> dict[str, Any] | None:
+        signals = [*signals, *(signal for each in self._breaks.values() for signal in each.signals)]
+        findings: list[Finding] = []
+        try:
+            findings = self._assessor.findings(trial.since.pane, signals, study, incident=incident)
+            verdict, reason = decide(findings, self._assessor.limits)
+        except Exception as error:
+            logger.warning("No verdict: %s", error, exc_info=True)
+            verdict, reason = UNKNOWN, "The evidence could not be weighed."
+        # A verdict whose evidence has been overtaken does not wait.
+        lapsed = verdict != trial.verdict and verdict == UNKNOWN and any(each.doubt for each in findings)
+        if not trial.hear(verdict, findings, row, self.gauge.window_rows, news=news or lapsed):
+            return None
+        return harm_details(trial, reason, findings)
+
+    def rewind(self, start: Place) -> None:
+        self._measurer.rewind(start.pane)
+        for each in self._breaks.values():
+            each.trial.rewind(start)
+
+    def state(self) -> State:
+        trials = [[key, each.trial.state()] for key, each in self._breaks.items()]
+        return self._measurer.state() | {"notices": list(self._notices), "trials": trials}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._measurer.restore(state)
+        self._notices = dict.fromkeys(state["notices"])
+        self._breaks = {key: _Open(Trial.from_state(trial), ()) for key, trial in state["trials"]}
+
+    def resume(self, now: Place | None, breaks: Iterable[Break], start_of: Callable[[Break], Place]) -> None:
+        """After a restart, with the `breaks` that are still open."""
+        self.gauge.now, trials = now or self.gauge.now, {key: each.trial for key, each in self._breaks.items()}
+        self._breaks = {
+            each.id: _Open(trials.get(each.id) or Trial(start_of(each), self.gauge.now.pane), each.signals)
+            for each in breaks
+        }
+
+
+def harm_details(trial: Trial, reason: str, findings: Collection[Finding] = ()) -> dict[str, Any]:
+    since = {"since_row": trial.since.row, "since_time": trial.since.time and iso(trial.since.time)}
+    return {"verdict": trial.verdict, "reason": reason, "evidence": [each.to_dict() for each in findings]} | since

@@ -1,0 +1,66 @@
+"""The standing verdict on one incident or break, and the period that it speaks of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from streamdrift.core.ports import State
+from streamdrift.core.spans import iso
+from streamdrift.diagnosis.harm.findings import HARMFUL, LIKELY_BENIGN, UNKNOWN, Finding
+from streamdrift.incidents.ledger import Place
+
+_SEVERITY = (LIKELY_BENIGN, UNKNOWN, HARMFUL)
+# A milder verdict waits until the period has grown by this part, so that one near a limit does not flap.
+_GROWTH = 0.25
+
+
+@dataclass
+class Trial:
+    """Only evidence from `since` on counts. That was decided at the pane `begun`.
+
+    `told` has the sources of evidence that have settled a harm event of this period, and is None before the first
+    such event. `told_row` is the row of the last, and `events` counts those of all periods.
+    """
+
+    since: Place
+    begun: int
+    verdict: str = UNKNOWN
+    told: tuple[str, ...] | None = None
+    told_row: int = 0
+    events: int = 0
+
+    def begin_again(self, since: Place, pane: int) -> None:
+        self.since, self.begun, self.told = since, pane, None
+
+    def hear(self, verdict: str, findings: Sequence[Finding], row: int, patience: float, *, news: bool) -> bool:
+        """Whether this verdict now stands and is to be told: at once if it is `news`, is worse, is the first of its
+        period or has a new kind of labels behind it, and otherwise after at most `patience` records.
+        """
+        sources = {each.source for each in findings if each.verdict != UNKNOWN}
+        if self.told is None:
+            due = verdict != UNKNOWN or self.verdict != UNKNOWN
+        else:
+            worse = _SEVERITY.index(verdict) > _SEVERITY.index(self.verdict)
+            waited = row - self.told_row >= min(_GROWTH * (self.told_row - self.since.row), patience)
+            due = worse or not sources <= {*self.told, "estimate"} or (waited and verdict != self.verdict)
+        if due or news:
+            self.verdict, self.told = verdict, tuple(sorted(sources.union(self.told or ())))
+            self.told_row, self.events = row, self.events + 1
+        return due or news
+
+    def rewind(self, start: Place) -> None:
+        if self.since.pane > start.pane:
+            self.since = start._replace(row=self.since.row)
+        self.begun = min(self.begun, start.pane)
+
+    def state(self) -> State:
+        told = {"verdict": self.verdict, "told": self.told, "told_row": self.told_row, "events": self.events}
+        since = [self.since.pane, self.since.row, self.since.time and iso(self.since.time)]
+        return told | {"since": since, "begun": self.begun}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Trial":
+        (pane, row, time), told = state["since"], None if state["told"] is None else tuple(state["told"])
+        since = Place(pane, row, time and datetime.fromisoformat(time))
+        return cls(since, state["begun"], state["verdict"], told, state["told_row"], state["events"])

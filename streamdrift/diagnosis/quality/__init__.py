@@ -1,0 +1,1 @@
+"""How good the model is: measured where labels have come, and estimated where they have not."""
