@@ -1,5 +1,6 @@
 """`streamdrift explain`."""
 
+import dataclasses
 import json
 import logging
 import os
@@ -54,7 +55,7 @@ def run(request: Request) -> int:
         raise InputError(f"There has been no incident in {chosen.state}, so there are no records to label.{advice}")
     judged = None
     if story and chosen.labelled:
-        judged = incidents.judge(chosen.state, story, chosen.labelled, settings.runtime)
+        judged = incidents.judge(chosen.state, story, chosen.labelled, settings.runtime, settings.decision.harm)
     if story and chosen.export:
         _export(story, chosen.export)
     if chosen.json:
@@ -95,6 +96,7 @@ def _stress(settings: Settings) -> int:
     from streamdrift.reference.reference import load_reference
 
     reference = load_reference(chosen.reference, settings.runtime)
+    reference = dataclasses.replace(reference, decision=settings.decision.over(reference.decision))
     for shift in chosen.inject:
         details = stress_test(reference, shift, settings.runtime.model, settings.runtime)
         if chosen.json:
@@ -125,5 +127,5 @@ COMMAND = Command(
     "explain",
     run,
     "--state DIR [ID]",
-    {"Options": ("state", "name", "json", "export", "labelled"), "Under a shift": _STRESS},
+    {"Options": ("state", "name", "json", "export", "labelled", "harm"), "Under a shift": _STRESS},
 )

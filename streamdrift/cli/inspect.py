@@ -63,6 +63,8 @@ def _facts(reference: "Reference") -> dict[str, Any]:
         **{key: known[key] for key in ("hop", "windows", "season", "false_alarm_every", "alpha")},
         "min_effect": decision.min_effect,
         "mute": decision.mute or (),
+        "harm": list(map(str, decision.harm or ())),
+        "quality": [{"metric": q.metric, "reference": q.reference, "limit": q.limit} for q in reference.quality],
         "columns": [{**field.state(), "levels": len(field.levels)} for field in schema.fields],
         "left_out": dict(schema.left_out),
         "encoders": [{**each.signal.to_dict(), "description": each.describe()} for each in reference.encoders],

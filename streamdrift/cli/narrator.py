@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 
-from streamdrift.cli.summaries import place, say_examples, say_explanation, say_harm, say_quality, say_signals, summary
+from streamdrift.cli.summaries import place, say_examples, say_explanation, say_harm, say_signals, summary
 from streamdrift.cli.terminal import say
 from streamdrift.core.results import Event, Signal, Snapshot
 
@@ -29,6 +29,8 @@ class Narrator:
     def __call__(self, event: Event | Snapshot) -> None:
         """Of a snapshot, it tells the model's quality."""
         if isinstance(event, Snapshot):
+            from streamdrift.cli.quality import say_quality
+
             say_quality(() if self._quiet else event.quality)
         elif event.event == "notice":
             logger.warning(self._prefix + event.details["message"])

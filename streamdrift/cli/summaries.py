@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.terminal import say, say_table
 from streamdrift.core.display import counted, listed, pvalue, with_reasons
-from streamdrift.core.results import Event, Figure, Quality, Signal
+from streamdrift.core.results import Event, Signal
 from streamdrift.core.spans import iso
 
 if TYPE_CHECKING:
@@ -85,31 +85,6 @@ def say_harm(details: Mapping[str, Any]) -> None:
     say(f"  Harm: {details['verdict']}. {details.get('reason') or ''}".rstrip())
 
 
-def say_quality(quality: Sequence[Quality]) -> None:
-    """The metrics that harm is judged by, as last measured and estimated."""
-    from streamdrift.report.figures import spoken, written
-
-    def line(metric: str, kind: str, figure: Figure) -> list[str]:
-        value, low, high = (written(each, metric) for each in (figure.value, figure.low, figure.high))
-        ends = (figure.since_time, figure.since_row), (figure.time, figure.row)
-        period = " to ".join(iso(time) if time else f"row {row:,}" for time, row in ends)
-        behind = counted(figure.records, "label" if kind == "measured" else "record")
-        return [kind, f"{value} (95% interval {low} to {high})", f"{behind}, {period}"]
-
-    for each in [each for each in quality if each.limit is not None] or quality[:1]:
-        figures = {"measured": each.measured, "estimate": each.estimate}
-        if lines := [line(each.metric, kind, figure) for kind, figure in figures.items() if figure]:
-            say(f"Latest {spoken(each.metric)}{f', against {usual}' if (usual := _usual(each)) else ''}:")
-            say_table(lines, header=False)
-
-
-def _usual(quality: Quality) -> str:
-    from streamdrift.report.figures import written
-
-    levels = {"{} on the reference": quality.reference, "a limit of {}": quality.limit}
-    return " and ".join(words.format(written(at, quality.metric)) for words, at in levels.items() if at is not None)
-
-
 def summary(counts: Mapping[str, Any]) -> str:
     rejected = f", {counts['rejected']:,} rejected" if counts["rejected"] else ""
     breaks = f", {counted(counts['breaks'], 'break')}" if counts.get("breaks") else ""
@@ -118,6 +93,8 @@ def summary(counts: Mapping[str, Any]) -> str:
 
 def outline(reference: "Reference") -> list[list[str]]:
     """What a reference holds, in a few lines."""
+    from streamdrift.cli.quality import outline_of
+
     decision, period, schema = reference.decision, reference.period, reference.schema
     rule = (
         f"alpha {decision.alpha} per window" if decision.alpha else f"a false alarm every {decision.false_alarm_every}"
@@ -131,5 +108,6 @@ def outline(reference: "Reference") -> list[list[str]]:
         "Season": "" if reference.season == "none" else f"a {reference.season}, in {reference.settings.timezone}",
         "Decision": rule + (f"; effects from {decision.min_effect}" if decision.min_effect else ""),
         "Muted": ", ".join(decision.mute or ()),
+        **outline_of(reference.quality),
     }
     return [[name, text] for name, text in lines.items() if text]

@@ -9,10 +9,12 @@ import numpy as np
 
 from streamdrift.core.display import counted, pvalue
 from streamdrift.core.results import Signal, Snapshot, read_signal
+from streamdrift.diagnosis.harm.findings import written
 from streamdrift.diagnosis.pictures import PREFIX
+from streamdrift.diagnosis.quality.metrics import METRICS
 from streamdrift.diagnosis.records import shorten
 from streamdrift.diagnosis.wording import number, percent
-from streamdrift.report import charts, figures, quality
+from streamdrift.report import charts, quality
 from streamdrift.report.excerpts import opening, trimmed
 from streamdrift.report.history import OVERLAYS, History, overlays_of
 from streamdrift.report.overlays import overlays
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 1_900_000
 _LISTED_SIGNALS = 500
+# A verdict's evidence gives the spoken name.
+_NAMED = METRICS | {metric.spoken: metric for metric in METRICS.values()}
 
 
 def render_monitor(
@@ -127,8 +131,8 @@ def _environment() -> "Environment":
         "percent": percent,
         "pvalue": pvalue,
         "signal_name": lambda signal: str(read_signal(signal).name),
-        "spoken": figures.spoken,
-        "written": figures.written,
+        "spoken": lambda metric: METRICS[metric].spoken,
+        "written": lambda value, metric: written(_NAMED[metric], value),
     }
     environment.tests["picture"] = lambda value: isinstance(value, str) and value.startswith(PREFIX)
     return environment

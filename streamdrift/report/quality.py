@@ -117,7 +117,7 @@ def drawing(log: QualityLog, steps: Sequence[Step], latest: Sequence[Quality]) -
 def _chart(quality: Quality, lines: Mapping[str, Points], edges: Sequence[int]) -> Chart:
     levels = {"reference": quality.reference, "limit": quality.limit}
     known = {name: level for name, level in levels.items() if level is not None}
-    values = np.concatenate([list(known.values()), *(each[:, _VALUE:_RECORDS].ravel() for each in lines.values())])
+    values = np.concatenate([list(known.values()), *map(_extent, lines.values())])
     top, bottom = float(values.max()), float(values.min())
 
     def height(value: Any) -> Any:
@@ -128,6 +128,12 @@ def _chart(quality: Quality, lines: Mapping[str, Points], edges: Sequence[int]) 
         runs, (value, low, high) = _runs(points, edges), height(points[:, _VALUE:_RECORDS].T)
         outlines[kind] = "".join(_path(x, value[run]) for run, x in runs), _band(runs, high, low)
     return Chart(quality.metric, top, bottom, outlines, {name: round(height(at), 1) for name, at in known.items()})
+
+
+def _extent(points: Points) -> NDArray[np.float64]:
+    """What a chart must hold. Figures from a few records, and the widest intervals, would flatten all the rest."""
+    full = points[points[:, _RECORDS] >= np.median(points[:, _RECORDS]) / 2]
+    return np.append(full[:, _VALUE], [np.quantile(full[:, _LOW], 0.1), np.quantile(full[:, _HIGH], 0.9)])
 
 
 _Run: TypeAlias = tuple[NDArray[np.intp], NDArray[np.float64]]

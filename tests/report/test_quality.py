@@ -59,13 +59,17 @@ def text(markup):
     return " ".join(html.unescape(re.sub("<.*?>", " ", markup)).split())
 
 
-def stretches(page, kind):
-    """Each unbroken stretch of a line, as shares of the chart's width and as values, which run from 0 to 1."""
-    width = int(re.search(r'viewBox="0 0 (\d+)', section(page, "quality"))[1])
+def value_at(page, y):
     top, bottom = (float(each) / 100 for each in re.search(r'axis">.*?>([\d.]+)%.*?([\d.]+)%', page).groups())
+    return top - y / 100 * (top - bottom)
+
+
+def stretches(page, kind):
+    """Each unbroken stretch of a line, as shares of the chart's width and as values."""
+    width = int(re.search(r'viewBox="0 -3 (\d+)', section(page, "quality"))[1])
     outline = re.search(f'class="{kind} line" d="M(.*?)"', page)[1]
     runs = (np.array(run.split(), float).reshape(-1, 2).T for run in outline.split("M"))
-    return [(x / width, top - y / 100 * (top - bottom)) for x, y in runs]
+    return [(x / width, value_at(page, y)) for x, y in runs]
 
 
 def test_the_latest_figures_are_given_with_their_intervals_periods_and_counts(reference):
@@ -86,11 +90,11 @@ def test_late_labels_are_drawn_at_their_own_time_with_a_gap_where_there_were_non
     (estimate,), (before, after) = stretches(page, "estimate"), stretches(page, "measured")
     assert [(x[0], x[-1]) for x, _ in (estimate, before, after)] == [(0.01, 1), (0.01, 0.4), (0.6, 0.8)]
     for x, value in (estimate, before):
-        assert (x[value.argmin()], value.min()) == pytest.approx((0.3, 0.2))
-    assert re.findall(r'class="(reference|limit)" d="M0 ([\d.]+)', section(page, "quality")) == [
-        ("reference", "20.0"),
-        ("limit", "25.0"),
-    ]
+        assert (x[value.argmin()], value.min()) == pytest.approx((0.3, 0.2), abs=0.002)
+    levels = re.findall(r'class="(reference|limit)" d="M0 ([\d.]+)', section(page, "quality"))
+    assert {name: value_at(page, float(y)) for name, y in levels} == pytest.approx(
+        {"reference": 0.8, "limit": 0.75}, abs=0.002
+    )
     assert "Labels up to 1,000" in text(page)
 
     final = render_monitor(reference, replace(snapshot, quality=Model().at(10_000)), history)

@@ -12,6 +12,7 @@ replicas: 1
 monitor: {}
   # source: kafka://kafka:9092/orders
   # false_alarm_every: 30d
+  # harm: [recall=0.05]
   # kafka: {security_protocol: SASL_SSL, sasl_plain_password: "${KAFKA_PASSWORD}"}
 
 # A job fits the reference, unless the volume already holds one of this name. To accept a new normal, choose a new

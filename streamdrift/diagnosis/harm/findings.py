@@ -71,7 +71,7 @@ class Finding:
     def clause(self) -> str:
         metric = METRICS[self.metric]
         value, low, high, reference = (
-            _written(metric, each) for each in (self.value, self.low, self.high, self.reference)
+            written(metric, each) for each in (self.value, self.low, self.high, self.reference)
         )
         # The area is counted in bins.
         value, reference = (about(each, exact=self.metric != "roc_auc") for each in (value, reference))
@@ -107,7 +107,7 @@ class Finding:
         }
 
 
-def _written(metric: Metric, value: float) -> str:
+def written(metric: Metric, value: float) -> str:
     return f"{value:.3f}" if metric.name == "roc_auc" else f"{value:.1%}" if metric.share else number(value)
 
 

@@ -127,8 +127,9 @@ class Checkpoints:
     def _write(self, store: Store, engine: Engine, positions: Mapping[str, Position]) -> int:
         reference = engine.plan.reference
         state = self._state(engine.state(), reference.id if reference else None, positions)
-        # `explain` reads labels with the reference's schema, and has only the state folder to find it in.
+        # `explain` reads labels by the reference and --harm, and has only the state folder to find them in.
         blobs = {"reference": reference.to_bytes()} if reference and reference.id != self._reference else {}
+        blobs["harm"] = ",".join(map(str, engine.plan.decision.harm or ())).encode()
         kept, chunks = engine.learner.unsaved() if engine.learner else (0, [])
         size = store.save(state, self._events, blobs=blobs, chunks_kept=kept, chunks=chunks)
         self._reference = state["reference"]

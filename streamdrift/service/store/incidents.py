@@ -9,8 +9,8 @@ from typing import Any, Literal
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.results import Event, Signal
 from streamdrift.service.store.database import Archive, monitors_in
-from streamdrift.settings.parsers import suggestion
-from streamdrift.settings.values import Runtime
+from streamdrift.settings.parsers import harms, suggestion
+from streamdrift.settings.values import Harm, Runtime
 
 logger = logging.getLogger(__name__)
 
@@ -112,8 +112,11 @@ def _relevance(story: Story) -> tuple[bool, bool, float]:
     return story.open, story.id is not None, began.timestamp() if began else 0
 
 
-def judge(folder: str, story: Story, labelled: str, runtime: Runtime) -> dict[str, Any]:
-    """The details of a harm event, from an exported file whose labels have been filled in."""
+def judge(folder: str, story: Story, labelled: str, runtime: Runtime, harm: tuple[Harm, ...] | None) -> dict[str, Any]:
+    """The details of a harm event, from an exported file whose labels have been filled in.
+
+    Without `harm`, it is judged as the monitor last judged.
+    """
     if story.kind == "break":
         raise SettingsError("--labelled judges an incident's top records. Give an incident's id, or none.")
     from streamdrift_connectors.codecs.text import as_text
@@ -131,5 +134,6 @@ def judge(folder: str, story: Story, labelled: str, runtime: Runtime) -> dict[st
         )
     with contextlib.closing(Archive(folder, story.monitor)) as archive:
         reference = Reference.from_bytes(archive.blob("reference") or b"", runtime)
+        harm = harm or (harms(own.decode(), "--harm") if (own := archive.blob("harm")) else reference.decision.harm)
     records = [each for event in story.events if event.event == "explanation" for each in event.details["records"]]
-    return judge_labelled(reference.scoring, reference.decision.harm, records, text)
+    return judge_labelled(reference.scoring, harm, records, text)
