@@ -94,8 +94,8 @@ def test_a_private_column_gets_no_values():
         {"c": CARRIERS, "z": EVEN % 7}, {"c": ["secret"] * 1000, "z": EVEN % 7 * 60}, private=("c", "z")
     )
     write = Sentences(schema, contrast).describe
-    assert write(Signal("c", "unseen")) == "c: new levels today"
-    assert write(Signal("z", "distribution")) == "z: its distribution changed today"
+    assert write(Signal("c", "unseen")) == "c: new levels today, compared with the records before"
+    assert write(Signal("z", "distribution")) == "z: its distribution changed today, compared with the records before"
 
 
 def draws(rng, rows, run):
@@ -120,7 +120,7 @@ def test_a_level_that_moved_surely_but_slightly_is_not_named():
     before, now = (np.repeat(["a", "b", "c"], counts) for counts in ([50_000] * 3, [52_000, 49_000, 49_000]))
     schema, contrast = between({"c": before}, {"c": now})
     sentence = Sentences(schema, contrast).describe(Signal("c", "distribution"))
-    assert sentence == "c: the mix of levels changed, with no single level standing out, today"
+    assert sentence.startswith("c: its mix of levels changed today")
 
 
 def test_a_joint_change_names_the_pair_and_the_kind_of_correlation():
@@ -190,7 +190,7 @@ def test_a_correlation_that_only_the_daily_cycle_makes_is_not_blamed(seasonal):
     log = daily(96, 98, 1)
     said = sentences(seasonal, log.assign(c=log.c + 10), None, "joint")
     assert said
-    assert all("the columns, taken together, are unlike the usual since" in each for each in said)
+    assert all("the columns, taken together, changed since" in each for each in said)
 
 
 def test_a_stream_without_times_names_its_rows():

@@ -56,6 +56,8 @@ class Moves:
     that with Rao and Scott's (1992) correction, and that under a random effect for the period.
 
     `angle` is Cohen's h, with the sign of the change. `real` marks those that passed and are large enough to matter.
+    `visible` asks only that sampling alone does not explain a move, which is enough for a figure that was not picked.
+    `dominant` marks one that holds more of the evidence than all the others together.
     """
 
     def __init__(self, contrast: Contrast, signal: Signal, ask: Callable[[Period], Shares], tries: int = 0) -> None:
@@ -72,7 +74,13 @@ class Moves:
         self.angle = 2 * (np.arcsin(np.sqrt(self.now.share)) - np.arcsin(np.sqrt(self.expected)))
         # As for a signal: the least effect, which is half of h, or else odds that doubled or halved.
         matters = (np.abs(self.angle) >= 2 * DEFAULT_MIN_EFFECT) | (np.abs(found.size) >= np.log(2))
-        self.real = matters & (z >= contrast.critical(tries or len(z)))
+        critical = contrast.critical(tries or len(z))
+        self.real = matters & (z >= critical)
+        self.dominant = matters & (found.z >= critical) & (found.z**2 > (found.z**2).sum() / 2)
+        self.visible = matters & (found.z >= -ndtri(ALPHA / 2))
+        if signal.kind == "stuck":
+            # The signal is the evidence for a value that most records hold, and there can be only one.
+            self.real = (self.real | (matters & (self.now.share > 0.5))) & (self.angle > 0)
 
     def quoted(self, chosen: Sequence[int]) -> tuple[Period, Shares] | None:
         """The plainest usual period whose figures are a fair account of these changes, if there is one."""

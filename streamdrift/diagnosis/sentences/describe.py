@@ -24,7 +24,7 @@ _PLAIN = {
     "unseen": "new levels",
     "invalid": "values that cannot be read",
     "stuck": "the same value repeats",
-    "joint": "unlike the usual",
+    "joint": "its values changed",
     "model": "the model's outputs changed",
 }
 
@@ -39,7 +39,9 @@ class Sentences:
     def describe(self, signal: Signal) -> str:
         """Such as "distance: median 1,403 in the second sample, against 872 in the first". A cause comes first."""
         now, usual = change_of(self._schema, signal, self._contrast) or Change(_plain(self._schema, signal))
-        against = f", against {usual}" if usual else ""
+        # A level is new to the whole of the usual records, whatever their hours.
+        others = self._contrast.usual if signal.kind == "unseen" else self._contrast.usuals[-1]
+        against = f", against {usual}" if usual else f", compared with the records {others.name}"
         return f"{subject_of(signal)}: {self._cause(signal)}{now} {self._contrast.now.name}{against}"
 
     def _cause(self, signal: Signal) -> str:
@@ -54,10 +56,10 @@ class Sentences:
 
 def _plain(schema: Schema, signal: Signal) -> str:
     if signal.column is None and signal.kind == "joint":
-        return "the columns, taken together, are unlike the usual"
+        return "the columns, taken together, changed"
     field = None if signal.column is None else schema.field(signal.column)
     if signal.kind == "distribution" and field and field.type == "category" and not field.private:
-        return "the mix of levels changed, with no single level standing out,"
+        return "its mix of levels changed"
     return _PLAIN.get(
         signal.kind, f"the share of {signal.kind} values changed" if signal.kind in CONDITIONS else "changed"
     )

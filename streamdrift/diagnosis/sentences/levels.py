@@ -36,15 +36,19 @@ def moved_levels(field: Field, signal: Signal, contrast: Contrast) -> Change | N
         exact = period.counts.shares(at + cells.of_level, period.counts.sums[at + cells.size])
         return Shares._make(np.where(counted, *parts) for parts in zip(exact, sampled, strict=True))
 
-    moves = Moves(contrast, signal, ask)
-    if signal.kind == "stuck":
-        moves.real &= moves.angle > 0
-    return largest(moves, [spelled(level) for level in field.levels], "of values")
+    return largest(Moves(contrast, signal, ask), [spelled(level) for level in field.levels], "of values")
 
 
 def largest(moves: Moves, names: Sequence[str], of: str) -> Change | None:
-    """The share that moved most, and the next if it moved half as far and says something more."""
-    size = np.abs(moves.angle) * moves.real
+    """The share that moved most, and the next if it moved half as far and says something more.
+
+    The signal has found the mix as a whole beyond chance. That protects one level which makes up most of the evidence,
+    as the overall test protects a comparison in Fisher's least significant difference.
+    """
+    size = np.abs(moves.angle) * (moves.real | moves.dominant)
+    if len(names) == 2 and size.all():
+        # Each is the rest of the other, and the rarer reads better.
+        size[moves.expected.argmax()] = 0
     order = np.argsort(-size, kind="stable")[: 1 if len(names) <= 2 else 2].tolist()
     chosen = [at for at in order if size[at] > size.max() / 2]
     if chosen and not moves.quoted(chosen):

@@ -67,11 +67,12 @@ class Numbers:
         cuts = [np.nextafter(low, -np.inf), np.nextafter(median, -np.inf), median, high]
         moves = self._moves(lambda values: values.at_most(cuts), len(cuts))
         angle, exact = moves.angle * moves.real, self._now.period.whole
-        side = 1 + int(np.abs(angle[1:3]).argmax())
-        if quoted := self._fair(moves, [side], [0.5], [-angle[side]]):
+        side = 1 + int((np.abs(moves.angle) * (moves.real if angle[1:3].any() else moves.visible))[1:3].argmax())
+        # The median is not picked from many, so a move that is only visible will do: if outright, or as a last resort.
+        if moves.visible[side] and (quoted := self._fair(moves, [side], [0.5], [-moves.angle[side]])):
             (new, old), usual = quoted
             change = Change(f"median {about(new, exact)}", f"{about(old, usual.whole)} {usual.name}")
-            yield Statement(math.inf if abs(angle[side]) > _OUTRIGHT else _MEDIAN * abs(angle[side]), change)
+            yield Statement(math.inf if abs(moves.angle[side]) > _OUTRIGHT else _MEDIAN * abs(angle[side]), change)
         if angle[0] * angle[3] < 0 and (quoted := self._fair(moves, [0, 3], [0.1, 0.9], [-angle[0], -angle[3]])):
             figures, usual = quoted
             new, old = " to ".join(figures[:2]), " to ".join(figures[2:])
@@ -123,7 +124,7 @@ class Numbers:
         if not (angle := np.abs(moves.angle) * (moves.real | far)).any():
             return
         at = int(angle.argmax())
-        cut, above = cuts[chosen[at]], bool(moves.usuals[0].share[at] > 0.5)
+        cut, above = cuts[chosen[at]], bool(moves.expected[at] > 0.5)
         if shown := _shortest(cut, lambda value: np.float32(value) == cut, _LONGEST_CUT):
             name = f"{'above' if above else 'at or below'} {shown}"
         else:
