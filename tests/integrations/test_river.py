@@ -135,6 +135,7 @@ def test_a_pickle_has_the_attributes_of_those_that_users_hold(kind, own):
         (lambda: DriftDetector(direction="left"), "Choose from"),
         (lambda: MultivariateDriftDetector(options={"ignor": "x"}), "ignor"),
         (lambda: MultivariateDriftDetector(options={"time": "t"}), "counts records"),
+        (lambda: MultivariateDriftDetector(options={"harm": "recal"}), "recall"),
         (lambda: MultivariateDriftDetector().update(True), "use DriftDetector"),
     ],
 )

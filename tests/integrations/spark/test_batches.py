@@ -97,3 +97,20 @@ def test_a_batch_whose_events_cannot_be_delivered_fails_and_is_not_saved(referen
         sink.down = False
         running.stop()
     assert rows_after(reference, tmp_path, []) == ROWS
+
+
+def test_the_model_is_estimated_from_what_the_executors_count_and_judged_by_the_named_loss(tmp_path):
+    module("pyspark", "spark")
+    before = [each | {"paid": each["amount"] + each["weight"]} for each in orders(0, 6000)]
+    options = {"time": "ts", "id": "order", "hop": "1m", "window": "5m", "prediction": "amount", "label": "paid"}
+    running = spark.watch(
+        query := Query(), streamdrift.fit(before, **options), state=tmp_path, listen="127.0.0.1:0", harm="rmse=2"
+    )
+    try:
+        for batch in range(3):
+            query.run(batch)
+        mae, rmse = running.monitor.snapshot().quality
+    finally:
+        running.stop()
+    assert (mae.limit, rmse.limit) == (None, pytest.approx(rmse.reference + 2))
+    assert mae.estimate.value == pytest.approx(5, abs=0.2)
