@@ -114,12 +114,13 @@ def test_breaks_survive_a_restart_and_lose_what_has_become_private(watched):
     assert not re.search("100 times|2,?390", page)
 
 
-def test_a_history_from_before_breaks_restores_and_the_snapshot_fills_it_in(watched):
+def test_a_history_from_before_breaks_restores_and_the_snapshot_fills_it_in(watched, monkeypatch):
     reference, snapshot, history = watched(*NOW)
     old = History(reference)
-    before = {key: part for key, part in history.state().items() if key not in ("breaks", "warming_up")}
-    first = {"version": 1, "timeline": {}, "decider": {"judge": {}}}
-    old.restore(migrated_checkpoint({"monitor": first, "history": before})["history"])
+    before = {key: part for key, part in history.state().items() if key not in ("breaks", "warming_up", "quality")}
+    # The steps of the monitor's own state are tested on whole files, in tests/promises.
+    monkeypatch.setattr("streamdrift.core.migrations.migrated_monitor", dict)
+    old.restore(migrated_checkpoint({"monitor": {"version": 1}, "history": before})["history"])
     old.event(examples("now", 1700))
     assert AMOUNT.description in section(render_monitor(reference, snapshot, old), "breaks")
 

@@ -58,7 +58,8 @@ def test_the_verdict_comes_first_and_the_sections_in_order(incident):
 
     page = render_monitor(reference, replace(snapshot, breaks=()), history)
     assert re.search("<h1>(.*?)</h1>", page, re.DOTALL)[1].strip() == "Drift, and it hurts the model"
-    assert re.findall('<section id="(.*?)"', page) == ["timeline", "map", "overlays", "records", "harm", "about"]
+    sections = re.findall('<section id="(.*?)"', page)
+    assert sections == ["timeline", "quality", "map", "overlays", "records", "harm", "about"]
     assert "hush" not in page
 
 
@@ -80,7 +81,7 @@ def test_a_history_survives_a_restart_and_another_reference(incident):
     reference, snapshot, history = incident
     state, same = unpack(pack(history.state())), History(reference)
     same.restore(state)
-    for section in ("timeline", "records", "harm"):
+    for section in ("timeline", "quality", "records", "harm"):
         pages = (render_monitor(reference, snapshot, each) for each in (history, same))
         assert len({re.search(f'id="{section}".*?</section>', page, re.DOTALL)[0] for page in pages}) == 1
 
@@ -187,7 +188,7 @@ def test_every_type_of_column_can_break_in_every_way(caplog):
         reference, snapshot, history = watched(reference, records(200) | broken)
         sections = re.findall('<section id="(.*?)"', render_monitor(reference, snapshot, history))
         assert ("breaks" in sections) == bool(snapshot.breaks_total)
-        assert [each for each in sections if each != "breaks"][2:5] == ["overlays", "records", "harm"]
+        assert [each for each in sections if each != "breaks"][3:6] == ["overlays", "records", "harm"]
         assert snapshot.verdict != "likely_benign"
         json.dumps(history.frozen().incidents, allow_nan=False)
     assert "No explanation" not in caplog.text
