@@ -125,7 +125,9 @@ class Decider:
     ) -> Look:
         (pane, row, time), names, incident = self.now, self._reference.names, self.ledger.incident
         quality = self._court.gauge.quality if self._court else tuple
-        onset = max(onsets.values(), key=lambda each: each.pane, default=None)
+        # A signal of all the columns together is often a late echo of an old fault.
+        own = (place for name, place in onsets.items() if name.column or name.kind != "joint")
+        onset = max(own, key=lambda each: each.pane, default=None)
         return Look(pane, row, rows, time, names, strength, incident, tuple(caused), recent, quality, onset)
 
     def _performance_moved(self) -> bool:

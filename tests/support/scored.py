@@ -24,6 +24,30 @@ def accuracy(table):
     return np.mean((table["p"].to_numpy() >= 0.5) == table["y"].to_numpy())
 
 
+def true_quality(records):
+    """Every metric of a DataFrame with `y`, and `p`, `p_CLASS` or `said`, by scikit-learn."""
+    from sklearn import metrics
+
+    y = records["y"]
+    if "said" in records:
+        said = records["said"]
+        return {"mae": metrics.mean_absolute_error(y, said), "rmse": metrics.root_mean_squared_error(y, said)}
+    if "p" in records:
+        given, average = records["p"], "binary"
+        said = (given >= 0.5).astype(int)
+    else:
+        given, average = records[sorted(name for name in records if name.startswith("p_"))], "macro"
+        said = given.idxmax(axis=1).str[2:]
+    shares = metrics.precision_recall_fscore_support(y, said, average=average, zero_division=0)
+    found = {"accuracy": metrics.accuracy_score(y, said)} | dict(
+        zip(("precision", "recall", "f1"), shares, strict=False)
+    )
+    return found | {
+        "roc_auc": metrics.roc_auc_score(y, given, multi_class="ovr"),
+        "log_loss": metrics.log_loss(y, given),
+    }
+
+
 def framed(reference, *others, **settings):
     """The schema of `reference`, and each table as a frame."""
     tables = [table if isinstance(table, pa.Table) else pa.table(table) for table in (reference, *others)]

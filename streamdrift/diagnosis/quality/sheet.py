@@ -173,7 +173,13 @@ class Sheet:
             share, variance = 2 * share / (1 + share), variance * 4 / (1 + share) ** 4
         if self.classes == 2:
             return np.where(among[..., 0] > 0, 1 - share[..., 0], np.nan), variance[..., 0], among[..., 0]
-        return *_mean_loss(share, variance, np.minimum(true + called, 1)), called.sum(axis=-1)
+        loss, variance = _mean_loss(share, variance, weights := np.minimum(true + called, 1))
+        if metric == "f1":
+            # One error lowers the F1 of two classes. Which two is not counted, and they are taken to be independent.
+            costs = weights * share / np.maximum(true + called, 1) / weights.sum(axis=-1, keepdims=True)
+            missed, mistaken = (((side - found) * costs).sum(axis=-1) for side in (true, called))
+            variance = variance + 2 * missed * mistaken / np.maximum((called - found).sum(axis=-1), 1)
+        return loss, variance, called.sum(axis=-1)
 
     def _area(self, sums: Floats) -> Losses:
         """Each class against the rest, with the variance of DeLong, DeLong and Clarke-Pearson (1988)."""
@@ -185,6 +191,8 @@ class Sheet:
         placements = np.stack([below[..., 1, :], 1 - below[..., 0, :]], axis=-2)
         spread = (shares * (placements - area[..., None, None]) ** 2).sum(axis=-1)
         variance = (spread / np.maximum(counts, 1)).sum(axis=-1)
+        # A record enters the area of every class. This allowance for their covariance is ours, from repeated samples.
+        variance *= 1 + 2 * (len(self.ranked) - 1) / (self.classes - 1) ** 2
         return *_mean_loss(area, variance, counts.min(axis=-1).clip(0, 1)), counts[..., 0].sum(axis=-1)
 
     def level(self, metric: str, sums: Floats) -> Level | None:

@@ -3,9 +3,7 @@ import pyarrow as pa
 import pytest
 
 from streamdrift.core.packing import pack, unpack
-from streamdrift.diagnosis.quality.join import LabelJoin, Outcomes, hash_ids
-from streamdrift.diagnosis.quality.metrics import ERROR, Level
-from streamdrift.diagnosis.quality.performance import PerformanceWatch
+from streamdrift.diagnosis.quality.join import LabelJoin, hash_ids
 
 
 def keys(rows):
@@ -18,7 +16,11 @@ def held(join):
 
 def add(join, rows, predicted=None):
     predicted = np.zeros(len(rows)) if predicted is None else predicted
-    join.add_records(keys(rows), predicted, np.full(len(rows), np.nan))
+    join.add_records(keys(rows), rows // 200, predicted, None, np.full(len(rows), np.nan))
+
+
+def release(join, rows):
+    return join.release(rows // 200 - 1, rows)
 
 
 def test_keys_are_distinct_and_do_not_depend_on_the_batch():
@@ -37,10 +39,10 @@ def test_each_label_meets_its_record_once_across_a_restart(labels_first):
     steps[labels_first](first)
     second.restore(unpack(pack(first.state())))
     steps[not labels_first](second)
-    outcomes = second.release(1000)
+    outcomes = release(second, 1000)
     assert (outcomes.rows == rows).all()
     assert (outcomes.truth == 2 * outcomes.predicted).all()
-    assert second.release(1000) is None
+    assert release(second, 1000) is None
     assert held(second) == 0
 
 
@@ -52,7 +54,7 @@ def test_memory_is_bounded_and_very_late_labels_still_find_a_sample():
         most = max(most, held(join))
     assert most < 2 * 8 * 500
     join.add_labels(keys(np.arange(300_000, 350_000)), np.zeros(50_000))
-    assert len(join.release(400_000).rows) == pytest.approx(500 * np.log(2), rel=0.2)
+    assert len(release(join, 400_000).rows) == pytest.approx(500 * np.log(2), rel=0.2)
 
 
 def test_early_labels_are_not_scored_before_their_cohort_matures():
@@ -64,7 +66,7 @@ def test_early_labels_are_not_scored_before_their_cohort_matures():
         add(join, np.arange(start, start + 500), predicted[start : start + 500])
         due = np.flatnonzero(arrival // 500 == start // 500)
         join.add_labels(keys(due), truth[due])
-        if outcomes := join.release(start + 500):
+        if outcomes := release(join, start + 500):
             errors.append(np.mean(outcomes.predicted != outcomes.truth))
     # The positives alone, which come first, would show an error of 40%.
     assert len(errors) >= 35
@@ -76,51 +78,34 @@ def test_a_random_audit_of_a_tenth_is_scored():
     add(join, np.arange(5000), rng.integers(2, size=5000) * 1.0)
     audited = np.flatnonzero(rng.random(5000) < 0.1)
     join.add_labels(keys(audited), np.zeros(len(audited)))
-    assert join.release(5000) is None
+    assert release(join, 5000) is None
     add(join, np.arange(5000, 20_000))
-    assert (join.release(20_000).rows == audited).all()
+    assert (release(join, 20_000).rows == audited).all()
 
 
-def feed(watch, losses, step=250):
-    active = []
-    for loss in np.split(np.asarray(losses, float), len(losses) // step):
-        watch.add(Outcomes(np.arange(step), np.zeros(step), loss))
-        active.append(watch.signal() is not None)
-    return np.array(active)
+def test_panes_are_released_in_order_however_their_records_were_read():
+    join, panes = LabelJoin(scores=2), np.array([5, 5, 7, 3, 3, 5, 6])
+    for part in (slice(0, 3), slice(3, 7)):
+        rows = np.arange(7.0)[part]
+        join.add_records(keys(rows), panes[part], rows, np.column_stack([rows, -rows]), rows)
+    outcomes = join.release(5, 5)
+    assert (outcomes.panes.tolist(), outcomes.rows.tolist()) == ([3, 3, 5, 5, 5], [3, 4, 0, 1, 5])
+    assert (outcomes.given[:, 0] == outcomes.rows).all()
+    assert join.release(7, 7).rows.tolist() == [6, 2]
 
 
-def accuracy_watch(rng, error, labelled=True):
-    usual = {"accuracy": Level.usual((rng.random(5000) < error) * 1.0)} if labelled else {}
-    return PerformanceWatch(("accuracy",), None, usual)
+def test_a_pane_whose_older_records_are_all_labelled_is_no_fault():
+    join = LabelJoin()
+    join.add_records(keys(range(1000)), np.zeros(1000, np.int64), np.zeros(1000), None, np.full(1000, np.nan))
+    join.add_labels(keys(range(400)), np.zeros(400))
+    assert len(join.release(0, 2100).rows) > 100
 
 
-@pytest.mark.parametrize("error", [0.005, 0.15])
-@pytest.mark.parametrize("labelled", [True, False])
-def test_a_steady_model_raises_nothing(error, labelled):
-    rng = np.random.default_rng(3)
-    assert not any(feed(accuracy_watch(rng, error, labelled), rng.random(50_000) < error).any() for _ in range(5))
-
-
-@pytest.mark.parametrize("labelled", [True, False])
-def test_a_fall_opens_soon_stays_open_and_closes(labelled):
-    rng = np.random.default_rng(4)
-    error = np.repeat([0.15, 0.29, 0.15], 20_000)
-    before, during, after = np.split(feed(accuracy_watch(rng, 0.15, labelled), rng.random(60_000) < error), 3)
-    assert not before.any()
-    assert during[4:].all()
-    assert not after[6:].any()
-
-
-def test_a_better_model_is_no_incident():
-    rng = np.random.default_rng(5)
-    assert not feed(accuracy_watch(rng, 0.15), rng.random(10_000) < np.repeat([0.15, 0.02], 5000)).any()
-
-
-def test_a_regression_is_watched_by_its_error_and_one_outlier_is_no_fall():
-    rng = np.random.default_rng(6)
-    watch = PerformanceWatch((ERROR,), None, {ERROR: Level.usual(np.abs(rng.normal(0, 100, 5000)))})
-    assert not feed(watch, np.insert(rng.normal(0, 100, 4999), 3000, 1e9)).any()
-    resumed = PerformanceWatch((ERROR,), None, {})
-    resumed.restore(unpack(pack(watch.state())))
-    assert feed(resumed, rng.normal(0, 150, 3000))[-1]
-    assert resumed.signal().description.startswith("model: mean absolute error is 1")
+@pytest.mark.parametrize("scores", [10, 200])
+def test_the_probabilities_of_many_classes_take_no_more_room(scores):
+    join = LabelJoin(scores=scores, capacity=2000)
+    for start in range(0, 100_000, 200):
+        rows = np.arange(start, start + 200)
+        join.add_records(keys(rows), rows // 200, 0.0 * rows, np.zeros((200, scores)), np.nan * rows)
+        release(join, start + 200)
+    assert join.state()["records"]["given"].size < 9 * 2000 * 10
