@@ -8,6 +8,7 @@ from streamdrift.diagnosis.harm.findings import (
     HARMFUL,
     LIKELY_BENIGN,
     UNKNOWN,
+    Z_BOUND,
     Finding,
     Period,
     Usual,
@@ -31,10 +32,13 @@ def usual_of(scoring: Scoring) -> str:
 
 
 class Assessor:
-    """`private` are the columns that the domain classifier cannot see."""
+    """`private` are the columns that the domain classifier cannot see.
 
-    def __init__(self, gauge: Gauge, timezone: str, private: Collection[str]) -> None:
-        self._gauge, self._timezone, self._private = gauge, timezone, private
+    An `incident` also has its top records and its fall. A break has paged already, so less evidence settles its harm.
+    """
+
+    def __init__(self, gauge: Gauge, timezone: str, private: Collection[str], *, incident: bool) -> None:
+        self._gauge, self._timezone, self._private, self._incident = gauge, timezone, private, incident
         self._scoring, self._sheet, self.limits = gauge.scoring, gauge.sheet, gauge.measurer.limits
 
     @property
@@ -59,17 +63,15 @@ class Assessor:
         now, usual = map(METRICS[finding.metric].shown, (finding.value, finding.reference))
         return (now - usual) / max(self.limits[finding.metric].rise(usual), 1e-300)
 
-    def findings(
-        self, since_pane: int, signals: Collection[Signal], study: Study | None, *, incident: bool
-    ) -> list[Finding]:
-        """`signals` are those of all that is open. An `incident` also has its top records, and its fall."""
+    def findings(self, since_pane: int, signals: Collection[Signal], study: Study | None) -> list[Finding]:
+        """`signals` are those of all that is open."""
         stretch = self._gauge.measured(since_pane)
         labels = self._of_labels(since_pane, stretch) if stretch else []
-        if incident and verdict_of(labels, self.limits) == UNKNOWN:
+        if self._incident and verdict_of(labels, self.limits) == UNKNOWN:
             # The fall is one of its signals, and so speaks for it until later labels say otherwise.
             labels = [each for each in self.fall() if each.verdict == HARMFUL] or labels
         others = self._estimates(since_pane, signals, study)
-        if incident and study is not None:
+        if self._incident and study is not None:
             tallies = self._scoring.measured(study.predicted, None, study.truth, *together(len(study.truth)))[0]
             others = measure("top_records", self._sheet, tallies, self._usual) + others
         if any(each.past for each in labels):
@@ -85,7 +87,8 @@ class Assessor:
         return finding.doubted("the labels show otherwise" if refuted else None, (HARMFUL,))
 
     def _measure(self, stretch: Stretch) -> list[Finding]:
-        findings = measure("labels", self._sheet, stretch.tallies, self._usual, self._period(stretch))
+        usual = self._usual if self._incident else self._usual._replace(z=Z_BOUND)
+        findings = measure("labels", self._sheet, stretch.tallies, usual, self._period(stretch))
         if not self._gauge.is_stale(stretch):
             return findings
         return [each.doubted(self._unlabelled(stretch), (HARMFUL, LIKELY_BENIGN, UNKNOWN)) for each in findings]

@@ -11,7 +11,7 @@ from streamdrift.core.ports import Notice, State
 from streamdrift.core.results import PERFORMANCE, Break, Event, Signal
 from streamdrift.core.spans import iso
 from streamdrift.diagnosis.harm.assessor import Assessor
-from streamdrift.diagnosis.harm.findings import UNKNOWN, Finding, decide
+from streamdrift.diagnosis.harm.findings import HARMFUL, UNKNOWN, Finding, decide, upheld
 from streamdrift.diagnosis.harm.study import Study
 from streamdrift.diagnosis.harm.trial import Trial
 from streamdrift.diagnosis.quality.gauge import Gauge
@@ -43,7 +43,10 @@ class Court:
 
     def __init__(self, gauge: Gauge, schema: Schema, label_column: str | None, timezone: str) -> None:
         self.gauge, self._measurer, self._schema, self._label = gauge, gauge.measurer, schema, label_column
-        self._assessor = Assessor(gauge, timezone, {field.name for field in schema.fields if field.private})
+        private = {field.name for field in schema.fields if field.private}
+        self._of_incident, self._of_breaks = (
+            Assessor(gauge, timezone, private, incident=each) for each in (True, False)
+        )
         # Whether labels can reach it, inside the records or joined by id.
         self.hears_labels = schema.id is not None or gauge.scoring.baseline.task.label is not None
         self._breaks: dict[str, _Open] = {}
@@ -86,7 +89,7 @@ class Court:
             return Signal(*PERFORMANCE, reason="the usual loss is not known yet")
         if (signal := watch.signal()) is None:
             return Signal(*PERFORMANCE, reason="no loss has been seen")
-        worst = next(iter(self._assessor.fall() or self._assessor.latest()), None)
+        worst = next(iter(self._of_incident.fall() or self._of_incident.latest()), None)
         if worst is None or signal.pvalue is None:
             return signal
         metric = METRICS[worst.metric]
@@ -127,7 +130,7 @@ class Court:
         self, trial: Trial, signals: Collection[Signal], study: Study | None, row: int, *, news: bool
     ) -> dict[str, Any] | None:
         """The details of a harm event, if one is due."""
-        details = self._judge(trial, signals, study, row, news=news, incident=True)
+        details = self._judge(self._of_incident, trial, signals, study, row, news=news)
         return details and details | {"class_shares": study.class_shares if study else []}
 
     def judge_breaks(
@@ -139,17 +142,26 @@ class Court:
         """
         for key, each in self._breaks.items():
             own = study if studied_from >= each.trial.since.pane - 1 else None
-            if details := self._judge(each.trial, signals, own, row, news=not each.trial.events, incident=False):
+            if details := self._judge(self._of_breaks, each.trial, signals, own, row, news=not each.trial.events):
                 yield each.trial.events, each.signals, {"break": key} | details | {"class_shares": []}
 
     def _judge(
-        self, trial: Trial, signals: Collection[Signal], study: Study | None, row: int, *, news: bool, incident: bool
+        self,
+        assessor: Assessor,
+        trial: Trial,
+        signals: Collection[Signal],
+        study: Study | None,
+        row: int,
+        *,
+        news: bool,
     ) -> dict[str, Any] | None:
         signals = [*signals, *(signal for each in self._breaks.values() for signal in each.signals)]
         findings: list[Finding] = []
         try:
-            findings = self._assessor.findings(trial.since.pane, signals, study, incident=incident)
-            verdict, reason = decide(findings, self._assessor.limits)
+            findings = assessor.findings(trial.since.pane, signals, study)
+            if trial.verdict == HARMFUL and "labels" in (trial.told or ()):
+                findings = upheld(findings)
+            verdict, reason = decide(findings, assessor.limits)
         except Exception as error:
             logger.warning("No verdict: %s", error, exc_info=True)
             verdict, reason = UNKNOWN, "The evidence could not be weighed."

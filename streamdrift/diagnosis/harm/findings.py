@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from streamdrift.core.spans import iso
-from streamdrift.diagnosis.quality.metrics import METRICS, Z_95, Floats, Level, Limit, Metric, rise_interval
+from streamdrift.diagnosis.quality.metrics import METRICS, Floats, Level, Limit, Metric, rise_interval
 from streamdrift.diagnosis.quality.sheet import Sheet
+from streamdrift.diagnosis.quality.spread import Estimate
 from streamdrift.diagnosis.wording import about, moment, number
 from streamdrift.incidents.ledger import Place
 
@@ -18,8 +19,8 @@ _WORDS = {
     "estimate": "estimated {metric} is {value}",
     "perturbation": "{metric} is {value} on {records} perturbed reference records",
 }
-# An open incident is judged again and again, so harm needs more than the usual 95%.
-_Z_HARM = 2.58
+# Bounds are one-sided, at 95%. Harm that pages needs 99.5%, since an open incident is judged again and again.
+Z_BOUND, Z_PAGE = 1.645, 2.58
 # A loss is cleared if it is within the limit, and cannot lie beyond it by more than half.
 _CEILING = 1.5
 # The top records are the worst few of a window, so the window as a whole loses less than they do.
@@ -39,11 +40,15 @@ class Period(NamedTuple):
 
 
 class Usual(NamedTuple):
-    """The `levels` that others are held against, the `limits` of those that judge harm, and `where` they come from."""
+    """The `levels` that others are held against, the `limits` of those that judge harm, and `where` they come from.
+
+    Harm must be beyond chance by `z` standard errors.
+    """
 
     levels: Mapping[str, Level]
     limits: Mapping[str, Limit]
     where: str = "the reference"
+    z: float = Z_PAGE
 
 
 @dataclass(frozen=True)
@@ -120,12 +125,27 @@ def judge(source: str, level: Level, usual: Usual, period: Period | None = None)
         allowed = ceiling = max(allowed, _TOP_LIMITS[metric.share].rise(before.loss))
     rise, verdict = level.loss - before.loss, UNKNOWN
     if level.count >= _FEWEST:
-        if rise >= allowed and rise_interval(level, before, _Z_HARM)[0] > 0:
+        if rise >= allowed and rise_interval(level, before, usual.z)[0] > 0:
             verdict = HARMFUL
-        elif rise <= allowed and rise_interval(level, before, Z_95)[1] <= ceiling:
+        elif rise <= allowed and rise_interval(_cautious(level, before), before, Z_BOUND)[1] <= ceiling:
             verdict = LIKELY_BENIGN
     figures = *level.shown(), metric.shown(before.loss), round(level.records)
     return Finding(source, metric.name, *figures, verdict, rise > allowed, None, period, usual.where)
+
+
+def _cautious(level: Level, usual: Level) -> Level:
+    """A few records may lack the long tail of a loss, and then have both too low a mean and too low a variance."""
+    if level.metric.share or isinstance(level, Estimate):
+        return level
+    return replace(level, variance=max(level.variance, usual.variance * usual.count / level.count))
+
+
+def upheld(findings: Sequence[Finding]) -> list[Finding]:
+    """Harm that labels have shown stands for as long as their loss is beyond the limit."""
+    return [
+        replace(each, verdict=HARMFUL) if each.source == "labels" and each.past and not each.doubt else each
+        for each in findings
+    ]
 
 
 def measure(source: str, sheet: Sheet, tallies: Floats, usual: Usual, period: Period | None = None) -> list[Finding]:

@@ -34,8 +34,8 @@ def findings(reference, current, **options):
     options = {"probabilities": "p", "label": "y", "hop": "500rows", "encoder": "none"} | options
     monitor = streamdrift.Monitor(streamdrift.fit(reference, **options), executor=NoExplanations())
     monitor.update(current)
-    assessor = Assessor(monitor.analyst.court.gauge, "UTC", ())
-    return assessor.findings(0, (), None, incident=False), assessor.limits
+    assessor = Assessor(monitor.analyst.court.gauge, "UTC", (), incident=True)
+    return assessor.findings(0, (), None), assessor.limits
 
 
 def test_the_curve_and_the_interval_agree_with_other_libraries():
