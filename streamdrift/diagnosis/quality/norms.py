@@ -1,5 +1,6 @@
 """What is usual for the model: its losses over a whole reference, and how they vary."""
 
+from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,20 +16,34 @@ from streamdrift.diagnosis.quality.spread import Spread
 
 
 @dataclass(frozen=True)
-class Norms:
-    """`totals` are the measured tallies, and `spreads` has for each metric one for each of the calibration's windows.
+class Law:
+    """How one metric behaves while nothing is wrong: a `calibration` with a single probe.
 
-    The `calibration` has a probe for each metric in `watched`. A row of `influence` turns capped tallies into the sum
-    of that metric's influence function (Hampel 1974), in units of its `deviations`, which are those of one record.
+    `influence` turns capped tallies into the sum of the metric's influence function (Hampel 1974), in units of
+    `deviation`, which is that of one record.
     """
+
+    influence: Floats
+    deviation: float
+    calibration: Calibration
+
+    def state(self) -> State:
+        return {"influence": self.influence, "deviation": self.deviation, "calibration": self.calibration.state()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Law":
+        return cls(state["influence"], state["deviation"], Calibration.from_state(state["calibration"]))
+
+
+@dataclass(frozen=True)
+class Norms:
+    """`totals` are the measured tallies. Each metric that they give has a law, and a spread for each of `windows`."""
 
     sheet: Sheet
     totals: Floats
+    windows: tuple[int, ...]
     spreads: Mapping[str, tuple[Spread, ...]]
-    watched: tuple[str, ...]
-    influence: Floats
-    deviations: Floats
-    calibration: Calibration
+    laws: Mapping[str, Law]
 
     @cached_property
     def usual(self) -> dict[str, Level]:
@@ -36,26 +51,26 @@ class Norms:
 
     def spread(self, metric: str, panes: int) -> Spread:
         """That of the longest window that is no longer than so many panes."""
-        at = int(np.searchsorted(self.calibration.windows, panes, "right")) - 1
-        return self.spreads[metric][max(at, 0)]
+        return self.spreads[metric][max(bisect(self.windows, panes) - 1, 0)]
 
     def state(self) -> State:
         def spelled(each: Spread) -> list[float]:
             return [each.bias, each.sampling, each.between, each.freedom, each.wander]
 
-        spreads = np.array([[spelled(each) for each in self.spreads[metric]] for metric in self.sheet.metrics])
-        linear = {"watched": self.watched, "influence": self.influence, "deviations": self.deviations}
-        return {"totals": self.totals, "spreads": spreads, **linear, "calibration": self.calibration.state()}
+        metrics = [
+            {"metric": metric, "spreads": np.array(list(map(spelled, self.spreads[metric]))), "law": law.state()}
+            for metric, law in self.laws.items()
+        ]
+        return {"totals": self.totals, "windows": self.windows, "metrics": metrics}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], sheet: Sheet) -> "Norms":
-        by_metric = zip(sheet.metrics, state["spreads"].tolist(), strict=True)
-        spreads = {metric: tuple(Spread(*each) for each in own) for metric, own in by_metric}
-        linear = tuple(state["watched"]), state["influence"], state["deviations"]
-        return cls(sheet, state["totals"], spreads, *linear, Calibration.from_state(state["calibration"]))
+        metrics = {each["metric"]: each for each in state["metrics"]}
+        spreads = {name: tuple(Spread(*row) for row in each["spreads"].tolist()) for name, each in metrics.items()}
+        laws = {name: Law.from_state(each["law"]) for name, each in metrics.items()}
+        return cls(sheet, state["totals"], tuple(state["windows"]), spreads, laws)
 
 
-def ratios(sheet: Sheet, watched: tuple[str, ...], influence: Floats, tallies: Floats) -> tuple[Floats, Floats]:
-    """For panes: the sum of each watched metric's influence, and the records that bear on it."""
-    counts = np.column_stack([sheet.losses(metric, tallies)[2] for metric in watched])
-    return sheet.capped(tallies) @ influence.T, counts
+def ratio_of(sheet: Sheet, metric: str, influence: Floats, tallies: Floats) -> Floats:
+    """(2, panes, 1): the sum of the metric's influence in each pane, and the records that bear on it."""
+    return np.stack([sheet.capped(tallies) @ influence, sheet.losses(metric, tallies)[2]])[:, :, None]

@@ -12,8 +12,8 @@ from streamdrift.detection.drift.choice import trimmed_rows
 from streamdrift.detection.drift.deviations import running_sums
 from streamdrift.detection.drift.probes import Derived, Kind, Probes
 from streamdrift.diagnosis.quality.baseline import FEWEST_LABELS
-from streamdrift.diagnosis.quality.metrics import Floats
-from streamdrift.diagnosis.quality.norms import Norms, ratios
+from streamdrift.diagnosis.quality.metrics import Floats, Level
+from streamdrift.diagnosis.quality.norms import Law, Norms, ratio_of
 from streamdrift.diagnosis.quality.scoring import Scoring
 from streamdrift.diagnosis.quality.sheet import RECORDS, Sheet
 from streamdrift.diagnosis.quality.spread import Spread
@@ -65,38 +65,44 @@ def fit_norms(
     index, measured = index[labelled], measured[labelled]
     expected = 0 * measured if expected is None else expected[labelled]
     totals = measured.sum(axis=0)
-    levels = list(sheet.levels(sheet.capped(totals)).values())
-    watched, counts = tuple(level.metric.name for level in levels), np.array([level.count for level in levels])
+    levels = sheet.levels(sheet.capped(totals))
+    laws = {name: _law(sheet, level, index, measured, windows, hop, timezone) for name, level in levels.items()}
+    return Norms(sheet, totals, tuple(windows), _spreads(sheet, closed_up(index), measured, expected, windows), laws)
+
+
+def _law(
+    sheet: Sheet,
+    usual: Level,
+    index: NDArray[np.int64],
+    measured: Floats,
+    windows: Sequence[int],
+    hop: Span,
+    timezone: str,
+) -> Law:
     # A loss that has never been seen has the variance of Jeffreys's estimate.
-    variances = [level.variance * level.count or 0.5 / (level.count + 1) for level in levels]
-    deviations, reach = np.sqrt(variances), sheet.reach(totals)
-    influence = _gradients(sheet, watched, sheet.capped(totals)) * (reach > 0) * (counts / deviations)[:, None]
-    above, below = ratios(sheet, watched, influence, measured)
-    rows = below.max(axis=1)
-    probes = _probes(np.abs(influence * reach).max(axis=1), trimmed_rows(rows))
-    above, below = (each * probes.trimming(rows)[:, None] for each in (above, below))
-    records = np.maximum(below.sum(axis=0), 1)
-    probes = replace(probes, mean=above.sum(axis=0) / records, rows=records)
-    calibration = calibrate_ratios(probes, index, [above, below], windows, hop, timezone)[0]
-    calibration = replace(calibration, rows_per_look=float(rows.mean()))
-    spreads = _spreads(sheet, closed_up(index), measured, expected, windows)
-    return Norms(sheet, totals, spreads, watched, influence, deviations, calibration)
+    deviation = float(np.sqrt(usual.variance * usual.count or 0.5 / (usual.count + 1)))
+    metric, reach = usual.metric.name, sheet.reach(totals := measured.sum(axis=0))
+    influence = _gradient(sheet, metric, sheet.capped(totals)) * (reach > 0) * usual.count / deviation
+    ratio = ratio_of(sheet, metric, influence, measured)
+    ratio, index = ratio[:, (filled := ratio[1, :, 0] > 0)], index[filled]
+    probe = _probe(float(np.abs(influence * reach).max()), trimmed_rows(ratio[1]))
+    above, below = ratio * probe.trimming(ratio[1])
+    probe = replace(probe, mean=above.sum(axis=0) / below.sum(axis=0), rows=below.sum(axis=0))
+    calibration = calibrate_ratios(probe, index, [above, below], windows, hop, timezone)[0]
+    return Law(influence, deviation, replace(calibration, rows_per_look=float(ratio[1].mean())))
 
 
-def _gradients(sheet: Sheet, metrics: Sequence[str], totals: Floats) -> Floats:
-    """How one more of each sum moves each loss: the infinitesimal jackknife (Jaeckel 1972)."""
-    gradients = np.zeros((len(metrics), sheet.width))
-    for start in range(0, sheet.width, _STEPS_AT_ONCE):
-        stepped = totals + _STEP * np.eye(min(_STEPS_AT_ONCE, sheet.width - start), sheet.width, start)
-        for row, metric in enumerate(metrics):
-            moved = sheet.losses(metric, stepped)[0] - sheet.losses(metric, totals)[0]
-            gradients[row, start : start + len(stepped)] = moved / _STEP
-    return gradients
+def _gradient(sheet: Sheet, metric: str, totals: Floats) -> Floats:
+    """How one more of each sum moves the loss: the infinitesimal jackknife (Jaeckel 1972)."""
+    starts = range(0, sheet.width, _STEPS_AT_ONCE)
+    steps = (_STEP * np.eye(min(_STEPS_AT_ONCE, sheet.width - start), sheet.width, start) for start in starts)
+    moved = np.concatenate([sheet.losses(metric, totals + each)[0] for each in steps])
+    return np.asarray((moved - sheet.losses(metric, totals)[0]) / _STEP)
 
 
-def _probes(skew: Floats, most_rows: float) -> Probes:
-    """Means of unit variance, tested upward. `skew` is the most that one record adds, as in Bernstein's inequality."""
-    zeros, ones, none = np.zeros(len(skew)), np.ones(len(skew)), np.zeros(len(skew), np.int64)
+def _probe(skew: float, most_rows: float) -> Probes:
+    """A mean of unit variance, tested upward. `skew` is the most that one record adds, as in Bernstein's inequality."""
+    zero, one, none = np.zeros(1), np.ones(1), np.zeros(1, np.int64)
     return Probes(
         (PERFORMANCE,),
         Derived(np.zeros(0), np.zeros(0)),
@@ -105,13 +111,13 @@ def _probes(skew: Floats, most_rows: float) -> Probes:
         kind=none + Kind.LOCATION,
         above=none,
         below=none,
-        mean=zeros,
-        floor=zeros,
-        variance=ones,
-        skew=skew,
-        rows=ones,
-        weight=ones / len(skew),
-        upward=ones > 0,
+        mean=zero,
+        floor=zero,
+        variance=one,
+        skew=skew * one,
+        rows=one,
+        weight=one,
+        upward=one > 0,
         members=none,
         dimension=none - 1,
     )
