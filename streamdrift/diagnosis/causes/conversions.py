@@ -1,0 +1,89 @@
+"""The ways in which pipelines rewrite a number, each with its undoing and its prior among all faults."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdrift.diagnosis.causes.number_law import Floats
+from streamdrift.diagnosis.wording import number
+
+
+class Conversion(NamedTuple):
+    """`words` say what may have happened. A `factor` says its size first. Only an `exact` one restores the digits."""
+
+    kind: str
+    undo: Callable[[Floats], Floats]
+    prior: float
+    words: str = ""
+    factor: float | None = None
+    exact: bool = True
+
+
+# A factor, its prior in each direction, and the units between which it converts. Ten and its powers have too many.
+_FACTORS = (
+    *((10.0**power, 0.03 if power < 4 else 0.003, None, None) for power in (1, 2, 3, 4, 6, 9)),
+    (60, 0.015, "hours", "minutes"),
+    (3600, 0.005, "hours", "seconds"),
+    (24, 0.002, "days", "hours"),
+    (1440, 0.001, "days", "minutes"),
+    (86400, 0.001, "days", "seconds"),
+    (1024, 0.005, "kilobytes", "bytes"),
+    (1024**2, 0.001, "megabytes", "bytes"),
+    (8, 0.001, "bytes", "bits"),
+    (255, 0.001, "fractions", "levels of 255"),
+    (1.609344, 0.003, "miles", "kilometres"),
+    (1 / 0.3048, 0.002, "metres", "feet"),
+    (2.54, 0.001, "inches", "centimetres"),
+    (25.4, 0.001, "inches", "millimetres"),
+    (1 / 0.45359237, 0.002, "kilograms", "pounds"),
+    (3.6, 0.001, "metres a second", "kilometres an hour"),
+    (180 / np.pi, 0.001, "radians", "degrees"),
+)
+# Each scale of temperature, as a slope and an offset from Celsius.
+_DEGREES = {"Celsius": (1, 0), "Fahrenheit": (1.8, 32), "Kelvin": (1, 273.15)}
+# A factor or an offset that no table has. Its prior is spread evenly over so wide a range of logarithms, and the law
+# allows for an error of about a twentieth of that.
+_UNLISTED, _ROUND = 0.1 / 20, 0.001
+
+
+def _factor(factor: float, prior: float, words: str = "", exact: bool = True) -> Conversion:
+    return Conversion("factor", lambda values: values / factor, prior, words, factor, exact)
+
+
+def _linear(kind: str, slope: float, offset: float, prior: float, words: str, exact: bool = True) -> Conversion:
+    return Conversion(kind, lambda values: (values - offset) / slope, prior, words, exact=exact)
+
+
+def _listed() -> Iterator[Conversion]:
+    for factor, prior, large, small in _FACTORS:
+        yield _factor(factor, prior, f"{large} may have become {small}" if large else "")
+        yield _factor(1 / factor, prior, f"{small} may have become {large}" if large else "")
+    for old, (old_slope, old_offset) in _DEGREES.items():
+        for new, (slope, offset) in _DEGREES.items():
+            if new != old:
+                ratio = slope / old_slope
+                yield _linear("offset", ratio, offset - ratio * old_offset, 0.002, f"{old} may have become {new}")
+    yield _linear("sign", -1, 0, 0.02, "its sign seems flipped")
+    yield _linear("sign", -1, 1, 0.001, "it seems flipped, to one minus its value")
+    for undo in (np.exp, np.expm1):
+        yield Conversion("logarithm", undo, 0.001, "it may have become its logarithm")
+
+
+_LISTED = tuple(_listed())
+
+
+def conversions(usual: Floats, now: Floats) -> Iterator[Conversion]:
+    """The listed ones, and those that the sizes of the values suggest. Neither side holds zeros or gaps."""
+    yield from _LISTED
+    # The later half, since the fault may have begun among the first.
+    now = now[len(now) // 2 :]
+    factor, offset = np.median(np.abs(now)) / np.median(np.abs(usual)), np.median(now) - np.median(usual)
+    if not 0.5 < factor < 2:
+        yield _factor(factor, _UNLISTED, exact=False)
+        size = max(factor, 1 / factor)
+        rounds = {float(f"{size * each:.1g}") for each in np.geomspace(0.5, 2, 15)}
+        for each in sorted(rounds - {1, *(listed[0] for listed in _FACTORS)}):
+            yield _factor(each if factor > 1 else 1 / each, _ROUND)
+        words = f"about {number(abs(offset), 2)} {'above' if offset > 0 else 'below'} its usual values"
+        yield _linear("offset", 1, offset, _UNLISTED / 10, f"{words}; an offset may have been added", exact=False)

@@ -1,0 +1,130 @@
+"""The explanations of a change in a column of numbers."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked, sized, strikes
+from streamdrift.diagnosis.causes.conversions import Conversion, conversions
+from streamdrift.diagnosis.causes.number_law import INFINITE, LARGEST, MISSING, UNREADABLE, Cells, Floats, NumberLaw, is_plain
+from streamdrift.diagnosis.causes.takeover import GONE, UNREAD, commonest, takeovers
+from streamdrift.diagnosis.wording import number
+from streamdrift.schema import Column, Field
+from streamdrift.schema.categories import spelled
+from streamdrift.schema.numbers import parse_numbers
+
+# Priors among all faults, and of rounding after a conversion: to the usual digits, or to others.
+_ROUNDED, _CLIPPED, _SAME_DIGITS, _OTHER_DIGITS = 0.01, 0.01, 0.3, 0.05
+# What programs write for "no value": minus one, nines, and the ends of integers.
+_SENTINEL = re.compile(r"-1|-9|-?99+(\.9+)?|255|65535|-?3276[78]|-?214748364[78]|4294967295")
+# Bounds the work: so many conversions are costed in full.
+_TRIED = 10
+
+
+class Numbers:
+    """One column of numbers, or the lengths of texts."""
+
+    def __init__(self, field: Field, usual: Column, now: Column) -> None:
+        self.field, self.now = field, self.read(field, now)
+        single = np.float32 in (usual.values.dtype, now.values.dtype)
+        self._law = NumberLaw(self.read(field, usual), len(self.now), 3e-7 if single else 1e-11)
+
+    @staticmethod
+    def read(field: Field, column: Column) -> Floats:
+        """The values of any column, as this one would have read them."""
+        if field.type in ("category", "boolean"):
+            column = parse_numbers(spelled(field, column))
+        values = np.asarray(column.values, np.float64)
+        values = np.where(np.isnan(values), MISSING, np.where(np.abs(values) > LARGEST, INFINITE, values))
+        return values if column.invalid is None else np.where(column.invalid, UNREADABLE, values)
+
+    def chances(self, values: Floats) -> Floats:
+        return self._law.chances(self._law.cells(values))
+
+    def cost(self, values: Floats) -> float:
+        """The lesser of their costs as exact values, and as rounded ones whose digits may be more than usual."""
+        law = self._law
+        grid, cost = law.grid_of(values), law.cost(law.cells(values))
+        if 0 < grid < (law.grid_of(law.values) or grid):
+            return min(cost, law.cost(law.cells(values, grid)))
+        return cost
+
+    def explanations(self) -> Iterator[Explanation]:
+        yield Explanation(self.cost(self.now))
+        gaps = {MISSING: GONE, UNREADABLE: UNREAD, INFINITE: Cause("default", "values have become infinite")}
+        for value in commonest(self.now, self.chances(self.now)):
+            shown = number(value, 7)
+            sentinel = 0.3 if value == 0 else 0.1 if _SENTINEL.fullmatch(f"{value:.10g}") else 0
+            yield from takeovers(self.now, value, self.cost, gaps.get(value) or shown, sentinel, imputed=True)
+        yield from self.clipped()
+        if is_plain(self.now).any():
+            yield from self._rounded()
+            yield from self._converted()
+
+    def clipped(self) -> Iterator[Explanation]:
+        """From some record on, all that lay beyond a bound lie on it."""
+        law, known = self._law, self.now[np.abs(self.now) <= LARGEST]
+        if len(np.unique(later := known[len(known) // 2 :])) < 3:
+            return
+        for side, bound in ((-1, later.min()), (1, later.max())):
+            beyond = (side * self.now > side * bound) & (np.abs(self.now) <= LARGEST)
+            for struck in marked(~beyond, 0):
+                if (at := struck.rows & (self.now == bound)).sum() > 1:
+                    ends = np.sort([bound - side * abs(bound) * 1e-6, side * LARGEST])
+                    cells = law.cells(self.now).where(at, Cells(*ends))
+                    # One record pays for the bound.
+                    paid = -self.chances(np.array([bound]))[0] if bound else 0
+                    words = f"clipped at a {'minimum' if side < 0 else 'maximum'} of {number(bound, 7)}"
+                    cause = Cause("clipped", words)
+                    if self.field.type == "text":
+                        cause = Cause("truncated", f"truncated to {number(bound, 7)} characters")
+                    yield Explanation(law.cost(cells) + paid + struck.cost - math.log(_CLIPPED), cause)
+
+    def _rounded(self) -> Iterator[Explanation]:
+        law, plain = self._law, self.now[is_plain(self.now)]
+        grid = law.grid_of(plain[len(plain) // 2 :])
+        if len(np.unique(self.now)) < 2 or not grid or _on(law.values, grid).mean() > 0.5:
+            return
+        for struck in marked(_on(self.now, grid), 0):
+            cost = law.cost(law.cells(self.now).where(struck.rows, law.cells(self.now, grid)))
+            words = "rounded to " + ("whole numbers" if grid == 1 else f"multiples of {number(grid)}")
+            yield Explanation(cost + struck.cost - math.log(_ROUNDED), Cause("rounded", words))
+
+    def _converted(self) -> Iterator[Explanation]:
+        law, plain = self._law, self.now[is_plain(self.now)]
+        sound, grid = law.cells(self.now), law.grid_of(plain[len(plain) // 2 :])
+        before, tried = law.chances(sound), list[tuple[float, Conversion, Cells, Struck]]()
+        ways = [(sound, 0.0, np.zeros(len(before)))]
+        if grid:
+            digits = _SAME_DIGITS if grid == law.grid_of(law.values) else _OTHER_DIGITS
+            ways.append((law.cells(self.now, grid), -math.log(digits), np.where(_on(self.now, grid), 0, -np.inf)))
+        for conversion in conversions(law.values, plain):
+            for cells, rounding, possible in ways:
+                ends = np.clip([conversion.undo(end) for end in cells], -LARGEST, LARGEST)
+                undone = cells.where(np.abs(self.now) <= LARGEST, Cells(ends.min(axis=0), ends.max(axis=0)))
+                gains = law.chances(undone, conversion.exact) - before + possible
+                prior = -math.log(conversion.prior) + rounding * conversion.exact
+                # Only digits can show which records a conversion has spared.
+                found = strikes(gains) if conversion.exact and cells is sound else strikes(gains, 0)
+                tried += [(prior, conversion, undone, struck) for struck in found]
+        tried.sort(key=lambda each: each[0] - each[3].gain)
+        for prior, conversion, undone, struck in tried[:_TRIED]:
+            cost = law.cost(sound.where(struck.rows, undone), conversion.exact) + prior + struck.cost
+            yield _explained(cost, conversion, struck.whole)
+
+
+def _on(values: Floats, grid: float) -> Floats:
+    steps = values / grid
+    return np.asarray(np.abs(steps - np.rint(steps)) <= np.minimum(np.abs(steps) * 3e-7, 0.01))
+
+
+def _explained(cost: float, conversion: Conversion, whole: bool) -> Explanation:
+    if (factor := conversion.factor) is None:
+        words = conversion.words + " in some records" * (not whole)
+        return Explanation(cost, Cause(conversion.kind, words), Cause(conversion.words, ""))
+    if not conversion.exact:
+        factor = float(f"{factor:.2g}") if factor > 1 else 1 / float(f"{1 / factor:.2g}")
+    words = "; ".join(filter(None, (sized(factor, whole), conversion.words)))
+    return Explanation(cost, Cause("factor", words), Cause("larger" if factor > 1 else "smaller", ""), factor)
