@@ -17,6 +17,7 @@ from streamdrift.detection.breaks.stream import Stream
 from streamdrift.diagnosis.breaks.examples import example_records
 from streamdrift.diagnosis.breaks.scene import Scene
 from streamdrift.diagnosis.breaks.sentences import describe_break
+from streamdrift.diagnosis.breaks.story import Story
 from streamdrift.incidents.breaks import BreakLedger
 from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.decider import LAST_TIME
@@ -171,27 +172,26 @@ class Breaker:
             yield self.ledger.close(fault.era, now, change.reason)
         else:
             joined = sorted(change.joined, key=lambda each: (each.pvalue, -each.strength))
-            signals = [self._signal(change, each, rank < _MOST_DESCRIBED) for rank, each in enumerate(joined)]
+            scenes = [self._scene(change, each) for each in joined]
+            story = Story(scenes[:_MOST_DESCRIBED], fault.signals, self._reference.sample)
+            signals = [self._signal(each, story, rank < _MOST_DESCRIBED) for rank, each in enumerate(scenes)]
             yield (event := self.ledger.join(fault.era, now, self._place(fault.onset), signals))
-            if records := self._guarded(example_records, change, joined[0]):
+            if records := _guarded(example_records, scenes[0]):
                 yield self.ledger.examples(event, records)
 
-    def _signal(self, change: Change, evidence: Evidence, described: bool) -> Signal:
-        figures = (float(f"{figure:.3g}") for figure in (evidence.pvalue, evidence.effect(self._design)))
-        sentence = self._guarded(describe_break, change, evidence) if described else None
-        name, window = self._design.probes[evidence.probe].signal, str(self.tick * evidence.window)
-        return Signal(*name, pvalue=next(figures), effect=next(figures), window=window, description=sentence)
-
-    def _guarded(self, work: Callable[[Scene], Any], change: Change, evidence: Evidence) -> Any:
-        """A sentence or an example that fails costs no alert."""
+    def _scene(self, change: Change, evidence: Evidence) -> Scene:
         reference, detector = self._reference, self._stream.detector
         assert detector is not None
-        try:
-            parts = reference.schema, reference.layout, reference.encoders, self._design, detector.scorer
-            return work(Scene(*parts, change.tick, evidence, self._place(evidence.onset), reference.settings.timezone))
-        except Exception as error:
-            logger.warning("A break is reported without its description: %s", error, exc_info=True)
-            return None
+        parts = reference.schema, reference.layout, reference.encoders, self._design, detector.scorer
+        places = self._place(evidence.onset), self._place(change.tick + 1)
+        return Scene(*parts, change.tick, evidence, *places, reference.settings.timezone)
+
+    def _signal(self, scene: Scene, story: Story, described: bool) -> Signal:
+        evidence = scene.evidence
+        figures = (float(f"{figure:.3g}") for figure in (evidence.pvalue, evidence.effect(self._design)))
+        sentence = _guarded(describe_break, scene, _guarded(story.cause, scene)) if described else None
+        name, window = scene.probe.signal, str(self.tick * evidence.window)
+        return Signal(*name, pvalue=next(figures), effect=next(figures), window=window, description=sentence)
 
     def _place(self, tick: int) -> Place:
         """Where a tick begins."""
@@ -228,6 +228,15 @@ class Breaker:
                 events.append(self.ledger.close(fault.era, self._place(detector.scorer.recent.end), "muted"))
                 detector.end(fault, "muted")
         return events
+
+
+def _guarded(work: Callable[..., Any], *parts: Any) -> Any:
+    """A cause, a sentence or an example that fails costs no alert."""
+    try:
+        return work(*parts)
+    except Exception as error:
+        logger.warning("A break is reported without a part of its description: %s", error, exc_info=True)
+        return None
 
 
 def _warm_up_ticks(reference: Reference) -> int:

@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from streamdrift.detection.breaks.gathering import Evidence
-from streamdrift.detection.breaks.probes import Design, Probe
+from streamdrift.detection.breaks.probes import Design, Measure, Probe
 from streamdrift.detection.breaks.scorer import Scorer
 from streamdrift.detection.breaks.steps import LONGEST
 from streamdrift.detection.breaks.values import Values
 from streamdrift.encoders import Encoder
 from streamdrift.incidents.ledger import Place
 from streamdrift.panes.layout import Layout
+from streamdrift.panes.ticks import Sketch
 from streamdrift.schema import Field, Frame, Schema
 
 _MOST_RECORDS = 5000
@@ -21,7 +22,7 @@ _MOST_RECORDS = 5000
 
 @dataclass(frozen=True)
 class Scene:
-    """The look is at the end of `tick`, and `onset` is where the first tick of the `evidence` begins."""
+    """The look is at `end`, after `tick`, and `onset` is where the first tick of the `evidence` begins."""
 
     schema: Schema
     layout: Layout
@@ -31,6 +32,7 @@ class Scene:
     tick: int
     evidence: Evidence
     onset: Place
+    end: Place
     timezone: str
 
     @property
@@ -47,9 +49,13 @@ class Scene:
 
     @property
     def earlier(self) -> tuple[int, int]:
-        """The sound ticks before those, without the last, in which the fault may have begun."""
-        end, clear_from = self.evidence.onset - 1, int(self.scorer.clear_from[self.evidence.probe])
-        return max(end - LONGEST, clear_from + 1, self.scorer.recent.start), end
+        """Up to 24 ticks before those, back to the end of the last fault."""
+        return self.sound(LONGEST, self.evidence.onset)
+
+    def sound(self, ticks: int, end: int) -> tuple[int, int]:
+        """At most so many ticks before `end`, as far as they are held and belong to no earlier fault."""
+        clear_from = int(self.scorer.clear_from[self.evidence.probe])
+        return min(max(end - ticks, clear_from + 1, self.scorer.recent.start + 1), end), end
 
     @cached_property
     def now(self) -> Values:
@@ -59,26 +65,26 @@ class Scene:
     def before(self) -> Values:
         return Values.of(self.scorer.recent.sketch(*self.earlier), self.schema, self.design)
 
-    @cached_property
-    def frames(self) -> tuple[Frame, Frame]:
-        """The records of `before` and `now`, each as often as it came, or in proportion if that is very often."""
-        sketches = self.before.sketch, self.now.sketch
-        copies = (
-            np.ceil(each.copies * min(_MOST_RECORDS / max(each.copies.sum(), 1), 1)).astype(np.intp)
-            for each in sketches
-        )
-        before, now = (
-            each.frame.take(np.repeat(np.arange(len(each)), n)) for each, n in zip(sketches, copies, strict=True)
-        )
-        return before, now
-
-    @property
-    def records(self) -> int:
-        """Since the onset."""
-        first, end = map(self.scorer.recent.row_before, self.ticks)
+    def records(self, ticks: tuple[int, int]) -> int:
+        """Of the stream, so without those of the reference, and with those that came too late for their tick."""
+        first, end = map(self.scorer.recent.row_before, ticks)
         return end - first
 
     def sums(self, ticks: tuple[int, int], probe: int) -> list[float]:
         """Above and below the line."""
         totals: list[float] = self.scorer.recent.sums[self.scorer.recent.at(*ticks), :, probe].sum(axis=0).tolist()
         return totals
+
+    def probe_of(self, measure: Measure) -> int:
+        """The place of the only probe of this measure."""
+        return int(self.design.places[measure].start)
+
+
+def unfolded(sketch: Sketch) -> Frame:
+    """In stream order, each record as often as it came, or in proportion if that is very often."""
+    frame, copies = sketch.frame, sketch.copies
+    order = np.lexsort(
+        (frame.partitions, frame.offsets, sketch.ticks) if frame.times is None else (sketch.keys, frame.times)
+    )
+    copies = np.ceil(copies * min(_MOST_RECORDS / max(copies.sum(), 1), 1)).astype(np.intp)
+    return frame.take(np.repeat(order, copies[order]))

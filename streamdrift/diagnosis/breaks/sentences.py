@@ -1,91 +1,101 @@
-"""One plain sentence for each signal of a break. "Before" is the 24 ticks before it began."""
+"""One plain sentence for each signal of a break: its cause, a figure since the onset, and the same figure before."""
 
-from datetime import datetime
-from typing import NamedTuple
-from zoneinfo import ZoneInfo
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.display import counted
 from streamdrift.core.results import Signal
-from streamdrift.core.spans import MINUTE, SECOND, to_datetime
 from streamdrift.detection.breaks.probes import Measure
 from streamdrift.detection.breaks.steps import BELOW, HIGH, LOW
 from streamdrift.detection.breaks.values import precisions
 from streamdrift.diagnosis.breaks.examples import showing
+from streamdrift.diagnosis.breaks.periods import contrast_of
 from streamdrift.diagnosis.breaks.scene import Scene
+from streamdrift.diagnosis.causes import Cause
 from streamdrift.diagnosis.records import show_record
-from streamdrift.diagnosis.sentences import Clustered, Contrast, Period, change_of
-from streamdrift.diagnosis.wording import apart, number, percent, spelled, subject_of
+from streamdrift.diagnosis.sentences import Contrast, Period, change_of
+from streamdrift.diagnosis.sentences.chance import Change, Moves
+from streamdrift.diagnosis.sentences.periods import Shares
+from streamdrift.diagnosis.wording import about, apart, number, percents, spelled, subject_of
 from streamdrift.panes.conditions import CONDITIONS
-from streamdrift.schema import Field
+from streamdrift.schema import Field, Frame, fingerprints
 
-_MONTHS = "January February March April May June July August September October November December"
+_RECENT = "at these hours on recent days"
 _PLAIN = {
-    "distribution": "its values stepped away from the usual",
-    "missing": "missing more often than usual",
+    "distribution": "its values stepped away from the recent ones",
     "unseen": "new levels",
     "stuck": "the same value repeats",
     "joint": "unlike the recent records",
-    "model": "the model's outputs stepped away from the usual",
+    "model": "the model's outputs stepped away from the recent ones",
 }
+# The causes that move every value, and so the median.
+_MOVING = ("factor", "sign", "offset", "logarithm", "swapped")
 # Up to so many records, a sentence says how few they are.
 _FEW = 20
+_NAMED = 3
 
 
-class _Words(NamedTuple):
-    """`what` holds since `time`, or else the onset. `rest` follows the time."""
-
-    what: str
-    rest: str = ""
-    time: datetime | None = None
-
-
-def describe_break(scene: Scene) -> str:
-    """Such as "amount: about 100 times its usual size (median 24 to 2,390) since 11 March 08:00 UTC"."""
-    signal, field = Signal(*scene.probe.signal), scene.field
-    words = _counted(scene)
-    if words is None and not (field and field.private):
+def describe_break(scene: Scene, cause: Cause | None) -> str:
+    """Such as "amount: about 100 times its usual size; median 2,390 since 11 March 08:00 UTC (as of 09:00), against 24
+    in the 24 hours before". A private column gets no figure.
+    """
+    signal, field, contrast = Signal(*scene.probe.signal), scene.field, contrast_of(scene)
+    change = None
+    if not (field and field.private) and (change := _counted(scene, contrast)) is None:
+        if cause and cause.since is not None:
+            contrast = contrast_of(scene, cause.since)
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-            words = _sketched(scene, signal)
-        if words and scene.now.sketch.copies.sum() < scene.records:
-            words = words._replace(rest=words.rest + ", in a sample")
-    words = words or _Words(_PLAIN.get(signal.kind, "changed"))
+            change = _sketched(scene, signal, contrast, cause)
+    now, usual = change or Change(_plain(scene, signal))
     subject = signal.kind if signal.kind in ("volume", "duplicates") else subject_of(signal)
-    return f"{subject}: {words.what} since {_spoken(scene, words.time or scene.onset.time)}{words.rest}"
+    lead = f"{cause.words}; " if cause else ""
+    return f"{subject}: {lead}{now} {contrast.now.name}" + f", against {usual}" * bool(usual)
 
 
-def _spoken(scene: Scene, time: datetime | None) -> str:
-    if time is None:
-        return f"row {scene.onset.row:,}"
-    local = time.astimezone(ZoneInfo(scene.timezone))
-    clock = local.strftime("%H:%M:%S %Z" if local.second else "%H:%M %Z")
-    return f"{local.day} {_MONTHS.split()[local.month - 1]} {clock}"
+def _plain(scene: Scene, signal: Signal) -> str:
+    if scene.field and (condition := CONDITIONS.get(signal.kind)):
+        way = "more" if scene.evidence.seen > scene.evidence.edge else "less"
+        return f"{condition.said_of(scene.field)} {way} often"
+    return _PLAIN.get(signal.kind, "changed")
 
 
-def _part(count: float, among: float, of: str = "records") -> str:
-    return f"{percent(count / among)} of {of}" if among > _FEW else f"{count:.0f} of {among:.0f} {of}"
+def _summed(scene: Scene, contrast: Contrast, probe: int, name: str, of: str = "records") -> Change:
+    """The share that a probe counts, in all the records or in those of the sketch."""
+    (above, below), (earlier, among) = (scene.sums(ticks, probe) for ticks in (scene.ticks, scene.earlier))
+    exact = contrast.now.whole, contrast.usual.whole
+    if probe < len(scene.design.ticker.below):
+        # Records that came too late for their tick are in no sum.
+        everyone = int(np.argmax(scene.design.ticker.below < 0))
+        exact = tuple(scene.sums(each, everyone)[1] == scene.records(each) for each in (scene.ticks, scene.earlier))
+    elif scene.design.measures[probe] != Measure.COPIES:
+        # Other probes of the sketch count a tick's records as if none were copies.
+        exact = tuple(
+            each and side.sketch.copies.max(initial=1) == 1
+            for each, side in zip(exact, (scene.now, scene.before), strict=True)
+        )
+    new, old = percents(above / below, earlier / max(among, 1))
+    share = f"{above:.0f} of {below:.0f} {of}" if exact[0] and below <= _FEW else f"{about(new, exact[0])} of {of}"
+    return Change(f"{name} {share}", f"{about(old, exact[1])} {contrast.usual.name}" * bool(among))
 
 
-def _share(scene: Scene, probe: int, of: str = "records") -> str:
-    earlier, among = scene.sums(scene.earlier, probe)
-    above, below = scene.sums(scene.ticks, probe)
-    return _part(above, below, of) + (f" ({percent(earlier / among)} before)" if among else "")
-
-
-def _counted(scene: Scene) -> _Words | None:
-    """From the sums of all records."""
+def _counted(scene: Scene, contrast: Contrast) -> Change | None:
+    """From the sums of the signal's own probe."""
     probe, field, own = scene.probe, scene.field, scene.evidence.probe
     if probe.measure == Measure.RECORDS:
         terms = scene.scorer.recent.terms[scene.scorer.recent.at(*scene.ticks), :, own]
         low, high = terms[:, [LOW, HIGH]].sum(axis=0).round().tolist()
-        usual = f"{low:,.0f}" + f" to {high:,.0f}" * (low < high) if terms[:, BELOW].all() else f"at least {low:,.0f}"
-        return _Words(counted(scene.records, "record"), f", where {usual} are usual at these hours")
+        usual = f"{low:,.0f}" + (f" to {high:,.0f}" * (low < high) if terms[:, BELOW].all() else " or more")
+        return Change(counted(scene.records(scene.ticks), "record"), f"{about(usual)} {_RECENT}")
+    if probe.measure == Measure.COPIES:
+        return _summed(scene, contrast, own, "an earlier record is repeated by")
     if probe.measure == Measure.ALONE:
         missing = scene.design.probes.index(probe._replace(measure=Measure.MISSING))
         (gaps, records), (earlier, among) = scene.sums(scene.ticks, missing), scene.sums(scene.earlier, missing)
-        return _Words(f"missing in {_share(scene, missing)}") if gaps * among > 2 * earlier * records else None
+        if gaps * among > 2 * earlier * records:
+            return _summed(scene, contrast, missing, "missing in")
+        return _summed(scene, contrast, own, "the only value that is missing or unreadable in")
     if field is None or probe.signal.encoder:
         return None
     if condition := CONDITIONS.get(probe.signal.kind):
@@ -94,121 +104,135 @@ def _counted(scene: Scene) -> _Words | None:
         if probe.signal.kind == "invalid" and column.text is not None and column.invalid is not None:
             found = column.text.filter(column.invalid).drop_null()
             such_as = f", such as {spelled(found[0].as_py())}," if len(found) else ""
-        return _Words(f"{condition.said_of(field)}{such_as} in {_share(scene, own)}")
-    if probe.measure == Measure.LEVEL and not field.private:
-        return _Words(f"{spelled(field.levels[probe.part])} in {_share(scene, own, 'values')}")
+        return _summed(scene, contrast, own, f"{condition.said_of(field)}{such_as} in")
+    if probe.measure == Measure.LEVEL and _level_moved(scene, contrast, field):
+        return _summed(scene, contrast, own, f"{spelled(field.levels[probe.part])} in", "values")
     return None
 
 
-def _sketched(scene: Scene, signal: Signal) -> _Words | None:
-    probe, field, (before, now) = scene.probe, scene.field, scene.frames
-    if probe.measure == Measure.COPIES:
-        return _Words(f"an earlier record is repeated by {_share(scene, scene.evidence.probe)}")
-    if probe.measure == Measure.ALONE:
-        return _Words(f"the only value that is missing or unreadable in {_share(scene, scene.evidence.probe)}")
+def _level_moved(scene: Scene, contrast: Contrast, field: Field) -> bool:
+    """The detector held the level against other days. The sentence quotes the ticks before, so it must differ there too."""
+
+    def ask(period: Period) -> Shares:
+        above, below = scene.sums(scene.ticks if period is contrast.now else scene.earlier, scene.evidence.probe)
+        return Shares(np.array([above / max(below, 1)]), np.array([below]), np.ones(1, np.bool_), np.full(1, -1))
+
+    return bool(Moves(contrast, Signal(*scene.probe.signal), ask, len(field.levels)).real[0])
+
+
+def _sketched(scene: Scene, signal: Signal, contrast: Contrast, cause: Cause | None) -> Change | None:
+    probe, field = scene.probe, scene.field
     if probe.measure == Measure.PAIR:
         first, second = (scene.design.numbers.columns[at] for at in scene.design.numbers.pairs[probe.part])
-        return _Words(f"{first} and {second} follow each other less closely than usual")
-    if field is not None and not signal.encoder and len(now):
-        if signal.kind == "unseen":
-            return _new_levels(scene, field)
-        if signal.kind == "stuck" and (repeated := _repeated(scene, field)):
-            return repeated
-        if field.type == "number" and len(before) and (rewritten := _rescaled(scene, field) or _rounded(scene, field)):
-            return rewritten
-    kind = "distribution" if signal.kind == "stuck" else signal.kind
-    contrast = Contrast(Period("", now, scene.records), Period("before", before, None), variation=Clustered(before))
-    if (change := change_of(scene.schema, Signal(signal.column, kind, signal.encoder), contrast)) is None:
+        return Change(f"{first} and {second} follow each other less closely")
+    kind, own = "distribution" if signal.kind == "stuck" else signal.kind, None
+    if field is not None and not signal.encoder and len(contrast.now.sample):
+        if cause and cause.kind in _MOVING and field.type == "number" and "in some records" not in cause.words:
+            own = _medians(contrast, field)
+        elif signal.kind == "unseen" and probe.measure == Measure.NEW:
+            own = _new_levels(scene, contrast, field)
+        elif signal.kind == "stuck" or (cause and cause.kind in ("frozen", "default")):
+            own = _repeated(contrast, field)
+        elif field.type == "number" and (cause.kind == "rounded" if cause else probe.measure == Measure.PRECISION):
+            own = _rounded(contrast, field)
+    if change := own or change_of(scene.schema, Signal(signal.column, kind, signal.encoder), contrast):
+        return change
+    return _medians(contrast, field) if field and field.type == "number" and probe.measure == Measure.SIZE else None
+
+
+def _numbers(period: Period, field: Field) -> NDArray[np.float64]:
+    values = np.asarray(period.sample.columns[field.name].values, np.float64)
+    return values[~np.isnan(values)]
+
+
+def _medians(contrast: Contrast, field: Field) -> Change | None:
+    """Nothing is picked here, so nothing is tested."""
+    now, usual = contrast.now, contrast.usual
+    sides = [_numbers(period, field) for period in (now, usual)]
+    if not all(map(len, sides)) or not np.isfinite(medians := [*map(np.median, sides)]).all() or len({*medians}) < 2:
         return None
-    return _Words(change.now, f", against {change.usual}" * bool(change.usual) + _few(len(now)))
+    new, old = apart(*map(float, medians))
+    return Change(f"median {about(new, now.whole)}", f"{about(old, usual.whole)} {usual.name}")
 
 
-def _few(records: int) -> str:
-    return f", in {counted(records, 'record')}" if records <= _FEW else ""
+def _hashes(period: Period, field: Field) -> NDArray[np.uint64]:
+    """0 for an absent value."""
+    column = period.sample.columns[field.name]
+    hashes = fingerprints.scrambled(fingerprints.of_values(field, column).copy()) | np.uint64(1)
+    return hashes if column.absent is None else hashes * ~column.absent
 
 
-def _value(scene: Scene, field: Field, row: int) -> str:
+def _share(
+    contrast: Contrast, field: Field, name: str, marks: Callable[[Period], NDArray[np.bool_]], of: str
+) -> Change:
+    def ask(period: Period) -> Shares:
+        return Shares._make(part[1:] for part in period.coded(marks(period).astype(np.intp), 2))
+
+    return Moves(contrast, Signal(field.name, "distribution"), ask).change({0: name}, of)
+
+
+def _value(frame: Frame, field: Field, row: int) -> str:
     if field.shape:
         return f"one {field.type}"
-    value = show_record([field], scene.now.sketch.frame, row, picture=False)["values"][field.name]
-    return spelled(value) if isinstance(value, str) else number(value, 7)
+    value = show_record([field], frame, row, picture=False)["values"][field.name]
+    return spelled(value) if isinstance(value, str) else f"{value:,}"
 
 
-def _new_levels(scene: Scene, field: Field) -> _Words | None:
-    if not (new := showing(scene) > 0).any():
+def _new_levels(scene: Scene, contrast: Contrast, field: Field) -> Change | None:
+    """The commonest of those that the reference has and the last weeks lacked, and their own share."""
+    sketched = Period("", scene.now.sketch.frame, None)
+    hashes = _hashes(contrast.now, field)
+    new = np.isin(hashes, _hashes(sketched, field)[showing(scene) > 0]) & ~np.isin(
+        hashes, _hashes(contrast.usual, field)
+    )
+    if not new.any():
         return None
-    hashes = scene.now.hashes[scene.design.valued.index(field.name)][new]
-    _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
-    rows = np.flatnonzero(new)[firsts[np.argsort(-counts, kind="stable")]]
-    names = ", ".join(_value(scene, field, row) for row in rows[:3].tolist())
-    more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
-    copies = scene.now.sketch.copies
-    return _Words(f"new level{'s' * (len(rows) > 1)} {names}{more} in {_part(copies[new].sum(), copies.sum())}")
+    _, firsts, counts = np.unique(hashes[new], return_index=True, return_counts=True)
+    rows = np.flatnonzero(new)[firsts[np.argsort(-counts, kind="stable")[:_NAMED]]]
+    names = ", ".join(_value(contrast.now.sample, field, row) for row in rows.tolist())
+    name = f"new level{'s' * (len(rows) > 1)} {names}"
+    return Change(
+        _share(contrast, field, name, lambda period: np.isin(_hashes(period, field), hashes[rows]), "of records").now
+    )
 
 
-def _repeated(scene: Scene, field: Field) -> _Words | None:
-    """The value whose share has grown most, if it is clearly the cause."""
-    rows, place = np.flatnonzero(showing(scene) > 0), scene.design.valued.index(field.name)
-    now, before = scene.now.sketch.copies, scene.before.sketch.copies
-    count, same = now[rows].sum(), scene.before.hashes[place] == scene.now.hashes[place, rows[0]]
-    usual = before[same].sum() / max(before.sum(), 1)
-    if count < 2 or (count / now.sum() < max(2 * usual, 0.05) and count < now.sum()):
+def _repeated(contrast: Contrast, field: Field) -> Change | None:
+    """The value whose share has grown most, if by more than chance allows the largest of so many."""
+    hashes = _hashes(contrast.now, field)
+    distinct, firsts = np.unique(hashes, return_index=True)
+
+    def ask(period: Period) -> Shares:
+        own = _hashes(period, field)
+        codes = np.where(np.isin(own, distinct), np.searchsorted(distinct, own), len(distinct))
+        return Shares._make(part[:-1] for part in period.coded(codes, len(distinct) + 1))
+
+    moves = Moves(contrast, Signal(field.name, "stuck"), ask)
+    # That a few values are all the same is worth saying as it is.
+    angle = moves.angle * (distinct > 0) * (moves.real | (len(distinct) == 1 and not field.levels))
+    if angle.max() <= 0:
         return None
-    value = "exactly " * (field.type == "number") + _value(scene, field, int(rows[0]))
-    return _Words(f"{value} in {_part(count, now.sum())}" + (f" ({percent(usual)} before)" if len(before) else ""))
+    at = int(angle.argmax())
+    name = "exactly " * (field.type == "number") + _value(contrast.now.sample, field, int(firsts[at]))
+    return moves.change({at: name}, "of records")
 
 
-def _sides(scene: Scene, field: Field) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The finite values before, and all those since the onset, with NaN for any that is not."""
-    old, new = (np.asarray(each.columns[field.name].values, np.float64) for each in scene.frames)
-    return old[np.isfinite(old)], np.where(np.isfinite(new), new, np.nan)
-
-
-def _rescaled(scene: Scene, field: Field) -> _Words | None:
-    """A factor that moved all three quartiles, from the onset or from a moment within its tick."""
-    (old, new), times, start = _sides(scene, field), scene.frames[1].times, None
-    present = ~np.isnan(new)
-    if not len(old) or not present.any():
+def _rounded(contrast: Contrast, field: Field) -> Change | None:
+    """The power of ten whose multiples have changed their share most, if beyond chance."""
+    sides = {id(period): _numbers(period, field) for period in (contrast.now, contrast.usual)}
+    every = np.concatenate([*sides.values()])
+    if not all(map(len, sides.values())) or not np.isfinite(every).all():
         return None
-    if times is not None:
-        # The likeliest step in the size of the values, as Hinkley (1970) places it, at a time that can be said.
-        order = np.flatnonzero(present)[np.argsort(-times[present], kind="stable")]
-        unit = scene.design.numbers.unit[scene.design.valued.index(field.name)]
-        moved = np.arcsinh(new[order] / unit) - np.arcsinh(np.median(old) / unit)
-        steps = np.cumsum(moved) ** 2 / np.arange(1, len(order) + 1)
-        if (best := int(steps.argmax())) < 0.9 * len(order) - 1:
-            tick = scene.design.ticker.span
-            said = MINUTE if tick.timed and tick.size >= 10 * MINUTE else SECOND
-            first = int(times[order[best]]) // said * said
-            present, start = present & (times >= first), to_datetime(first)
-    new = new[present]
-    factors = np.quantile(new, [0.25, 0.5, 0.75]) / np.quantile(old, [0.25, 0.5, 0.75])
-    # Nature seldom triples a median at a stroke, and a true factor is the same for all three within as much.
-    if not (np.isfinite(factors).all() and 0 < factors.max() < 3 * factors.min()) or 1 / 3 < factors[1] < 3:
-        return None
-    power = abs(float(np.log10(factors[1])))
-    factor = 10.0 ** round(power) if abs(power - round(power)) < np.log10(1.4) else float(f"{10**power:.1g}")
-    size = f"{number(factor)} times" if factors[1] > 1 else f"1/{number(factor)} of"
-    medians = " to ".join(apart(float(np.median(old)), float(np.median(new))))
-    return _Words(f"about {size} its usual size (median {medians})", _few(len(new)), start)
-
-
-def _rounded(scene: Scene, field: Field) -> _Words | None:
-    """The power of ten whose multiples have changed their share most, if by a quarter or more."""
-    old, new = _sides(scene, field)
-    if (
-        scene.probe.measure not in (Measure.PRECISION, Measure.NEW)
-        or not len(new := new[~np.isnan(new)])
-        or not len(old)
-    ):
-        return None
-    before, now = (np.nan_to_num(precisions(side), nan=np.inf) for side in (old, new))
     # Only six digits are looked at, so a power must lie above the sixth of the largest value.
-    finest = np.log10(max(np.abs(old).max(), np.abs(new).max(), 1e-100)) - 5
-    powers = [power for power in np.unique(np.r_[before, now]).tolist() if finest < power < np.inf]
-    power = max(powers, key=lambda power: abs(np.mean(now >= power) - np.mean(before >= power)), default=None)
-    if power is None or abs(np.mean(now >= power) - np.mean(before >= power)) < 0.25:
+    finest = np.log10(max(np.abs(every).max(), 1e-100)) - 5
+    if not (powers := [power for power in np.unique(precisions(every)).tolist() if power > finest]):
         return None
-    unit = "whole numbers" if power == 0 else f"multiples of {number(10.0**power)}"
-    share = _part(int(np.count_nonzero(now >= power)), len(now), "values")
-    return _Words(f"{unit} in {share} ({percent(float(np.mean(before >= power)))} before)")
+
+    def ask(period: Period) -> Shares:
+        places = np.nan_to_num(precisions(sides[id(period)]), nan=np.inf)
+        return period.sampled((places[:, None] >= powers).sum(axis=0, dtype=np.float64), np.ones(len(places)))
+
+    moves = Moves(contrast, Signal(field.name, "distribution"), ask)
+    if not (angle := np.abs(moves.angle) * moves.real).any():
+        return None
+    power = powers[at := int(angle.argmax())]
+    return moves.change({at: "whole numbers" if power == 0 else f"multiples of {number(10.0**power)}"}, "of values")

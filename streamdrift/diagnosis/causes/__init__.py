@@ -1,6 +1,7 @@
 """Plain explanations of a change, tested against the records."""
 
 from streamdrift.diagnosis.causes.cause import Cause
+from streamdrift.diagnosis.causes.records import loss, repetition
 from streamdrift.diagnosis.causes.search import find_cause
 
-__all__ = ["Cause", "find_cause"]
+__all__ = ["Cause", "find_cause", "loss", "repetition"]

@@ -7,7 +7,7 @@ costs give posterior probabilities. "Nature did it" is one of the explanations.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,32 +24,37 @@ _IN_PART = 0.1
 
 @dataclass(frozen=True)
 class Cause:
-    """`words` follow the column's name, and hold no share, count or time. `other` is a second column that it struck."""
+    """`words` follow the column's name, and hold no share, count or time.
+
+    `other` is a second column that it struck. `since` is the time of its first record, if some sound ones came before.
+    """
 
     kind: str
     words: str
     other: str | None = None
-
-
-class Explanation(NamedTuple):
-    """One without a `cause` is nature's. `vaguely` is what it shares with rivals that the records may not tell from it.
-
-    That of a `factor` is its rough size.
-    """
-
-    cost: float
-    cause: Cause | None = None
-    vaguely: Cause | None = None
-    factor: float | None = None
+    since: int | None = field(default=None, compare=False)
 
 
 class Struck(NamedTuple):
-    """Some `rows`, what it costs to say which, and the `gain` that is left. If `whole`, none after the first is spared."""
+    """Some `rows`, what it costs to say which, and the `gain` that is left. If `whole`, they are a last stretch."""
 
     rows: NDArray[np.bool_]
     cost: float
     gain: float
     whole: bool
+
+
+class Explanation(NamedTuple):
+    """One without a `cause` is nature's. Those of one `family` tell the same story, and differ in a detail.
+
+    So do those whose `factor` is the same within a factor of two.
+    """
+
+    cost: float
+    cause: Cause | None = None
+    struck: Struck | None = None
+    family: str | None = None
+    factor: float | None = None
 
 
 def strikes(gains: NDArray[np.float64], in_part: float = _IN_PART) -> Iterator[Struck]:
@@ -89,26 +94,28 @@ def sized(factor: float, whole: bool = True) -> str:
     return f"about {size} its usual size" + " in some records" * (not whole)
 
 
-def choose(explanations: Sequence[Explanation]) -> Cause | None:
-    """The most that can be said with confidence: one cause, or else what the likely ones have in common."""
+def _akin(one: Explanation, other: Explanation) -> bool:
+    if one.factor and other.factor:
+        return 0.5 < one.factor / other.factor < 2
+    return one.family is not None and one.family == other.family
+
+
+def choose(explanations: Sequence[Explanation], times: NDArray[np.int64] | None) -> Cause | None:
+    """The most that can be said with confidence: one cause, or else the likeliest of one family.
+
+    A factor that has rivals is given roughly, and without a guess at the units.
+    """
     chances = softmax([-each.cost for each in explanations])
-    for causes in ([each.cause for each in explanations], [each.vaguely or each.cause for each in explanations]):
-        totals: dict[Cause | None, float] = {}
-        for cause, chance in zip(causes, chances, strict=True):
-            totals[cause] = totals.get(cause, 0) + chance
-        if totals[best := max(totals, key=totals.__getitem__)] >= _SURE:
-            if best is None or best.words:
-                return best
-            among = [(chance, each) for chance, each in zip(chances, explanations, strict=True) if each.vaguely == best]
-            return _roughly(among)
-    return None
-
-
-def _roughly(among: list[tuple[float, Explanation]]) -> Cause | None:
-    """The likeliest of some explanations of one kind. A factor gets one digit, and no unit."""
-    likeliest = max(among, key=lambda each: each[0])[1]
-    if likeliest.factor is None or likeliest.cause is None:
-        return likeliest.cause
-    size = float(f"{max(likeliest.factor, 1 / likeliest.factor):.{1 + (1 / 3 < likeliest.factor < 3)}g}")
-    whole = "in some records" not in likeliest.cause.words
-    return Cause("factor", sized(size if likeliest.factor > 1 else 1 / size, whole))
+    best = explanations[int(chances.argmax())]
+    if (cause := best.cause) is None:
+        return None
+    if chances[[each.cause == cause for each in explanations]].sum() < _SURE:
+        if chances[[_akin(best, each) for each in explanations]].sum() < _SURE:
+            return None
+        if best.factor and best.struck:
+            size = max(best.factor, 1 / best.factor)
+            size = float(f"{size:.1g}" if size > 3 else f"{size:.2g}")
+            cause = Cause("factor", sized(size if best.factor > 1 else 1 / size, best.struck.whole))
+    if times is not None and best.struck and best.struck.whole and (first := best.struck.rows.argmax()):
+        return replace(cause, since=int(times[first]))
+    return cause

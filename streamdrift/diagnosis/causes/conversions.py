@@ -42,8 +42,7 @@ _FACTORS = (
 )
 # Each scale of temperature, as a slope and an offset from Celsius.
 _DEGREES = {"Celsius": (1, 0), "Fahrenheit": (1.8, 32), "Kelvin": (1, 273.15)}
-# A factor or an offset that no table has. Its prior is spread evenly over so wide a range of logarithms, and the law
-# allows for an error of about a twentieth of that.
+# A factor or an offset that no table has. Its prior is spread evenly over logarithms from -10 to 10.
 _UNLISTED, _ROUND = 0.1 / 20, 0.001
 
 
@@ -73,17 +72,22 @@ def _listed() -> Iterator[Conversion]:
 _LISTED = tuple(_listed())
 
 
-def conversions(usual: Floats, now: Floats) -> Iterator[Conversion]:
+def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversion]:
     """The listed ones, and those that the sizes of the values suggest. Neither side holds zeros or gaps."""
     yield from _LISTED
     # The later half, since the fault may have begun among the first.
     now = now[len(now) // 2 :]
     factor, offset = np.median(np.abs(now)) / np.median(np.abs(usual)), np.median(now) - np.median(usual)
     if not 0.5 < factor < 2:
-        yield _factor(factor, _UNLISTED, exact=False)
+        yield _factor(factor, _UNLISTED * leeway, exact=False)
         size = max(factor, 1 / factor)
         rounds = {float(f"{size * each:.1g}") for each in np.geomspace(0.5, 2, 15)}
         for each in sorted(rounds - {1, *(listed[0] for listed in _FACTORS)}):
             yield _factor(each if factor > 1 else 1 / each, _ROUND)
+        # Values that were on a grid are on a wider or a narrower one.
+        old, new = (np.diff(np.unique(side)) for side in (usual, now))
+        if len(old) and len(new) and 0.2 < (ratio := new.min() / old.min()) / factor < 5:
+            yield _factor(float(f"{ratio:.9g}"), _UNLISTED / 100)
         words = f"about {number(abs(offset), 2)} {'above' if offset > 0 else 'below'} its usual values"
-        yield _linear("offset", 1, offset, _UNLISTED / 10, f"{words}; an offset may have been added", exact=False)
+        prior = _UNLISTED / 30 * leeway * min(np.median(np.abs(usual)) / abs(offset or 1), 1)
+        yield _linear("offset", 1, offset, prior, f"{words}; an offset may have been added", exact=False)

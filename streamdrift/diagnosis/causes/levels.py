@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,21 @@ _MISSING, _UNREADABLE, _ZEROS = " missing", " unreadable", " zeros"
 _RENAMED, _MERGED = 0.1, 0.002
 # The chance of one new spelling among all that could be. Explanations that spell it too pay the same.
 _SPELLING = 1e-4
-_SENTINELS = {"unknown", "unk", "other", "default", "none", "null", "undefined", "missing", "unspecified", "error", "0", "-1", _ZEROS}
+_SENTINELS = {
+    "unknown",
+    "unk",
+    "other",
+    "default",
+    "none",
+    "null",
+    "undefined",
+    "missing",
+    "unspecified",
+    "error",
+    "0",
+    "-1",
+    _ZEROS,
+}
 # Bounds the work: so many new levels are traced, each to so many old ones.
 _NEW, _OLD = 40, 5
 
@@ -33,7 +46,13 @@ _NEW, _OLD = 40, 5
 class Levels:
     def __init__(self, field: Field, usual: Column, now: Column) -> None:
         self.field, self.now, before = field, self.read(field, now), self.read(field, usual)
-        self._urn = Urn(before, len(self.now))
+        if (
+            field.levels
+            and (late := np.isin(before, [*{*self.now} - {*before[: len(before) // 2], *field.levels}])).any()
+        ):
+            # An onset is placed roughly. A level that began just before it is as new as one that began after it.
+            before = before[~late]
+        self._usual, self._urn = before, Urn(before, len(self.now))
         names, counts = np.unique(before, return_counts=True)
         # Known levels and gaps that the usual records lack share the chance of a new value (Good 1953). That of a new
         # spelling goes by the values that came once and are no known level.
@@ -56,7 +75,7 @@ class Levels:
         else:
             text = column.text if field.type == "text" else categories.spelled(field, column)
         if column.invalid is not None:
-            spelling = column.text if field.type == "number" and column.text is not None else _UNREADABLE
+            spelling = _UNREADABLE if column.text is None else pc.fill_null(column.text.cast(pa.string()), _UNREADABLE)
             text = pc.if_else(column.invalid, spelling, text)
         names: Names = pc.fill_null(text, _MISSING).to_numpy(zero_copy_only=False)
         return names if column.missing is None else np.where(column.missing, _MISSING, names)
@@ -79,12 +98,15 @@ class Levels:
     def explanations(self) -> Iterator[Explanation]:
         yield Explanation(self.cost(self.now))
         for value in commonest(self.now, self.chances(self.now)):
-            shown = {_MISSING: GONE, _UNREADABLE: UNREAD}.get(value) or self._shown(value)
+            unreadable = value == _UNREADABLE or (self.field.type == "boolean" and value not in self.field.levels)
+            shown = GONE if value == _MISSING else UNREAD if unreadable else self._shown(value)
             sentinel = 1 / len(_SENTINELS) if value.casefold() in _SENTINELS else 0
             # A level that gains on all the others is what nature makes too. One text or vector that does is not.
-            yield from takeovers(self.now, value, self.cost, shown, sentinel, imputed=not self.field.levels)
-        if self.field.type == "category":
-            yield from self._renamed()
+            yield from takeovers(
+                self.now, value, self.cost, shown, sentinel, self._usual, imputed=not self.field.levels
+            )
+        if self.field.levels:
+            yield from self.renamed()
             yield from self._merged()
 
     def _shown(self, value: str) -> str:
@@ -95,18 +117,21 @@ class Levels:
     def _by_share(self) -> list[str]:
         return sorted(self._shares.keys() - {_MISSING}, key=lambda name: (-self._shares[name], name))
 
-    def _renamed(self) -> Iterator[Explanation]:
-        """The commonest new level from any of its likely sources, and every new level from its likeliest."""
+    def renamed(self, *, alone: bool = False) -> Iterator[Explanation]:
+        """The commonest new level from any of its likely sources, and every new level from its likeliest.
+
+        With `alone`, the old level must be spelt like it, and no other new one may be.
+        """
         names, counts = np.unique(self.now, return_counts=True)
         new = [name for name in names[np.argsort(-counts, kind="stable")] if name not in self._shares][:_NEW]
         if not new or not (known := self._by_share()):
             return
         likeness, later = Likeness(known), {*self.now[np.argmax(self.now == new[0]) :]}
         gone = [name for name in known if name not in later][:_OLD]
-        for old in dict.fromkeys([*likeness.nearest(new[0], _OLD), *gone]):
+        for old in dict.fromkeys([*likeness.nearest(new[0], _OLD), *gone]) if not alone else ():
             yield from self._renaming({new[0]: old}, likeness)
         sources = {name: old for name in new for old in likeness.nearest(name, 1) if likeness.odds(name, old) > 1}
-        if len(sources) > 1:
+        if len(sources) == 1 if alone else len(sources) > 1:
             yield from self._renaming(sources, likeness)
 
     def _renaming(self, sources: dict[str, str], likeness: Likeness) -> Iterator[Explanation]:
@@ -119,7 +144,7 @@ class Levels:
         cost -= sum(math.log(_SPELLING * likeness.odds(*pair)) for pair in sources.items())
         for struck in marked((undone != self.now)[concerned]):
             if struck.rows.sum() == np.count_nonzero(undone != self.now):
-                yield Explanation(cost + struck.cost, respelling(sources), Cause(f"{old} to {new}", ""))
+                yield Explanation(cost + struck.cost, respelling(sources), family=f"{old} to {new}")
 
     def _merged(self) -> Iterator[Explanation]:
         """A common level is gone, and another has gained just its share."""

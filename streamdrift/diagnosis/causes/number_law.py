@@ -20,8 +20,8 @@ MISSING, UNREADABLE, INFINITE, LARGEST = 1e102, 2e102, 3e102, 1e100
 _FIXED = np.array([0, MISSING, UNREADABLE, INFINITE])
 _LEAST = 1e-250
 # Sizes are logarithms. On an ordinary day their level moves as it does within the usual records, and by a twentieth
-# besides. In a storm or another season it moves twice as far, and by half besides.
-_MOVES, _MOVE_PRIORS = np.array([[1, 0.05], [2, 0.5]]), np.array([0.7, 0.3])
+# besides. In a storm or another season it moves twice as far, or now and then five times, and by half besides.
+_MOVES, _MOVE_PRIORS = np.array([[1, 0.05], [2, 0.5], [5, 0.5]]), np.array([0.65, 0.25, 0.1])
 _SPREADS, _SPREAD_PRIORS = np.array([0.2, 0.45, 0.7, 1, 1.4, 2.2]), np.log([0.05, 0.15, 0.2, 0.4, 0.15, 0.05])
 # The share of values that are new: as Good (1953) estimates it, or half, or nearly all.
 _NOVELTIES, _NOVELTY_PRIORS = (0.5, 0.97), np.log([0.5, 0.25, 0.25])
@@ -44,7 +44,9 @@ class Cells(NamedTuple):
 
     @property
     def middle(self) -> Floats:
-        return np.where(np.abs(self.low) >= LARGEST, self.high, np.where(self.high >= LARGEST, self.low, (self.low + self.high) / 2))
+        return np.where(
+            np.abs(self.low) >= LARGEST, self.high, np.where(self.high >= LARGEST, self.low, (self.low + self.high) / 2)
+        )
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Cells":
         return Cells(self.low[rows], self.high[rows])
@@ -89,8 +91,12 @@ class NumberLaw:
         distinct, repeats = np.unique(plain, return_counts=True)
         self._shape = _Shape(sizes, 0.1 if len(distinct) < 2 else 1e-9)
         self._novelty = (np.count_nonzero(repeats == 1) + JEFFREYS) / (len(plain) + 1)
-        means = [block.mean() for block in np.array_split(sizes, min(_BLOCKS, len(sizes)))]
-        self._moves = np.hypot(_MOVES[:, 0] * np.std(means), _MOVES[:, 1])
+        blocks = np.array_split(sizes, min(_BLOCKS, len(sizes)))
+        # The variance between blocks, less that of sampling.
+        between = np.var([each.mean() for each in blocks]) - np.mean([each.var() / len(each) for each in blocks])
+        self._moves = np.hypot(_MOVES[:, 0] * np.sqrt(max(between, 0)), _MOVES[:, 1])
+        # How far a factor may be from the true one and fit as well, in logarithms.
+        self.leeway = float(np.sqrt(2 * np.pi) / (_MOVE_PRIORS / self._moves).sum())
         self._grids = 10.0 ** (np.floor(np.log10(np.median(np.abs(plain)))) + np.arange(-8, 4))
         self._weights = self._digits(distinct)
         shifts = np.outer(self._moves / self._shape.scale, np.linspace(-1.5, 1.5, 13))
@@ -99,8 +105,11 @@ class NumberLaw:
 
     def cells(self, values: Floats, grid: float = 0) -> Cells:
         """The values as they are, or as rounded to multiples of `grid`."""
-        half = np.where(np.abs(values) > LARGEST, 0, np.maximum(np.abs(values) * self._error, grid / 2))
-        return Cells(values - half, values + half)
+        known = np.abs(values) <= LARGEST
+        half = np.maximum(np.abs(values) * self._error, grid / 2) * known
+        # Neighbours must not share an end, or a value that lies on it would count for both.
+        middle = values + grid * 1e-4 * known
+        return Cells(middle - half, middle + half)
 
     def _sizes(self, values: Floats) -> Floats:
         return np.arcsinh(values / self._unit)
@@ -119,19 +128,24 @@ class NumberLaw:
             weights = (rooms * weights / (rooms @ weights)[:, None]).sum(axis=0) + JEFFREYS / len(weights)
         return np.asarray(weights / weights.sum())
 
-    def _parts(self, cells: Cells) -> tuple[Floats, Floats, Floats]:
-        """For each cell: its chance as zero or a gap, its share of the other usual values, and its room by digits."""
+    def _parts(self, cells: Cells) -> tuple[Floats, Floats, Cells, Floats]:
+        """For each cell: its chance as zero or a gap, and its share of the other usual values. Then its room by the
+        usual digits, as a cell that is no narrower and the part of that which counts.
+        """
         inside = (cells.low[:, None] <= _FIXED) & (cells.high[:, None] >= _FIXED)
         seen = np.searchsorted(self._sorted, cells.high, "right") - np.searchsorted(self._sorted, cells.low)
         width = cells.high - cells.low
-        room = np.divide(self._rooms(cells) @ self._weights, width, out=np.zeros(len(width)), where=width > 0)
-        return inside @ self._fixed, seen / max(len(self._sorted), 1), room
+        room = self._rooms(cells) @ self._weights * (width > 0)
+        more = np.where(room > 1.001 * width, room - width, 0) / 2
+        part = np.minimum(room / np.maximum(width, _LEAST), 1)
+        return inside @ self._fixed, seen / max(len(self._sorted), 1), Cells(cells.low - more, cells.high + more), part
 
     def chances(self, cells: Cells, lattice: bool = True) -> Floats:
         """The log chance of each cell alone, wherever nature may have moved the others."""
-        (fixed, seen, room), (low, high) = self._parts(cells), (self._sizes(end) - self._shape.centre for end in cells)
+        fixed, seen, room, part = self._parts(cells)
+        low, high = (self._sizes(end) - self._shape.centre for end in (room if lattice else cells))
         smooth = self._shape.mass(low, high, self._anywhere)
-        free = (seen + smooth * room) / 2 if lattice else smooth
+        free = (seen + smooth * part) / 2 if lattice else smooth
         return np.log(fixed + (1 - self._fixed.sum()) * free + _LEAST)
 
     def cost(self, cells: Cells, lattice: bool = True) -> float:
@@ -141,10 +155,11 @@ class NumberLaw:
         _, firsts, counts = np.unique(cells.low + 1j * cells.high, return_index=True, return_counts=True)
         sizes = self._sizes(cells.middle[is_plain(cells.middle)])
         cells = cells.take(firsts)
-        fixed, seen, room = self._parts(cells)
-        smooth, priors = self._smooth(cells, sizes)
+        fixed, seen, room, part = self._parts(cells)
+        masses, priors = self._smooth(Cells(*map(np.concatenate, zip(room, cells, strict=True))), sizes)
+        spaced, smooth = np.split(masses, 2, axis=1)
         novelties = np.array([self._novelty, *_NOVELTIES])[:, None, None]
-        laws = np.concatenate([(1 - novelties) * seen + novelties * smooth * room, smooth[None]])
+        laws = np.concatenate([(1 - novelties) * seen + novelties * spaced * part, smooth[None]])
         textures = np.r_[_NOVELTY_PRIORS, -_OTHER_DIGITS] if lattice else np.r_[_NOVELTY_PRIORS - np.inf, 0]
         laws = fixed + (1 - self._fixed.sum()) * laws.reshape(-1, len(counts)) + _LEAST
         priors = (textures[:, None] + priors).ravel()

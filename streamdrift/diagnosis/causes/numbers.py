@@ -8,17 +8,26 @@ import numpy as np
 
 from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked, sized, strikes
 from streamdrift.diagnosis.causes.conversions import Conversion, conversions
-from streamdrift.diagnosis.causes.number_law import INFINITE, LARGEST, MISSING, UNREADABLE, Cells, Floats, NumberLaw, is_plain
+from streamdrift.diagnosis.causes.number_law import (
+    INFINITE,
+    LARGEST,
+    MISSING,
+    UNREADABLE,
+    Cells,
+    Floats,
+    NumberLaw,
+    is_plain,
+)
 from streamdrift.diagnosis.causes.takeover import GONE, UNREAD, commonest, takeovers
 from streamdrift.diagnosis.wording import number
 from streamdrift.schema import Column, Field
 from streamdrift.schema.categories import spelled
 from streamdrift.schema.numbers import parse_numbers
 
-# Priors among all faults, and of rounding after a conversion: to the usual digits, or to others.
-_ROUNDED, _CLIPPED, _SAME_DIGITS, _OTHER_DIGITS = 0.01, 0.01, 0.3, 0.05
+# Priors among all faults, and of rounding after a conversion: to the usual digits, to more or to fewer.
+_ROUNDED, _CLIPPED, _SAME_DIGITS, _MORE_DIGITS, _FEWER_DIGITS = 0.01, 0.01, 0.3, 0.02, 0.002
 # What programs write for "no value": minus one, nines, and the ends of integers.
-_SENTINEL = re.compile(r"-1|-9|-?99+(\.9+)?|255|65535|-?3276[78]|-?214748364[78]|4294967295")
+_SENTINEL = re.compile(r"-1|-?99+(\.9+)?|255|65535|-?3276[78]|-?214748364[78]|4294967295")
 # Bounds the work: so many conversions are costed in full.
 _TRIED = 10
 
@@ -27,9 +36,9 @@ class Numbers:
     """One column of numbers, or the lengths of texts."""
 
     def __init__(self, field: Field, usual: Column, now: Column) -> None:
-        self.field, self.now = field, self.read(field, now)
+        self.field, self.now, self._usual = field, self.read(field, now), self.read(field, usual)
         single = np.float32 in (usual.values.dtype, now.values.dtype)
-        self._law = NumberLaw(self.read(field, usual), len(self.now), 3e-7 if single else 1e-11)
+        self._law = NumberLaw(self._usual, len(self.now), 3e-7 if single else 1e-11)
 
     @staticmethod
     def read(field: Field, column: Column) -> Floats:
@@ -57,7 +66,9 @@ class Numbers:
         for value in commonest(self.now, self.chances(self.now)):
             shown = number(value, 7)
             sentinel = 0.3 if value == 0 else 0.1 if _SENTINEL.fullmatch(f"{value:.10g}") else 0
-            yield from takeovers(self.now, value, self.cost, gaps.get(value) or shown, sentinel, imputed=True)
+            yield from takeovers(
+                self.now, value, self.cost, gaps.get(value) or shown, sentinel, self._usual, imputed=True
+            )
         yield from self.clipped()
         if is_plain(self.now).any():
             yield from self._rounded()
@@ -80,7 +91,7 @@ class Numbers:
                     cause = Cause("clipped", words)
                     if self.field.type == "text":
                         cause = Cause("truncated", f"truncated to {number(bound, 7)} characters")
-                    yield Explanation(law.cost(cells) + paid + struck.cost - math.log(_CLIPPED), cause)
+                    yield Explanation(law.cost(cells) + paid + struck.cost - math.log(_CLIPPED), cause, struck)
 
     def _rounded(self) -> Iterator[Explanation]:
         law, plain = self._law, self.now[is_plain(self.now)]
@@ -90,7 +101,7 @@ class Numbers:
         for struck in marked(_on(self.now, grid), 0):
             cost = law.cost(law.cells(self.now).where(struck.rows, law.cells(self.now, grid)))
             words = "rounded to " + ("whole numbers" if grid == 1 else f"multiples of {number(grid)}")
-            yield Explanation(cost + struck.cost - math.log(_ROUNDED), Cause("rounded", words))
+            yield Explanation(cost + struck.cost - math.log(_ROUNDED), Cause("rounded", words), struck)
 
     def _converted(self) -> Iterator[Explanation]:
         law, plain = self._law, self.now[is_plain(self.now)]
@@ -98,21 +109,23 @@ class Numbers:
         before, tried = law.chances(sound), list[tuple[float, Conversion, Cells, Struck]]()
         ways = [(sound, 0.0, np.zeros(len(before)))]
         if grid:
-            digits = _SAME_DIGITS if grid == law.grid_of(law.values) else _OTHER_DIGITS
+            usual = law.grid_of(law.values)
+            digits = _SAME_DIGITS if grid == usual else _MORE_DIGITS if grid < (usual or np.inf) else _FEWER_DIGITS
             ways.append((law.cells(self.now, grid), -math.log(digits), np.where(_on(self.now, grid), 0, -np.inf)))
-        for conversion in conversions(law.values, plain):
+        for conversion in conversions(law.values, plain, law.leeway):
             for cells, rounding, possible in ways:
                 ends = np.clip([conversion.undo(end) for end in cells], -LARGEST, LARGEST)
                 undone = cells.where(np.abs(self.now) <= LARGEST, Cells(ends.min(axis=0), ends.max(axis=0)))
                 gains = law.chances(undone, conversion.exact) - before + possible
-                prior = -math.log(conversion.prior) + rounding * conversion.exact
+                gains[is_plain(self.now) & ~(undone.low < undone.high)] = -np.inf
+                prior = -math.log(conversion.prior) + rounding
                 # Only digits can show which records a conversion has spared.
                 found = strikes(gains) if conversion.exact and cells is sound else strikes(gains, 0)
                 tried += [(prior, conversion, undone, struck) for struck in found]
         tried.sort(key=lambda each: each[0] - each[3].gain)
         for prior, conversion, undone, struck in tried[:_TRIED]:
             cost = law.cost(sound.where(struck.rows, undone), conversion.exact) + prior + struck.cost
-            yield _explained(cost, conversion, struck.whole)
+            yield _explained(cost, conversion, struck)
 
 
 def _on(values: Floats, grid: float) -> Floats:
@@ -120,11 +133,11 @@ def _on(values: Floats, grid: float) -> Floats:
     return np.asarray(np.abs(steps - np.rint(steps)) <= np.minimum(np.abs(steps) * 3e-7, 0.01))
 
 
-def _explained(cost: float, conversion: Conversion, whole: bool) -> Explanation:
+def _explained(cost: float, conversion: Conversion, struck: Struck) -> Explanation:
     if (factor := conversion.factor) is None:
-        words = conversion.words + " in some records" * (not whole)
-        return Explanation(cost, Cause(conversion.kind, words), Cause(conversion.words, ""))
+        words = conversion.words + " in some records" * (not struck.whole)
+        return Explanation(cost, Cause(conversion.kind, words), struck, conversion.words)
     if not conversion.exact:
         factor = float(f"{factor:.2g}") if factor > 1 else 1 / float(f"{1 / factor:.2g}")
-    words = "; ".join(filter(None, (sized(factor, whole), conversion.words)))
-    return Explanation(cost, Cause("factor", words), Cause("larger" if factor > 1 else "smaller", ""), factor)
+    words = "; ".join(filter(None, (sized(factor, struck.whole), conversion.words)))
+    return Explanation(cost, Cause("factor", words), struck, factor=factor)

@@ -1,5 +1,6 @@
 """Whether a new level is spelt like an old one, by more than the old ones are spelt like each other."""
 
+import re
 import unicodedata
 from contextlib import suppress
 from difflib import SequenceMatcher, get_close_matches
@@ -22,10 +23,12 @@ def _bare(name: str) -> str:
 
 
 def _similarity(first: str, second: str) -> float:
-    """The share of the shorter that the other holds, and of both. 1 is the same."""
+    """The mean of the share of the shorter that the other holds, and of both. One more if it holds it as whole words."""
     first, second = first.casefold()[:_CHARACTERS], second.casefold()[:_CHARACTERS]
     common = sum(block.size for block in SequenceMatcher(None, first, second, False).get_matching_blocks())
-    return common / max(min(len(first), len(second)), 1) / 2 + common / max(len(first) + len(second), 1)
+    shorter, longer = sorted((first, second), key=len)
+    whole = re.search(rf"(?<![^\W_]){re.escape(shorter)}(?![^\W_])", longer) is not None
+    return whole + common / max(min(len(first), len(second)), 1) / 2 + common / max(len(first) + len(second), 1)
 
 
 class Likeness:
@@ -42,7 +45,7 @@ class Likeness:
 
     def nearest(self, name: str, most: int) -> list[str]:
         bare = _bare(name)
-        near = [old for old, its in self._bare.items() if its in bare or bare in its][:_COMPARED]
+        near = [old for old, its in self._bare.items() if its in bare or bare in its][: 5 * _COMPARED]
         near = near or get_close_matches(name[:_CHARACTERS], self._known[: 5 * _COMPARED], most)
         return sorted(near, key=lambda old: (self._bare[old] != bare, -_similarity(name, old)))[:most]
 

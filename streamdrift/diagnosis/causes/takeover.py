@@ -24,28 +24,40 @@ def commonest(values: NDArray[Any], chances: NDArray[np.float64]) -> list[Any]:
     return list(dict.fromkeys([*distinct[np.argsort(-excess, kind="stable")[:_TRIED]].tolist(), *values[-1:].tolist()]))
 
 
+def _longest_run(usual: NDArray[Any], value: Any) -> int:
+    """Of this value, or of any but the commonest. A run that the usual records hold too is no sign of a frozen feed."""
+    distinct, counts = np.unique(usual, return_counts=True)
+    starts = np.flatnonzero(np.r_[True, usual[1:] != usual[:-1]])
+    counted = (usual[starts] == value) | (usual[starts] != distinct[counts.argmax()])
+    return int(np.diff(starts, append=len(usual))[counted].max(initial=0))
+
+
 def takeovers(
     values: NDArray[Any],
     value: Any,
     cost: Callable[[NDArray[Any]], float],
     shown: str | Cause,
     sentinel: float,
+    usual: NDArray[Any],
     *,
     imputed: bool,
 ) -> Iterator[Explanation]:
     """The repair is to leave its records out. `shown` is how the value is written, or for a gap the cause itself.
 
     `sentinel` is the chance that a default is this value. Otherwise one record stays, to pay for which value it is.
+    Only a value that was seen among the `usual` ones can freeze, unless any may be `imputed`.
     """
+    seen = value in usual
     for struck in marked(values == value, 1):
         rest = ~struck.rows
         if isinstance(shown, Cause):
             yield Explanation(cost(values[rest]) + struck.cost - math.log(_GAP), shown)
             continue
-        default, same = Cause("default", f"{shown} may be a default value"), Cause(f"always {shown}", "")
-        if sentinel:
-            yield Explanation(cost(values[rest]) + struck.cost - math.log(_DEFAULT * sentinel), default, same)
+        default, same = Cause("default", f"{shown} may be a default value"), f"always {shown}"
+        if sentinel and not (seen and struck.whole):
+            yield Explanation(cost(values[rest]) + struck.cost - math.log(_DEFAULT * sentinel), default, struck, same)
         rest[struck.rows.argmax()] = True
-        if not rest.all() and (struck.whole or imputed):
+        lasting = struck.whole and struck.rows.sum() > _longest_run(usual, value)
+        if not rest.all() and ((lasting and (seen or imputed)) or (imputed and not struck.whole)):
             cause, prior = (Cause("frozen", f"frozen at {shown}"), _FROZEN) if struck.whole else (default, _IMPUTED)
-            yield Explanation(cost(values[rest]) + struck.cost - math.log(prior), cause, same)
+            yield Explanation(cost(values[rest]) + struck.cost - math.log(prior), cause, struck, same)

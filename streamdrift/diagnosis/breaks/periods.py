@@ -1,0 +1,57 @@
+"""The two periods of a break's sentence: from its onset to the look, and the 24 ticks before."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamdrift.core.display import counted
+from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, to_datetime
+from streamdrift.diagnosis.breaks.scene import Scene, unfolded
+from streamdrift.diagnosis.sentences import Clustered, Contrast, Period
+from streamdrift.diagnosis.wording import period
+
+_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
+
+
+def contrast_of(scene: Scene, since: int | None = None) -> Contrast:
+    """With `since`, a time after the onset, both periods move to meet at its minute."""
+    tick, (first, onset) = scene.design.ticker.span, scene.earlier
+    start, before = (scene.onset.time, scene.onset.row), _length(scene, onset - first)
+    if since is not None and tick.timed:
+        said = MINUTE if tick.size >= 10 * MINUTE else SECOND
+        meet = max(since // said * said, onset * tick.size)
+        start = to_datetime(meet), scene.onset.row
+        usual = _part(scene, meet - (onset - first) * tick.size, meet)
+        now = _part(scene, meet, (scene.tick + 1) * tick.size)
+    else:
+        usual, now = _whole(scene, scene.earlier), _whole(scene, scene.ticks)
+    name = period(start, (scene.end.time, scene.end.row), scene.timezone)
+    usual = replace(usual, name=f"in the {before} before")
+    return Contrast(replace(now, name=name), usual, variation=Clustered(usual.sample))
+
+
+def _whole(scene: Scene, ticks: tuple[int, int]) -> Period:
+    sketch = scene.scorer.recent.sketch(*ticks)
+    frame, rows = unfolded(sketch), scene.records(ticks)
+    return Period("", frame, rows if len(frame) == sketch.copies.sum() == rows else None)
+
+
+def _part(scene: Scene, start: int, end: int) -> Period:
+    """Between two times, which need not be those of ticks."""
+    ticker = scene.design.ticker
+    ticks = start // ticker.span.size, -(-end // ticker.span.size)
+    whole = _whole(scene, ticks)
+    assert whole.sample.times is not None
+    frame = whole.sample.take(slice(*np.searchsorted(whole.sample.times, [start, end]).tolist()))
+    # The copies of a record all bear the time of the first.
+    timely = ticker.keyed_by_time or len(scene.scorer.recent.sketch(*ticks)) == whole.rows
+    return Period("", frame, len(frame) if whole.whole and timely else None)
+
+
+def _length(scene: Scene, ticks: int) -> str:
+    """Such as "24 hours" or "12,000 records"."""
+    size = ticks * scene.design.ticker.span.size
+    if not scene.design.ticker.span.timed:
+        return counted(size, "record")
+    unit = next((name for name, each in _UNITS.items() if size % each == 0 and size >= 2 * each), None)
+    return counted(size // _UNITS[unit], unit) if unit else f"{size / SECOND:g} seconds"

@@ -1,0 +1,78 @@
+"""The one cause behind the signals that join a break together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from streamdrift.detection.breaks.probes import Measure
+from streamdrift.detection.breaks.steps import ABOVE, LOW, REACH
+from streamdrift.diagnosis.breaks.scene import Scene, unfolded
+from streamdrift.diagnosis.causes import Cause, find_cause, loss, repetition
+from streamdrift.diagnosis.causes.records import REPEATED
+from streamdrift.diagnosis.causes.takeover import GONE, UNREAD
+from streamdrift.schema import Frame, concat
+
+# Fewer usual records show too little of a column's digits and levels, and the reference's last ones are added.
+_FEWEST_USUAL = 100
+_GONE = {"missing": GONE, "invalid": UNREAD}
+
+
+class Story:
+    """`probes` are those of all the break's signals so far, and `reference` is the reference's sample."""
+
+    def __init__(self, scenes: Sequence[Scene], probes: Sequence[int], reference: Frame) -> None:
+        self._scenes, self._probes, self._reference = scenes, probes, reference
+        self._found: dict[str, Cause | None] = {}
+
+    def cause(self, scene: Scene) -> Cause | None:
+        """A column's own, or else that of the whole records. What is computed from columns points to the broken one."""
+        signal = scene.probe.signal
+        if signal.column is not None and (own := self._of_column(scene, signal.column)):
+            return own
+        if signal.kind in _GONE and scene.evidence.seen > scene.evidence.edge:
+            # The detector has tested just this.
+            return None if scene.field and scene.field.private else _GONE[signal.kind]
+        if signal.kind == "volume" and scene.evidence.seen < scene.evidence.edge:
+            return self._lost
+        for other in self._scenes:
+            if (column := other.probe.signal.column) is not None and self._of_column(other, column):
+                # One value in the place of others makes records alike, too.
+                follows = signal.kind in ("joint", "model", "duplicates")
+                return Cause("follows", f"may follow from {column}") if follows else None
+        return self._repeated or (None if signal.kind in ("volume", "duplicates") else self._lost)
+
+    def _of_column(self, scene: Scene, column: str) -> Cause | None:
+        if column not in self._found:
+            # The tick before the onset may hold the first faulty records.
+            sketches = scene.scorer.recent.sketch(*scene.sound(REACH, scene.evidence.onset - 1)), scene.now.sketch
+            if self._repeated:
+                sketches = (replace(each, copies=np.ones_like(each.copies)) for each in sketches)
+            usual, now = map(unfolded, sketches)
+            if (lacking := _FEWEST_USUAL - len(usual)) > 0:
+                held = self._reference
+                latest = np.argsort(held.offsets if held.times is None else held.times, kind="stable")[-lacking:]
+                usual = concat([held.take(latest), usual])
+            self._found[column] = cause = find_cause(scene.schema, column, usual, now)
+            if cause and cause.kind == "swapped" and cause.other:
+                self._found[cause.other] = replace(cause, words=f"seems swapped with {column}", other=column)
+        return self._found[column]
+
+    @cached_property
+    def _repeated(self) -> Cause | None:
+        scene = self._scenes[0]
+        if (probe := scene.probe_of(Measure.COPIES)) in self._probes:
+            return REPEATED
+        return repetition(
+            scene.sums(scene.sound(REACH, scene.evidence.onset - 1), probe), scene.sums(scene.ticks, probe)
+        )
+
+    @cached_property
+    def _lost(self) -> Cause | None:
+        scene = next((each for each in self._scenes if each.probe.measure == Measure.RECORDS), None)
+        if scene is None or scene.evidence.seen > scene.evidence.edge:
+            return None
+        recent, first = scene.scorer.recent, scene.earlier[0]
+        counts, usual = recent.terms[recent.at(first, scene.tick + 1), :, scene.evidence.probe].T[[ABOVE, LOW]]
+        return loss(counts, usual, scene.evidence.onset - first)
