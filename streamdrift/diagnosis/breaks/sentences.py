@@ -1,26 +1,21 @@
 """One plain sentence for each signal of a break: its cause, a figure since the onset, and the same figure before."""
 
-from collections.abc import Callable
-
 import numpy as np
-from numpy.typing import NDArray
 
 from streamdrift.core.display import counted
 from streamdrift.core.results import Signal
 from streamdrift.detection.breaks.probes import Measure
 from streamdrift.detection.breaks.steps import BELOW, HIGH, LOW
-from streamdrift.detection.breaks.values import precisions
-from streamdrift.diagnosis.breaks.examples import showing
+from streamdrift.diagnosis.breaks.figures import sketched
 from streamdrift.diagnosis.breaks.periods import contrast_of
 from streamdrift.diagnosis.breaks.scene import Scene
 from streamdrift.diagnosis.causes import Cause
-from streamdrift.diagnosis.records import show_record
-from streamdrift.diagnosis.sentences import Contrast, Period, change_of
+from streamdrift.diagnosis.sentences import Contrast, Period
 from streamdrift.diagnosis.sentences.chance import Change, Moves
 from streamdrift.diagnosis.sentences.periods import Shares
-from streamdrift.diagnosis.wording import about, apart, number, percents, spelled, subject_of
+from streamdrift.diagnosis.wording import about, percents, spelled, subject_of
 from streamdrift.panes.conditions import CONDITIONS
-from streamdrift.schema import Field, Frame, fingerprints
+from streamdrift.schema import Field
 
 _RECENT = "at these hours on recent days"
 _PLAIN = {
@@ -30,11 +25,8 @@ _PLAIN = {
     "joint": "unlike the recent records",
     "model": "the model's outputs stepped away from the recent ones",
 }
-# The causes that move every value, and so the median.
-_MOVING = ("factor", "sign", "offset", "logarithm", "swapped")
 # Up to so many records, a sentence says how few they are.
 _FEW = 20
-_NAMED = 3
 
 
 def describe_break(scene: Scene, cause: Cause | None) -> str:
@@ -47,7 +39,7 @@ def describe_break(scene: Scene, cause: Cause | None) -> str:
         if cause and cause.since is not None:
             contrast = contrast_of(scene, cause.since)
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-            change = _sketched(scene, signal, contrast, cause)
+            change = sketched(scene, signal, contrast, cause)
     now, usual = change or Change(_plain(scene, signal))
     subject = signal.kind if signal.kind in ("volume", "duplicates") else subject_of(signal)
     lead = f"{cause.words}; " if cause else ""
@@ -64,17 +56,14 @@ def _plain(scene: Scene, signal: Signal) -> str:
 def _summed(scene: Scene, contrast: Contrast, probe: int, name: str, of: str = "records") -> Change:
     """The share that a probe counts, in all the records or in those of the sketch."""
     (above, below), (earlier, among) = (scene.sums(ticks, probe) for ticks in (scene.ticks, scene.earlier))
-    exact = contrast.now.whole, contrast.usual.whole
+    exact = [contrast.now.whole, contrast.usual.whole]
     if probe < len(scene.design.ticker.below):
         # Records that came too late for their tick are in no sum.
         everyone = int(np.argmax(scene.design.ticker.below < 0))
-        exact = tuple(scene.sums(each, everyone)[1] == scene.records(each) for each in (scene.ticks, scene.earlier))
+        exact = [scene.sums(each, everyone)[1] == scene.records(each) for each in (scene.ticks, scene.earlier)]
     elif scene.design.measures[probe] != Measure.COPIES:
         # Other probes of the sketch count a tick's records as if none were copies.
-        exact = tuple(
-            each and side.sketch.copies.max(initial=1) == 1
-            for each, side in zip(exact, (scene.now, scene.before), strict=True)
-        )
+        exact = [exact[at] and (side.sketch.copies == 1).all() for at, side in enumerate((scene.now, scene.before))]
     new, old = percents(above / below, earlier / max(among, 1))
     share = f"{above:.0f} of {below:.0f} {of}" if exact[0] and below <= _FEW else f"{about(new, exact[0])} of {of}"
     return Change(f"{name} {share}", f"{about(old, exact[1])} {contrast.usual.name}" * bool(among))
@@ -111,128 +100,10 @@ def _counted(scene: Scene, contrast: Contrast) -> Change | None:
 
 
 def _level_moved(scene: Scene, contrast: Contrast, field: Field) -> bool:
-    """The detector held the level against other days. The sentence quotes the ticks before, so it must differ there too."""
+    """The detector held it against other days, and the sentence quotes the ticks before."""
 
     def ask(period: Period) -> Shares:
         above, below = scene.sums(scene.ticks if period is contrast.now else scene.earlier, scene.evidence.probe)
         return Shares(np.array([above / max(below, 1)]), np.array([below]), np.ones(1, np.bool_), np.full(1, -1))
 
     return bool(Moves(contrast, Signal(*scene.probe.signal), ask, len(field.levels)).real[0])
-
-
-def _sketched(scene: Scene, signal: Signal, contrast: Contrast, cause: Cause | None) -> Change | None:
-    probe, field = scene.probe, scene.field
-    if probe.measure == Measure.PAIR:
-        first, second = (scene.design.numbers.columns[at] for at in scene.design.numbers.pairs[probe.part])
-        return Change(f"{first} and {second} follow each other less closely")
-    kind, own = "distribution" if signal.kind == "stuck" else signal.kind, None
-    if field is not None and not signal.encoder and len(contrast.now.sample):
-        if cause and cause.kind in _MOVING and field.type == "number" and "in some records" not in cause.words:
-            own = _medians(contrast, field)
-        elif signal.kind == "unseen" and probe.measure == Measure.NEW:
-            own = _new_levels(scene, contrast, field)
-        elif signal.kind == "stuck" or (cause and cause.kind in ("frozen", "default")):
-            own = _repeated(contrast, field)
-        elif field.type == "number" and (cause.kind == "rounded" if cause else probe.measure == Measure.PRECISION):
-            own = _rounded(contrast, field)
-    if change := own or change_of(scene.schema, Signal(signal.column, kind, signal.encoder), contrast):
-        return change
-    return _medians(contrast, field) if field and field.type == "number" and probe.measure == Measure.SIZE else None
-
-
-def _numbers(period: Period, field: Field) -> NDArray[np.float64]:
-    values = np.asarray(period.sample.columns[field.name].values, np.float64)
-    return values[~np.isnan(values)]
-
-
-def _medians(contrast: Contrast, field: Field) -> Change | None:
-    """Nothing is picked here, so nothing is tested."""
-    now, usual = contrast.now, contrast.usual
-    sides = [_numbers(period, field) for period in (now, usual)]
-    if not all(map(len, sides)) or not np.isfinite(medians := [*map(np.median, sides)]).all() or len({*medians}) < 2:
-        return None
-    new, old = apart(*map(float, medians))
-    return Change(f"median {about(new, now.whole)}", f"{about(old, usual.whole)} {usual.name}")
-
-
-def _hashes(period: Period, field: Field) -> NDArray[np.uint64]:
-    """0 for an absent value."""
-    column = period.sample.columns[field.name]
-    hashes = fingerprints.scrambled(fingerprints.of_values(field, column).copy()) | np.uint64(1)
-    return hashes if column.absent is None else hashes * ~column.absent
-
-
-def _share(
-    contrast: Contrast, field: Field, name: str, marks: Callable[[Period], NDArray[np.bool_]], of: str
-) -> Change:
-    def ask(period: Period) -> Shares:
-        return Shares._make(part[1:] for part in period.coded(marks(period).astype(np.intp), 2))
-
-    return Moves(contrast, Signal(field.name, "distribution"), ask).change({0: name}, of)
-
-
-def _value(frame: Frame, field: Field, row: int) -> str:
-    if field.shape:
-        return f"one {field.type}"
-    value = show_record([field], frame, row, picture=False)["values"][field.name]
-    return spelled(value) if isinstance(value, str) else f"{value:,}"
-
-
-def _new_levels(scene: Scene, contrast: Contrast, field: Field) -> Change | None:
-    """The commonest of those that the reference has and the last weeks lacked, and their own share."""
-    sketched = Period("", scene.now.sketch.frame, None)
-    hashes = _hashes(contrast.now, field)
-    new = np.isin(hashes, _hashes(sketched, field)[showing(scene) > 0]) & ~np.isin(
-        hashes, _hashes(contrast.usual, field)
-    )
-    if not new.any():
-        return None
-    _, firsts, counts = np.unique(hashes[new], return_index=True, return_counts=True)
-    rows = np.flatnonzero(new)[firsts[np.argsort(-counts, kind="stable")[:_NAMED]]]
-    names = ", ".join(_value(contrast.now.sample, field, row) for row in rows.tolist())
-    name = f"new level{'s' * (len(rows) > 1)} {names}"
-    return Change(
-        _share(contrast, field, name, lambda period: np.isin(_hashes(period, field), hashes[rows]), "of records").now
-    )
-
-
-def _repeated(contrast: Contrast, field: Field) -> Change | None:
-    """The value whose share has grown most, if by more than chance allows the largest of so many."""
-    hashes = _hashes(contrast.now, field)
-    distinct, firsts = np.unique(hashes, return_index=True)
-
-    def ask(period: Period) -> Shares:
-        own = _hashes(period, field)
-        codes = np.where(np.isin(own, distinct), np.searchsorted(distinct, own), len(distinct))
-        return Shares._make(part[:-1] for part in period.coded(codes, len(distinct) + 1))
-
-    moves = Moves(contrast, Signal(field.name, "stuck"), ask)
-    # That a few values are all the same is worth saying as it is.
-    angle = moves.angle * (distinct > 0) * (moves.real | (len(distinct) == 1 and not field.levels))
-    if angle.max() <= 0:
-        return None
-    at = int(angle.argmax())
-    name = "exactly " * (field.type == "number") + _value(contrast.now.sample, field, int(firsts[at]))
-    return moves.change({at: name}, "of records")
-
-
-def _rounded(contrast: Contrast, field: Field) -> Change | None:
-    """The power of ten whose multiples have changed their share most, if beyond chance."""
-    sides = {id(period): _numbers(period, field) for period in (contrast.now, contrast.usual)}
-    every = np.concatenate([*sides.values()])
-    if not all(map(len, sides.values())) or not np.isfinite(every).all():
-        return None
-    # Only six digits are looked at, so a power must lie above the sixth of the largest value.
-    finest = np.log10(max(np.abs(every).max(), 1e-100)) - 5
-    if not (powers := [power for power in np.unique(precisions(every)).tolist() if power > finest]):
-        return None
-
-    def ask(period: Period) -> Shares:
-        places = np.nan_to_num(precisions(sides[id(period)]), nan=np.inf)
-        return period.sampled((places[:, None] >= powers).sum(axis=0, dtype=np.float64), np.ones(len(places)))
-
-    moves = Moves(contrast, Signal(field.name, "distribution"), ask)
-    if not (angle := np.abs(moves.angle) * moves.real).any():
-        return None
-    power = powers[at := int(angle.argmax())]
-    return moves.change({at: "whole numbers" if power == 0 else f"multiples of {number(10.0**power)}"}, "of values")

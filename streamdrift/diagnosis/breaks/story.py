@@ -16,6 +16,8 @@ from streamdrift.schema import Frame, concat
 
 # Fewer usual records show too little of a column's digits and levels, and the reference's last ones are added.
 _FEWEST_USUAL = 100
+# The faults that make different records alike.
+_LEVELLING = ("frozen", "default", "missing", "rounded", "clipped", "merged")
 _GONE = {"missing": GONE, "invalid": UNREAD}
 
 
@@ -36,19 +38,21 @@ class Story:
             return None if scene.field and scene.field.private else _GONE[signal.kind]
         if signal.kind == "volume" and scene.evidence.seen < scene.evidence.edge:
             return self._lost
-        for other in self._scenes:
-            if (column := other.probe.signal.column) is not None and self._of_column(other, column):
-                # One value in the place of others makes records alike, too.
-                follows = signal.kind in ("joint", "model", "duplicates")
-                return Cause("follows", f"may follow from {column}") if follows else None
-        return self._repeated or (None if signal.kind in ("volume", "duplicates") else self._lost)
+        broken = ((name, self._of_column(each, name)) for each in self._scenes if (name := each.probe.signal.column))
+        column, first = next(((name, cause) for name, cause in broken if cause), (None, None))
+        if first is None:
+            return self._repeated or (None if signal.kind == "volume" else self._lost)
+        derived = signal.kind == "model" or (signal.kind == "joint" and signal.column is None)
+        if derived or (signal.kind == "duplicates" and first.kind in _LEVELLING):
+            return Cause("follows", f"may follow from {column}")
+        return self._repeated if signal.column is None else None
 
     def _of_column(self, scene: Scene, column: str) -> Cause | None:
         if column not in self._found:
             # The tick before the onset may hold the first faulty records.
-            sketches = scene.scorer.recent.sketch(*scene.sound(REACH, scene.evidence.onset - 1)), scene.now.sketch
+            sketches = [scene.scorer.recent.sketch(*scene.sound(REACH, scene.evidence.onset - 1)), scene.now.sketch]
             if self._repeated:
-                sketches = (replace(each, copies=np.ones_like(each.copies)) for each in sketches)
+                sketches = [replace(each, copies=np.ones_like(each.copies)) for each in sketches]
             usual, now = map(unfolded, sketches)
             if (lacking := _FEWEST_USUAL - len(usual)) > 0:
                 held = self._reference

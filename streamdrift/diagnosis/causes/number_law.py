@@ -72,7 +72,8 @@ class _Shape:
         table = self.table if table is None else table
         middle, half = (low + high) / 2 / self.scale, (high - low) / 2 / self.scale
         reach = np.maximum(half, 0.02 * (1 + np.abs(middle)))
-        return (np.interp(middle + reach, _KNOTS, table) - np.interp(middle - reach, _KNOTS, table)) * half / reach
+        mass: Floats = np.interp(middle + reach, _KNOTS, table) - np.interp(middle - reach, _KNOTS, table)
+        return np.asarray(mass * half / reach)
 
 
 class NumberLaw:
@@ -146,7 +147,7 @@ class NumberLaw:
         low, high = (self._sizes(end) - self._shape.centre for end in (room if lattice else cells))
         smooth = self._shape.mass(low, high, self._anywhere)
         free = (seen + smooth * part) / 2 if lattice else smooth
-        return np.log(fixed + (1 - self._fixed.sum()) * free + _LEAST)
+        return np.asarray(np.log(fixed + (1 - self._fixed.sum()) * free + _LEAST))
 
     def cost(self, cells: Cells, lattice: bool = True) -> float:
         """Of all these together. Without `lattice`, their digits say nothing."""
@@ -197,4 +198,4 @@ class NumberLaw:
 
 def is_plain(values: Floats) -> NDArray[np.bool_]:
     """Neither zero nor a gap."""
-    return (values != 0) & (np.abs(values) <= LARGEST)
+    return np.asarray((values != 0) & (np.abs(values) <= LARGEST))

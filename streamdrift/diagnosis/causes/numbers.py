@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked, sized, strikes
 from streamdrift.diagnosis.causes.conversions import Conversion, conversions
@@ -128,7 +129,7 @@ class Numbers:
             yield _explained(cost, conversion, struck)
 
 
-def _on(values: Floats, grid: float) -> Floats:
+def _on(values: Floats, grid: float) -> NDArray[np.bool_]:
     steps = values / grid
     return np.asarray(np.abs(steps - np.rint(steps)) <= np.minimum(np.abs(steps) * 3e-7, 0.01))
 

@@ -1,5 +1,7 @@
 """The explanations that concern whole records: they are lost, or come more than once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import pdtr
@@ -17,12 +19,12 @@ _LEAD_TICKS, _BUSY = 3, 1 / 3
 _MORE_REPEATS = 1 / 3
 
 
-def repetition(before: tuple[float, float], now: tuple[float, float]) -> Cause | None:
+def repetition(before: Sequence[float], now: Sequence[float]) -> Cause | None:
     """From the number of repeats and of all records: whether leaving the repeats out would undo a real rise."""
-    if not now[1]:
+    if not before[1] or not now[1]:
         return None
-    found = rate_test(*map(round, (*before, *now))) if before[1] else None
-    return REPEATED if found and found.pvalue < _ALPHA and found.statistic > _MORE_REPEATS else None
+    found = rate_test(*map(round, (*before, *now)))
+    return REPEATED if found.pvalue < _ALPHA and found.statistic > _MORE_REPEATS else None
 
 
 def loss(counts: NDArray[np.float64], usual: NDArray[np.float64], onset: int) -> Cause | None:

@@ -23,7 +23,7 @@ def _bare(name: str) -> str:
 
 
 def _similarity(first: str, second: str) -> float:
-    """The mean of the share of the shorter that the other holds, and of both. One more if it holds it as whole words."""
+    """The mean of two shares of common letters: of the shorter, and of both. One more if it is there as words."""
     first, second = first.casefold()[:_CHARACTERS], second.casefold()[:_CHARACTERS]
     common = sum(block.size for block in SequenceMatcher(None, first, second, False).get_matching_blocks())
     shorter, longer = sorted((first, second), key=len)

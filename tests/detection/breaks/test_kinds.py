@@ -8,7 +8,7 @@ import pytest
 
 import streamdrift
 import streamdrift.packing
-from tests.support.shop import MONDAY, broken, during, hundredfold, lives, of_kind, shop
+from tests.support.shop import DAY, MONDAY, broken, during, hundredfold, lives, of_kind, shop
 from tests.support.streams import replayed
 
 START, END = 22.5, 23.5
@@ -34,7 +34,7 @@ FAULTS = {
     "rounded": (
         lambda r: r.assign(amount=r.amount.round()),
         ("amount", "distribution"),
-        r"whole numbers in 100% of values \(\d",
+        r"rounded to whole numbers; whole numbers in 100% of values",
         lambda v: isinstance(v["amount"], int),
     ),
     "offset": (lambda r: r.assign(score=r.score + 3), ("score", "distribution"), "median", lambda v: v["score"] > 2),
@@ -42,37 +42,37 @@ FAULTS = {
     "a default": (
         lambda r: r.assign(score=r.score.mask(some(r, 0.3), 0.0)),
         ("score", "stuck"),
-        r"exactly 0 in [23]\d% of records \(0% before\)",
+        r"0 may be a default value; exactly 0 in [23]\d% of records",
         lambda v: v["score"] == 0,
     ),
     "stuck": (
         lambda r: r.assign(age=41.0),
         ("age", "stuck"),
-        "exactly 41 in 100% of records",
+        "frozen at 41; exactly 41 in 100% of records",
         lambda v: v["age"] == 41,
     ),
     "missing": (
         lambda r: r.assign(amount=r.amount.mask(some(r, 0.3))),
         ("amount", "missing"),
-        r"missing in [23]\d% of records \(0% before\)",
+        r"values gone missing; missing in [23]\d% of records",
         lambda v: v["amount"] is None,
     ),
     "unreadable": (
         lambda r: r.assign(amount="oops"),
         ("amount", "invalid"),
-        "not a valid number, such as oops, in 100% of records",
+        "values have become unreadable; not a valid number, such as oops, in 100% of records",
         lambda v: v["amount"] == "oops",
     ),
     "respelt": (
         lambda r: r.assign(country=r.country.replace("FR", "fr")),
         ("country", "unseen"),
-        r"new level fr in [123]\d% of records",
+        r"FR may have been renamed to fr; new level fr in [123]\d% of records",
         lambda v: v["country"] == "fr",
     ),
     "a flag": (
         lambda r: r.assign(member=True),
         ("member", "distribution"),
-        r"false in 0% of values \([67]\d% before\)",
+        "frozen at true; false in 0% of values",
         lambda v: v["member"] == "true",
     ),
     "a join": (
@@ -81,9 +81,14 @@ FAULTS = {
         "amount and items follow each other less closely",
         lambda v: not 8 < v["amount"] / v["items"] < 11,
     ),
-    "sent twice": (lambda r: pd.concat([r, r]), (None, "duplicates"), "repeated by 50% of records", lambda v: True),
-    "mostly lost": (lambda r: r[some(r, 0.15)], (None, "volume"), r"\d+ records", None),
-    "all lost": (lambda r: r.iloc[:0], (None, "volume"), "volume: 0 records", None),
+    "sent twice": (
+        lambda r: pd.concat([r, r]),
+        (None, "duplicates"),
+        "records are being repeated; an earlier record is repeated by 50% of records",
+        lambda v: True,
+    ),
+    "mostly lost": (lambda r: r[some(r, 0.15)], (None, "volume"), r"records may have been lost; \d+ records", None),
+    "all lost": (lambda r: r.iloc[:0], (None, "volume"), "volume: records may have been lost; 0 records", None),
     "a flood": (lambda r: shop(START, END, seed=5, per_hour=600), (None, "volume"), "records", None),
 }
 
@@ -117,7 +122,7 @@ def test_the_figures_of_a_sentence_are_those_of_the_records(reference, week):
     gaps, loss = of_kind(events, "break_opened")
     share = log.amount[during(log, START) & (log.ts < gaps.time)].isna().mean()
     assert f"missing in {share:.0%} of records" in gaps.signals[0].description
-    assert loss.signals[0].description.startswith(f"volume: {loss.row - loss.details['since_row']} records")
+    assert f"; {loss.row - loss.details['since_row']} records since" in loss.signals[0].description
 
 
 def test_records_that_are_sent_again_with_a_new_time_are_duplicates(week):
@@ -192,14 +197,16 @@ def test_a_factor_that_begins_within_an_hour_is_named_with_its_minute(reference,
     (page,) = of_kind(replayed(reference, log), "break_opened")
     values = log.amount[during(log, start) & (log.ts < page.time)]
     first = log.ts[during(log, start)].iloc[0]
-    before = log.amount[during(log, START - 25 / 24, START - 1 / 24)].median()
-    assert (
-        f"about 100 times its usual size (median {before:.3g} to {values.median():,.0f})" in page.signals[0].description
+    before = log.amount[log.ts.between(first.floor("min") - DAY, first.floor("min"), "left")].median()
+    assert page.signals[0].description == (
+        f"amount: about 100 times its usual size; median {values.median():,.0f} since 23 January {first:%H:%M} UTC "
+        f"(as of 13:00), against {before:.3g} in the 24 hours before"
     )
-    assert f"since 23 January {first:%H:%M} UTC" in page.signals[0].description
 
 
 def test_a_loss_is_set_beside_the_usual_volume(reference, week):
     (page,) = of_kind(replayed(reference, broken(week, START, END, FAULTS["all lost"][0])), "break_opened")
-    low, high = map(int, re.search(r"where (\d+) to (\d+) are usual", page.signals[0].description).groups())
+    low, high = map(
+        int, re.search(r"against about (\d+) to (\d+) at these hours", page.signals[0].description).groups()
+    )
     assert low <= (during(week, START) & (week.ts < page.time)).sum() <= high

@@ -103,7 +103,7 @@ def test_the_budget_and_the_least_effect_decide_on_a_slight_step(reference, week
 
 @pytest.mark.parametrize("failing", ["describe_break", "example_records"])
 def test_an_error_in_wording_a_break_costs_no_alert(reference, week, monkeypatch, caplog, failing):
-    monkeypatch.setattr(breaker, failing, lambda scene: 1 / 0)
+    monkeypatch.setattr(breaker, failing, lambda *parts: 1 / 0)
     events = replayed(reference, broken(week, 22.5, 23.5, hundredfold))
     assert [life[0] for life in lives(events)] == ["amount"]
     assert "division by zero" in caplog.text

@@ -57,7 +57,7 @@ def test_partitions_and_their_order_change_no_event():
     for rows in (np.flatnonzero(partitions == number) for number in (2, 0, 1)):
         events += watcher.update(Batch(table.take(rows), partitions[rows], np.arange(len(rows))))
     alone = of_kind(replayed(reference, log), *BREAKS)
-    assert alone[0].signals[0].description.endswith("in a sample")
+    assert "are being repeated; an earlier record is repeated by about 50%" in alone[0].signals[0].description
     assert told(of_kind(events + watcher.finish(), *BREAKS)) == told(alone)
 
 
@@ -233,8 +233,8 @@ def test_common_values_weigh_as_often_as_they_come():
     reference = streamdrift.fit({"n": counts[:50_000]}, hop="500rows")
     (page,) = of_kind(replayed(reference, {"n": np.r_[counts[50_000:55_000], 100 * counts[55_000:]]}), "break_opened")
     assert (
-        f"100 times its usual size (median 4 to {100 * np.median(counts[55_000:55_500]):.0f})"
-        in page.signals[0].description
+        f"100 times its usual size; median {100 * np.median(counts[55_000:55_500]):.0f} since row 5,000 "
+        "(as of row 5,500), against about 4 in the 12,000 records before" in page.signals[0].description
     )
     assert lives_by_row(replayed(reference, {"n": np.r_[counts[50_000:55_000], 31 - counts[55_000:]]})) == [5500]
 
