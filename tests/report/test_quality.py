@@ -74,7 +74,7 @@ def stretches(page, kind):
 
 def test_the_latest_figures_are_given_with_their_intervals_periods_and_counts(reference):
     page = render_monitor(reference, Snapshot("m", quality=(RECALL, LOG_LOSS)), History(reference))
-    assert text(section(page, "quality")).split(" limit ")[1].partition(" An estimate")[0] == (
+    assert text(section(page, "quality")).split(" limit ")[1].partition(" With broken")[0] == (
         "recall 70.0% 65.0% to 74.0% 50.0% 40.0% to 60.0% 80.0% 75.0% log loss 0.45 0.41 to 0.49 0.312 "
         "Measured on 380 labelled records from 11 Mar 2024 08:00 UTC to 11 Mar 2024 10:00 UTC. "
         "Estimated, without labels, for 400 records from 11 Mar 2024 10:00 UTC to 11 Mar 2024 12:00 UTC."
@@ -88,7 +88,7 @@ def test_the_latest_figures_are_given_with_their_intervals_periods_and_counts(re
 def test_during_a_break_the_page_warns_against_its_own_estimate(reference):
     for breaks, tone in (((), "soft"), ((still_open(opened("b", 600, AMOUNT)),), "trouble")):
         page = render_monitor(reference, Snapshot("m", breaks=breaks, quality=(RECALL,)), History(reference))
-        assert f'<p class="{tone}">An estimate trusts' in page
+        assert f'<p class="{tone}">With broken inputs' in page
 
 
 def test_late_labels_are_drawn_at_their_own_time_with_a_gap_where_there_were_none(reference, look):
