@@ -44,21 +44,19 @@ def windows(reference, log, source):
     return found
 
 
-def peer(python, deployment, parts):
-    """CBPE's or DLE's estimates for each of these tables, from the same reference."""
-    columns, past = [*deployment.inputs, *deployment.outputs], deployment.past
-    reference = past[[*columns, "y"]].assign(said=deployment.said(past), window=np.arange(len(past)) * 10 // len(past))
+def peer(python, past, parts, inputs, outputs, classes):
+    """CBPE's or DLE's estimates for each of `parts`. `said` holds the predictions, and `y` in `past` the labels."""
+    columns = [*inputs, *outputs, "said"]
+    # NannyML chunks the reference too, but only for thresholds that play no part here.
+    reference = past[[*columns, "y"]].assign(window=np.arange(len(past)) * 10 // len(past))
     every = pd.concat([part[columns].assign(window=number) for number, part in enumerate(parts)], ignore_index=True)
-    every = every.assign(said=deployment.said(every))
 
     def work():
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             reference.to_parquet(folder / "reference.parquet", index=False)
             every.to_parquet(folder / "windows.parquet", index=False)
-            (folder / "columns.json").write_text(
-                json.dumps([deployment.inputs, deployment.outputs, deployment.classes])
-            )
+            (folder / "columns.json").write_text(json.dumps([inputs, outputs, classes]))
             quiet = {"NML_DISABLE_USAGE_LOGGING": "1", "OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
             subprocess.run([python, "-I", "-Wignore", PEER, folder], env=quiet, check=True, stdout=subprocess.DEVNULL)
             return pd.read_parquet(folder / "estimates.parquet")
@@ -86,7 +84,11 @@ def trial(deployment, days, rng, python):
             part = log.iloc[first:last]
             if log is clean or any(part.ts.between(each.start, each.end, "left").any() for each in faults):
                 chosen.append((stream, part, figures))
-    theirs = peer(python, deployment, [part for _, part, _ in chosen]).to_dict("index") if python else {}
+    past, *parts = (
+        part.assign(said=deployment.said(part)) for part in (deployment.past, *(part for _, part, _ in chosen))
+    )
+    columns = deployment.inputs, deployment.outputs, deployment.classes
+    theirs = peer(python, past, parts, *columns).to_dict("index") if python else {}
     rows = [
         row | {"nannyml": theirs.get(number, {}).get(row["metric"], np.nan)}
         for number, window in enumerate(chosen)

@@ -4,20 +4,18 @@ python -m benchmarks.harm --data DIR [--nannyml PYTHON] [ranking] [estimate] [ve
 """
 
 import argparse
-import json
-import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 import streamdrift
+from benchmarks import models
+from benchmarks.estimates import peer
 from benchmarks.paper import data as images
 from streamdrift.core.ports import Batch
-from streamdrift.diagnosis.harm.assessor import Study
-from streamdrift.diagnosis.quality.baseline import Baseline
 from streamdrift.diagnosis.ranking import rank_records
 from streamdrift.diagnosis.season import Season
 from streamdrift.encoders import fit_encoders
@@ -25,27 +23,12 @@ from streamdrift.settings.values import FitSettings, Limits
 from streamdrift.shifts import PAPER_SHIFTS, WARPS, fgsm, paper_shift, warp
 from tests.support.schemas import infer_schema
 
-RESULTS = Path(__file__).parent / "results" / "harm"
 WINDOW = 5000
-
-# Runs in NannyML's own environment, which cannot import this one.
-CBPE = """
-import sys, nannyml, numpy, pandas
-reference, windows = (pandas.read_csv(path) for path in sys.argv[1:3])
-cbpe = nannyml.CBPE(metrics=["accuracy"], y_pred="said", y_pred_proba="p", y_true="y",
-                    problem_type="classification_binary", chunk_size=int(sys.argv[3]))
-result = cbpe.fit(reference).estimate(windows).filter(period="analysis").to_df()
-print(result["accuracy", "value"].tolist())
-"""
 
 
 def kept(name, work):
-    """The result of `work`, from an earlier run if there was one."""
-    path = RESULTS / f"{name}.json"
-    if not path.exists():
-        RESULTS.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(work()))
-    return json.loads(path.read_text())
+    """The result of `work`, from an earlier run of the same code if there was one."""
+    return models.kept(f"harm-{name}", models.code(), work)
 
 
 def show(header, rows):
@@ -132,56 +115,33 @@ def covariate_shifts(pool, rng, rows):
             yield pool.take(rng.permutation(np.concatenate([parts[0][: rows * 9 // 10], parts[1][: rows // 10]])))
 
 
-def accuracy(table):
-    return float(np.mean((table["p"].to_numpy() >= 0.5) == table["y"].to_numpy()))
-
-
 def estimate(options):
+    def decided(table):
+        return table.select(["p", "y"]).to_pandas().assign(said=lambda rows: (rows.p >= 0.5).astype(int))
+
     def one(run, model):
-        table, rows = census(options.data, run, model), 2000
-        reference = table.slice(0, 12_000)
-        windows = list(covariate_shifts(table.slice(12_000), np.random.default_rng(run), rows))
-        windows = [window for window in windows if abs(accuracy(window) - accuracy(reference)) >= 0.02]
-        settings = FitSettings(probabilities=("p",), label="y")
-        schema, sample, *frames = framed(settings, reference, *(window.drop_columns("y") for window in windows))
-        baseline, results = Baseline.fit(schema.fields, sample, None), []
-        for window, frame in zip(windows, frames, strict=True):
-            study = Study.of(baseline, sample, rank_records(schema, sample, frame, season=Season()), 50)
-            sums = baseline.tally(frame).sum(axis=0)
-            (plain,), (corrected,) = baseline.estimate(sums), baseline.estimate(sums, study.correction, study.alike)
-            results.append(
-                {"true": accuracy(window), "none": accuracy(reference), "plain": plain.value, "ratios": corrected.value}
-                | {"covered": corrected.low <= accuracy(window) <= corrected.high}
-            )
-        if options.nannyml:
-            for result, value in zip(results, cbpe(options.nannyml, reference, windows, rows), strict=True):
-                result["cbpe"] = value
-        return results
+        table, figures, parts = census(options.data, run, model), [], []
+        reference, past = streamdrift.fit(table[:12_000], probabilities="p", label="y"), decided(table[:12_000])
+        for window in covariate_shifts(table[12_000:], np.random.default_rng(run), 2000):
+            monitor = streamdrift.Monitor(reference)
+            monitor.update(window.drop_columns("y"))
+            figures += [each.estimate for each in monitor.snapshot().quality if each.metric == "accuracy"]
+            parts.append(decided(window[figures[-1].since_row : figures[-1].row]))
+        return pd.DataFrame(each.to_dict() for each in figures).assign(
+            true=[np.mean(part.said == part.y) for part in parts],
+            none=np.mean(past.said == past.y),
+            cbpe=peer(options.nannyml, past, parts, [], ["p"], 2).accuracy if options.nannyml else np.nan,
+        )
 
     rows, suffix = [], "-cbpe" if options.nannyml else ""
     for model in ("trees", "logistic"):
-        runs = [kept(f"estimate-{model}-{run}{suffix}", lambda r=run, m=model: one(r, m)) for run in range(3)]
-        results = [result for run in runs for result in run]
-        errors = {
-            name: 100 * np.mean([abs(each.get(name, np.nan) - each["true"]) for each in results])
-            for name in ("none", "cbpe", "plain", "ratios")
-        }
-        ratios = [f"{errors['ratios'] / errors[name]:.2f}" for name in ("none", "cbpe")]
-        covered = f"{np.mean([each['covered'] for each in results]):.0%}"
-        rows.append([model, len(results), *(f"{error:.2f}" for error in errors.values()), *ratios, covered])
-    columns = ["No change", "NannyML CBPE", "Calibrated", "With density ratios", "Ratio to no change", "Ratio to CBPE"]
-    show(["Model", "Windows", *columns, "Interval covers"], rows)
-
-
-def cbpe(python, reference, windows, rows):
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder) / name for name in ("reference.csv", "windows.csv")]
-        for path, table, known in zip(paths, (reference, pa.concat_tables(windows)), (["y"], []), strict=True):
-            said = pa.array((table["p"].to_numpy() >= 0.5).astype(np.int64))
-            pyarrow.csv.write_csv(table.select(["p", *known]).append_column("said", said), path)
-        quiet = {"NML_DISABLE_USAGE_LOGGING": "1", "NML_DISABLE_USER_ANALYTICS": "1", "PYTHONWARNINGS": "ignore"}
-        output = subprocess.check_output([python, "-c", CBPE, *paths, str(rows)], env=quiet, cwd=folder)
-    return json.loads(output.splitlines()[-1])
+        found = pd.concat(kept(f"estimate-{model}-{run}{suffix}", lambda r=run, m=model: one(r, m)) for run in range(3))
+        errors = [100 * (found[name] - found.true).abs().mean() for name in ("none", "cbpe", "value")]
+        figures = [f"{each:.2f}" for each in (*errors, errors[2] / errors[1])]
+        covered, width = found.true.between(found.low, found.high).mean(), 100 * (found.high - found.low).mean()
+        rows.append([model, len(found), round(found.records.mean()), *figures, f"{covered:.0%}", f"{width:.1f}"])
+    columns = ["No change", "NannyML CBPE", "streamdrift", "Ratio to CBPE", "Interval covers", "Width"]
+    show(["Model", "Windows", "Records in each", *columns], rows)
 
 
 def digit_classifier(x, y):
