@@ -122,10 +122,30 @@ def test_an_old_reference_opens_whole(folder):
     assert_holds(reference.to_dict(), old, ignored=set())
 
 
+def assert_the_same_fall(found, old, folder):
+    """Before format 4, the `performance` signal had a fixed rule outside the budget, and an onset of no meaning."""
+    if int(folder.parent.name.split("-")[1]) >= 4:
+        return assert_holds(incidents(found), incidents(old))
+    fault, [opened], [was] = CASES[folder.name].fault, incidents(found)["events"], incidents(old)["events"]
+    assert found["summary"] | {"incident": None} == old["summary"] | {"incident": None}
+    assert_holds(opened, was, ignored=WORDING | {"id", "incident", "row", "time", "since_row", "since_time", "signals"})
+    assert [signal["kind"] for signal in opened["signals"]] == ["performance"]
+    assert fault.start < opened["row"] <= was["row"]
+    # A hop holds 18 records.
+    assert abs(opened["since_row"] - fault.start) < 18
+
+
 @folders()
 def test_an_old_reference_gives_the_same_events(folder, tmp_path):
-    events = replay(CASES[folder.name], folder / "reference.sdref", tmp_path)
-    assert_holds(decisions(events), expected(folder)["replayed"])
+    found, old = (
+        decisions(replay(CASES[folder.name], folder / "reference.sdref", tmp_path)),
+        expected(folder)["replayed"],
+    )
+    if CASES[folder.name].labels:
+        assert_the_same_fall(found, old, folder)
+        assert next(event["verdict"] for event in found["events"] if event["event"] == "harm") == "harmful"
+    else:
+        assert_holds(found, old)
 
 
 @folders(lambda case: case.stop in case.fault and not case.labels, runs=False)
@@ -145,14 +165,15 @@ def test_an_old_state_goes_on_inside_its_incident_and_its_break(folder, tmp_path
 
 @folders(lambda case: case.labels)
 def test_what_waited_in_an_old_state_is_still_joined(folder, tmp_path):
-    def measured(outcome):
-        verdict = next(event for event in outcome["events"] if event["event"] == "harm")
-        return verdict | {"evidence": [each for each in verdict["evidence"] if each["source"] == "labels"]}
-
-    found, old = resume(folder, tmp_path), expected(folder)["resumed"]
-    assert_holds(incidents(found), incidents(old))
-    assert measured(found)["verdict"] == "harmful"
-    assert_holds(measured(found)["evidence"], measured(old)["evidence"])
+    case, found = CASES[folder.name], resume(folder, tmp_path)
+    assert_the_same_fall(found, expected(folder)["resumed"], folder)
+    verdicts = [event for event in found["events"] if event["event"] == "harm"]
+    assert any(each["source"] == "labels" and each["verdict"] == "harmful" for each in verdicts[0]["evidence"])
+    # Every record that has a label counts, and none twice.
+    for each in (each for event in verdicts for each in event["evidence"] if each["source"] == "labels"):
+        records = case.records()[-case.end :][each["since_row"] : min(each["row"], case.fault.stop)]
+        right = [(record["p"] >= 0.5) == record["y"] for record in records]
+        assert (each["records"], each["value"]) == (len(right), pytest.approx(sum(right) / len(right)))
 
 
 @folders(lambda case: case.learns and case.stop not in case.fault)

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import dataclasses
+import functools
 import re
 import shutil
 import sqlite3
@@ -114,7 +115,14 @@ def test_every_option_survives_a_reference_file():
     columns = {"time": "at", "id": "key", "ignore": "skip", "private": "z", "type": {"x": "number"}, "mute": "x"}
     model = {"probabilities": "p", "prediction": "said", "threshold": 0.3, "label": "y", "encoder": "pca"}
     times = {"time_format": "s", "timezone": "Asia/Tokyo", "hop": "2h", "window": "4h", "lateness": "1m"}
-    rest = {"test": "mmd", "seed": 3, "exclude": "5..9", "false_alarm_every": "9d", "min_effect": 0.1}
+    rest = {
+        "test": "mmd",
+        "seed": 3,
+        "exclude": "5..9",
+        "false_alarm_every": "9d",
+        "min_effect": 0.1,
+        "harm": "f1=3%,recall",
+    }
     reference = streamdrift.fit(data, **columns, **model, **times, **rest)
     assert not [name for name, value in vars(FitSettings()).items() if vars(reference.settings)[name] == value]
     loaded = streamdrift.Reference.from_bytes(reference.to_bytes())
@@ -139,12 +147,31 @@ def test_an_old_reference_loses_nothing_when_it_is_written_again(folder):
 def test_an_old_state_loses_nothing_when_it_is_written_again(folder, tmp_path):
     saved, written = keys.checkpoint(folder), unpack(pack(restored(folder, tmp_path).state()))
     old = saved.get("engine") or {part: saved[part] for part in ("monitor", "history")}
-    old["monitor"]["version"] = STATE_VERSION
+    is_before_tallies, old["monitor"]["version"] = old["monitor"]["version"] < 4, STATE_VERSION
     if old["monitor"]["hop"] is None:
         # Windows by count have no watermarks, and the source names its partitions again at each read.
         timeline = old["monitor"]["timeline"]
         timeline |= {key: [] for key in ("partitions", "paces") if key in timeline}
+    if is_before_tallies:
+        assert_losses_became_tallies(written["monitor"], old["monitor"])
     assert_kept({part: written[part] for part in old}, old, whole=FORMATS in folder.parts)
+
+
+def assert_losses_became_tallies(written, old):
+    """Checks what format 4 holds in another form, and takes it out of `old`, with what can be worked out again."""
+    for path in (("open",), ("decider", "closed", "panes")):
+        new, was = (functools.reduce(dict.get, path, each) for each in (written, old))
+        was["tallies"] = np.pad(was["tallies"], ((0, 0), (0, new["tallies"].shape[1] - was["tallies"].shape[1])))
+    analyst = old["analyst"]
+    del analyst["fingerprint"]
+    if case := analyst["case"]:
+        assert written["analyst"]["case"]["since"][1] == case.pop("since_row")
+        del case["sums"], case["latest_sums"]
+        (case["study"] or {}).pop("correction", None)
+    if analyst["labels"]:
+        (losses,) = analyst["labels"].pop("watch")["losses"].values()
+        records, right = written["analyst"]["labels"]["book"]["tallies"].sum(axis=0)[:2]
+        assert (records, records - right) == (len(losses), losses.sum())
 
 
 @each(folder for folder in FOLDERS if folder.name == "learning")
