@@ -74,7 +74,7 @@ def stress_test(reference: Fitted, shift: str, model: Any, runtime: Runtime | No
     baseline = Baseline.fit([label, output], before, reference.settings.threshold)
     if baseline is None or round(baseline.coverage * len(before)) < FEWEST_LABELS:
         raise InputError("Fewer than 100 records of the reference have a label and an output. Fit on more of them.")
-    scoring = Scoring.fit(baseline, [], before)
+    scoring = Scoring.fit(baseline, [output], before)
     plain, perturbed = (scoring.labelled(frame, *together(len(frame)))[0] for frame in (before, after))
     usual = Usual(scoring.sheet.levels(plain), scoring.limits(reference.decision.harm), "the same records as they were")
     findings = measure("perturbation", scoring.sheet, perturbed, usual)

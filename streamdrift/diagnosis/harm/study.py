@@ -1,6 +1,7 @@
 """What a ranking of records adds to the evidence on harm."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,9 @@ def _shifts(scoring: Scoring, reference: Frame, ratios: Floats) -> tuple[dict[st
     reference, ratios = reference.take(rows), ratios[rows] / ratios[rows].mean()
     groups = np.ceil(_STRATA * np.sqrt(ratios / ratios.max())).astype(np.intp)
     weights = np.bincount(groups, ratios, _STRATA + 1) / np.bincount(groups, None, _STRATA + 1).clip(1)
-    sides = [tally(reference, groups, _STRATA + 1) for tally in (scoring.labelled, scoring.expected)]
+    sides = [
+        tally(reference, groups, _STRATA + 1) for tally in (scoring.labelled, partial(scoring.expected, held_out=True))
+    ]
     shifts, alike = {}, float(1 / np.mean(ratios * ratios))
     for metric in scoring.sheet.metrics:
         levels = [

@@ -1,121 +1,124 @@
-"""The error to expect of a regression model on each record, learnt from the reference: direct loss estimation.
+"""The error to expect of a regression model on each record: direct loss estimation.
 
-The absolute error is a product of one table for each of a few columns, fitted by forward stagewise boosting on the
-Poisson deviance (Bühlmann and Hothorn 2007). It assumes that the error, given the inputs, stays as it was.
+A second model learns the absolute error on the reference, from the inputs and the prediction. That holds while the
+error, given those, stays as it was. It is fitted twice, on alternate stretches of the reference, so that each record of
+the reference has an estimate that never saw it: cross-fitting (Chernozhukov et al. 2018). A stream gets their mean.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.diagnosis.quality.metrics import Floats
 from streamdrift.diagnosis.quality.sheet import cap_of
+from streamdrift.diagnosis.quality.trees import BINS, Bins, Trees, gains_of
 from streamdrift.schema import ABSENT, Field, Frame
 
-# Neighbours in time share their weather, so a table must predict whole stretches that were left out of it.
-_FOLDS = 8
-# Cuts between the deciles, and ever closer in the tails, where errors are largest.
-_TAIL = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.2, 0.3, 0.4])
-_CUTS = np.r_[_TAIL, 0.5, 1 - _TAIL]
-# A cell is shrunk as by so many records without any effect, and each step takes this part of a table.
-_PRIOR_RECORDS, _STEP = 20, 0.5
-# Bounds on the work of fitting, and of every record.
-_MOST_STEPS, _MOST_CANDIDATES, _MOST_TABLES = 40, 24, 8
+# Neighbours in time share their weather, so the halves are dealt in so many stretches and not by record.
+_STRETCHES = 15
+# Cuts lie evenly in log odds, and so are closest in the tails, where errors are largest.
+_CUTS = 1 / (1 + np.exp(np.linspace(6.5, -6.5, BINS - 2)))
+# A level's mean error is shrunk as by so many records of the overall mean.
+_PRIOR_RECORDS = 20
+# A bound on the work of fitting, and of every record.
+_MOST_FEATURES = 16
 
 
-class Table(NamedTuple):
-    """A factor for each level of a column, or for each interval between its `edges`. Missing values have their own."""
+class Feature(NamedTuple):
+    """A column in bins between `edges`. A category is first replaced by its level's `means` of the error."""
 
     column: str
-    edges: Floats | None
-    factors: Floats
+    means: Floats | None
+    edges: Floats
+
+    @classmethod
+    def fit(cls, field: Field, sample: Frame, errors: Floats) -> "Feature":
+        values, means = sample.columns[field.name].values, None
+        if field.type in ("category", "boolean"):
+            sums, counts = (np.bincount(values - ABSENT, each, len(field.levels) - ABSENT) for each in (errors, None))
+            means = (sums + _PRIOR_RECORDS * errors.mean()) / (counts + _PRIOR_RECORDS)
+            values = means[values - ABSENT]
+        values = values[np.isfinite(values)].astype(np.float64)
+        edges = np.unique(np.quantile(values, _CUTS, method="lower")) if len(values) else values
+        # NaN sorts after infinity, and so has the last bin to itself.
+        return cls(field.name, means, np.r_[edges, np.inf])
+
+    def bins(self, frame: Frame) -> Bins:
+        values = frame.columns[self.column].values
+        if self.means is None:
+            return np.searchsorted(self.edges, values).astype(np.uint8)
+        return np.asarray(np.searchsorted(self.edges, self.means).astype(np.uint8)[values - ABSENT])
+
+
+class _Half(NamedTuple):
+    features: tuple[Feature, ...]
+    trees: Trees
+
+    @classmethod
+    def fit(cls, fields: Sequence[Field], sample: Frame, errors: Floats) -> "_Half":
+        features = [Feature.fit(field, sample, errors) for field in fields]
+        features.sort(key=lambda each: -gains_of(each.bins(sample), errors - errors.mean()).max())
+        kept = tuple(features[:_MOST_FEATURES])
+        return cls(kept, Trees.fit(np.array([each.bins(sample) for each in kept]), errors))
+
+    def predict(self, frame: Frame) -> Floats:
+        return self.trees.predict(np.array([each.bins(frame) for each in self.features]))
 
 
 @dataclass(frozen=True)
 class DirectLoss:
-    """`shape` turns the second and fourth power of an expected error into the expected powers of the error."""
+    """The `halves` were fitted on the even and the odd stretches of `run` offsets.
 
-    mean: float
-    tables: tuple[Table, ...]
-    shape: tuple[float, float]
+    Errors are learnt capped, and `scale` gives back what that cut off. `shape` turns the second and fourth power of an
+    expected error into the expected powers of the error.
+    """
+
+    halves: tuple[_Half, ...]
+    run: int
+    scale: float = 1.0
+    shape: tuple[float, float] = (1.0, 1.0)
 
     @classmethod
     def fit(cls, fields: Sequence[Field], sample: Frame, errors: Floats) -> "DirectLoss":
-        """`errors` are absolute, in stream order, and NaN where a record has no label."""
+        """`errors` are absolute, and NaN where a record has no label. The prediction is one of the `fields`."""
         rows = np.flatnonzero(~np.isnan(errors))
         sample, errors = sample.take(rows), errors[rows]
-        if not errors.any():
-            return cls(0.0, (), (1.0, 1.0))
         usable = [field for field in fields if field.role != "label" and not field.private and not field.shape]
-        blank = [_blank(field, sample) for field in usable]
-        tables = _boost(blank, [_cells(table, sample) for table in blank], np.minimum(errors, cap_of(errors)))
-        relative = cls(1.0, tables, (1.0, 1.0))(sample)
-        expected = relative * (mean := errors.mean() / relative.mean())
+        run, capped = int(np.ptp(sample.offsets)) // _STRETCHES + 1, np.minimum(errors, cap_of(errors))
+        sides = (np.flatnonzero(sample.offsets // run % 2 == side) for side in (0, 1))
+        sides = (own if len(own) else np.arange(len(sample)) for own in sides)
+        fitted = cls(tuple(_Half.fit(usable, sample.take(own), capped[own]) for own in sides), run)
+        if not (expected := fitted(sample, held_out=True)).any():
+            return fitted
+        expected *= (scale := float(errors.mean() / expected.mean()))
         square, fourth = (float((errors**power).sum() / (expected**power).sum()) for power in (2, 4))
-        return cls(float(mean), tables, (square, fourth))
+        return replace(fitted, scale=scale, shape=(square, fourth))
 
-    def __call__(self, frame: Frame) -> Floats:
-        expected = np.full(len(frame), self.mean)
-        for table in self.tables:
-            expected *= table.factors[_cells(table, frame)]
-        return expected
+    def __call__(self, frame: Frame, *, held_out: bool = False) -> Floats:
+        """`held_out` is for the records of the reference."""
+        even, odd = (half.predict(frame) for half in self.halves)
+        expected = np.where(frame.offsets // self.run % 2, even, odd) if held_out else (even + odd) / 2
+        return self.scale * np.maximum(expected, 0)
 
     def state(self) -> State:
-        tables = [{"column": each.column, "edges": each.edges, "factors": each.factors} for each in self.tables]
-        return {"mean": self.mean, "tables": tables, "shape": self.shape}
+        def spelled(half: _Half) -> State:
+            features = [{"column": each.column, "means": each.means, "edges": each.edges} for each in half.features]
+            return {
+                "features": features,
+                "asks": half.trees.features,
+                "cuts": half.trees.cuts,
+                "leaves": half.trees.leaves,
+            }
+
+        return {"halves": list(map(spelled, self.halves)), "run": self.run, "scale": self.scale, "shape": self.shape}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "DirectLoss":
-        tables = tuple(Table(each["column"], each["edges"], each["factors"]) for each in state["tables"])
-        return cls(state["mean"], tables, tuple(state["shape"]))
+        def read(half: Mapping[str, Any]) -> _Half:
+            features = tuple(Feature(each["column"], each["means"], each["edges"]) for each in half["features"])
+            return _Half(features, Trees(half["asks"], half["cuts"], half["leaves"]))
 
-
-def _blank(field: Field, sample: Frame) -> Table:
-    if field.type in ("category", "boolean"):
-        return Table(field.name, None, np.ones(len(field.levels) - ABSENT))
-    values = sample.columns[field.name].values
-    values = values[np.isfinite(values)].astype(np.float64)
-    edges = np.unique(np.quantile(values, _CUTS, method="lower")) if len(values) else values
-    # NaN sorts after infinity, and so has the last cell to itself.
-    return Table(field.name, np.r_[edges, np.inf], np.ones(len(edges) + 2))
-
-
-def _cells(table: Table, frame: Frame) -> NDArray[np.intp]:
-    values = frame.columns[table.column].values
-    return values.astype(np.intp) - ABSENT if table.edges is None else np.searchsorted(table.edges, values)
-
-
-def _boost(tables: list[Table], cells: list[NDArray[np.intp]], errors: Floats) -> tuple[Table, ...]:
-    """Each step goes to the column that lowers the cross-validated deviance most, until none does."""
-    errors, fold = errors / errors.mean(), np.arange(len(errors)) * _FOLDS // len(errors)
-    # A model for each fold that is left out, and a last one on all the records.
-    trains = np.vstack([1 - np.eye(_FOLDS), np.ones(_FOLDS)])
-    places = [fold * len(table.factors) + own for table, own in zip(tables, cells, strict=True)]
-
-    def by_fold(at: int, values: Floats) -> Floats:
-        return np.bincount(places[at], values, _FOLDS * len(tables[at].factors)).reshape(_FOLDS, -1).astype(np.float64)
-
-    seen = [by_fold(at, errors) for at in range(len(tables))]
-    expected = np.outer(trains @ np.bincount(fold, errors, _FOLDS) / (trains @ np.bincount(fold)), np.ones(len(errors)))
-    candidates, chosen = list(range(len(tables))), set[int]()
-    for _ in range(_MOST_STEPS if tables else 0):
-        steps = {}
-        for at in candidates:
-            fitted = np.stack([by_fold(at, each) for each in expected])
-            trained = np.einsum("mf,mfc->mc", trains, fitted)
-            factors = ((trains @ seen[at] + _PRIOR_RECORDS) / (trained + _PRIOR_RECORDS)) ** _STEP
-            left_out = fitted[np.arange(_FOLDS), np.arange(_FOLDS)]
-            steps[at] = (seen[at] * np.log(factors[:-1]) - left_out * (factors[:-1] - 1)).sum(), factors
-        candidates = sorted(steps, key=lambda at: -steps[at][0])[:_MOST_CANDIDATES]
-        gain, factors = steps[best := candidates[0]]
-        if gain <= 0:
-            break
-        expected *= factors[:, cells[best]]
-        tables[best] = tables[best]._replace(factors=tables[best].factors * factors[-1])
-        chosen.add(best)
-        candidates = sorted(chosen) if len(chosen) == _MOST_TABLES else candidates
-    return tuple(tables[at] for at in sorted(chosen))
+        return cls(tuple(map(read, state["halves"])), state["run"], state["scale"], tuple(state["shape"]))

@@ -88,13 +88,13 @@ class Scoring:
         task = self.baseline.task
         return task.predicted(frame), task.probabilities(frame) if task.scores else None
 
-    def expected(self, frame: Frame, groups: Groups, size: int) -> Floats:
-        """The tallies to expect of `size` groups of these records."""
+    def expected(self, frame: Frame, groups: Groups, size: int, *, held_out: bool = False) -> Floats:
+        """The tallies to expect of `size` groups of these records. Those of the reference are to be `held_out`."""
         if not self.expected_width:
             return np.zeros((size, 0))
         predicted, given = self.outputs(frame)
         if self.errors is not None:
-            errors = np.where(np.isnan(predicted), np.nan, self.errors(frame))
+            errors = np.where(np.isnan(predicted), np.nan, self.errors(frame, held_out=held_out))
             return self.sheet.of_errors(errors, groups, size, self.errors.shape)
         return self._in_parts(predicted, given, lambda _, *own: self.baseline.chances(*own), groups, size)
 

@@ -22,7 +22,7 @@ RECORDS, RIGHT, CLASSES = range(3)
 _MOMENTS = 6
 _EPSILON = float(np.finfo(np.float64).eps)
 # The area under the curve counts the pairs within one bin as ties. Memory bounds the bins, and the classes with any.
-_BINS_OF_TWO, _BINS_OF_MORE, _MOST_RANKED = 128, 48, 32
+_BINS_OF_TWO, _BINS_OF_MORE, _MOST_RANKED = 256, 64, 32
 # One absurd label must neither page nor hide a real fall, so a watched loss is winsorised at so many deviations.
 _CAP_DEVIATIONS = 10
 

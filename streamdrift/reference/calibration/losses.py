@@ -26,7 +26,7 @@ _STEP, _STEPS_AT_ONCE = 1e-3, 256
 
 def tallies_of(scoring: Scoring, frame: Frame, groups: NDArray[np.intp], size: int) -> Floats:
     """What the panes of a reference count: their measured tallies, and beside them the expected ones."""
-    return np.hstack([scoring.labelled(frame, groups, size), scoring.expected(frame, groups, size)])
+    return np.hstack([scoring.labelled(frame, groups, size), scoring.expected(frame, groups, size, held_out=True)])
 
 
 def with_norms(

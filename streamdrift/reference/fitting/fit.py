@@ -145,8 +145,9 @@ def _fit(
     latest = LatestTicks(
         schema, design_breaks(schema, layout, sample, hop, choose_tick(hop, census.rows, duration, sample))
     )
-    summariser, baseline = Summariser(schema, encoders, layout), Baseline.fit(schema.fields, sample, settings.threshold)
-    if scoring := Scoring.fit(baseline, schema.fields, sample) if baseline else None:
+    public = schema.redact(others)
+    summariser, baseline = Summariser(schema, encoders, layout), Baseline.fit(schema.fields, public, settings.threshold)
+    if scoring := Scoring.fit(baseline, schema.fields, public) if baseline else None:
         width = scoring.sheet.width + scoring.expected_width
         summariser = replace(summariser, tally=partial(tallies_of, scoring), tally_width=width)
     # A wrong --harm is refused before the longest pass.

@@ -170,13 +170,14 @@ def test_every_metric_is_estimated_under_covariate_shift_with_an_honest_interval
         assert all(each[at].measured is None for each in found)
 
 
-def test_a_regression_estimate_uses_the_columns_that_tell_and_no_private_one():
+def test_a_regression_estimate_uses_neither_the_label_nor_a_private_column():
     def used(**options):
         reference = streamdrift.fit(prices(5000, 0), prediction="said", label="y", **options)
-        return {table.column for table in streamdrift.Reference.from_bytes(reference.to_bytes()).scoring.errors.tables}
+        halves = streamdrift.Reference.from_bytes(reference.to_bytes()).scoring.errors.halves
+        return {each.column for half in halves for each in half.features}
 
-    assert "region" in used()
-    assert used(private="region") <= {"x", "said", "noise"}
+    assert used() == {"x", "region", "said", "noise"}
+    assert used(private="region") == {"x", "said", "noise"}
 
 
 def test_without_labels_in_the_reference_no_interval_is_claimed():
