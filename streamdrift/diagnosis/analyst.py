@@ -9,7 +9,7 @@ from typing import Any
 
 from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.core.ports import Batch, State
-from streamdrift.core.results import Event, Incident, Signal, opaque_id, read_signal
+from streamdrift.core.results import PERFORMANCE, Event, Incident, Signal, opaque_id, read_signal
 from streamdrift.core.spans import DAY, Span, to_micros
 from streamdrift.diagnosis.domain_classifier import Scored, score_out_of_fold
 from streamdrift.diagnosis.harm.court import Court, harm_details
@@ -209,12 +209,14 @@ class Analyst:
             if self.court:
                 self.court.admit(self._case.trial)
         case, trial = self._case, self._case.trial
+        fell = [PERFORMANCE in {each.name for each in own} for own in (case.signals, incident.signals)]
         case.signals = incident.signals
         # One fault reaches its signals at different speeds. A further one begins after the last was reported.
         fresh = look.onset is not None and look.onset.pane > trial.begun + 1 and self.court is not None
         if (fresh or incident.faults > case.faults) and look.onset and look.onset.pane > trial.since.pane:
             trial.begin_again(look.onset, look.pane)
             case.forget()
+        trial.fell |= fell == [False, True]
         case.faults, rows = incident.faults, max(1, look.row - trial.since.row)
         # A benign verdict silences the page, so it must not outlive the ranking that it rests on.
         stale = trial.verdict == LIKELY_BENIGN and (bool(look.events) or rows >= 2 * case.explained)

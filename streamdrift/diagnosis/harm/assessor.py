@@ -8,7 +8,6 @@ from streamdrift.diagnosis.harm.findings import (
     HARMFUL,
     LIKELY_BENIGN,
     UNKNOWN,
-    Z_BOUND,
     Finding,
     Period,
     Usual,
@@ -17,6 +16,7 @@ from streamdrift.diagnosis.harm.findings import (
     verdict_of,
 )
 from streamdrift.diagnosis.harm.study import Study
+from streamdrift.diagnosis.harm.trial import Trial
 from streamdrift.diagnosis.quality.gauge import Gauge, Stretch
 from streamdrift.diagnosis.quality.metrics import METRICS, Z_95, rise_interval
 from streamdrift.diagnosis.quality.scoring import Scoring, together
@@ -34,7 +34,7 @@ def usual_of(scoring: Scoring) -> str:
 class Assessor:
     """`private` are the columns that the domain classifier cannot see.
 
-    An `incident` also has its top records and its fall. A break has paged already, so less evidence settles its harm.
+    An `incident` also has its fall in performance. A break has paged already, so less evidence settles its harm.
     """
 
     def __init__(self, gauge: Gauge, timezone: str, private: Collection[str], *, incident: bool) -> None:
@@ -63,15 +63,16 @@ class Assessor:
         now, usual = map(METRICS[finding.metric].shown, (finding.value, finding.reference))
         return (now - usual) / max(self.limits[finding.metric].rise(usual), 1e-300)
 
-    def findings(self, since_pane: int, signals: Collection[Signal], study: Study | None) -> list[Finding]:
+    def findings(self, trial: Trial, signals: Collection[Signal], study: Study | None) -> list[Finding]:
         """`signals` are those of all that is open."""
+        since_pane, onset = trial.since.pane, self._gauge.measurer.fall
         stretch = self._gauge.measured(since_pane)
         labels = self._of_labels(since_pane, stretch) if stretch else []
-        if self._incident and verdict_of(labels, self.limits) == UNKNOWN:
-            # The fall is one of its signals, and so speaks for it until later labels say otherwise.
+        # Labels may be so late that a fall comes to light after a later change. It then stands until the period's come.
+        if self._incident and onset is not None and (onset > since_pane or (trial.fell and not stretch)):
             labels = [each for each in self.fall() if each.verdict == HARMFUL] or labels
         others = self._estimates(since_pane, signals, study)
-        if self._incident and study is not None:
+        if study is not None:
             tallies = self._scoring.measured(study.predicted, None, study.truth, *together(len(study.truth)))[0]
             others = measure("top_records", self._sheet, tallies, self._usual) + others
         if any(each.past for each in labels):
@@ -87,7 +88,7 @@ class Assessor:
         return finding.doubted("the labels show otherwise" if refuted else None, (HARMFUL,))
 
     def _measure(self, stretch: Stretch) -> list[Finding]:
-        usual = self._usual if self._incident else self._usual._replace(z=Z_BOUND)
+        usual = self._usual if self._incident else self._usual._replace(z=Z_95)
         findings = measure("labels", self._sheet, stretch.tallies, usual, self._period(stretch))
         if not self._gauge.is_stale(stretch):
             return findings

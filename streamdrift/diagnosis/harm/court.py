@@ -117,6 +117,9 @@ class Court:
         stretch = self.gauge.measured(trial.since.pane)
         return stretch is not None and not self.gauge.is_stale(stretch)
 
+    def _has_evidence(self, trial: Trial) -> bool:
+        return bool(self.gauge.scoring.expected_width) or self.has_labels(trial)
+
     def admit(self, trial: Trial) -> None:
         """A new incident's period begins no earlier than the fault of any open break."""
         for each in self._breaks.values():
@@ -142,7 +145,9 @@ class Court:
         """
         for key, each in self._breaks.items():
             own = study if studied_from >= each.trial.since.pane - 1 else None
-            if details := self._judge(self._of_breaks, each.trial, signals, own, row, news=not each.trial.events):
+            # Its reason is kept current, since no explanation renews it.
+            news = not each.trial.events or (each.trial.has_doubled(row) and self._has_evidence(each.trial))
+            if details := self._judge(self._of_breaks, each.trial, signals, own, row, news=news):
                 yield each.trial.events, each.signals, {"break": key} | details | {"class_shares": []}
 
     def _judge(
@@ -158,7 +163,7 @@ class Court:
         signals = [*signals, *(signal for each in self._breaks.values() for signal in each.signals)]
         findings: list[Finding] = []
         try:
-            findings = assessor.findings(trial.since.pane, signals, study)
+            findings = assessor.findings(trial, signals, study)
             if trial.verdict == HARMFUL and "labels" in (trial.told or ()):
                 findings = upheld(findings)
             verdict, reason = decide(findings, assessor.limits)

@@ -19,8 +19,8 @@ _WORDS = {
     "estimate": "estimated {metric} is {value}",
     "perturbation": "{metric} is {value} on {records} perturbed reference records",
 }
-# Bounds are one-sided, at 95%. Harm that pages needs 99.5%, since an open incident is judged again and again.
-Z_BOUND, Z_PAGE = 1.645, 2.58
+# A loss is cleared by its one-sided 95% bound. Harm that pages needs 99%, since an incident is judged again and again.
+_Z_BOUND, _Z_PAGE = 1.645, 2.58
 # A loss is cleared if it is within the limit, and cannot lie beyond it by more than half.
 _CEILING = 1.5
 # The top records are the worst few of a window, so the window as a whole loses less than they do.
@@ -48,7 +48,7 @@ class Usual(NamedTuple):
     levels: Mapping[str, Level]
     limits: Mapping[str, Limit]
     where: str = "the reference"
-    z: float = Z_PAGE
+    z: float = _Z_PAGE
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def judge(source: str, level: Level, usual: Usual, period: Period | None = None)
     if level.count >= _FEWEST:
         if rise >= allowed and rise_interval(level, before, usual.z)[0] > 0:
             verdict = HARMFUL
-        elif rise <= allowed and rise_interval(_cautious(level, before), before, Z_BOUND)[1] <= ceiling:
+        elif rise <= allowed and rise_interval(_cautious(level, before), before, _Z_BOUND)[1] <= ceiling:
             verdict = LIKELY_BENIGN
     figures = *level.shown(), metric.shown(before.loss), round(level.records)
     return Finding(source, metric.name, *figures, verdict, rise > allowed, None, period, usual.where)

@@ -20,7 +20,8 @@ class Trial:
     """Only evidence from `since` on counts. That was decided at the pane `begun`.
 
     `told` has the sources of evidence that have settled a harm event of this period, and is None before the first
-    such event. `told_row` is the row of the last, and `events` counts those of all periods.
+    such event. `told_row` is the row of the last, and `events` counts those of all periods. `fell` says that a fall
+    in performance came to light in this period, whenever it began.
     """
 
     since: Place
@@ -29,9 +30,14 @@ class Trial:
     told: tuple[str, ...] | None = None
     told_row: int = 0
     events: int = 0
+    fell: bool = False
 
     def begin_again(self, since: Place, pane: int) -> None:
-        self.since, self.begun, self.told = since, pane, None
+        self.since, self.begun, self.told, self.fell = since, pane, None, False
+
+    def has_doubled(self, row: int) -> bool:
+        """Whether the last harm event spoke of half the period at most."""
+        return row > self.told_row and row - self.since.row >= 2 * (self.told_row - self.since.row)
 
     def hear(self, verdict: str, findings: Sequence[Finding], row: int, patience: float, *, news: bool) -> bool:
         """Whether this verdict now stands and is to be told: at once if it is `news`, is worse, is the first of its
@@ -57,10 +63,10 @@ class Trial:
     def state(self) -> State:
         told = {"verdict": self.verdict, "told": self.told, "told_row": self.told_row, "events": self.events}
         since = [self.since.pane, self.since.row, self.since.time and iso(self.since.time)]
-        return told | {"since": since, "begun": self.begun}
+        return told | {"since": since, "begun": self.begun, "fell": self.fell}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Trial":
         (pane, row, time), told = state["since"], None if state["told"] is None else tuple(state["told"])
         since = Place(pane, row, time and datetime.fromisoformat(time))
-        return cls(since, state["begun"], state["verdict"], told, state["told_row"], state["events"])
+        return cls(since, state["begun"], state["verdict"], told, state["told_row"], state["events"], state["fell"])

@@ -53,9 +53,11 @@ class Gauge:
         self.now = Place(-(2**62), 0, None)
 
     def measured(self, since_pane: int) -> Stretch | None:
-        """The panes from this one on whose labels have come."""
+        """The panes from this one on whose labels have come, but none from before a window without any."""
         if not len(book := self.measurer.book.since(since_pane)):
             return None
+        if len(holes := np.flatnonzero(book.rows[1:, 0] - book.rows[:-1, 1] > self.window_rows)):
+            book = book[int(holes[-1]) + 1 :]
         start, end = self._place(book.index[0], book.rows[0, 0]), self._place(book.index[-1] + 1, book.rows[-1, 1])
         return Stretch(book.total, start, end)
 

@@ -71,9 +71,10 @@ class Spread(NamedTuple):
         if (usable := usable & np.isfinite(said + own) & (records >= 1)).sum() < 2:
             return cls(wander=wander)
         errors, own_variance = (seen - said)[usable], max(float(own[usable].mean()), 1e-300)
-        total = float(errors.var()) / short
-        # A later window adds the error of the reference's mean to its own.
-        between = max(total - own_variance, 0) * (1 + 1 / independent)
+        # Each half is held against the other's mean, so that a level which creeps counts as it will in the stream.
+        early, late = np.array_split(errors, 2)
+        total = float(np.mean(np.r_[early - late.mean(), late - early.mean()] ** 2))
+        between = max(total - own_variance, 0)
         # The squares of a moving sum have half again as many degrees of freedom (Bayley and Hammersley 1946).
         freedom = max(1.5 * independent - 1, _FEWEST_FREEDOM)
         return cls(float(errors.mean()), min(total / own_variance, 1), between, freedom, wander)

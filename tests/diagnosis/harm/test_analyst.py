@@ -81,8 +81,8 @@ def test_labels_on_the_top_records_settle_it_by_id_or_by_file(flip, verdict):
     records = of(run(monitor, table.drop_columns("y")), "explanation")[-1].details["records"]
     assert monitor.snapshot().verdict == "unknown"
     labels = table.select(["id", "y"]).take([record["offset"] for record in records])
-    (harm,) = of(monitor.add_labels(labels), "harm")
-    assert harm.details["verdict"] == verdict
+    harm, of_break = of(monitor.add_labels(labels), "harm")
+    assert harm.details["verdict"] == of_break.details["verdict"] == verdict
 
     header, *rows = csv.reader(io.StringIO(to_csv(records)))
     filled = io.StringIO()

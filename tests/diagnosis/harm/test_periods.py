@@ -91,14 +91,39 @@ def test_labels_do_not_clear_records_whose_outputs_have_changed_unannounced(refe
     assert "outputs have changed since then" in harms(events, "idle")[-1].details["reason"]
 
 
-@pytest.mark.parametrize(("flipped", "verdict"), [(0, "likely_benign"), (0.2, "harmful")])
-def test_a_verdict_lapses_when_labels_stop(reference, flipped, verdict):
-    log = stream((6, {}), (46, {"idle": 5}))
-    flips = (np.random.default_rng(0).random(len(log)) < flipped) & (log.ts >= at(6))
-    events = watch(reference).update(labelled_until(log.assign(y=log.y ^ flips), 30))
+@pytest.mark.parametrize(("share", "verdict"), [(0, "likely_benign"), (0.2, "harmful")])
+def test_a_verdict_lapses_when_labels_stop(reference, share, verdict):
+    events = watch(reference).update(labelled_until(flipped(stream((6, {}), (46, {"idle": 5})), 6, 46, share), 30))
     for of in ("incident", "idle"):
         assert (standing(events, of, 32), standing(events, of, 36)) == (verdict, "unknown")
         assert "records since then have no labels" in harms(events, of)[-1].details["reason"]
+
+
+def flipped(log, first, end, share=0.2):
+    flips = (np.random.default_rng(0).random(len(log)) < share) & log.ts.between(at(first), at(end), "left")
+    return log.assign(y=log.y ^ flips)
+
+
+def test_a_few_fresh_labels_do_not_revive_old_harm(reference):
+    log = flipped(stream((6, {}), (46, {"idle": 5})), 6, 20)
+    events = watch(reference).update(log.assign(y=log.y.where((log.ts < at(20)) | (log.ts >= at(40)))))
+    assert standing(events, "incident", 20) == "harmful"
+    assert "harmful" not in {standing(events, "incident", hour) for hour in range(28, 46)}
+
+
+def test_a_fall_that_comes_to_light_after_a_later_fault_is_harmful_until_the_next(reference):
+    monitor, log = watch(reference), flipped(stream((20, {}), (30, {"idle": 5}), (33, {"idle": 5, "spare": 5})), 6, 33)
+    monitor.update(log[log.ts < at(30)].drop(columns="y"))
+    assert monitor.snapshot().verdict == "unknown"
+    monitor.add_labels(log[log.ts < at(15)][["id", "y"]])
+    assert (monitor.snapshot().verdict, monitor.snapshot().breaks[0].verdict) == ("harmful", "unknown")
+    monitor.update(log[log.ts >= at(30)].drop(columns="y"))
+    assert monitor.snapshot().verdict == "unknown"
+
+
+def test_the_reason_of_a_break_keeps_up_with_its_period(reference):
+    events = harms(watch(reference).update(stream((6, {}), (40, {"idle": 5})).drop(columns="y")), "idle")
+    assert [each.time for each in events] == [at(6 + 2**step) for step in range(6)]
 
 
 def test_labels_that_are_always_late_are_not_stale(reference):
@@ -114,9 +139,7 @@ def test_labels_that_are_always_late_are_not_stale(reference):
 
 
 def test_a_long_benign_stretch_does_not_dilute_a_harmful_turn(reference):
-    log = stream((6, {}), (100, {"idle": 5}))
-    flips = (np.random.default_rng(0).random(len(log)) < 0.15) & (log.ts >= at(95))
-    events = watch(reference).update(log.assign(y=log.y ^ flips))
+    events = watch(reference).update(flipped(stream((6, {}), (100, {"idle": 5})), 95, 100, 0.15))
     assert (standing(events, "incident", 95), standing(events, "incident", 99)) == ("likely_benign", "harmful")
 
 

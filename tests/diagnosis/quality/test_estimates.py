@@ -11,10 +11,12 @@ from streamdrift.core.packing import pack, unpack
 from streamdrift.diagnosis.analyst import NoExplanations
 from streamdrift.diagnosis.harm.assessor import Assessor
 from streamdrift.diagnosis.harm.findings import decide
+from streamdrift.diagnosis.harm.trial import Trial
 from streamdrift.diagnosis.quality.baseline import Baseline
 from streamdrift.diagnosis.quality.isotonic import Curve
 from streamdrift.diagnosis.quality.metrics import METRICS, Level
 from streamdrift.diagnosis.quality.scoring import Scoring, together
+from streamdrift.incidents.ledger import Place
 from tests.support.scored import accuracy, framed, scored, true_quality
 
 
@@ -35,7 +37,7 @@ def findings(reference, current, **options):
     monitor = streamdrift.Monitor(streamdrift.fit(reference, **options), executor=NoExplanations())
     monitor.update(current)
     assessor = Assessor(monitor.analyst.court.gauge, "UTC", (), incident=True)
-    return assessor.findings(0, (), None), assessor.limits
+    return assessor.findings(Trial(Place(0, 0, None), 0), (), None), assessor.limits
 
 
 def test_the_curve_and_the_interval_agree_with_other_libraries():
