@@ -7,16 +7,19 @@ import numpy as np
 
 from streamdrift.core.results import Signal, SignalName
 from streamdrift.diagnosis.season import Season
-from streamdrift.diagnosis.sentences import Calibrated, Contrast, Counts, Period, Sentences
+from streamdrift.diagnosis.sentences import Calibrated, Contrast, Counts, Onset, Period, Sentences
 from streamdrift.diagnosis.wording import period
 from streamdrift.incidents.ledger import Place
 from streamdrift.panes.recent import RecentPanes
+from streamdrift.panes.sampling import keys
 from streamdrift.reference.reference import Reference
 from streamdrift.schema import Frame
 
 logger = logging.getLogger(__name__)
 
 _DESCRIBED_ROWS, _MOST_DESCRIBED = 2000, 25
+# Fewer records than this show too little of a column to be its past.
+_FEWEST_EARLIER = 100
 
 
 class Describer:
@@ -32,12 +35,14 @@ class Describer:
 
         Each onset is the start of a pane that `recent` still holds.
         """
-        sentences, writers = {}, dict[int, Sentences]()
+        schema, hop, sentences, writers = self._reference.schema, self._reference.hop, {}, dict[int, Sentences]()
         for signal in [signal for signal in signals if signal.name in onsets][:_MOST_DESCRIBED]:
             onset = onsets[signal.name]
             try:
                 if onset.pane not in writers:
-                    writers[onset.pane] = Sentences(self._reference.schema, self._contrast(onset, recent, now))
+                    contrast = self._contrast(onset, recent, now)
+                    earlier = _earlier(onset, recent, contrast.now.sample)
+                    writers[onset.pane] = Sentences(schema, contrast, Onset(hop.size * hop.timed, earlier))
                 sentences[signal.name] = writers[onset.pane].describe(signal)
             except Exception as error:
                 logger.warning("An incident is reported without its description: %s", error, exc_info=True)
@@ -61,3 +66,12 @@ class Describer:
         sample = self._reference.sample
         match = self._season.match(sample, current, len(sample) * len(current), np.random.default_rng(0))
         return Period("at these hours in the reference", sample.take(match.rows), None, weights=match.weights)
+
+
+def _earlier(onset: Place, recent: RecentPanes, since: Frame) -> Frame | None:
+    """A sample of more panes is thinner, so all that it has from the onset on is also in the sample `since` then."""
+    if onset.row < _FEWEST_EARLIER:
+        return None
+    held = recent.sample(recent.pane - recent.closed.reach, _DESCRIBED_ROWS)
+    later = np.isin(keys(held.partitions, held.offsets), keys(since.partitions, since.offsets))
+    return held.take(np.flatnonzero(~later))

@@ -199,3 +199,40 @@ def test_a_stream_without_times_names_its_rows():
     x = np.r_[rng.normal(size=500), np.where(np.arange(200) % 4, rng.normal(size=200), np.nan)]
     (sentence,) = sentences(reference, {"x": x, "y": rng.normal(size=700)}, "x", "missing")
     assert sentence.endswith("missing in 25% of records since row 500 (as of row 600), against 0% in the reference")
+
+
+def test_compare_leads_with_the_cause():
+    first, second = np.random.default_rng(4).lognormal(3, 0.4, (2, 2000))
+    (signal,) = streamdrift.compare({"wait": first}, {"wait": second * 1000}).drifted
+    assert signal.description.startswith("wait: about 1,000 times its usual size; ")
+    assert signal.description.endswith(
+        f"; median {np.median(second) * 1000:,.0f} in the second sample, against {np.median(first):.3g} in the first"
+    )
+
+
+def test_a_cause_of_the_last_few_records_does_not_lead_a_sentence_about_them_all():
+    def sentence(struck):
+        waits = np.random.default_rng(5).lognormal(3, 0.4, (2, 1000))
+        waits[1, -struck:] *= 100
+        schema, contrast = between(*({"t": 1_700_000_000 + np.arange(1000), "wait": each} for each in waits), time="t")
+        return Sentences(schema, contrast).describe(Signal("wait", "distribution"))
+
+    assert sentence(900).startswith("wait: about 100 times its usual size")
+    assert sentence(100).startswith("wait: above")
+
+
+@pytest.mark.parametrize("sudden", [True, False])
+def test_only_a_step_is_given_a_cause(sudden):
+    rng = np.random.default_rng(6)
+    past = {"heat": rng.normal(10, 3, 6000), "y": rng.normal(size=6000)}
+    reference = streamdrift.fit(past, hop="100rows", window="100rows")
+    heat = rng.normal(10, 3, 1500) * np.where(np.arange(1500) >= (1000 if sudden else 0), 100, 1)
+    muted = streamdrift.Monitor(reference, mute="heat")
+    muted.update({"heat": heat[:1000], "y": rng.normal(size=1000)})
+    # With windows of one hop and the column muted until now, the signal cannot begin much before row 1,000.
+    monitor = streamdrift.Monitor(reference)
+    monitor.restore(muted.state())
+    opened = next(event for event in monitor.update({"heat": heat[1000:], "y": rng.normal(size=500)}) if event.signals)
+    sentence = next(each.description for each in opened.signals if each.column == "heat")
+    assert "median" in sentence
+    assert ("100 times its usual size" in sentence) == sudden

@@ -2,7 +2,8 @@
 
 from streamdrift.diagnosis.sentences.chance import Change, Contrast
 from streamdrift.diagnosis.sentences.describe import Sentences, change_of
+from streamdrift.diagnosis.sentences.lead import Onset
 from streamdrift.diagnosis.sentences.periods import Counts, Period
 from streamdrift.diagnosis.sentences.variation import Calibrated, Clustered
 
-__all__ = ["Calibrated", "Change", "Clustered", "Contrast", "Counts", "Period", "Sentences", "change_of"]
+__all__ = ["Calibrated", "Change", "Clustered", "Contrast", "Counts", "Onset", "Period", "Sentences", "change_of"]

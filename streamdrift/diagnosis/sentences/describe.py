@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.results import Signal
-from streamdrift.diagnosis.causes import Cause, find_cause
+from streamdrift.diagnosis.causes import Cause
 from streamdrift.diagnosis.sentences.chance import Change, Contrast, Moves
+from streamdrift.diagnosis.sentences.lead import ONE_VALUE, Onset, leading_cause
 from streamdrift.diagnosis.sentences.levels import condition_share, largest, moved_levels, new_levels
 from streamdrift.diagnosis.sentences.numbers import Numbers
 from streamdrift.diagnosis.sentences.pairs import moved_pair
@@ -18,7 +19,10 @@ from streamdrift.diagnosis.wording import subject_of
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import Field, Schema
 
-_MEASURED_ROWS = 300
+# For speed: the records of an image or vector that are measured, and the columns whose cause is sought.
+_MEASURED_ROWS, _MOST_CAUSES = 300, 6
+# The causes that can change how many values are missing or unreadable.
+_MAKE_GAPS = ("missing", "unreadable", "default", "swapped", "copied", "renamed")
 _PLAIN = {
     "distribution": "its distribution changed",
     "unseen": "new levels",
@@ -30,28 +34,31 @@ _PLAIN = {
 
 
 class Sentences:
-    """For the signals of one contrast."""
+    """For the signals of one contrast, strongest first. `onset` is known for a stream."""
 
-    def __init__(self, schema: Schema, contrast: Contrast) -> None:
-        self._schema, self._contrast = schema, contrast
+    def __init__(self, schema: Schema, contrast: Contrast, onset: Onset | None = None) -> None:
+        self._schema, self._contrast, self._onset = schema, contrast, onset or Onset()
         self._causes: dict[str, Cause | None] = {}
 
     def describe(self, signal: Signal) -> str:
         """Such as "distance: median 1,403 in the second sample, against 872 in the first". A cause comes first."""
-        now, usual = change_of(self._schema, signal, self._contrast) or Change(_plain(self._schema, signal))
+        schema, cause, change = self._schema, self._cause(signal), None
+        if cause and cause.kind in ONE_VALUE and signal.kind == "distribution":
+            change = change_of(schema, replace(signal, kind="stuck"), self._contrast)
+        now, usual = change or change_of(schema, signal, self._contrast) or Change(_plain(schema, signal))
         # A level is new to the whole of the usual records, whatever their hours.
         others = self._contrast.usual if signal.kind == "unseen" else self._contrast.usuals[-1]
         against = f", against {usual}" if usual else f", compared with the records {others.name}"
-        return f"{subject_of(signal)}: {self._cause(signal)}{now} {self._contrast.now.name}{against}"
+        lead = f"{cause.words}; " if cause else ""
+        return f"{subject_of(signal)}: {lead}{now} {self._contrast.now.name}{against}"
 
-    def _cause(self, signal: Signal) -> str:
+    def _cause(self, signal: Signal) -> Cause | None:
         if (column := signal.column) is None:
-            return ""
-        if column not in self._causes:
-            self._causes[column] = find_cause(
-                self._schema, column, self._contrast.usual.sample, self._contrast.now.sample
-            )
-        return f"{cause.words}; " if (cause := self._causes[column]) else ""
+            return None
+        if column not in self._causes and len(self._causes) < _MOST_CAUSES:
+            self._causes[column] = leading_cause(self._schema, column, self._contrast, self._onset)
+        cause = self._causes.get(column)
+        return cause if cause and (signal.kind not in CONDITIONS or cause.kind in _MAKE_GAPS) else None
 
 
 def _plain(schema: Schema, signal: Signal) -> str:

@@ -123,7 +123,8 @@ class Numbers:
         far = np.isin(chosen, (FAR_BELOW, FAR_ABOVE)) & (moves.now.among > 0)
         if not (angle := np.abs(moves.angle) * (moves.real | far)).any():
             return
-        at = int(angle.argmax())
+        # Of cuts with the same shares, the outermost says most.
+        at = int(np.lexsort((np.abs(chosen - CUTS / 2), angle))[-1])
         cut, above = cuts[chosen[at]], bool(moves.expected[at] > 0.5)
         if shown := _shortest(cut, lambda value: np.float32(value) == cut, _LONGEST_CUT):
             name = f"{'above' if above else 'at or below'} {shown}"
