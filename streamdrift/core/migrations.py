@@ -90,7 +90,7 @@ def _with_periods(monitor: State) -> State:
     if case := incident and analyst["case"]:
         since = [incident["since_pane"], incident["since_row"], incident["since_time"]]
         # The next explanation corrects the estimates again.
-        study = case["study"] and case["study"] | {"shifts": []}
+        study = case["study"] and case["study"] | {"shifts": [], "labelled": analyst["row"]}
         case = case | {"since": since, "begun": monitor["decider"]["ledger"]["newest_fault"], "study": study}
         case["fell"] = any(signal["kind"] == "performance" for signal in incident["signals"])
     migrated: State = analyst | {"labels": labels, "case": case}

@@ -294,7 +294,7 @@ class Analyst:
             if result is not None:
                 self._events.append(replace(job.event, details=result[0]))
                 if job.case and self.court and result[1] and job.since == job.case.trial.since:
-                    job.case.study = result[1].adopt(self.court.gauge.measurer.join, job.case.study)
+                    job.case.study = result[1].adopt(self.court.gauge.measurer.join, job.case.study, self._row)
             self._judge(job.case, explained=True)
 
     def _judge(self, case: _Case | None, *, explained: bool = False) -> None:

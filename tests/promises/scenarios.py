@@ -57,12 +57,18 @@ def _scored(rng, faulty):
     return {"p": score, "y": bool(rng.rand() < score) != faulty}
 
 
+def _priced(rng, faulty):
+    """In a fault the truth lies far above the prediction."""
+    said = round(rng.lognormal(3, 0.5), 2)
+    return {"said": said, "y": round(said * (1 + 0.1 * rng.normal() + faulty), 2)}
+
+
 @dataclass(frozen=True)
 class Case:
     """Rows count from the end of the reference, except with `learns`, where the monitor reads those records too.
 
     `labels` holds the rows whose labels come before the stop, and those whose labels come after it. With it, the
-    records lack their labels.
+    records lack their labels. Formats before `first_format` do not have the case.
     """
 
     record: Callable
@@ -75,6 +81,7 @@ class Case:
     learns: bool = False
     source: str = "file"
     torch: bool = False
+    first_format: int = 1
 
     def records(self):
         """Three an hour, from the first of the reference on."""
@@ -127,6 +134,15 @@ CASES = {
     # In these two, only what waits in the state is faulty, so without it there is no incident.
     "records-waiting": Case(_scored, _SCORED, fault=range(200, 600), stop=600, labels=(range(200), range(200, 600))),
     "labels-waiting": Case(_scored, _SCORED, fault=range(200, 600), stop=200, labels=(range(600), range(0))),
+    # It stops while the fall is in alarm.
+    "fallen": Case(
+        _priced,
+        f"{_TIMED} --prediction said --label y",
+        fault=range(200, 600),
+        stop=450,
+        labels=(range(450), range(450, 600)),
+        first_format=3,
+    ),
     "learning": Case(_order, "", stop=500, **_LEARNS),
     "learned": Case(_order, "", stop=1230, **_LEARNS),
     "kafka": Case(_order, _TIMED, source="kafka"),

@@ -32,6 +32,10 @@ def folders(wanted=lambda case: True, *, runs=True):
     return pytest.mark.parametrize("folder", chosen)
 
 
+def format_of(name):
+    return int(name.split("-")[1])
+
+
 def expected(folder):
     return json.loads((folder / "expected.json").read_text())
 
@@ -106,7 +110,7 @@ def whole_topic(folder, broker):
 def test_every_earlier_format_has_every_case():
     earlier = {folder.name for folder in fixtures.FORMATS.iterdir()} - {FORMATS}
     assert {(folder.parent.name, folder.name) for folder in WRITTEN} >= {
-        (each, case) for each in earlier for case in CASES
+        (each, case) for each in earlier for case in CASES if format_of(each) >= CASES[case].first_format
     }
 
 
@@ -124,7 +128,7 @@ def test_an_old_reference_opens_whole(folder):
 
 def assert_the_same_fall(found, old, folder):
     """Before format 4, the `performance` signal had a fixed rule outside the budget, and an onset of no meaning."""
-    if int(folder.parent.name.split("-")[1]) >= 4:
+    if format_of(folder.parent.name) >= 4:
         return assert_holds(incidents(found), incidents(old))
     fault, [opened], [was] = CASES[folder.name].fault, incidents(found)["events"], incidents(old)["events"]
     assert found["summary"] | {"incident": None} == old["summary"] | {"incident": None}
@@ -163,7 +167,20 @@ def test_an_old_state_goes_on_inside_its_incident_and_its_break(folder, tmp_path
     assert_holds(incidents(resume(folder, tmp_path)), incidents(expected(folder)["resumed"]))
 
 
-@folders(lambda case: case.labels)
+@folders(lambda case: case.labels and case.stop in case.fault[1:])
+def test_a_fall_that_is_in_alarm_in_an_old_state_goes_on(folder, tmp_path):
+    found, old = resume(folder, tmp_path), expected(folder)["resumed"]
+    assert incidents(found) == {"events": [], "summary": old["summary"]}
+    assert found["summary"]["incident"]
+    state = keys.checkpoint(tmp_path)["engine"]["monitor"]["analyst"]["labels"]
+    case, (labels, errors) = CASES[folder.name], state["book"]["tallies"].sum(axis=0)[:2]
+    records = case.records()[-case.end :][: int(labels)]
+    # The last hop is partly labelled, and waits.
+    assert labels == 594
+    assert errors == pytest.approx(sum(abs(each["y"] - each["said"]) for each in records))
+
+
+@folders(lambda case: case.labels and case.stop not in case.fault[1:])
 def test_what_waited_in_an_old_state_is_still_joined(folder, tmp_path):
     case, found = CASES[folder.name], resume(folder, tmp_path)
     assert_the_same_fall(found, expected(folder)["resumed"], folder)

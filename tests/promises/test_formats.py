@@ -169,9 +169,10 @@ def assert_losses_became_tallies(written, old):
         del case["sums"], case["latest_sums"]
         (case["study"] or {}).pop("correction", None)
     if analyst["labels"]:
-        (losses,) = analyst["labels"].pop("watch")["losses"].values()
-        records, right = written["analyst"]["labels"]["book"]["tallies"].sum(axis=0)[:2]
-        assert (records, records - right) == (len(losses), losses.sum())
+        [(metric, losses)] = analyst["labels"].pop("watch")["losses"].items()
+        records, total = written["analyst"]["labels"]["book"]["tallies"].sum(axis=0)[:2]
+        assert records == len(losses)
+        assert losses.sum() == pytest.approx(records - total if metric == "accuracy" else total)
 
 
 @each(folder for folder in FOLDERS if folder.name == "learning")

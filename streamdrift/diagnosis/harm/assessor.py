@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from streamdrift.core.results import Signal
 from streamdrift.diagnosis.harm.findings import (
+    FIRST_LABELS,
     HARMFUL,
     LIKELY_BENIGN,
     UNKNOWN,
@@ -44,7 +45,7 @@ class Assessor:
     @property
     def _usual(self) -> Usual:
         norms = self._gauge.measurer.norms
-        where = usual_of(self._scoring) if self._scoring.norms else "the stream's first labels"
+        where = usual_of(self._scoring) if self._scoring.norms else FIRST_LABELS
         return Usual(norms.usual if norms else {}, self.limits, where)
 
     def fall(self) -> list[Finding]:
@@ -73,13 +74,22 @@ class Assessor:
             labels = [each for each in self.fall() if each.verdict == HARMFUL] or labels
         others = self._estimates(since_pane, signals, study)
         if study is not None:
-            tallies = self._scoring.measured(study.predicted, None, study.truth, *together(len(study.truth)))[0]
-            others = measure("top_records", self._sheet, tallies, self._usual) + others
+            others = self._of_top_records(trial, study, labelled=stretch is not None) + others
         if any(each.past for each in labels):
             others = [each.doubted("the labels so far show a loss beyond the limit") for each in others]
         elif stretch and not self._gauge.unlabelled(stretch):
             others = [self._checked(each, labels) for each in others]
         return labels + others
+
+    def _of_top_records(self, trial: Trial, study: Study, *, labelled: bool) -> list[Finding]:
+        """Their labels count until the period has doubled since they came, and for a window at least."""
+        tallies = self._scoring.measured(study.predicted, None, study.truth, *together(len(study.truth)))[0]
+        findings = measure("top_records", self._sheet, tallies, self._usual)
+        if (later := self._gauge.now.row - study.labelled) > max(
+            study.labelled - trial.since.row, self._gauge.window_rows
+        ):
+            return [each.doubted(f"{later:,} records have passed since", (HARMFUL, LIKELY_BENIGN)) for each in findings]
+        return [each.doubted("the period's other labels do not clear it" if labelled else None) for each in findings]
 
     def _checked(self, finding: Finding, labels: Collection[Finding]) -> Finding:
         """An estimate of records whose labels are all in must not be ruled out by them."""

@@ -59,7 +59,7 @@ class Court:
             self._notices.setdefault(labels.notice.kind, labels.notice)
         self._measurer.join.add_labels(labels.keys, labels.truth)
         if study is not None:
-            study.add_labels(labels)
+            study.add_labels(labels, self.gauge.now.row)
         self.score()
 
     def score(self, now: Place | None = None, *, final: bool = False) -> bool:

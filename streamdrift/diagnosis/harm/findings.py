@@ -12,6 +12,7 @@ from streamdrift.diagnosis.wording import about, moment, number
 from streamdrift.incidents.ledger import Place
 
 HARMFUL, LIKELY_BENIGN, UNKNOWN = "harmful", "likely_benign", "unknown"
+FIRST_LABELS = "the stream's first labels"
 
 _WORDS = {
     "labels": "{metric} is {value} on {records} labelled records",
@@ -78,8 +79,9 @@ class Finding:
         value, low, high, reference = (
             written(metric, each) for each in (self.value, self.low, self.high, self.reference)
         )
-        # The area is counted in bins.
-        value, reference = (about(each, exact=self.metric != "roc_auc") for each in (value, reference))
+        # The area is counted in bins, and the first labels' losses are capped.
+        binned, capped = self.metric == "roc_auc", self.where == FIRST_LABELS and not metric.share
+        value, reference = about(value, exact=not binned), about(reference, exact=not (binned or capped))
         words = _WORDS[self.source].format(metric=metric.spoken, value=value, records=f"{self.records:,}")
         period = f" {self.period}" if self.period else ""
         return f"{words}{period} (95% interval {low} to {high}), against {reference} on {self.where}"

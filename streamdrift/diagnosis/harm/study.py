@@ -23,7 +23,7 @@ _MOST_ODDS, _STRATA = 30.0, 32
 
 @dataclass
 class Study:
-    """`keys`, `predicted` and `truth` are those of its top records.
+    """`keys`, `predicted` and `truth` are those of its top records, whose last label came at the row `labelled`.
 
     `foreign` is the share of the window that has no like in the reference, where calibration says nothing. `shifts`
     correct the estimate of each metric, and `alike` is the effective share of the reference that they rest on.
@@ -36,6 +36,7 @@ class Study:
     shifts: dict[str, float] = field(default_factory=dict)
     alike: float = 1.0
     class_shares: list[dict[str, Any]] = field(default_factory=list)
+    labelled: int = 0
 
     @classmethod
     def of(cls, scoring: Scoring, reference: Frame, ranking: Ranking, records: int) -> "Study":
@@ -48,17 +49,20 @@ class Study:
         task, shares = scoring.baseline.task, scoring.baseline.class_shares(ranking.current)
         return cls(keys, task.predicted(top), task.truth(top), max(0.0, float(foreign)), shifts, alike, shares)
 
-    def add_labels(self, labels: Labels) -> None:
+    def add_labels(self, labels: Labels, row: int) -> None:
         known = ~np.isnan(labels.truth)
         places = find(self.keys, labels.keys[known])
         self.truth[places >= 0] = labels.truth[known][places[places >= 0]]
+        self.labelled = row if (places >= 0).any() else self.labelled
 
-    def adopt(self, join: LabelJoin, earlier: "Study | None") -> "Study":
+    def adopt(self, join: LabelJoin, earlier: "Study | None", row: int) -> "Study":
         """Take the labels that have come already, and the earlier top records, which someone may be labelling."""
         self.truth = np.where(np.isnan(self.truth), join.earlier_label(self.keys), self.truth)
+        self.labelled = row
         if earlier is not None:
-            places = find(self.keys, earlier.keys)
-            self.truth = np.where(np.isnan(self.truth), np.append(earlier.truth, np.nan)[places], self.truth)
+            known = np.append(earlier.truth, np.nan)[find(self.keys, earlier.keys)]
+            self.labelled = row if (np.isnan(known) & ~np.isnan(self.truth)).any() else earlier.labelled
+            self.truth = np.where(np.isnan(self.truth), known, self.truth)
             others = np.flatnonzero((earlier.keys != 0) & (find(earlier.keys, self.keys) < 0))[:_EARLIER_TOP]
             for name in ("keys", "predicted", "truth"):
                 setattr(self, name, np.concatenate([getattr(self, name), getattr(earlier, name)[others]]))
@@ -67,12 +71,14 @@ class Study:
     def state(self) -> State:
         top = {"keys": self.keys, "predicted": self.predicted, "truth": self.truth.copy()}
         window = {"foreign": self.foreign, "shifts": list(self.shifts.items()), "alike": self.alike}
-        return top | window | {"class_shares": self.class_shares}
+        return top | window | {"class_shares": self.class_shares, "labelled": self.labelled}
 
     @classmethod
     def from_state(cls, state: State) -> "Study":
         top = state["keys"], state["predicted"], state["truth"].copy()
-        return cls(*top, state["foreign"], dict(state["shifts"]), state["alike"], state["class_shares"])
+        return cls(
+            *top, state["foreign"], dict(state["shifts"]), state["alike"], state["class_shares"], state["labelled"]
+        )
 
 
 def _shifts(scoring: Scoring, reference: Frame, ratios: Floats) -> tuple[dict[str, float], float]:

@@ -45,8 +45,8 @@ def first_labels_of(sheet: Sheet, watch: Mapping[str, Any]) -> Floats | None:
     if _ERROR in usual:
         mean, count, variance, _ = usual[_ERROR]
         # The fourth power is that of a normal error.
-        square = variance + mean * mean
-        tallies[:] = count * np.array([1, mean, square, 3 * square * square, mean, square])
+        powers = mean, (square := variance + mean * mean), 3 * square * square
+        tallies[:] = count * np.array([1, *powers, *powers])
     elif "accuracy" in usual:
         mean, count, *_ = usual["accuracy"]
         tallies[[RECORDS, RIGHT]] = count, count * (1 - mean)

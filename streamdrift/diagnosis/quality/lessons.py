@@ -1,6 +1,7 @@
 """Norms from the first labels of a stream, for a reference that has none."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ from streamdrift.diagnosis.quality.sheet import RECORDS, Sheet
 
 # So many labels measure a share to within three points.
 AMPLE_LABELS = 1000
+# Fewer panes leave the variance between them so unsure that no fall would pass its threshold.
+FEWEST_PANES = 8
 
 # From the numbers of some panes and their measured tallies.
 Learn: TypeAlias = Callable[[NDArray[np.int64], Floats], Norms]
@@ -36,15 +39,17 @@ class Lessons:
         if self._book is None:
             return None
         totals = self._book.total + book.tallies.cumsum(axis=0)
-        enough = totals[:, RECORDS] >= (2 * self.norms.totals[RECORDS] if self.norms else AMPLE_LABELS)
+        enough = totals[:, RECORDS] >= max(2 * self.norms.totals[RECORDS] if self.norms else 0, AMPLE_LABELS)
+        enough &= (panes := len(self._book) + np.arange(1, len(book) + 1)) >= FEWEST_PANES
         for metric in self._metrics:
             enough &= self._sheet.losses(metric, totals)[2] >= FEWEST_LABELS
-        enough |= (len(self._book) + np.arange(1, len(book) + 1) >= self._panes) & (totals[:, RECORDS] >= FEWEST_LABELS)
+        enough |= (panes >= self._panes) & (totals[:, RECORDS] >= FEWEST_LABELS)
         return int(enough.argmax()) + 1 if enough.any() else None
 
     def add(self, book: Scorebook) -> None:
+        """Their losses are capped, or one absurd label would be the usual for good."""
         if self._book is not None:
-            self._book = self._book.plus(book)
+            self._book = self._book.plus(replace(book, tallies=self._sheet.capped(book.tallies)))
 
     def forget(self, pane: int) -> None:
         """The panes from this one on are not usual."""

@@ -1,6 +1,7 @@
 """What labels have shown: their way from the join into the scorebook, and the watch on their losses."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from streamdrift.core.ports import State
 from streamdrift.core.spans import Span
 from streamdrift.diagnosis.quality import earlier
 from streamdrift.diagnosis.quality.join import LabelJoin, Outcomes, hash_ids
-from streamdrift.diagnosis.quality.lessons import Learn, Lessons
+from streamdrift.diagnosis.quality.lessons import FEWEST_PANES, Learn, Lessons
 from streamdrift.diagnosis.quality.metrics import Limit
 from streamdrift.diagnosis.quality.norms import Norms
 from streamdrift.diagnosis.quality.performance import PerformanceWatch
@@ -69,7 +70,9 @@ class Measurer:
         bounds = bounds_of(outcomes.panes)
         starts, held = bounds[:-1], self.closed.panes
         index, groups = outcomes.panes[starts], np.repeat(np.arange(len(starts)), np.diff(bounds))
-        tallies = self.scoring.measured(outcomes.predicted, outcomes.given, outcomes.truth, groups, len(index))
+        scoring, learnt = self.scoring, self._lessons.norms
+        scoring = replace(scoring, sheet=scoring.sheet.capping(learnt.totals)) if learnt else scoring
+        tallies = scoring.measured(outcomes.predicted, outcomes.given, outcomes.truth, groups, len(index))
         # Of a pane that is no longer held, only the places of its labelled records are known.
         ends = np.minimum.reduceat(outcomes.rows, starts), np.maximum.reduceat(outcomes.rows, starts) + 1
         rows, places = np.column_stack(ends), np.searchsorted(held.index, index)
@@ -121,8 +124,10 @@ class Measurer:
             earlier.first_labels_of(self.scoring.sheet, watch),
         )
         if first is not None and not self.scoring.norms:
-            before = np.array([book.index.min(initial=0) - 1])
-            self._lessons.add(Scorebook(before, np.zeros((1, 2), np.int64), first[None]))
+            # They were taken for independent, which panes that are all alike are too.
+            panes = max(round(first.max() * len(book) / max(book.total.max(), 1)), FEWEST_PANES)
+            before = (book.index[0] if len(book) else 0) - panes + np.arange(panes)
+            self._lessons.add(Scorebook(before, np.zeros((panes, 2), np.int64), np.tile(first / panes, (panes, 1))))
             self._lessons.learn()
             self.watch = self._watch()
         self._enter(book)

@@ -52,7 +52,8 @@ class _LossRule(Thresholds):
 class _MetricWatch:
     def __init__(self, norms: Norms, metric: str, limit: Limit, hop: Span, budget_looks: float) -> None:
         self._sheet, self._metric, self._law = norms.sheet, metric, norms.laws[metric]
-        rule = _LossRule(self._law, limit.rise(norms.usual[metric].loss), budget_looks)
+        usual = self._sheet.losses(metric, self._sheet.capped(norms.totals))[0]
+        rule = _LossRule(self._law, limit.rise(float(usual)), budget_looks)
         none, calibration = np.zeros(0, np.int64), self._law.calibration
         blank = Summary(_panes(none, np.zeros((0, 3))), Sample(_NO_COLUMNS.empty(), none))
         self._closed = Closed(blank, calibration.windows[-1], 0)

@@ -5,7 +5,7 @@ confidence-based performance estimation (Kivimäki, Białek, Nurminen and Kubers
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +18,8 @@ from streamdrift.diagnosis.quality.metrics import METRICS, Floats, Level
 # A classifier's tallies begin with its records and those that are right. Three sums follow for each class: the records
 # that are of it, those that are called so, and those that are both.
 RECORDS, RIGHT, CLASSES = range(3)
-# The sums of a loss without a bound: its records, its first, second and fourth power, and the first two once capped.
-_MOMENTS = 6
+# The sums of a loss without a bound: its records, its first, second and fourth power, and those once it is capped.
+_MOMENTS = 7
 _EPSILON = float(np.finfo(np.float64).eps)
 # The area under the curve counts the pairs within one bin as ties. Memory bounds the bins, and the classes with any.
 _BINS_OF_TWO, _BINS_OF_MORE, _MOST_RANKED = 256, 64, 32
@@ -99,9 +99,10 @@ class Sheet:
 
     def _of_scores(self, given: NDArray[np.float32], chances: Floats, groups: Groups, size: int) -> Floats:
         loss, bins = _surprisal(given), self.edges.shape[1] + 1
-        powers = (np.einsum("rc,rc->r", chances, each) for each in (loss, loss * loss, np.minimum(loss, self.cap)))
+        capped = np.minimum(loss, self.cap)
+        powers = (np.einsum("rc,rc->r", chances, each) for each in (loss, loss * loss, capped, capped * capped))
         moments = np.zeros((size, _MOMENTS))
-        moments[:, [0, 1, 2, 4]] = np.column_stack([np.bincount(groups, each, size) for each in (None, *powers)])
+        moments[:, [0, 1, 2, 4, 5]] = np.column_stack([np.bincount(groups, each, size) for each in (None, *powers)])
         parts: list[NDArray[Any]] = [moments]
         for each, edges in zip(self.ranked.tolist(), self.edges, strict=True):
             cells = groups * bins + np.searchsorted(edges, given[:, each])
@@ -113,8 +114,9 @@ class Sheet:
         """From absolute errors, NaN where unknown. For expected ones, `shape` scales their second and fourth power."""
         known = ~np.isnan(errors)
         errors, groups = errors[known], groups[known]
-        squares, capped = errors * errors, np.minimum(errors, self.cap)
-        powers = None, errors, shape[0] * squares, shape[1] * squares * squares, capped, capped * capped
+        powers: list[Floats | None] = [None]
+        for each in (errors, np.minimum(errors, self.cap)):
+            powers += [each, shape[0] * (squares := each * each), shape[1] * squares * squares]
         return np.column_stack([np.bincount(groups, each, size) for each in powers]).astype(np.float64)
 
     def capped(self, sums: Floats) -> Floats:
@@ -122,12 +124,14 @@ class Sheet:
         if self.width == (at := self.moments_at):
             return sums
         sums = sums.copy()
-        sums[..., at + 1] = sums[..., at + 4]
-        sums[..., at + 2] = np.minimum(sums[..., at + 2], self.cap * sums[..., at + 4])
-        if not self.classes:
-            sums[..., at + 2] = sums[..., at + 5]
-            sums[..., at + 3] = np.minimum(sums[..., at + 3], self.cap**2 * sums[..., at + 5])
+        sums[..., at + 1 : at + 4] = sums[..., at + 4 : at + 7]
         return sums
+
+    def capping(self, totals: Floats) -> "Sheet":
+        """With a cap from these tallies, if the reference had no labels to give one."""
+        if self.width == (at := self.moments_at) or np.isfinite(self.cap):
+            return self
+        return replace(self, cap=_cap_at(*totals[at : at + 3]) or np.inf)
 
     def reach(self, totals: Floats) -> Floats:
         """The most that one record adds to each capped sum. It is 0 for the sums of a class that `totals` lack."""
@@ -135,7 +139,7 @@ class Sheet:
         if self.classes:
             reach[CLASSES : self.moments_at] = np.tile(self._by_class(totals)[0] > 0, 3)
         if self.width > (at := self.moments_at):
-            cap = self.cap if np.isfinite(self.cap) else cap_at(*totals[at : at + 3])
+            cap = np.nan_to_num(self.capping(totals).cap, posinf=1)
             reach[at + 1 : at + 3] = cap, cap * cap
         return reach
 
@@ -217,14 +221,14 @@ class Sheet:
         return cls(state["classes"], state["positive"], state["ranked"], state["edges"], state["cap"] or np.inf)
 
 
-def cap_at(count: float, total: float, squares: float) -> float:
+def _cap_at(count: float, total: float, squares: float) -> float:
     mean = total / max(count, 1)
     return float(mean + _CAP_DEVIATIONS * np.sqrt(max(squares / max(count, 1) - mean * mean, 0)))
 
 
 def cap_of(losses: Floats) -> float:
     losses = losses[~np.isnan(losses)]
-    return cap_at(len(losses), losses.sum(), float(losses @ losses)) if len(losses) and np.ptp(losses) else np.inf
+    return _cap_at(len(losses), losses.sum(), float(losses @ losses)) if len(losses) and np.ptp(losses) else np.inf
 
 
 def _surprisal(probabilities: NDArray[np.floating]) -> Floats:

@@ -93,6 +93,9 @@ def test_labels_on_the_top_records_settle_it_by_id_or_by_file(flip, verdict):
     assert by_file["verdict"] == verdict
     assert by_file["evidence"][0] in harm.details["evidence"]
 
+    run(monitor, scored(3000, 3, first=1400, spread=40, other=9).drop_columns("y"))
+    assert monitor.snapshot().verdict == "unknown"
+
 
 def test_flipped_labels_open_an_incident_when_they_arrive_after_a_restart(reference):
     table, first = stream(flip=0.2), streamdrift.Monitor(reference)

@@ -67,13 +67,14 @@ def test_a_better_model_and_a_fall_within_the_limit_are_no_incident():
     assert alarms(monitor_of(past), steady(0.25, 10_000, 1), 1000).all()
 
 
-def test_a_regression_is_watched_by_its_error_and_one_outlier_is_no_fall():
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_regression_is_watched_by_its_error_and_one_outlier_is_no_fall(labelled):
     def errors(values, first=0):
         said = np.random.default_rng(first).normal(size=len(values))
         return pd.DataFrame({"id": first + np.arange(len(values)), "said": said, "y": said + values})
 
     rng = np.random.default_rng(6)
-    monitor = monitor_of(errors(rng.normal(0, 100, 5000)), harm="mae,rmse")
+    monitor = monitor_of(errors(rng.normal(0, 100, 5000)), labelled=labelled, harm="mae,rmse")
     assert not alarms(monitor, errors(np.insert(rng.normal(0, 100, 4999), 3000, 1e9))).any()
     resumed = streamdrift.Monitor(monitor.reference, executor=NoExplanations(), harm="mae")
     resumed.restore(unpack(pack(monitor.state())))
