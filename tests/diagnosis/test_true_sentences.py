@@ -79,6 +79,7 @@ LIES = {
     "an exact median": (r"(?<=median )[\d.,]*\d", _off_by_two, 1),
     "a marked median": (r"(?<=median about )[\d.,]+", lambda found: "9" + found[0].replace(",", ""), 1),
     "a marked share": (r"(?<= in about )\d+(?=%)", lambda found: str((int(found[0]) + 50) % 100), 1),
+    "a factor": (r"(?<=about 1/60)(?= of its usual size; minutes)", "0", 1),
     "a figure more": (" since ", " in 7 places since ", 1),
     "the zone": (r"CES?T \(", "UTC (", 1),
     "the end": (r"(?<=\(as of )\d\d(?=:00\))", lambda found: f"{(int(found[0]) + 23) % 24:02}", 1),

@@ -127,7 +127,7 @@ class Audit:
         then, now = (each.ts.dt.tz_convert(self.timezone).dt for each in (self.past, rows))
         readings = []
         for days in (1, 5, 7):
-            old, new = (times.weekday // days * 24 + times.hour for times in (then, now))
+            old, new = (times.day_of_week // days * 24 + times.hour for times in (then, now))
             readings.append(old.map(new.value_counts() / old.value_counts()).fillna(0).to_numpy(float))
         return readings
 

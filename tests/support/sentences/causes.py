@@ -14,11 +14,15 @@ from tests.support.sentences.figures import Untrue
 def check_cause(said, column, now, usual):
     """Returns the name of the form, or None if it has no figure and names no level."""
     sides = (now[column], usual[column]) if column else ()
-    if found := re.fullmatch(rf"about (?:({N}) times|1/({N}) of) its usual size(?: in some records)?", said):
+    factor = rf"(?:1/)?{N}"
+    if found := re.fullmatch(
+        rf"about ({factor}(?: to {factor})?) (?:times|of) its usual size( in some records)?", said
+    ):
         new, old = (np.log(np.abs(each[each != 0])) for each in map(_finite, sides))
-        return _undone("factor", new, old, np.log(value_of(found[1]) if found[1] else 1 / value_of(found[2])))
+        ends = [1 / value_of(each[2:]) if "/" in each else value_of(each) for each in found[1].split(" to ")]
+        return _undone("factor", new, old, np.log(ends))
     if found := re.fullmatch(rf"about ({N}) (above|below) its usual values", said):
-        return _undone("offset", *map(_finite, sides), value_of(found[1]) * (1 if found[2] == "above" else -1))
+        return _undone("offset", *map(_finite, sides), [value_of(found[1]) * (1 if found[2] == "above" else -1)])
     if found := re.fullmatch(r"rounded to (.+?)(?: in some records)?", said):
         return _grew("rounded", *(multiples(_finite(side), found[1]) for side in sides))
     if found := re.fullmatch(r"(?:frozen at|clipped at a m..imum of) (.+)|(.+) may be a default value", said):
@@ -61,11 +65,14 @@ def _grew(form, new, old):
     return form
 
 
-def _undone(form, new, old, step):
-    """The values that taking off the `step` brings nearer to the usual must then have their median among the usual."""
+def _undone(form, new, old, steps):
+    """The values that undoing a step brings nearer to the usual must then have their median among the usual.
+
+    `steps` has one, or both ends of a range.
+    """
     middle = np.median(old)
-    struck = new[np.abs(new - step - middle) < np.abs(new - middle)]
+    struck = new[np.abs(new - np.mean(steps) - middle) < np.abs(new - middle)]
     low, high = np.quantile(old, [0.05, 0.95] if len(struck) >= 10 else [0, 1])
-    if not len(struck) or not low - 1e-9 <= np.median(struck) - step <= high + 1e-9:
+    if not len(struck) or not low + min(steps) - 1e-9 <= np.median(struck) <= high + max(steps) + 1e-9:
         raise Untrue(f"undoing the {form} does not give usual values")
     return form
