@@ -22,7 +22,7 @@ from benchmarks.trials import DAY, HOUR, decided, summarised
 SPACING, FEWEST_CHANGED = 7 * DAY, 12
 # How a sentence names each cause, straight after its subject.
 CAUSES = {
-    "factor": r"about (1/)?([\d,.e+]+) (?:times|of) its usual size",
+    "factor": r"about ([\d/,.e+]+)(?: to ([\d/,.e+]+))? (?:times|of) its usual size",
     "sign": r"its sign seems flipped|it seems flipped",
     "offset": r"(Celsius|Fahrenheit|Kelvin) may have become|about \S+ (above|below) its usual values",
     "logarithm": r"it may have become its logarithm",
@@ -196,13 +196,16 @@ def cause_in(sentence):
 
 
 def score(fault, sentence):
-    """A factor is right within a quarter, but a guess at the units only if the factor is exact."""
+    """A factor or a range of them is right within a quarter, but a guess at the units only if the factor is exact."""
     cause, found = cause_in(sentence)
     if cause is None:
         return "none"
     if cause == "factor" and fault.factor:
-        error = abs(np.log(float(found[2].replace(",", "")) ** (-1 if found[1] else 1) / fault.factor))
-        return "right" if error < np.log(1.01 if "may have become" in sentence else 1.25) else "wrong"
+        ends = [
+            float(end.replace(",", "").removeprefix("1/")) ** (-1 if "/" in end else 1) for end in found.groups() if end
+        ]
+        margin = 1.01 if "may have become" in sentence else 1.25
+        return "right" if ends[0] / margin < fault.factor < ends[-1] * margin else "wrong"
     return "right" if cause in fault.causes and all(word in sentence for word in fault.words) else "wrong"
 
 

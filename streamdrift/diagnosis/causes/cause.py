@@ -20,6 +20,8 @@ from streamdrift.diagnosis.wording import number
 _SURE = 20 / 21
 # The prior of a fault that spares some records, beside one that strikes all from some moment on.
 _IN_PART = 0.1
+# A rival factor that is so likely, and so many times another, makes the size a range.
+_LIKELY, _APART = 0.1, 1.5
 
 
 @dataclass(frozen=True)
@@ -83,20 +85,26 @@ def marked(marks: NDArray[np.bool_], in_part: float = _IN_PART) -> Iterator[Stru
     return strikes(np.where(marks, 2 * math.log(2 * len(marks) + 1), -np.inf), in_part)
 
 
-def sized(factor: float, whole: bool = True) -> str:
-    """
+def sized(factors: Sequence[float], whole: bool = True) -> str:
+    """One factor, or the least and the greatest that it may be.
+
     Examples
     --------
-    >>> sized(1 / 60), sized(1000, whole=False)
-    ('about 1/60 of its usual size', 'about 1,000 times its usual size in some records')
+    >>> sized([1 / 60]), sized([60, 100], whole=False)
+    ('about 1/60 of its usual size', 'about 60 to 100 times its usual size in some records')
     """
-    size = f"{number(factor)} times" if factor > 1 else f"1/{number(1 / factor)} of"
-    return f"about {size} its usual size" + " in some records" * (not whole)
+    size = " to ".join(number(each) if each > 1 else f"1/{number(1 / each)}" for each in factors)
+    return f"about {size} {'times' if factors[0] > 1 else 'of'} its usual size" + " in some records" * (not whole)
+
+
+def roughly(factor: float, digits: int) -> float:
+    """With so many digits, or with so many below the line."""
+    return float(f"{factor:.{digits}g}") if factor > 1 else 1 / float(f"{1 / factor:.{digits}g}")
 
 
 def _akin(one: Explanation, other: Explanation) -> bool:
     if one.factor and other.factor:
-        return 0.5 < one.factor / other.factor < 2
+        return 0.5 < one.factor / other.factor < 2 and (one.factor > 1) == (other.factor > 1)
     return one.family is not None and one.family == other.family
 
 
@@ -113,9 +121,11 @@ def choose(explanations: Sequence[Explanation], times: NDArray[np.int64] | None)
         if chances[[_akin(best, each) for each in explanations]].sum() < _SURE:
             return None
         if best.factor and best.struck:
-            size = max(best.factor, 1 / best.factor)
-            size = float(f"{size:.1g}" if size > 3 else f"{size:.2g}")
-            cause = Cause("factor", sized(size if best.factor > 1 else 1 / size, best.struck.whole))
+            likely = np.flatnonzero(chances >= min(_LIKELY, chances.max())).tolist()
+            factors = sorted(explanations[at].factor or best.factor for at in likely)
+            ends = factors[:: len(factors) - 1] if factors[-1] > _APART * factors[0] else [best.factor]
+            rough = {roughly(each, 2 if 1 / 3 < each < 3 else 1) for each in ends}
+            cause = Cause("factor", sized(sorted(rough), best.struck.whole))
     if times is not None and best.struck and best.struck.whole and (first := best.struck.rows.argmax()):
         return replace(cause, since=int(times[first]))
     return cause

@@ -1,5 +1,6 @@
 """The ways in which pipelines rewrite a number, each with its undoing and its prior among all faults."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -43,7 +44,11 @@ _FACTORS = (
 # Each scale of temperature, as a slope and an offset from Celsius.
 _DEGREES = {"Celsius": (1, 0), "Fahrenheit": (1.8, 32), "Kelvin": (1, 273.15)}
 # A factor or an offset that no table has. Its prior is spread evenly over logarithms from -10 to 10.
-_UNLISTED, _ROUND = 0.1 / 20, 0.001
+_UNLISTED = 0.1 / 20
+# One such factor that is exact: with one digit, or with any.
+_ROUND, _STEPPED = 0.0005, 0.00005
+# Bounds the work.
+_DIVIDED = 30
 
 
 def _factor(factor: float, prior: float, words: str = "", exact: bool = True) -> Conversion:
@@ -64,7 +69,6 @@ def _listed() -> Iterator[Conversion]:
                 ratio = slope / old_slope
                 yield _linear("offset", ratio, offset - ratio * old_offset, 0.002, f"{old} may have become {new}")
     yield _linear("sign", -1, 0, 0.02, "its sign seems flipped")
-    yield _linear("sign", -1, 1, 0.001, "it seems flipped, to one minus its value")
     for undo in (np.exp, np.expm1):
         yield Conversion("logarithm", undo, 0.001, "it may have become its logarithm")
 
@@ -75,6 +79,8 @@ _LISTED = tuple(_listed())
 def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversion]:
     """The listed ones, and those that the sizes of the values suggest. Neither side holds zeros or gaps."""
     yield from _LISTED
+    if 0 <= usual.min() < usual.max() <= 1:
+        yield _linear("sign", -1, 1, 0.02, "it seems flipped, to one minus its value")
     # The later half, since the fault may have begun among the first.
     now = now[len(now) // 2 :]
     factor, offset = np.median(np.abs(now)) / np.median(np.abs(usual)), np.median(now) - np.median(usual)
@@ -84,10 +90,19 @@ def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversio
         rounds = {float(f"{size * each:.1g}") for each in np.geomspace(0.5, 2, 15)}
         for each in sorted(rounds - {1, *(listed[0] for listed in _FACTORS)}):
             yield _factor(each if factor > 1 else 1 / each, _ROUND)
-        # Values that were on a grid are on a wider or a narrower one.
-        old, new = (np.diff(np.unique(side)) for side in (usual, now))
-        if len(old) and len(new) and 0.2 < (ratio := new.min() / old.min()) / factor < 5:
-            yield _factor(float(f"{ratio:.9g}"), _UNLISTED / 100)
+        # Values that were multiples of one step are multiples of another.
+        if (old := _step(usual)) and (new := _step(now)):
+            yield _factor(float(f"{new / old:.9g}"), _STEPPED)
         words = f"about {number(abs(offset), 2)} {'above' if offset > 0 else 'below'} its usual values"
         prior = _UNLISTED / 30 * leeway * min(np.median(np.abs(usual)) / abs(offset or 1), 1)
         yield _linear("offset", 1, offset, prior, f"{words}; an offset may have been added", exact=False)
+
+
+def _step(values: Floats) -> float:
+    """The greatest common divisor of the smallest values, by Euclid's algorithm, or 0 if they have none to speak of."""
+    smallest = np.unique(np.abs(values))[:_DIVIDED].tolist()
+    step, error = smallest[0], smallest[-1] * 1e-7
+    for value in smallest[1:]:
+        while value > error:
+            step, value = value, abs(math.remainder(step, value))
+    return smallest[0] / round(smallest[0] / step) if step > 100 * error else 0

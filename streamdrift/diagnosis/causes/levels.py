@@ -22,8 +22,6 @@ Names = NDArray[np.object_]
 _MISSING, _UNREADABLE, _ZEROS = " missing", " unreadable", " zeros"
 # Priors among all faults.
 _RENAMED, _MERGED = 0.1, 0.002
-# The chance of one new spelling among all that could be. Explanations that spell it too pay the same.
-_SPELLING = 1e-4
 _SENTINELS = {
     "unknown",
     "unk",
@@ -41,6 +39,11 @@ _SENTINELS = {
 }
 # Bounds the work: so many new levels are traced, each to so many old ones.
 _NEW, _OLD = 40, 5
+
+
+def _spelling(name: str) -> float:
+    """The chance of one new spelling among all that could be: a tenth for each character, as for a number's digits."""
+    return 0.1 ** min(max(len(name), 4), 20)
 
 
 class Levels:
@@ -62,7 +65,7 @@ class Levels:
         rare = (len({*once} & {*field.levels}) + JEFFREYS) / (len(before) + 1)
         self._shares = dict(zip(names, counts / len(before) * max(1 - strange - rare, 1 / len(before)), strict=True))
         self._shares |= dict.fromkeys(lacking, rare / max(len(lacking), 1))
-        self._strange = strange * _SPELLING
+        self._strange = strange
 
     @staticmethod
     def read(field: Field, column: Column) -> Names:
@@ -81,7 +84,7 @@ class Levels:
         return names if column.missing is None else np.where(column.missing, _MISSING, names)
 
     def _chances(self, distinct: Names) -> NDArray[np.float64]:
-        return np.array([self._shares.get(name, self._strange) for name in distinct])
+        return np.array([self._shares.get(name) or self._strange * _spelling(name) for name in distinct])
 
     def chances(self, values: Names) -> NDArray[np.float64]:
         distinct, places = np.unique(values, return_inverse=True)
@@ -103,7 +106,14 @@ class Levels:
             sentinel = 1 / len(_SENTINELS) if value.casefold() in _SENTINELS else 0
             # A level that gains on all the others is what nature makes too. One text or vector that does is not.
             yield from takeovers(
-                self.now, value, self.cost, shown, sentinel, self._usual, imputed=not self.field.levels
+                self.now,
+                value,
+                self.cost,
+                shown,
+                sentinel,
+                self._usual,
+                self.now == _MISSING,
+                imputed=not self.field.levels,
             )
         if self.field.levels:
             yield from self.renamed()
@@ -141,7 +151,7 @@ class Levels:
         new, old = next(iter(sources.items()))
         # A level is picked for renaming as often as it is used.
         cost = self.cost(undone) - math.log(_RENAMED * min(sum(self._shares[each] for each in sources.values()), 1))
-        cost -= sum(math.log(_SPELLING * likeness.odds(*pair)) for pair in sources.items())
+        cost -= sum(math.log(_spelling(pair[0]) * likeness.odds(*pair)) for pair in sources.items())
         for struck in marked((undone != self.now)[concerned]):
             if struck.rows.sum() == np.count_nonzero(undone != self.now):
                 yield Explanation(cost + struck.cost, respelling(sources), family=f"{old} to {new}")

@@ -142,15 +142,15 @@ class NumberLaw:
         return inside @ self._fixed, seen / max(len(self._sorted), 1), Cells(cells.low - more, cells.high + more), part
 
     def chances(self, cells: Cells, lattice: bool = True) -> Floats:
-        """The log chance of each cell alone, wherever nature may have moved the others."""
+        """The log chance of each cell alone, wherever nature may have moved the others. Its digits may not count."""
         fixed, seen, room, part = self._parts(cells)
         low, high = (self._sizes(end) - self._shape.centre for end in (room if lattice else cells))
         smooth = self._shape.mass(low, high, self._anywhere)
         free = (seen + smooth * part) / 2 if lattice else smooth
         return np.asarray(np.log(fixed + (1 - self._fixed.sum()) * free + _LEAST))
 
-    def cost(self, cells: Cells, lattice: bool = True) -> float:
-        """Of all these together. Without `lattice`, their digits say nothing."""
+    def cost(self, cells: Cells) -> float:
+        """Of all these together."""
         if not len(cells.low):
             return 0
         _, firsts, counts = np.unique(cells.low + 1j * cells.high, return_index=True, return_counts=True)
@@ -161,7 +161,7 @@ class NumberLaw:
         spaced, smooth = np.split(masses, 2, axis=1)
         novelties = np.array([self._novelty, *_NOVELTIES])[:, None, None]
         laws = np.concatenate([(1 - novelties) * seen + novelties * spaced * part, smooth[None]])
-        textures = np.r_[_NOVELTY_PRIORS, -_OTHER_DIGITS] if lattice else np.r_[_NOVELTY_PRIORS - np.inf, 0]
+        textures = np.r_[_NOVELTY_PRIORS, -_OTHER_DIGITS]
         laws = fixed + (1 - self._fixed.sum()) * laws.reshape(-1, len(counts)) + _LEAST
         priors = (textures[:, None] + priors).ravel()
         # Only the likeliest laws go through the urn, where a repeat counts for less than a first time.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked, sized, strikes
+from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked, roughly, sized, strikes
 from streamdrift.diagnosis.causes.conversions import Conversion, conversions
 from streamdrift.diagnosis.causes.number_law import (
     INFINITE,
@@ -68,7 +68,14 @@ class Numbers:
             shown = number(value, 7)
             sentinel = 0.3 if value == 0 else 0.1 if _SENTINEL.fullmatch(f"{value:.10g}") else 0
             yield from takeovers(
-                self.now, value, self.cost, gaps.get(value) or shown, sentinel, self._usual, imputed=True
+                self.now,
+                value,
+                self.cost,
+                gaps.get(value) or shown,
+                sentinel,
+                self._usual,
+                self.now == MISSING,
+                imputed=True,
             )
         yield from self.clipped()
         if is_plain(self.now).any():
@@ -78,7 +85,7 @@ class Numbers:
     def clipped(self) -> Iterator[Explanation]:
         """From some record on, all that lay beyond a bound lie on it."""
         law, known = self._law, self.now[np.abs(self.now) <= LARGEST]
-        if len(np.unique(later := known[len(known) // 2 :])) < 3:
+        if len(np.unique(later := known[len(known) // 2 :])) < 2:
             return
         for side, bound in ((-1, later.min()), (1, later.max())):
             beyond = (side * self.now > side * bound) & (np.abs(self.now) <= LARGEST)
@@ -125,7 +132,7 @@ class Numbers:
                 tried += [(prior, conversion, undone, struck) for struck in found]
         tried.sort(key=lambda each: each[0] - each[3].gain)
         for prior, conversion, undone, struck in tried[:_TRIED]:
-            cost = law.cost(sound.where(struck.rows, undone), conversion.exact) + prior + struck.cost
+            cost = law.cost(sound.where(struck.rows, undone)) + prior + struck.cost
             yield _explained(cost, conversion, struck)
 
 
@@ -139,6 +146,6 @@ def _explained(cost: float, conversion: Conversion, struck: Struck) -> Explanati
         words = conversion.words + " in some records" * (not struck.whole)
         return Explanation(cost, Cause(conversion.kind, words), struck, conversion.words)
     if not conversion.exact:
-        factor = float(f"{factor:.2g}") if factor > 1 else 1 / float(f"{1 / factor:.2g}")
-    words = "; ".join(filter(None, (sized(factor, struck.whole), conversion.words)))
+        factor = roughly(factor, 2)
+    words = "; ".join(filter(None, (sized([factor], struck.whole), conversion.words)))
     return Explanation(cost, Cause("factor", words), struck, factor=factor)

@@ -51,6 +51,9 @@ class Likeness:
 
     def odds(self, new: str, old: str) -> float:
         """How much likelier this spelling is for a renaming of `old` than for a level that is really new."""
+        with suppress(ValueError):
+            # Numbers share digits by chance.
+            return _SAME if float(new) == float(old) else _UNLIKE
         if _bare(new) == self._bare[old]:
             return _SAME
         # Unrelated words share some letters by chance, but seldom most.

@@ -39,16 +39,20 @@ def takeovers(
     shown: str | Cause,
     sentinel: float,
     usual: NDArray[Any],
+    gaps: NDArray[np.bool_],
     *,
     imputed: bool,
 ) -> Iterator[Explanation]:
     """The repair is to leave its records out. `shown` is how the value is written, or for a gap the cause itself.
 
     `sentinel` is the chance that a default is this value. Otherwise one record stays, to pay for which value it is.
-    Only a value that was seen among the `usual` ones can freeze, unless any may be `imputed`.
+    Only a value that was seen among the `usual` ones can freeze, unless any may be `imputed`. It may spare the `gaps`.
     """
-    seen = value in usual
-    for struck in marked(values == value, 1):
+    seen, among = value in usual, ~gaps | isinstance(shown, Cause)
+    for found in marked(values[among] == value, 1):
+        rows = np.zeros(len(values), np.bool_)
+        rows[among] = found.rows
+        struck = found._replace(rows=rows)
         rest = ~struck.rows
         if isinstance(shown, Cause):
             yield Explanation(cost(values[rest]) + struck.cost - math.log(_GAP), shown)
