@@ -55,6 +55,15 @@ def _medians(contrast: Contrast, field: Field) -> Change | None:
     sides = [_numbers(period, field) for period in (now, usual)]
     if not all(map(len, sides)) or not np.isfinite(medians := [*map(np.median, sides)]).all() or len({*medians}) < 2:
         return None
+    # Around zero a median is noise, and shows no change of size.
+    if (
+        max(
+            abs(median) / (np.ptp(np.quantile(side, [0.25, 0.75])) or 1e-300)
+            for median, side in zip(medians, sides, strict=True)
+        )
+        < 0.5
+    ):
+        return None
     new, old = apart(*map(float, medians))
     return Change(f"median {about(new, now.whole)}", f"{about(old, usual.whole)} {usual.name}")
 

@@ -32,7 +32,13 @@ def contrast_of(scene: Scene, since: int | None = None) -> Contrast:
 
 def _whole(scene: Scene, ticks: tuple[int, int]) -> Period:
     sketch = scene.scorer.recent.sketch(*ticks)
-    frame, rows = unfolded(sketch), scene.records(ticks)
+    # A busy tick has no more records in the sketch than a quiet one. Keys are uniform, so those below the largest of
+    # the busiest tick are an even sample.
+    _, starts, sizes = np.unique(sketch.ticks, return_index=True, return_counts=True)
+    rows, full = scene.records(ticks), sizes == scene.design.ticker.most
+    if full.any() and sketch.copies.sum() != rows:
+        sketch = sketch.take(np.flatnonzero(sketch.keys <= sketch.keys[(starts + sizes - 1)[full]].min()))
+    frame = unfolded(sketch)
     return Period("", frame, rows if len(frame) == sketch.copies.sum() == rows else None)
 
 

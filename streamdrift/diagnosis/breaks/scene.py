@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.probes import Design, Measure, Probe
@@ -74,6 +75,17 @@ class Scene:
         """Above and below the line."""
         totals: list[float] = self.scorer.recent.sums[self.scorer.recent.at(*ticks), :, probe].sum(axis=0).tolist()
         return totals
+
+    def counted(self, ticks: tuple[int, int]) -> NDArray[np.float64]:
+        """The records in the sums of each tick, which stand below the line of every share of records."""
+        return self.scorer.recent.sums[self.scorer.recent.at(*ticks), 1, np.argmax(self.design.ticker.below < 0)]
+
+    def share(self, ticks: tuple[int, int], probe: int) -> float:
+        """For a probe of the sketch, each tick weighs as all its records do."""
+        above, below = self.scorer.recent.sums[self.scorer.recent.at(*ticks), :, probe].T
+        if probe >= len(self.design.ticker.below):
+            above, below = above / np.maximum(below, 1) * self.counted(ticks), self.counted(ticks)
+        return float(above.sum() / max(below.sum(), 1))
 
     def probe_of(self, measure: Measure) -> int:
         """The place of the only probe of this measure."""

@@ -55,16 +55,15 @@ def _plain(scene: Scene, signal: Signal) -> str:
 
 def _summed(scene: Scene, contrast: Contrast, probe: int, name: str, of: str = "records") -> Change:
     """The share that a probe counts, in all the records or in those of the sketch."""
-    (above, below), (earlier, among) = (scene.sums(ticks, probe) for ticks in (scene.ticks, scene.earlier))
+    (above, below), (_, among) = (scene.sums(ticks, probe) for ticks in (scene.ticks, scene.earlier))
     exact = [contrast.now.whole, contrast.usual.whole]
     if probe < len(scene.design.ticker.below):
         # Records that came too late for their tick are in no sum.
-        everyone = int(np.argmax(scene.design.ticker.below < 0))
-        exact = [scene.sums(each, everyone)[1] == scene.records(each) for each in (scene.ticks, scene.earlier)]
+        exact = [scene.counted(each).sum() == scene.records(each) for each in (scene.ticks, scene.earlier)]
     elif scene.design.measures[probe] != Measure.COPIES:
         # Other probes of the sketch count a tick's records as if none were copies.
         exact = [exact[at] and (side.sketch.copies == 1).all() for at, side in enumerate((scene.now, scene.before))]
-    new, old = percents(above / below, earlier / max(among, 1))
+    new, old = percents(*(scene.share(ticks, probe) for ticks in (scene.ticks, scene.earlier)))
     share = f"{above:.0f} of {below:.0f} {of}" if exact[0] and below <= _FEW else f"{about(new, exact[0])} of {of}"
     return Change(f"{name} {share}", f"{about(old, exact[1])} {contrast.usual.name}" * bool(among))
 

@@ -30,22 +30,24 @@ class Story:
 
     def cause(self, scene: Scene) -> Cause | None:
         """A column's own, or else that of the whole records. What is computed from columns points to the broken one."""
-        signal = scene.probe.signal
-        if signal.column is not None and (own := self._of_column(scene, signal.column)):
+        signal, field, risen = scene.probe.signal, scene.field, scene.evidence.seen > scene.evidence.edge
+        derived = field.role != "input" if field else signal.kind in ("joint", "model")
+        if self._broken and (derived or (signal.kind == "duplicates" and self._broken[1].kind in _LEVELLING)):
+            return Cause("follows", f"may follow from {self._broken[0]}")
+        if field and (own := self._of_column(scene, field.name)):
             return own
-        if signal.kind in _GONE and scene.evidence.seen > scene.evidence.edge:
+        if signal.kind in _GONE and risen:
             # The detector has tested just this.
-            return None if scene.field and scene.field.private else _GONE[signal.kind]
-        if signal.kind == "volume" and scene.evidence.seen < scene.evidence.edge:
-            return self._lost
-        broken = ((name, self._of_column(each, name)) for each in self._scenes if (name := each.probe.signal.column))
-        column, first = next(((name, cause) for name, cause in broken if cause), (None, None))
-        if first is None:
-            return self._repeated or (None if signal.kind == "volume" else self._lost)
-        derived = signal.kind == "model" or (signal.kind == "joint" and signal.column is None)
-        if derived or (signal.kind == "duplicates" and first.kind in _LEVELLING):
-            return Cause("follows", f"may follow from {column}")
-        return self._repeated if signal.column is None else None
+            return None if field and field.private else _GONE[signal.kind]
+        if signal.kind == "volume":
+            return self._repeated if risen else self._lost
+        return None if field and self._broken else self._repeated or self._lost
+
+    @cached_property
+    def _broken(self) -> tuple[str, Cause] | None:
+        """The first input that has a cause."""
+        inputs = ((each, each.field.name) for each in self._scenes if each.field and each.field.role == "input")
+        return next(((name, cause) for each, name in inputs if (cause := self._of_column(each, name))), None)
 
     def _of_column(self, scene: Scene, column: str) -> Cause | None:
         if column not in self._found:

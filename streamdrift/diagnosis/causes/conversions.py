@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdrift.diagnosis.causes.cause import roughly
 from streamdrift.diagnosis.causes.number_law import Floats
 from streamdrift.diagnosis.wording import number
 
@@ -34,6 +35,7 @@ _FACTORS = (
     (8, 0.001, "bytes", "bits"),
     (255, 0.001, "fractions", "levels of 255"),
     (1.609344, 0.003, "miles", "kilometres"),
+    (1609.344, 0.001, "miles", "metres"),
     (1 / 0.3048, 0.002, "metres", "feet"),
     (2.54, 0.001, "inches", "centimetres"),
     (25.4, 0.001, "inches", "millimetres"),
@@ -84,16 +86,22 @@ def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversio
     # The later half, since the fault may have begun among the first.
     now = now[len(now) // 2 :]
     factor, offset = np.median(np.abs(now)) / np.median(np.abs(usual)), np.median(now) - np.median(usual)
+    # Values that were multiples of one step are multiples of another: all, or those beyond the usual sizes.
+    beyond = (np.abs(now) < np.abs(usual).min()) | (np.abs(now) > np.abs(usual).max())
+    if old := _step(usual):
+        for new in sorted({_step(each) for each in (now, now[beyond]) if len(each)} - {0}):
+            if not 0.5 < (ratio := roughly(new / old, 7)) < 2:
+                # Programs round their constants, as to 1,609 metres in a mile.
+                near = (each.words for each in _LISTED if each.factor and abs(each.factor / ratio - 1) < 0.005)
+                yield _factor(ratio, _STEPPED, next(near, ""))
     if not 0.5 < factor < 2:
         yield _factor(factor, _UNLISTED * leeway, exact=False)
         size = max(factor, 1 / factor)
         rounds = {float(f"{size * each:.1g}") for each in np.geomspace(0.5, 2, 15)}
         for each in sorted(rounds - {1, *(listed[0] for listed in _FACTORS)}):
             yield _factor(each if factor > 1 else 1 / each, _ROUND)
-        # Values that were multiples of one step are multiples of another.
-        if (old := _step(usual)) and (new := _step(now)):
-            yield _factor(float(f"{new / old:.9g}"), _STEPPED)
-        words = f"about {number(abs(offset), 2)} {'above' if offset > 0 else 'below'} its usual values"
+        size, side = roughly(max(abs(offset), 1e-300), 2), "above" if offset > 0 else "below"
+        words = f"about {number(size)} {side} its usual values"
         prior = _UNLISTED / 30 * leeway * min(np.median(np.abs(usual)) / abs(offset or 1), 1)
         yield _linear("offset", 1, offset, prior, f"{words}; an offset may have been added", exact=False)
 

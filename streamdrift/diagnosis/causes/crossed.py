@@ -54,13 +54,15 @@ def crossed(own: Values, others: Sequence[Field], usual: Frame, now: Frame, to_b
     for _, other, theirs in sorted(hopeful, key=lambda each: -each[0])[:_PARTNERS]:
         partner = values_of(other, usual, now)
         ours = partner.read(own.field, now.columns[name])
-        gains = own.chances(theirs) - before + partner.chances(ours) - partner.chances(partner.now)
-        for struck in strikes(gains, 0):
+        mended = partner.chances(ours) - partner.chances(partner.now)
+        for struck in strikes(own.chances(theirs) - before + mended, 0):
+            # The partner must show the fault too.
+            if mended[struck.rows].sum() <= 0:
+                continue
             cost = own.cost(np.where(struck.rows, theirs, own.now)) + struck.cost - math.log(_SWAPPED / len(others))
             cost += partner.cost(np.where(struck.rows, ours, partner.now))
             # Every other explanation leaves the partner to nature, or to a fault of its own.
-            alone = partner.cost(partner.now)
-            if cost - alone < to_beat:
+            if cost - (alone := partner.cost(partner.now)) < to_beat:
                 alone = min(each.cost for each in partner.explanations())
             yield Explanation(cost - alone, Cause("swapped", f"seems swapped with {other.name}", other.name), struck)
 

@@ -20,8 +20,8 @@ Names = NDArray[np.object_]
 
 # No value is read with spaces around it, so these stand for none.
 _MISSING, _UNREADABLE, _ZEROS = " missing", " unreadable", " zeros"
-# Priors among all faults.
-_RENAMED, _MERGED = 0.1, 0.002
+# Priors among all faults, and that of a level which is really new and common from the start.
+_RENAMED, _MERGED, _ARRIVED = 0.1, 0.002, 0.02
 _SENTINELS = {
     "unknown",
     "unk",
@@ -136,6 +136,8 @@ class Levels:
         new = [name for name in names[np.argsort(-counts, kind="stable")] if name not in self._shares][:_NEW]
         if not new or not (known := self._by_share()):
             return
+        for struck in marked(self.now == new[0], 1):
+            yield Explanation(self.cost(self.now[~struck.rows]) + struck.cost - math.log(_ARRIVED * _spelling(new[0])))
         likeness, later = Likeness(known), {*self.now[np.argmax(self.now == new[0]) :]}
         gone = [name for name in known if name not in later][:_OLD]
         for old in dict.fromkeys([*likeness.nearest(new[0], _OLD), *gone]) if not alone else ():

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ from streamdrift.schema.numbers import parse_numbers
 
 # Priors among all faults, and of rounding after a conversion: to the usual digits, to more or to fewer.
 _ROUNDED, _CLIPPED, _SAME_DIGITS, _MORE_DIGITS, _FEWER_DIGITS = 0.01, 0.01, 0.3, 0.02, 0.002
+# A level and a spread that change by up to so many times the usual spread, and the prior of one such change.
+_MODERATE, _STRETCHED = 4, 0.003
 # What programs write for "no value": minus one, nines, and the ends of integers.
 _SENTINEL = re.compile(r"-1|-?99+(\.9+)?|255|65535|-?3276[78]|-?214748364[78]|4294967295")
 # Bounds the work: so many conversions are costed in full.
@@ -40,6 +43,7 @@ class Numbers:
         self.field, self.now, self._usual = field, self.read(field, now), self.read(field, usual)
         single = np.float32 in (usual.values.dtype, now.values.dtype)
         self._law = NumberLaw(self._usual, len(self.now), 3e-7 if single else 1e-11)
+        self._size = np.median(np.abs(self._law.values))
 
     @staticmethod
     def read(field: Field, column: Column) -> Floats:
@@ -79,6 +83,7 @@ class Numbers:
             )
         yield from self.clipped()
         if is_plain(self.now).any():
+            yield from self._stretched()
             yield from self._rounded()
             yield from self._converted()
 
@@ -101,6 +106,23 @@ class Numbers:
                         cause = Cause("truncated", f"truncated to {number(bound, 7)} characters")
                     yield Explanation(law.cost(cells) + paid + struck.cost - math.log(_CLIPPED), cause, struck)
 
+    def _stretched(self) -> Iterator[Explanation]:
+        """No cause: another level and spread on the plain scale, where the law knows only logarithms.
+
+        It must be moderate, unless the values have left their grid. Then only a repair that restores it can do better.
+        """
+        law, plain = self._law, is_plain(self.now)
+        (low, old, high), (below, new, above) = (
+            np.quantile(each, [0.1, 0.5, 0.9]) for each in (law.values, self.now[plain])
+        )
+        slope = (above - below) / (high - low)
+        moderate = 1 / _MODERATE < slope < _MODERATE and abs(new - old) < _MODERATE / 2 * (high - low)
+        grid, usual = law.grid_of(self.now), law.grid_of(law.values)
+        if moderate or (usual and not grid and 0 < slope < np.inf):
+            cells = law.cells(self.now, min(grid, usual))
+            undone = Cells(*((end - new) / slope + old for end in cells))
+            yield Explanation(law.cost(cells.where(plain, undone)) - math.log(_STRETCHED))
+
     def _rounded(self) -> Iterator[Explanation]:
         law, plain = self._law, self.now[is_plain(self.now)]
         grid = law.grid_of(plain[len(plain) // 2 :])
@@ -111,13 +133,20 @@ class Numbers:
             words = "rounded to " + ("whole numbers" if grid == 1 else f"multiples of {number(grid)}")
             yield Explanation(cost + struck.cost - math.log(_ROUNDED), Cause("rounded", words), struck)
 
+    def _shows(self, factor: float | None, struck: Struck) -> bool:
+        """Whatever the digits say, the size of the values must have gone at least half of the way to a factor."""
+        values = self.now[struck.rows & is_plain(self.now)]
+        if factor is None or not len(values):
+            return len(values) > 0
+        return bool(np.log(np.median(np.abs(values)) / self._size) / np.log(factor) > 0.5)
+
     def _converted(self) -> Iterator[Explanation]:
         law, plain = self._law, self.now[is_plain(self.now)]
         sound, grid = law.cells(self.now), law.grid_of(plain[len(plain) // 2 :])
         before, tried = law.chances(sound), list[tuple[float, Conversion, Cells, Struck]]()
         ways = [(sound, 0.0, np.zeros(len(before)))]
+        usual = law.grid_of(law.values)
         if grid:
-            usual = law.grid_of(law.values)
             digits = _SAME_DIGITS if grid == usual else _MORE_DIGITS if grid < (usual or np.inf) else _FEWER_DIGITS
             ways.append((law.cells(self.now, grid), -math.log(digits), np.where(_on(self.now, grid), 0, -np.inf)))
         for conversion in conversions(law.values, plain, law.leeway):
@@ -127,11 +156,13 @@ class Numbers:
                 gains = law.chances(undone, conversion.exact) - before + possible
                 gains[is_plain(self.now) & ~(undone.low < undone.high)] = -np.inf
                 prior = -math.log(conversion.prior) + rounding
-                # Only digits can show which records a conversion has spared.
-                found = strikes(gains) if conversion.exact and cells is sound else strikes(gains, 0)
+                # Any odd record can be mended by some small conversion, so one in part of them must be a large factor.
+                large = conversion.exact and not 1 / _MODERATE < (conversion.factor or 1) < _MODERATE
+                found = strikes(gains) if large and (cells is sound or grid == usual) else strikes(gains, 0)
                 tried += [(prior, conversion, undone, struck) for struck in found]
         tried.sort(key=lambda each: each[0] - each[3].gain)
-        for prior, conversion, undone, struck in tried[:_TRIED]:
+        shown = (each for each in tried if self._shows(each[1].factor, each[3]))
+        for prior, conversion, undone, struck in islice(shown, _TRIED):
             cost = law.cost(sound.where(struck.rows, undone)) + prior + struck.cost
             yield _explained(cost, conversion, struck)
 
@@ -143,8 +174,7 @@ def _on(values: Floats, grid: float) -> NDArray[np.bool_]:
 
 def _explained(cost: float, conversion: Conversion, struck: Struck) -> Explanation:
     if (factor := conversion.factor) is None:
-        words = conversion.words + " in some records" * (not struck.whole)
-        return Explanation(cost, Cause(conversion.kind, words), struck, conversion.words)
+        return Explanation(cost, Cause(conversion.kind, conversion.words), struck)
     if not conversion.exact:
         factor = roughly(factor, 2)
     words = "; ".join(filter(None, (sized([factor], struck.whole), conversion.words)))

@@ -8,9 +8,12 @@ from functools import cached_property
 
 from streamdrift.diagnosis.causes.cause import Cause
 from streamdrift.diagnosis.wording import spelled
+from streamdrift.schema.spelling import FALSE, TRUE
 
 # A new name is like the old one in most renamings. So the odds of one that is not, and the most for one that is.
 _UNLIKE, _LIKE, _SAME = 0.3, 200.0, 5000.0
+# A truth value is kept under one spelling, and may have come in any.
+_TRUTHS = {words[0]: [word for word in words if len(word) > 1] for words in (TRUE, FALSE)}
 # Bounds on work.
 _COMPARED, _CHARACTERS = 20, 60
 
@@ -57,7 +60,7 @@ class Likeness:
         if _bare(new) == self._bare[old]:
             return _SAME
         # Unrelated words share some letters by chance, but seldom most.
-        if (similarity := _similarity(new, old)) < 2 / 3:
+        if (similarity := max(_similarity(new, each) for each in _TRUTHS.get(old, [old]))) < 2 / 3:
             return _UNLIKE
         return 1 / max(sum(usual >= similarity for usual in self._usual) / len(self._usual), 1 / _LIKE)
 

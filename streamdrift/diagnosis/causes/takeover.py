@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.diagnosis.causes.cause import Cause, Explanation, marked
+from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked
 
 GONE, UNREAD = Cause("missing", "values gone missing"), Cause("unreadable", "values have become unreadable")
 
@@ -32,6 +32,16 @@ def _longest_run(usual: NDArray[Any], value: Any) -> int:
     return int(np.diff(starts, append=len(usual))[counted].max(initial=0))
 
 
+def _taken(marks: NDArray[np.bool_], gaps: NDArray[np.bool_]) -> Iterator[Struck]:
+    """A last stretch may spare the `gaps` in it, and then pays for saying where they are."""
+    yield from (struck for struck in marked(marks, 1) if not struck.whole or not gaps.any())
+    for struck in marked(marks[~gaps], 0) if gaps.any() and marks.any() else ():
+        rows = np.zeros(len(marks), np.bool_)
+        rows[~gaps] = struck.rows
+        places = math.log(math.comb(len(marks) - int(rows.argmax()), int(rows.sum())))
+        yield struck._replace(rows=rows, cost=struck.cost + places)
+
+
 def takeovers(
     values: NDArray[Any],
     value: Any,
@@ -48,11 +58,8 @@ def takeovers(
     `sentinel` is the chance that a default is this value. Otherwise one record stays, to pay for which value it is.
     Only a value that was seen among the `usual` ones can freeze, unless any may be `imputed`. It may spare the `gaps`.
     """
-    seen, among = value in usual, ~gaps | isinstance(shown, Cause)
-    for found in marked(values[among] == value, 1):
-        rows = np.zeros(len(values), np.bool_)
-        rows[among] = found.rows
-        struck = found._replace(rows=rows)
+    seen = value in usual
+    for struck in _taken(values == value, gaps & (values != value)):
         rest = ~struck.rows
         if isinstance(shown, Cause):
             yield Explanation(cost(values[rest]) + struck.cost - math.log(_GAP), shown)
