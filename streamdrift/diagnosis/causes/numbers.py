@@ -134,10 +134,12 @@ class Numbers:
             yield Explanation(cost + struck.cost - math.log(_ROUNDED), Cause("rounded", words), struck)
 
     def _shows(self, factor: float | None, struck: Struck) -> bool:
-        """Whatever the digits say, the size of the values must have gone at least half of the way to a factor."""
+        """Whatever the digits say, the values must have gone half of the way to a factor, and kept their sign."""
         values = self.now[struck.rows & is_plain(self.now)]
         if factor is None or not len(values):
             return len(values) > 0
+        if values.min() < 0 < self._law.values.min():
+            return False
         return bool(np.log(np.median(np.abs(values)) / self._size) / np.log(factor) > 0.5)
 
     def _converted(self) -> Iterator[Explanation]:
