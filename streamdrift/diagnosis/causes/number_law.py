@@ -149,8 +149,8 @@ class NumberLaw:
         free = (seen + smooth * part) / 2 if lattice else smooth
         return np.asarray(np.log(fixed + (1 - self._fixed.sum()) * free + _LEAST))
 
-    def cost(self, cells: Cells) -> float:
-        """Of all these together."""
+    def cost(self, cells: Cells, usual_digits: bool = False) -> float:
+        """Of all these together. With `usual_digits`, no other digits are excused."""
         if not len(cells.low):
             return 0
         _, firsts, counts = np.unique(cells.low + 1j * cells.high, return_index=True, return_counts=True)
@@ -161,7 +161,7 @@ class NumberLaw:
         spaced, smooth = np.split(masses, 2, axis=1)
         novelties = np.array([self._novelty, *_NOVELTIES])[:, None, None]
         laws = np.concatenate([(1 - novelties) * seen + novelties * spaced * part, smooth[None]])
-        textures = np.r_[_NOVELTY_PRIORS, -_OTHER_DIGITS]
+        textures = np.r_[_NOVELTY_PRIORS, -np.inf if usual_digits else -_OTHER_DIGITS]
         laws = fixed + (1 - self._fixed.sum()) * laws.reshape(-1, len(counts)) + _LEAST
         priors = (textures[:, None] + priors).ravel()
         # Only the likeliest laws go through the urn, where a repeat counts for less than a first time.

@@ -165,7 +165,7 @@ class Numbers:
         tried.sort(key=lambda each: each[0] - each[3].gain)
         shown = (each for each in tried if self._shows(each[1].factor, each[3]))
         for prior, conversion, undone, struck in islice(shown, _TRIED):
-            cost = law.cost(sound.where(struck.rows, undone)) + prior + struck.cost
+            cost = law.cost(sound.where(struck.rows, undone), conversion.exact) + prior + struck.cost
             yield _explained(cost, conversion, struck)
 
 
