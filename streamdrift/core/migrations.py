@@ -86,7 +86,7 @@ def _with_periods(monitor: State) -> State:
             name: join[name] | {"pane": own, "given": None, "open_from": -(2**62)} for name, own in panes.items()
         }
         watch = watch | {"panes": {metric: panes_of(own) for metric, own in watch["rows"].items()}}
-        labels = labels | {"join": join | shelves, "watch": watch, "trials": []}
+        labels = labels | {"join": join | shelves, "watch": watch, "trials": [], "change": None}
     if case := incident and analyst["case"]:
         since = [incident["since_pane"], incident["since_row"], incident["since_time"]]
         # The next explanation corrects the estimates again.

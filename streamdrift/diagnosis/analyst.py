@@ -184,6 +184,8 @@ class Analyst:
         if periodic:
             self._due = clock + self._every.size
         if look.incident is None:
+            if self.court and self._case:
+                self.court.note_recovery(None)
             self._case = None
             if periodic:
                 self._start(look, look.recent.pane_for(MOST_ROWS), None)
@@ -217,6 +219,9 @@ class Analyst:
             trial.begin_again(look.onset, look.pane)
             case.forget()
         trial.fell |= fell == [False, True]
+        if self.court and fell == [True, False]:
+            self.court.note_recovery(trial)
+            case.forget()
         case.faults, rows = incident.faults, max(1, look.row - trial.since.row)
         # A benign verdict silences the page, so it must not outlive the ranking that it rests on.
         stale = trial.verdict == LIKELY_BENIGN and (bool(look.events) or rows >= 2 * case.explained)
@@ -244,7 +249,9 @@ class Analyst:
             result.set_result((Deferred(self.defer_to.submit(self._explain, current, signals)), None))
         else:
             result.set_result(self._explain(current, signals))
-        self._jobs.append(_Job(event, case, case.trial.since if case else None, result))
+        # A short period is made up with earlier records, which say nothing of its harm.
+        since = case.trial.since if case and since_pane >= case.trial.since.pane else None
+        self._jobs.append(_Job(event, case, since, result))
         return True
 
     def _explain(self, current: Frame, signals: tuple[Signal, ...]) -> _Explained:

@@ -18,6 +18,15 @@ class Place(NamedTuple):
     time: datetime | None
 
 
+def write_place(place: Place) -> list[Any]:
+    return [place.pane, place.row, place.time and iso(place.time)]
+
+
+def read_place(saved: Sequence[Any]) -> Place:
+    pane, row, time = saved
+    return Place(pane, row, time and datetime.fromisoformat(time))
+
+
 def read_opening(saved: Mapping[str, Any]) -> tuple[str, int, datetime | None, int, datetime | None]:
     """The id of an incident or a break, and the row and time at which it opened and began, from its `to_dict`."""
     time, since_time = (saved[key] and datetime.fromisoformat(saved[key]) for key in ("time", "since_time"))

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.core.results import PERFORMANCE, Event, Incident, Signal, SignalName
-from streamdrift.core.spans import iso, to_datetime, to_micros
+from streamdrift.core.spans import to_datetime, to_micros
 from streamdrift.detection.drift.judge import Judge, Verdict
 from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
-from streamdrift.incidents.ledger import Ledger, Place
+from streamdrift.incidents.ledger import Ledger, Place, read_place, write_place
 from streamdrift.monitor.describer import Describer
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.recent import Closed, RecentPanes
@@ -197,13 +197,13 @@ class Decider:
             "judge": self._judge.state(),
             "ledger": self.ledger.state(),
             "looks": self.looks,
-            "now": [self.now.pane, self.now.row, self.now.time and iso(self.now.time)],
+            "now": write_place(self.now),
         }
 
     def restore(self, state: Mapping[str, Any], rows: int, *, same_reference: bool) -> list[Event]:
         """`rows` counts every record accepted so far, in open panes too."""
-        pane, row, time = state["now"]
-        self.now = Place(pane, row if same_reference else rows, time and datetime.fromisoformat(time))
+        now = read_place(state["now"])
+        self.now = now if same_reference else now._replace(row=rows)
         self.looks, self._signals = state["looks"], None
         self.ledger.restore(state["ledger"])
         if not same_reference:

@@ -169,6 +169,8 @@ def assert_losses_became_tallies(written, old):
         del case["sums"], case["latest_sums"]
         (case["study"] or {}).pop("correction", None)
     if analyst["labels"]:
+        for shelf in (analyst["labels"]["join"][name] for name in ("records", "early")):
+            shelf |= {name: shelf[name].astype(np.float64) for name in ("predicted", "truth")}
         [(metric, losses)] = analyst["labels"].pop("watch")["losses"].items()
         records, total = written["analyst"]["labels"]["book"]["tallies"].sum(axis=0)[:2]
         assert records == len(losses)

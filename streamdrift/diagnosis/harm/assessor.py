@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from streamdrift.core.results import Signal
 from streamdrift.diagnosis.harm.findings import (
-    FIRST_LABELS,
     HARMFUL,
     LIKELY_BENIGN,
     UNKNOWN,
@@ -14,22 +13,19 @@ from streamdrift.diagnosis.harm.findings import (
     Usual,
     judge,
     measure,
+    reference_of,
     verdict_of,
 )
 from streamdrift.diagnosis.harm.study import Study
 from streamdrift.diagnosis.harm.trial import Trial
 from streamdrift.diagnosis.quality.gauge import Gauge, Stretch
 from streamdrift.diagnosis.quality.metrics import METRICS, Z_95, rise_interval
-from streamdrift.diagnosis.quality.scoring import Scoring, together
+from streamdrift.diagnosis.quality.scoring import together
 from streamdrift.diagnosis.quality.spread import on_own_scale
 
 _BROKEN = ("missing", "invalid", "unseen", "stuck")
 # These say nothing against the values of the records that do arrive.
 _OF_THE_FLOW = ("volume", "duplicates")
-
-
-def usual_of(scoring: Scoring) -> str:
-    return "the reference" if scoring.whole else "a sample of the reference"
 
 
 class Assessor:
@@ -41,12 +37,12 @@ class Assessor:
     def __init__(self, gauge: Gauge, timezone: str, private: Collection[str], *, incident: bool) -> None:
         self._gauge, self._timezone, self._private, self._incident = gauge, timezone, private, incident
         self._scoring, self._sheet, self.limits = gauge.scoring, gauge.sheet, gauge.measurer.limits
+        task = gauge.scoring.baseline.task
+        self._outputs = {field.name for field in (*task.scores, task.prediction) if field}
 
     @property
     def _usual(self) -> Usual:
-        norms = self._gauge.measurer.norms
-        where = usual_of(self._scoring) if self._scoring.norms else FIRST_LABELS
-        return Usual(norms.usual if norms else {}, self.limits, where)
+        return Usual.of(self._scoring, self._gauge.measurer.norms, self.limits)
 
     def fall(self) -> list[Finding]:
         """Each metric since the losses rose, for as long as they stay high. The furthest past its limit is first."""
@@ -79,7 +75,8 @@ class Assessor:
             others = [each.doubted("the labels so far show a loss beyond the limit") for each in others]
         elif stretch and not self._gauge.unlabelled(stretch):
             others = [self._checked(each, labels) for each in others]
-        return labels + others
+        lacking = any(each.column in self._outputs and each.kind in ("missing", "invalid") for each in signals)
+        return [each.doubted("some records lack the model's output" if lacking else None) for each in labels + others]
 
     def _of_top_records(self, trial: Trial, study: Study, *, labelled: bool) -> list[Finding]:
         """Their labels count until the period has doubled since they came, and for a window at least."""
@@ -105,7 +102,7 @@ class Assessor:
         return [each.doubted(self._unlabelled(stretch), (HARMFUL, LIKELY_BENIGN, UNKNOWN)) for each in findings]
 
     def _unlabelled(self, stretch: Stretch) -> str:
-        return f"the {self._gauge.unlabelled(stretch):,} records since then have no labels"
+        return f"the {self._gauge.unlabelled(stretch):,} records since then have not been measured"
 
     def _of_labels(self, since_pane: int, stretch: Stretch) -> list[Finding]:
         findings = self._measure(stretch)
@@ -155,7 +152,7 @@ class Assessor:
         if not (self._scoring.calibrated and self._scoring.norms):
             expected = {metric: self._sheet.level(metric, self._scoring.expectation) for metric in self.limits}
             levels = {metric: level for metric, level in expected.items() if level}
-            usual = Usual(levels, self.limits, f"{usual_of(self._scoring)} by the same estimate")
+            usual = Usual(levels, self.limits, f"{reference_of(self._scoring)} by the same estimate")
         judged = [metric for metric in self.limits if metric in usual.levels]
         estimates = (self._gauge.estimate(metric, stretch, shifts.get(metric, 0.0), alike) for metric in judged)
         return [judge("estimate", each, usual, self._period(stretch)) for each in estimates if each]

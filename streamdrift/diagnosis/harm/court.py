@@ -17,7 +17,7 @@ from streamdrift.diagnosis.harm.trial import Trial
 from streamdrift.diagnosis.quality.gauge import Gauge
 from streamdrift.diagnosis.quality.labels import read_labels
 from streamdrift.diagnosis.quality.metrics import METRICS
-from streamdrift.incidents.ledger import Place
+from streamdrift.incidents.ledger import Place, read_place, write_place
 from streamdrift.schema import Schema
 
 logger = logging.getLogger(__name__)
@@ -50,6 +50,8 @@ class Court:
         # Whether labels can reach it, inside the records or joined by id.
         self.hears_labels = schema.id is not None or gauge.scoring.baseline.task.label is not None
         self._breaks: dict[str, _Open] = {}
+        # Where the newest fault began, or the newest recovery was seen.
+        self._change: Place | None = None
         self._notices: dict[str, Notice | None] = {}
 
     def add_labels(self, table: pa.Table, study: Study | None) -> None:
@@ -98,7 +100,7 @@ class Court:
         return replace(signal, effect=rise if metric.share or not rise else rise / worst.value, description=sentence)
 
     def heed(self, event: Event, since: Place, incident: Trial | None) -> None:
-        """Take an event of a break that began at `since`. A fault, and a recovery, begin the other periods again."""
+        """Take an event of a break, whose fault began or ended at `since`."""
         key, now, change = event.details["break"], self.gauge.now, None
         if event.event == "break_opened":
             change, self._breaks[key] = since, _Open(Trial(since, now.pane), event.signals)
@@ -107,10 +109,24 @@ class Court:
         elif event.event == "break_closed":
             self._breaks.pop(key, None)
             change = since if event.details["reason"] == "recovered" else None
+        if change is not None:
+            self._note_change(change, incident)
+
+    def _note_change(self, change: Place, incident: Trial | None) -> None:
+        """Nothing from before it speaks of the time after."""
+        self._change = max(change, self._change or change, key=lambda each: each.pane)
         for trial in filter(None, (incident, *(each.trial for each in self._breaks.values()))):
             # Two signals of one fault may place its onset a pane apart.
-            if change is not None and change.pane > trial.since.pane + 1:
-                trial.begin_again(change, now.pane)
+            if change.pane > trial.since.pane + 1:
+                trial.begin_again(change, self.gauge.now.pane)
+
+    def note_recovery(self, incident: Trial | None) -> None:
+        """The `incident`'s fall in performance has ended, or the incident itself. Open breaks have not."""
+        now = self.gauge.now._replace(pane=self.gauge.now.pane + 1)
+        if incident is None:
+            self._change = now
+        else:
+            incident.begin_again(now, now.pane)
 
     def has_labels(self, trial: Trial) -> bool:
         """Whether those of its period are coming in."""
@@ -121,10 +137,9 @@ class Court:
         return bool(self.gauge.scoring.expected_width) or self.has_labels(trial)
 
     def admit(self, trial: Trial) -> None:
-        """A new incident's period begins no earlier than the fault of any open break."""
-        for each in self._breaks.values():
-            if each.trial.since.pane > trial.since.pane + 1:
-                trial.since = each.trial.since
+        """A new incident's period begins no earlier than the newest change."""
+        if self._change is not None and self._change.pane > trial.since.pane + 1:
+            trial.since = self._change
 
     def verdict(self, key: str) -> str:
         return self._breaks[key].trial.verdict if key in self._breaks else UNKNOWN
@@ -178,16 +193,18 @@ class Court:
 
     def rewind(self, start: Place) -> None:
         self._measurer.rewind(start.pane)
+        self._change = self._change if self._change and self._change.pane < start.pane else None
         for each in self._breaks.values():
             each.trial.rewind(start)
 
     def state(self) -> State:
+        change = self._change and write_place(self._change)
         trials = [[key, each.trial.state()] for key, each in self._breaks.items()]
-        return self._measurer.state() | {"notices": list(self._notices), "trials": trials}
+        return self._measurer.state() | {"notices": list(self._notices), "trials": trials, "change": change}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._measurer.restore(state)
-        self._notices = dict.fromkeys(state["notices"])
+        self._notices, self._change = dict.fromkeys(state["notices"]), state["change"] and read_place(state["change"])
         self._breaks = {key: _Open(Trial.from_state(trial), ()) for key, trial in state["trials"]}
 
     def resume(self, now: Place | None, breaks: Iterable[Break], start_of: Callable[[Break], Place]) -> None:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from streamdrift.core.spans import iso
 from streamdrift.diagnosis.quality.metrics import METRICS, Floats, Level, Limit, Metric, rise_interval
+from streamdrift.diagnosis.quality.norms import Norms
+from streamdrift.diagnosis.quality.scoring import Scoring
 from streamdrift.diagnosis.quality.sheet import Sheet
 from streamdrift.diagnosis.quality.spread import Estimate
 from streamdrift.diagnosis.wording import about, moment, number
@@ -50,6 +52,16 @@ class Usual(NamedTuple):
     limits: Mapping[str, Limit]
     where: str = "the reference"
     z: float = _Z_PAGE
+    norms: Norms | None = None
+
+    @classmethod
+    def of(cls, scoring: Scoring, norms: Norms | None, limits: Mapping[str, Limit]) -> "Usual":
+        where = FIRST_LABELS if scoring.norms is None else reference_of(scoring)
+        return cls(norms.usual if norms else {}, limits, where, norms=norms)
+
+
+def reference_of(scoring: Scoring) -> str:
+    return "the reference" if scoring.whole else "a sample of the reference"
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,8 @@ class Finding:
     doubt: str | None = None
     period: Period | None = None
     where: str = "the reference"
+    # Whether `reference` is counted from all its records. The losses of the first labels are capped.
+    exact: bool = True
 
     @property
     def clause(self) -> str:
@@ -79,9 +93,8 @@ class Finding:
         value, low, high, reference = (
             written(metric, each) for each in (self.value, self.low, self.high, self.reference)
         )
-        # The area is counted in bins, and the first labels' losses are capped.
-        binned, capped = self.metric == "roc_auc", self.where == FIRST_LABELS and not metric.share
-        value, reference = about(value, exact=not binned), about(reference, exact=not (binned or capped))
+        binned = self.metric == "roc_auc"
+        value, reference = about(value, exact=not binned), about(reference, exact=self.exact and not binned)
         words = _WORDS[self.source].format(metric=metric.spoken, value=value, records=f"{self.records:,}")
         period = f" {self.period}" if self.period else ""
         return f"{words}{period} (95% interval {low} to {high}), against {reference} on {self.where}"
@@ -121,6 +134,11 @@ def written(metric: Metric, value: float) -> str:
 def judge(source: str, level: Level, usual: Usual, period: Period | None = None) -> Finding:
     """Harmful if the loss rose by the limit and beyond chance. Likely benign if it cannot have risen much more."""
     metric, before = level.metric, usual.levels[level.metric.name]
+    where, exact = usual.where, metric.share or usual.where != FIRST_LABELS
+    if usual.norms and (like := usual.norms.like(level)):
+        if not isinstance(level, Estimate):
+            level = replace(level, variance=max(level.variance, like.variance))
+        before, where, exact = replace(before, loss=like.loss), f"as many records of {where}", False
     allowed = usual.limits[metric.name].rise(before.loss)
     ceiling = _CEILING * allowed
     if source == "top_records":
@@ -132,7 +150,7 @@ def judge(source: str, level: Level, usual: Usual, period: Period | None = None)
         elif rise <= allowed and rise_interval(_cautious(level, before), before, _Z_BOUND)[1] <= ceiling:
             verdict = LIKELY_BENIGN
     figures = *level.shown(), metric.shown(before.loss), round(level.records)
-    return Finding(source, metric.name, *figures, verdict, rise > allowed, None, period, usual.where)
+    return Finding(source, metric.name, *figures, verdict, rise > allowed, None, period, where, exact)
 
 
 def _cautious(level: Level, usual: Level) -> Level:
@@ -186,4 +204,7 @@ def decide(findings: Sequence[Finding], metrics: Collection[str]) -> tuple[str, 
             if verdict == wanted:
                 return verdict, reason
     reason = labels[1] or estimate[1] or top[1]
-    return UNKNOWN, f"The evidence does not settle it. {reason}" if reason else "No labels have arrived to measure it."
+    return (
+        UNKNOWN,
+        f"The evidence does not settle it. {reason}" if reason else "No prediction of this period has its label yet.",
+    )

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from streamdrift.core.errors import InputError
 from streamdrift.diagnosis.export import read_labels
-from streamdrift.diagnosis.harm.assessor import usual_of
 from streamdrift.diagnosis.harm.findings import Usual, decide, measure
 from streamdrift.diagnosis.quality.scoring import NO_OUTPUTS, Scoring, together
 from streamdrift.settings.values import Harm
@@ -32,7 +31,7 @@ def judge_labelled(
         pa.array([None if known[place] is None else str(known[place]) for place in places], "string")
     )
     truth = task.parse(pa.array([labels[place] for place in places]))
-    usual = Usual(scoring.norms.usual if scoring.norms else {}, scoring.limits(harm), usual_of(scoring))
+    usual = Usual.of(scoring, scoring.norms, scoring.limits(harm))
     tallies = scoring.measured(predicted, None, truth, *together(len(truth)))[0]
     findings = measure("top_records", scoring.sheet, tallies, usual)
     verdict, reason = decide(findings, usual.limits)

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from streamdrift.core.ports import State
-from streamdrift.core.spans import iso
 from streamdrift.diagnosis.harm.findings import HARMFUL, LIKELY_BENIGN, UNKNOWN, Finding
-from streamdrift.incidents.ledger import Place
+from streamdrift.incidents.ledger import Place, read_place, write_place
 
 _SEVERITY = (LIKELY_BENIGN, UNKNOWN, HARMFUL)
 # A milder verdict waits until the period has grown by this part, so that one near a limit does not flap.
@@ -62,11 +60,9 @@ class Trial:
 
     def state(self) -> State:
         told = {"verdict": self.verdict, "told": self.told, "told_row": self.told_row, "events": self.events}
-        since = [self.since.pane, self.since.row, self.since.time and iso(self.since.time)]
-        return told | {"since": since, "begun": self.begun, "fell": self.fell}
+        return told | {"since": write_place(self.since), "begun": self.begun, "fell": self.fell}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Trial":
-        (pane, row, time), told = state["since"], None if state["told"] is None else tuple(state["told"])
-        since = Place(pane, row, time and datetime.fromisoformat(time))
+        since, told = read_place(state["since"]), None if state["told"] is None else tuple(state["told"])
         return cls(since, state["begun"], state["verdict"], told, state["told_row"], state["events"], state["fell"])

@@ -8,10 +8,12 @@ import numpy as np
 
 from streamdrift.core.results import Figure, Quality
 from streamdrift.diagnosis.quality.baseline import FEWEST_LABELS
+from streamdrift.diagnosis.quality.join import FEWEST_SCORED
 from streamdrift.diagnosis.quality.lessons import AMPLE_LABELS
 from streamdrift.diagnosis.quality.measurer import Measurer
 from streamdrift.diagnosis.quality.metrics import Floats, Level
 from streamdrift.diagnosis.quality.scoring import Scoring
+from streamdrift.diagnosis.quality.sheet import RECORDS
 from streamdrift.diagnosis.quality.spread import Estimate, Spread, on_steady_scale
 from streamdrift.incidents.ledger import Place
 
@@ -52,11 +54,22 @@ class Gauge:
         self.scoring, self.sheet, self._closed = measurer.scoring, measurer.scoring.sheet, measurer.closed
         self.now = Place(-(2**62), 0, None)
 
+    @property
+    def _labelled_share(self) -> float:
+        """Of the records in the panes that have any labels."""
+        book = self.measurer.book
+        return float(book.tallies[:, RECORDS].sum() / max(np.diff(book.rows).sum(), 1)) or 1.0
+
+    @property
+    def _longest_gap(self) -> float:
+        """A window of records, and twice the unlabelled ones that pass while an audit's labels gather to be scored."""
+        return self.window_rows + 2 * FEWEST_SCORED * max(1 / self._labelled_share - 1, 0)
+
     def measured(self, since_pane: int) -> Stretch | None:
         """The panes from this one on whose labels have come, but none from before a window without any."""
         if not len(book := self.measurer.book.since(since_pane)):
             return None
-        if len(holes := np.flatnonzero(book.rows[1:, 0] - book.rows[:-1, 1] > self.window_rows)):
+        if len(holes := np.flatnonzero(book.rows[1:, 0] - book.rows[:-1, 1] > self._longest_gap)):
             book = book[int(holes[-1]) + 1 :]
         start, end = self._place(book.index[0], book.rows[0, 0]), self._place(book.index[-1] + 1, book.rows[-1, 1])
         return Stretch(book.total, start, end)
@@ -65,8 +78,8 @@ class Gauge:
         """With as many labels as a window usually has records, if only some records get one."""
         if not len(book := self.measurer.book):
             return None
-        labels, records = book.tallies[:, 0].sum(), np.diff(book.rows).sum()
-        panes = round(self.window * records / labels) if 0 < 2 * labels < records else self.window
+        share = self._labelled_share
+        panes = round(self.window / share) if share < 0.5 else self.window
         return self.measured(int(book.index[-1]) + 1 - panes)
 
     def expected(self, since_pane: int, end_pane: int | None = None) -> Stretch | None:
@@ -94,7 +107,7 @@ class Gauge:
     def is_stale(self, stretch: Stretch) -> bool:
         """Whether labels have stopped: a window of records has waited twice as long as nearly all labels take."""
         waiting = self.unlabelled(stretch)
-        return waiting > self.window_rows and waiting > self.window_rows + 2 * self.measurer.join.delay
+        return waiting > self.window_rows and waiting > self._longest_gap + 2 * self.measurer.join.delay
 
     def estimate(self, metric: str, stretch: Stretch, shift: float = 0.0, alike: float = 1.0) -> Estimate | None:
         """`shift` corrects it, on the steady scale, and `alike` is the share of the reference that bears on it."""

@@ -25,7 +25,8 @@ _OLDEST = 500
 # Of a model with more classes than this, fewer predictions wait, so that their probabilities take no more room.
 _ROOMY_CLASSES = 10
 _COMPLETE = 0.95
-_FEWEST = 100
+# Partly labelled panes wait until they have so many labels together.
+FEWEST_SCORED = 100
 _DELAYS = 2000
 _BIAS_LEVEL = 1e-3
 _COLUMNS = ("key", "row", "predicted", "truth", "pane", "given")
@@ -70,7 +71,7 @@ class _Shelf:
 
     def __init__(self, capacity: int, scores: int = 0) -> None:
         self._capacity, self._share = capacity, min(_ROOMY_CLASSES / max(scores, 1), 1)
-        kinds = "u8", "i8", "f4", "f4", "i8", ("f4", (scores,))
+        kinds = "u8", "i8", "f8", "f8", "i8", ("f4", (scores,))
         self._type = np.dtype(list(zip(_COLUMNS, kinds, strict=True)))
         self._parts = [np.empty(0, self._type)]
         self._added = 0
@@ -186,7 +187,7 @@ class LabelJoin:
         if not final and aged.any():
             aged &= rows - due["row"] >= 2 * self.delay
         self.withheld = 0
-        if np.count_nonzero(labelled & aged) >= _FEWEST:
+        if np.count_nonzero(labelled & aged) >= FEWEST_SCORED:
             usual = self._coverage < 1 and labelled[aged].mean() >= 0.8 * self._coverage
             if usual or _fair(due["predicted"][aged], labelled[aged]):
                 mature |= aged

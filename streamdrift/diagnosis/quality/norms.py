@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,11 @@ import numpy as np
 from streamdrift.core.ports import State
 from streamdrift.detection.drift.calibration import Calibration
 from streamdrift.diagnosis.quality.metrics import Floats, Level
-from streamdrift.diagnosis.quality.sheet import Sheet
+from streamdrift.diagnosis.quality.sheet import BY_CLASS, Sheet
 from streamdrift.diagnosis.quality.spread import Spread
+
+# With so many samples, their mean errs by a sixth of the error of one.
+_DRAWS = 36
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,18 @@ class Norms:
     @cached_property
     def usual(self) -> dict[str, Level]:
         return self.sheet.levels(self.totals)
+
+    def like(self, level: Level) -> Level | None:
+        """The usual level for as few records, where that differs: a mean over classes falls as the rare ones thin out.
+
+        Its variance is that of such samples.
+        """
+        name = level.metric.name
+        if self.sheet.classes <= 2 or name not in BY_CLASS or level.count >= self.usual[name].count:
+            return None
+        losses = self.sheet.losses(name, self.sheet.thinned(self.totals, level.count, _DRAWS))[0]
+        losses = losses[np.isfinite(losses)]
+        return replace(self.usual[name], loss=float(losses.mean()), variance=float(losses.var()))
 
     def spread(self, metric: str, panes: int) -> Spread:
         """That of the longest window that is no longer than so many panes."""

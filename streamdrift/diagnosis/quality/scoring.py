@@ -14,7 +14,7 @@ from streamdrift.diagnosis.quality.baseline import FEWEST_LABELS, Baseline
 from streamdrift.diagnosis.quality.direct_loss import DirectLoss
 from streamdrift.diagnosis.quality.metrics import METRICS, Floats, Limit
 from streamdrift.diagnosis.quality.norms import Norms
-from streamdrift.diagnosis.quality.sheet import Groups, Sheet
+from streamdrift.diagnosis.quality.sheet import Groups, Sheet, errors_of
 from streamdrift.schema import Field, Frame
 from streamdrift.settings.values import Harm
 
@@ -45,7 +45,7 @@ class Scoring:
         given, positive = task.probabilities(sample) if task.scores else None, 0 if baseline.rare == 0 else 1
         sheet = Sheet.fit(len(task.classes), positive, predicted, given, truth)
         labelled = not task.classes and np.count_nonzero(~np.isnan(predicted + truth)) >= FEWEST_LABELS
-        return cls(baseline, sheet, DirectLoss.fit(fields, sample, np.abs(predicted - truth)) if labelled else None)
+        return cls(baseline, sheet, DirectLoss.fit(fields, sample, errors_of(predicted, truth)) if labelled else None)
 
     @property
     def calibrated(self) -> bool:
@@ -101,7 +101,7 @@ class Scoring:
     def measured(self, predicted: Floats, given: Floats | None, truth: Floats, groups: Groups, size: int) -> Floats:
         """The tallies of the labelled ones among these records."""
         if not self.sheet.classes:
-            return self.sheet.of_errors(np.abs(predicted - truth), groups, size)
+            return self.sheet.of_errors(errors_of(predicted, truth), groups, size)
 
         def certain(rows: slice, *_: object) -> Floats:
             return np.where(np.isnan(truth[rows, None]), np.nan, truth[rows, None] == np.arange(self.sheet.classes))

@@ -16,10 +16,12 @@ from streamdrift.core.ports import State
 from streamdrift.diagnosis.quality.metrics import METRICS, Floats, Level
 
 # A classifier's tallies begin with its records and those that are right. Three sums follow for each class: the records
-# that are of it, those that are called so, and those that are both.
+# that are of it, those that are called so, and those that are both. The last is the number of records in these sums,
+# which those of an older state may lack.
 RECORDS, RIGHT, CLASSES = range(3)
 # The sums of a loss without a bound: its records, its first, second and fourth power, and those once it is capped.
 _MOMENTS = 7
+BY_CLASS = ("precision", "recall", "f1")
 _EPSILON = float(np.finfo(np.float64).eps)
 # The area under the curve counts the pairs within one bin as ties. Memory bounds the bins, and the classes with any.
 _BINS_OF_TWO, _BINS_OF_MORE, _MOST_RANKED = 256, 64, 32
@@ -47,7 +49,7 @@ class Sheet:
     @classmethod
     def fit(cls, classes: int, positive: int, predicted: Floats, given: Floats | None, truth: Floats) -> "Sheet":
         ranked, edges = np.zeros(0, np.int64), np.zeros((0, 0), np.float32)
-        loss = np.zeros(0) if classes else np.abs(predicted - truth)
+        loss = np.zeros(0) if classes else errors_of(predicted, truth)
         if given is not None and (rows := ~np.isnan(given[:, 0])).any():
             commonest = np.sort(np.argsort(-given[rows].sum(axis=0), kind="stable")[:_MOST_RANKED])
             ranked, bins = (np.array([positive]), _BINS_OF_TWO) if classes == 2 else (commonest, _BINS_OF_MORE)
@@ -67,8 +69,12 @@ class Sheet:
     @cached_property
     def width(self) -> int:
         if self.classes and not len(self.ranked):
-            return self.moments_at
-        return self.moments_at + _MOMENTS + 2 * (self.edges.size + len(self.edges))
+            return self.moments_at + 1
+        return self.moments_at + _MOMENTS + 2 * (self.edges.size + len(self.edges)) + bool(self.classes)
+
+    @property
+    def _has_moments(self) -> bool:
+        return not self.classes or len(self.ranked) > 0
 
     @cached_property
     def metrics(self) -> tuple[str, ...]:
@@ -87,6 +93,7 @@ class Sheet:
         sums, called = np.zeros((size, self.width)), predicted.astype(np.intp)
         right = np.where(called >= 0, chances[np.arange(len(called)), called], 0)
         sums[:, RECORDS], sums[:, RIGHT] = np.bincount(groups, None, size), np.bincount(groups, right, size)
+        sums[:, -1] = sums[:, RECORDS]
         cells, shape = groups * (self.classes + 1) + called + 1, (size, self.classes + 1)
         by_call = [np.bincount(cells, each, np.prod(shape)).reshape(shape)[:, 1:] for each in (None, right)]
         parts = _added(chances[:, self._counted], groups, size), *(each[:, self._counted] for each in by_call)
@@ -94,7 +101,7 @@ class Sheet:
         if given is not None and len(self.ranked):
             if not (scored := ~np.isnan(given[:, 0]) & chances.any(axis=1)).all():
                 given, chances, groups = given[scored], chances[scored], groups[scored]
-            sums[:, self.moments_at :] = self._of_scores(given.astype(np.float32), chances, groups, size)
+            sums[:, self.moments_at : -1] = self._of_scores(given.astype(np.float32), chances, groups, size)
         return sums
 
     def _of_scores(self, given: NDArray[np.float32], chances: Floats, groups: Groups, size: int) -> Floats:
@@ -121,26 +128,26 @@ class Sheet:
 
     def capped(self, sums: Floats) -> Floats:
         """The tallies as if no loss had passed the cap."""
-        if self.width == (at := self.moments_at):
+        if not self._has_moments:
             return sums
-        sums = sums.copy()
+        sums, at = sums.copy(), self.moments_at
         sums[..., at + 1 : at + 4] = sums[..., at + 4 : at + 7]
         return sums
 
     def capping(self, totals: Floats) -> "Sheet":
         """With a cap from these tallies, if the reference had no labels to give one."""
-        if self.width == (at := self.moments_at) or np.isfinite(self.cap):
+        if not self._has_moments or np.isfinite(self.cap):
             return self
-        return replace(self, cap=_cap_at(*totals[at : at + 3]) or np.inf)
+        return replace(self, cap=_cap_at(*totals[self.moments_at :][:3]) or np.inf)
 
     def reach(self, totals: Floats) -> Floats:
         """The most that one record adds to each capped sum. It is 0 for the sums of a class that `totals` lack."""
         reach = np.ones(self.width)
         if self.classes:
             reach[CLASSES : self.moments_at] = np.tile(self._by_class(totals)[0] > 0, 3)
-        if self.width > (at := self.moments_at):
+        if self._has_moments:
             cap = np.nan_to_num(self.capping(totals).cap, posinf=1)
-            reach[at + 1 : at + 3] = cap, cap * cap
+            reach[self.moments_at + 1 : self.moments_at + 3] = cap, cap * cap
         return reach
 
     def losses(self, metric: str, sums: Floats) -> Losses:
@@ -154,7 +161,7 @@ class Sheet:
                 return loss, loss * (1 - loss) / count, count
             if metric == "roc_auc":
                 return self._area(sums)
-            if METRICS[metric].share:
+            if metric in BY_CLASS:
                 return self._of_each_class(metric, sums)
             count, first, second, fourth = (sums[..., self.moments_at + at] for at in range(4))
             mean, square = (second / count, fourth / count) if metric == "rmse" else (first / count, second / count)
@@ -187,7 +194,7 @@ class Sheet:
 
     def _area(self, sums: Floats) -> Losses:
         """Each class against the rest, with the variance of DeLong, DeLong and Clarke-Pearson (1988)."""
-        bins = sums[..., self.moments_at + _MOMENTS :].reshape(*sums.shape[:-1], len(self.ranked), 2, -1)
+        bins = sums[..., self.moments_at + _MOMENTS : -1].reshape(*sums.shape[:-1], len(self.ranked), 2, -1)
         counts = bins.sum(axis=-1)
         shares = bins / np.maximum(counts[..., None], 1e-300)
         below = shares.cumsum(axis=-1) - shares / 2
@@ -203,13 +210,22 @@ class Sheet:
         loss, variance, count = map(float, self.losses(metric, sums))
         if not (count >= 1 and np.isfinite(loss + variance)):
             return None
-        records = sums[self.moments_at if metric in ("roc_auc", "log_loss") else RECORDS]
+        records = sums[RECORDS if metric == "accuracy" else -1 if metric in BY_CLASS else self.moments_at]
         loss = min(max(loss, 0), 1) if METRICS[metric].share else loss
         return Level(METRICS[metric], loss, max(variance, 0), count, max(float(records), count))
 
     def levels(self, sums: Floats) -> dict[str, Level]:
         """Of each metric that the tallies give."""
         return {metric: level for metric in self.metrics if (level := self.level(metric, sums))}
+
+    def thinned(self, totals: Floats, records: float, draws: int) -> Floats:
+        """The class sums of so many samples of `records` from `totals`, by a seeded Poisson bootstrap."""
+        true, called, found = self._by_class(totals)
+        means = np.maximum([true - found, called - found, found], 0) * records / called.sum()
+        missed, mistaken, hits = np.random.default_rng(0).poisson(means[:, None], (3, draws, self.classes))
+        sums = np.zeros((draws, self.moments_at))
+        sums[:, CLASSES:] = np.hstack([missed + hits, mistaken + hits, hits])
+        return sums
 
     def state(self) -> State:
         cap = self.cap if np.isfinite(self.cap) else None
@@ -219,6 +235,11 @@ class Sheet:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Sheet":
         return cls(state["classes"], state["positive"], state["ranked"], state["edges"], state["cap"] or np.inf)
+
+
+def errors_of(predicted: Floats, truth: Floats) -> Floats:
+    """Absolute, and small enough for their fourth power."""
+    return np.asarray(np.abs(predicted.clip(-1e38, 1e38) - truth.clip(-1e38, 1e38)))
 
 
 def _cap_at(count: float, total: float, squares: float) -> float:

@@ -99,7 +99,8 @@ class Task:
         return np.where(np.isnan(scores).any(axis=1), np.nan, chosen)
 
     def truth(self, frame: Frame) -> Floats:
-        if self.label is None:
+        # The levels of a private column are hashed, and name no class.
+        if self.label is None or (self.label.private and self.label.type != "number"):
             return np.full(len(frame), np.nan)
         return self._read(self.label, frame.columns[self.label.name])
 

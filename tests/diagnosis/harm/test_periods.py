@@ -96,7 +96,7 @@ def test_a_verdict_lapses_when_labels_stop(reference, share, verdict):
     events = watch(reference).update(labelled_until(flipped(stream((6, {}), (46, {"idle": 5})), 6, 46, share), 30))
     for of in ("incident", "idle"):
         assert (standing(events, of, 32), standing(events, of, 36)) == (verdict, "unknown")
-        assert "records since then have no labels" in harms(events, of)[-1].details["reason"]
+        assert "records since then have not been measured" in harms(events, of)[-1].details["reason"]
 
 
 def flipped(log, first, end, share=0.2):
@@ -119,6 +119,31 @@ def test_a_fall_that_comes_to_light_after_a_later_fault_is_harmful_until_the_nex
     assert (monitor.snapshot().verdict, monitor.snapshot().breaks[0].verdict) == ("harmful", "unknown")
     monitor.update(log[log.ts >= at(30)].drop(columns="y"))
     assert monitor.snapshot().verdict == "unknown"
+
+
+def test_a_steady_audit_is_not_stale(reference):
+    log = flipped(stream((6, {}), (150, {"idle": 5})), 6, 150, 0.4)
+    audited = np.random.default_rng(1).random(len(log)) < 0.03
+    verdicts = [
+        each.details["verdict"]
+        for each in harms(watch(reference).update(log.assign(y=log.y.where(audited))), "incident")
+    ]
+    assert set(verdicts[verdicts.index("harmful") :]) == {"harmful"}
+
+
+def test_records_without_an_output_are_not_cleared_by_the_others(reference):
+    log = stream((6, {}), (40, {}))
+    lost = (np.random.default_rng(0).random(len(log)) < 0.7) & (log.ts >= at(6))
+    events = watch(reference).update(log.assign(p=log.p.mask(lost)))
+    assert "likely_benign" not in {each.details["verdict"] for each in events if each.event == "harm"}
+    assert "lack the model's output" in harms(events, "p")[-1].details["reason"]
+
+
+def test_the_top_records_of_a_short_period_are_not_made_up_with_earlier_ones(reference):
+    log, monitor = stream((6, {}), (9, {"idle": 50})), streamdrift.Monitor(reference)
+    events = monitor.update(log[(log.ts < at(6)) | (log.id % 20 == 0)]) + monitor.finish()
+    assert any(each.event == "explanation" for each in events)
+    assert {found["source"] for each in events for found in each.details.get("evidence", ())} == {"labels", "estimate"}
 
 
 def test_the_reason_of_a_break_keeps_up_with_its_period(reference):
@@ -153,6 +178,37 @@ def test_an_incident_that_outlasts_a_harmful_break_is_judged_anew(reference):
         "likely_benign",
     ]
     assert sum(each.event == "incident_opened" for each in events) == 1
+
+
+@pytest.mark.parametrize("idle", [0, 5])
+def test_a_fall_that_has_ended_is_not_held_against_what_follows(reference, idle):
+    """Whether an incident stays open through it, or a slight drift that began before it opens one later."""
+    log = flipped(stream((4, {}), (200, {"idle": idle, "spare": 0.09})), 20, 30, 0.6)
+    events = watch(reference).update(log)
+    assert standing(events, "incident", 29) == "harmful"
+    assert {each.details["verdict"] for each in harms(events, "incident") if each.time > at(45)} - {"unknown"} == {
+        "likely_benign"
+    }
+
+
+def test_a_mean_over_many_rare_classes_is_held_against_as_few_records():
+    def table(rows, seed, idle=0):
+        rng, shares = np.random.default_rng(seed), 1 / np.arange(1, 101)
+        y, other = rng.choice(100, (2, rows), p=shares / shares.sum())
+        said = np.where(rng.random(rows) < 0.8, y, other)
+        return {"idle": rng.normal(idle, size=rows), "said": said.astype(str), "y": y.astype(str)}
+
+    reference = streamdrift.fit(
+        table(30_000, 0), prediction="said", label="y", harm="f1", type={"said": "category", "y": "category"}
+    )
+    found = [
+        each.details
+        for seed in range(1, 4)
+        for each in watch(reference).update(table(1500, seed, 5))
+        if each.event == "harm"
+    ]
+    assert "harmful" not in {each["verdict"] for each in found}
+    assert any("on as many records of the reference" in each["reason"] for each in found)
 
 
 def test_harm_is_judged_by_the_metric_that_is_named(reference):

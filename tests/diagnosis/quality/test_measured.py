@@ -142,3 +142,21 @@ def test_a_metric_that_cannot_judge_harm_is_refused(options, message):
 
 def test_a_choice_of_harm_is_written_as_it_was_given():
     assert list(map(str, (Harm("f1"), Harm("mae", 0.07, True), Harm("mae", 2.5)))) == ["f1", "mae=7%", "mae=2.5"]
+
+
+def test_large_values_keep_their_small_errors():
+    past, log = (records("regression", 2, seed, 2 * seed).eval("said = said + 1.7e9\ny = y + 1.7e9") for seed in (0, 1))
+    monitor = streamdrift.Monitor(streamdrift.fit(past, time="ts", id="id", prediction="said", label="y"))
+    monitor.update(log)
+    mae = monitor.snapshot().quality[0].measured
+    assert mae.value == pytest.approx(true_quality(log[mae.since_row : mae.row])["mae"], rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["two", "five"])
+def test_private_classes_are_measured_only_from_labels_that_come_apart(kind):
+    monitor, log = streamdrift.Monitor(fitted(kind, 3, private="y")), records(kind, 3, 1, 3)
+    monitor.update(log)
+    assert {(each.reference, each.measured) for each in monitor.snapshot().quality} == {(None, None)}
+    monitor.add_labels(log[["id", "y"]])
+    accuracy = monitor.snapshot().quality[0].measured
+    assert accuracy.value == pytest.approx(true_quality(log[accuracy.since_row : accuracy.row])["accuracy"])
