@@ -41,7 +41,9 @@ def unaccounted(said, rows):
 
 def spelt(levels, shown):
     """A long level is cut short."""
-    same = levels.str.startswith(shown[:-1]) if shown.endswith("…") else levels == shown
+    same = levels == shown
+    if shown.endswith("…"):
+        same |= levels.str.startswith(shown[:-1]) & (levels.str.len() > len(shown))
     return same.fillna(False).to_numpy(bool)
 
 
