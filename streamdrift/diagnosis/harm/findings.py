@@ -203,8 +203,6 @@ def decide(findings: Sequence[Finding], metrics: Collection[str]) -> tuple[str, 
         for verdict, reason in (top, estimate):
             if verdict == wanted:
                 return verdict, reason
-    reason = labels[1] or estimate[1] or top[1]
-    return (
-        UNKNOWN,
-        f"The evidence does not settle it. {reason}" if reason else "No prediction of this period has its label yet.",
-    )
+    if reason := labels[1] or estimate[1] or top[1]:
+        return UNKNOWN, f"The evidence does not settle it. {reason}"
+    return UNKNOWN, "No prediction of this period has its label yet."
