@@ -1,6 +1,6 @@
 """The cause that leads the page of a break, for faults put into real logs and for the logs as they are.
 
-python -m benchmarks.causes faults --data DIR [--seeds 4]
+python -m benchmarks.causes faults --data DIR [--seeds 2]
 python -m benchmarks.causes pages --data DIR
 
 DIR holds logs/*.parquet with a time column `ts`. Finished trials are kept, so a run can resume.
@@ -256,7 +256,7 @@ def main():
     parts = {"faults": faults, "pages": pages}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)

@@ -55,9 +55,10 @@ def crossed(own: Values, others: Sequence[Field], usual: Frame, now: Frame, to_b
         partner = values_of(other, usual, now)
         ours = partner.read(own.field, now.columns[name])
         mended = partner.chances(ours) - partner.chances(partner.now)
+        nearer = partner.sizes(ours) - partner.sizes(partner.now) if isinstance(partner, Numbers) else mended
         for struck in strikes(own.chances(theirs) - before + mended, 0):
-            # The partner must show the fault too.
-            if mended[struck.rows].sum() <= 0:
+            # The partner must show the fault too: in its values, or in their sizes if theirs are the longer.
+            if max(mended[struck.rows].sum(), nearer[struck.rows].sum()) <= 0:
                 continue
             cost = own.cost(np.where(struck.rows, theirs, own.now)) + struck.cost - math.log(_SWAPPED / len(others))
             cost += partner.cost(np.where(struck.rows, ours, partner.now))

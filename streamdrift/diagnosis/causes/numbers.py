@@ -57,6 +57,10 @@ class Numbers:
     def chances(self, values: Floats) -> Floats:
         return self._law.chances(self._law.cells(values))
 
+    def sizes(self, values: Floats) -> Floats:
+        """`chances` that are blind to digits: those of lying within a tenth of the usual size of each value."""
+        return self._law.chances(self._law.cells(values, float(self._size) / 5), lattice=False)
+
     def cost(self, values: Floats) -> float:
         """The lesser of their costs as exact values, and as rounded ones whose digits may be more than usual."""
         law = self._law
