@@ -32,7 +32,8 @@ def test_a_new_kind_opens_incidents_and_breaks_in_its_own_words(registered):
     events = replayed(reference, orders(3, 21, refunds_from=23))
     for subject in ("incident_", "break_"):
         signals = [signal for event in events if event.event.startswith(subject) for signal in event.signals]
-        assert said(signals)[0].startswith("x0: below zero in 50% of records"), subject
+        sentence = said(signals)[0].replace("its sign seems flipped in some records; ", "")
+        assert sentence.startswith("x0: below zero in 50% of records"), subject
 
 
 def test_compare_tests_a_new_kind(registered):

@@ -164,6 +164,8 @@ class Numbers:
                 prior = -math.log(conversion.prior) + rounding
                 # Any odd record can be mended by some small conversion, so one in part of them must be a large factor.
                 large = conversion.exact and not 1 / _MODERATE < (conversion.factor or 1) < _MODERATE
+                # So is a sign, where the usual values have only one.
+                large |= conversion.kind == "sign" and law.values.min() > 0 and bool(conversion.undo(np.zeros(1)) == 0)
                 found = strikes(gains) if large and (cells is sound or grid == usual) else strikes(gains, 0)
                 tried += [(prior, conversion, undone, struck) for struck in found]
         tried.sort(key=lambda each: each[0] - each[3].gain)
@@ -180,7 +182,8 @@ def _on(values: Floats, grid: float) -> NDArray[np.bool_]:
 
 def _explained(cost: float, conversion: Conversion, struck: Struck) -> Explanation:
     if (factor := conversion.factor) is None:
-        return Explanation(cost, Cause(conversion.kind, conversion.words), struck)
+        words = conversion.words + " in some records" * (not struck.whole)
+        return Explanation(cost, Cause(conversion.kind, words), struck, conversion.words)
     if not conversion.exact:
         factor = roughly(factor, 2)
     words = "; ".join(filter(None, (sized([factor], struck.whole), conversion.words)))

@@ -65,6 +65,7 @@ FAULTS = [
     ("weight", lambda v: v * 100, "about 100 times its usual size"),
     ("seats", lambda v: v * 10, "about 10 times its usual size"),
     ("fare", lambda v: -v, "its sign seems flipped"),
+    ("weight", lambda v: v.mask(some(v, 0.5), -v), "its sign seems flipped in some records"),
     ("degrees", lambda v: v * 1.8 + 32, "Celsius may have become Fahrenheit"),
     ("degrees", lambda v: v + 273.15, "Celsius may have become Kelvin"),
     (
