@@ -110,7 +110,7 @@ def test_an_error_in_wording_a_break_costs_no_alert(reference, week, monkeypatch
 
 
 def test_an_error_in_wording_an_incident_costs_no_alert(reference, week, monkeypatch):
-    monkeypatch.setattr(describer, "describe_signal", lambda *parts: 1 / 0)
+    monkeypatch.setattr(describer.Sentences, "describe", lambda *parts: 1 / 0)
     opened = of_kind(replayed(reference, broken(week, 22.5, 23.5, hundredfold)), "incident_opened")[0]
     assert {signal.description for signal in opened.signals} == {None}
     assert "amount" in {signal.column for signal in opened.signals}
