@@ -5,12 +5,15 @@ before it. One "about" covers both ends of a span, as in "about 3 to 9".
 """
 
 from datetime import datetime
+from os.path import commonprefix
 from zoneinfo import ZoneInfo
 
 from streamdrift.core.results import Signal
 from streamdrift.diagnosis.records import shorten
 
 _MONTHS = "January February March April May June July August September October November December"
+# A level is shown with so many characters, of which so many come before its difference from another.
+_CHARACTERS, _CONTEXT = 40, 10
 
 
 def subject_of(signal: Signal) -> str:
@@ -77,8 +80,21 @@ def about(figure: str, exact: bool = False) -> str:
 
 def spelled(level: str) -> str:
     """Control characters would reach a terminal, and odd spaces would not be seen."""
-    level = shorten(level, 40)
+    level = shorten(level, _CHARACTERS)
     return level if level.isprintable() and level == level.strip() and level else repr(level)
+
+
+def spelled_apart(first: str, second: str) -> tuple[str, str]:
+    """Two long levels that begin alike lose their beginning.
+
+    Examples
+    --------
+    >>> spelled_apart("FR", "fr"), spelled_apart("x" * 50 + "/checkout/v1", "x" * 50 + "/checkout/v2")
+    (('FR', 'fr'), ('…checkout/v1', '…checkout/v2'))
+    """
+    if (shared := len(commonprefix([first, second]))) >= _CHARACTERS - 1 and max(len(first), len(second)) > _CHARACTERS:
+        first, second = ("…" + each[shared - _CONTEXT :] for each in (first, second))
+    return spelled(first), spelled(second)
 
 
 def moment(time: datetime | None, row: int, timezone: str) -> str:

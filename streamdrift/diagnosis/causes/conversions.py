@@ -8,7 +8,6 @@ import numpy as np
 
 from streamdrift.diagnosis.causes.cause import roughly
 from streamdrift.diagnosis.causes.number_law import Floats
-from streamdrift.diagnosis.wording import number
 
 
 class Conversion(NamedTuple):
@@ -100,10 +99,10 @@ def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversio
         rounds = {float(f"{size * each:.1g}") for each in np.geomspace(0.5, 2, 15)}
         for each in sorted(rounds - {1, *(listed[0] for listed in _FACTORS)}):
             yield _factor(each if factor > 1 else 1 / each, _ROUND)
-        size, side = roughly(max(abs(offset), 1e-300), 2), "above" if offset > 0 else "below"
-        words = f"about {number(size)} {side} its usual values"
+        # No digits tell an offset from nature's move, so its size is left to the figures that follow.
+        words = f"an offset may have been {'added' if offset > 0 else 'subtracted'}"
         prior = _UNLISTED / 30 * leeway * min(np.median(np.abs(usual)) / abs(offset or 1), 1)
-        yield _linear("offset", 1, offset, prior, f"{words}; an offset may have been added", exact=False)
+        yield _linear("offset", 1, offset, prior, words, exact=False)
 
 
 def _step(values: Floats) -> float:

@@ -13,7 +13,7 @@ from streamdrift.diagnosis.causes.cause import Cause, Explanation, marked
 from streamdrift.diagnosis.causes.spellings import Likeness, respelling
 from streamdrift.diagnosis.causes.takeover import GONE, UNREAD, commonest, takeovers
 from streamdrift.diagnosis.causes.urn import Urn
-from streamdrift.diagnosis.wording import spelled
+from streamdrift.diagnosis.wording import spelled, spelled_apart
 from streamdrift.schema import Column, Field, categories, fingerprints
 
 Names = NDArray[np.object_]
@@ -167,4 +167,4 @@ class Levels:
         for old in [name for name in self._by_share() if name not in present][:2]:
             for new in gained:
                 cost = self.cost(self.now, (new, old)) - math.log(_MERGED * self._shares[old] * self._shares[new])
-                yield Explanation(cost, Cause("merged", f"{spelled(old)} may have been merged into {spelled(new)}"))
+                yield Explanation(cost, Cause("merged", " may have been merged into ".join(spelled_apart(old, new))))

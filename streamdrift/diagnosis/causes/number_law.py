@@ -21,7 +21,8 @@ _FIXED = np.array([0, MISSING, UNREADABLE, INFINITE])
 _LEAST = 1e-250
 # Sizes are logarithms. On an ordinary day their level moves as it does within the usual records, and by a twentieth
 # besides. In a storm or another season it moves twice as far, or now and then five times, and by half besides.
-_MOVES, _MOVE_PRIORS = np.array([[1, 0.05], [2, 0.5], [5, 0.5]]), np.array([0.65, 0.25, 0.1])
+ORDINARY_MOVE = 0.05
+_MOVES, _MOVE_PRIORS = np.array([[1, ORDINARY_MOVE], [2, 0.5], [5, 0.5]]), np.array([0.65, 0.25, 0.1])
 _SPREADS, _SPREAD_PRIORS = np.array([0.2, 0.45, 0.7, 1, 1.4, 2.2]), np.log([0.05, 0.15, 0.2, 0.4, 0.15, 0.05])
 # The share of values that are new: as Good (1953) estimates it, or half, or nearly all.
 _NOVELTIES, _NOVELTY_PRIORS = (0.5, 0.97), np.log([0.5, 0.25, 0.25])

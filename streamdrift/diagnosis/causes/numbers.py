@@ -14,6 +14,7 @@ from streamdrift.diagnosis.causes.number_law import (
     INFINITE,
     LARGEST,
     MISSING,
+    ORDINARY_MOVE,
     UNREADABLE,
     Cells,
     Floats,
@@ -44,6 +45,7 @@ class Numbers:
         single = np.float32 in (usual.values.dtype, now.values.dtype)
         self._law = NumberLaw(self._usual, len(self.now), 3e-7 if single else 1e-11)
         self._size = np.median(np.abs(self._law.values))
+        self._beyond = Cause("default", f"values have become {'infinite' if np.isinf(now.values).any() else 'huge'}")
 
     @staticmethod
     def read(field: Field, column: Column) -> Floats:
@@ -71,7 +73,7 @@ class Numbers:
 
     def explanations(self) -> Iterator[Explanation]:
         yield Explanation(self.cost(self.now))
-        gaps = {MISSING: GONE, UNREADABLE: UNREAD, INFINITE: Cause("default", "values have become infinite")}
+        gaps = {MISSING: GONE, UNREADABLE: UNREAD, INFINITE: self._beyond}
         for value in commonest(self.now, self.chances(self.now)):
             shown = number(value, 7)
             sentinel = 0.3 if value == 0 else 0.1 if _SENTINEL.fullmatch(f"{value:.10g}") else 0
@@ -92,19 +94,20 @@ class Numbers:
             yield from self._converted()
 
     def clipped(self) -> Iterator[Explanation]:
-        """From some record on, all that lay beyond a bound lie on it."""
+        """From some record on, all that lay beyond a bound lie on it. Half as many as is usual must be found there."""
         law, known = self._law, self.now[np.abs(self.now) <= LARGEST]
         if len(np.unique(later := known[len(known) // 2 :])) < 2:
             return
         for side, bound in ((-1, later.min()), (1, later.max())):
             beyond = (side * self.now > side * bound) & (np.abs(self.now) <= LARGEST)
+            usual = np.mean((side * self._usual >= side * bound) & (np.abs(self._usual) <= LARGEST))
             for struck in marked(~beyond, 0):
-                if (at := struck.rows & (self.now == bound)).sum() > 1:
+                if (at := struck.rows & (self.now == bound)).sum() > max(usual * struck.rows.sum() / 2, 1):
                     ends = np.sort([bound - side * abs(bound) * 1e-6, side * LARGEST])
                     cells = law.cells(self.now).where(at, Cells(*ends))
                     # One record pays for the bound.
                     paid = -self.chances(np.array([bound]))[0] if bound else 0
-                    words = f"clipped at a {'minimum' if side < 0 else 'maximum'} of {number(bound, 7)}"
+                    words = f"seems clipped at a {'minimum' if side < 0 else 'maximum'} of {number(bound, 7)}"
                     cause = Cause("clipped", words)
                     if self.field.type == "text":
                         cause = Cause("truncated", f"truncated to {number(bound, 7)} characters")
@@ -138,13 +141,18 @@ class Numbers:
             yield Explanation(cost + struck.cost - math.log(_ROUNDED), Cause("rounded", words), struck)
 
     def _shows(self, factor: float | None, struck: Struck) -> bool:
-        """Whatever the digits say, the values must have gone half of the way to a factor, and kept their sign."""
+        """Whatever the digits say, the values must have gone half of the way to a factor, and kept their sign.
+
+        Undoing it must also bring them near the usual range, which for a narrow column leaves only one factor.
+        """
         values = self.now[struck.rows & is_plain(self.now)]
         if factor is None or not len(values):
             return len(values) > 0
         if values.min() < 0 < self._law.values.min():
             return False
-        return bool(np.log(np.median(np.abs(values)) / self._size) / np.log(factor) > 0.5)
+        size, usual = np.median(np.abs(values)), np.log(np.abs(self._law.values))
+        near = abs(np.log(size / factor / self._size)) <= 2 * np.ptp(usual) + ORDINARY_MOVE
+        return bool(near and np.log(size / self._size) / np.log(factor) > 0.5)
 
     def _converted(self) -> Iterator[Explanation]:
         law, plain = self._law, self.now[is_plain(self.now)]

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property
 
 from streamdrift.diagnosis.causes.cause import Cause
-from streamdrift.diagnosis.wording import spelled
+from streamdrift.diagnosis.wording import spelled_apart
 from streamdrift.schema.spelling import FALSE, TRUE
 
 # A new name is like the old one in most renamings. So the odds of one that is not, and the most for one that is.
@@ -68,9 +68,10 @@ class Likeness:
 def respelling(sources: dict[str, str]) -> Cause:
     """From the old name of each new level, commonest first."""
     new, old = next(iter(sources.items()))
-    pair = f"{spelled(old)} to {spelled(new)}"
+    shown = spelled_apart(old, new)
+    pair = " to ".join(shown)
     if len(sources) == 1:
-        return Cause("renamed", f"{spelled(old)} may have been renamed to {spelled(new)}")
+        return Cause("renamed", " may have been renamed to ".join(shown))
     if all(old.startswith(name) and len(name) >= len(new) - 1 for name, old in sources.items()):
         return Cause("truncated", f"levels seem truncated, such as {pair}")
     how = "in another case" if all(name.casefold() == old.casefold() for name, old in sources.items()) else ""

@@ -70,5 +70,6 @@ def takeovers(
         rest[struck.rows.argmax()] = True
         lasting = struck.whole and struck.rows.sum() > _longest_run(usual, value)
         if not rest.all() and ((lasting and (seen or imputed)) or (imputed and not struck.whole)):
-            cause, prior = (Cause("frozen", f"frozen at {shown}"), _FROZEN) if struck.whole else (default, _IMPUTED)
+            frozen = Cause("frozen", f"may be frozen at {shown}")
+            cause, prior = (frozen, _FROZEN) if struck.whole else (default, _IMPUTED)
             yield Explanation(cost(values[rest]) + struck.cost - math.log(prior), cause, struck, same)

@@ -140,7 +140,7 @@ def _outputs(schema: Schema, signal: Signal, contrast: Contrast) -> Change | Non
         rows = outputs(period)
         return period.coded(np.where(np.isnan(rows).any(axis=1), -1, rows.argmax(axis=1)), len(fields))
 
-    if change := largest(Moves(contrast, signal, classes), [f"{field.name} on top" for field in fields], "of outputs"):
+    if change := largest(Moves(contrast, signal, classes), [field.name for field in fields], "of outputs", " on top"):
         return change
     best = Numbers(signal, contrast, lambda period: outputs(period).max(axis=1)).best("top output")
     return best.change if best else None

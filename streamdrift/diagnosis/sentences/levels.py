@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.core.results import Signal, SignalName
 from streamdrift.diagnosis.sentences.chance import Change, Contrast, Moves
 from streamdrift.diagnosis.sentences.periods import Counts, Period, Shares
-from streamdrift.diagnosis.wording import spelled
+from streamdrift.diagnosis.wording import spelled, spelled_apart
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.panes.layout import Cells
 from streamdrift.schema import UNSEEN, Column, Field
@@ -36,10 +36,10 @@ def moved_levels(field: Field, signal: Signal, contrast: Contrast) -> Change | N
         exact = period.counts.shares(at + cells.of_level, period.counts.sums[at + cells.size])
         return Shares._make(np.where(counted, *parts) for parts in zip(exact, sampled, strict=True))
 
-    return largest(Moves(contrast, signal, ask), [spelled(level) for level in field.levels], "of values")
+    return largest(Moves(contrast, signal, ask), field.levels, "of values")
 
 
-def largest(moves: Moves, names: Sequence[str], of: str) -> Change | None:
+def largest(moves: Moves, names: Sequence[str], of: str, suffix: str = "") -> Change | None:
     """The share that moved most, and the next if it moved half as far and says something more.
 
     The signal has found the mix as a whole beyond chance. That protects one level which makes up most of the evidence,
@@ -53,7 +53,8 @@ def largest(moves: Moves, names: Sequence[str], of: str) -> Change | None:
     chosen = [at for at in order if size[at] > size.max() / 2]
     if chosen and not moves.quoted(chosen):
         chosen = chosen[:1]
-    return moves.change({at: names[at] for at in chosen}, of) if chosen else None
+    shown = spelled_apart(*(names[at] for at in chosen)) if len(chosen) == 2 else [spelled(names[at]) for at in chosen]
+    return moves.change({at: name + suffix for at, name in zip(chosen, shown, strict=True)}, of) if chosen else None
 
 
 def new_levels(field: Field, signal: Signal, contrast: Contrast) -> Change | None:

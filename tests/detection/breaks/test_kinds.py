@@ -48,7 +48,7 @@ FAULTS = {
     "stuck": (
         lambda r: r.assign(age=41.0),
         ("age", "stuck"),
-        "frozen at 41; exactly 41 in 100% of records",
+        "may be frozen at 41; exactly 41 in 100% of records",
         lambda v: v["age"] == 41,
     ),
     "missing": (
@@ -72,7 +72,7 @@ FAULTS = {
     "a flag": (
         lambda r: r.assign(member=True),
         ("member", "distribution"),
-        "frozen at true; false in 0% of values",
+        "may be frozen at true; false in 0% of values",
         lambda v: v["member"] == "true",
     ),
     "a join": (

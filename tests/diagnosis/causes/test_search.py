@@ -73,25 +73,26 @@ FAULTS = [
         lambda v: v.mask(some(v), v * 1609),
         "about 1,609 times its usual size in some records; miles may have become metres",
     ),
-    ("minutes", lambda v: v + 5000, "about 5,000 above its usual values; an offset may have been added"),
+    ("minutes", lambda v: v + 5000, "an offset may have been added"),
     ("minutes", np.log1p, "it may have become its logarithm"),
     ("fare", lambda v: v.mask(some(v, 0.1), -999), "-999 may be a default value"),
     ("fare", lambda v: v.mask(some(v), 13.81), "13.81 may be a default value"),
     ("fare", lambda v: v.mask(some(v), np.inf), "values have become infinite"),
-    ("degrees", lambda v: v.mask(v.index > 40, 16.2), "frozen at 16.2"),
+    ("fare", lambda v: v * 1e200, "values have become huge"),
+    ("degrees", lambda v: v.mask(v.index > 40, 16.2), "may be frozen at 16.2"),
     ("fare", lambda v: v.mask(some(v)), "values gone missing"),
     ("fare", lambda v: v.astype(str).mask(some(v), "oops"), "values have become unreadable"),
     ("fare", lambda v: v.round(), "rounded to whole numbers"),
-    ("minutes", lambda v: v.clip(upper=60), "clipped at a maximum of 60"),
+    ("minutes", lambda v: v.clip(upper=60), "seems clipped at a maximum of 60"),
     ("note", lambda v: v.str[:30].str.replace(r" $", "_", regex=True), "truncated to 30 characters"),
-    ("note", lambda v: "the server is busy", "frozen at the server is busy"),
+    ("note", lambda v: "the server is busy", "may be frozen at the server is busy"),
     ("city", lambda v: v.replace("Barcelona", "BCN"), "Barcelona may have been renamed to BCN"),
     ("city", lambda v: v.replace("Düsseldorf", "DÃ¼sseldorf"), "Düsseldorf may have been renamed to DÃ¼sseldorf"),
     ("city", lambda v: v.str.upper(), "levels seem renamed in another case, such as Amsterdam to AMSTERDAM"),
     ("city", lambda v: v.str[:5], "levels seem truncated, such as Amsterdam to Amste"),
     ("city", lambda v: v.replace("Barcelona", "Edinburgh"), "Barcelona may have been merged into Edinburgh"),
     ("city", lambda v: v.mask(some(v), "unknown"), "unknown may be a default value"),
-    ("member", lambda v: True, "frozen at true"),
+    ("member", lambda v: True, "may be frozen at true"),
 ]
 
 
@@ -130,6 +131,32 @@ def test_digits_give_the_factor_from_six_records(schema):
 def test_factors_that_the_records_cannot_tell_apart_get_no_unit(schema):
     now = changed("weight", lambda v: v / v.median() * 72, 8)
     assert cause_of(schema, "weight", now).words == "about 60 to 100 times its usual size"
+
+
+def compared(usual, now):
+    return streamdrift.compare({"c": usual}, {"c": now}).signals[0].description
+
+
+@pytest.mark.parametrize("width", [10**6, 10**8])
+def test_a_narrow_column_gets_the_one_factor_that_restores_it(width):
+    usual, now = 1.7e9 + np.random.default_rng(0).integers(0, width, (2, 600))
+    assert compared(usual, now * 1000).startswith("c: about 1,000 times its usual size; ")
+
+
+def test_a_bound_that_few_values_lie_on_is_no_clipping():
+    usual, now = np.random.default_rng(0).normal(0, 5, (2, 600)).round(1)
+    assert "clipped" not in compared(usual, np.abs(now))
+    assert compared(usual, now.clip(0)).startswith("c: seems clipped at a minimum of 0; ")
+
+
+def test_long_levels_are_shown_where_they_differ():
+    stem = "https://shop.example.com/api/checkout/payment/"
+    usual, now = np.random.default_rng(0).choice([stem + "card", stem + "cash", stem + "voucher"], (2, 600))
+    said = compared(usual, [each.replace("card", "card_v2") for each in now])
+    assert said.startswith("c: …yment/card may have been renamed to …yment/card_v2; ")
+    said = compared(usual, np.where(np.arange(600) % 4, np.where(now == stem + "card", stem + "cash", now), now))
+    assert "…payment/card in " in said
+    assert "…payment/cash in " in said
 
 
 def test_a_fault_that_follows_sound_records_has_its_time(schema):

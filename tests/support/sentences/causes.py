@@ -21,11 +21,16 @@ def check_cause(said, column, now, usual):
         new, old = (np.log(np.abs(each[each != 0])) for each in map(_finite, sides))
         ends = [1 / value_of(each[2:]) if "/" in each else value_of(each) for each in found[1].split(" to ")]
         return _undone("factor", new, old, np.log(ends))
-    if found := re.fullmatch(rf"about ({N}) (above|below) its usual values", said):
-        return _undone("offset", *map(_finite, sides), [value_of(found[1]) * (1 if found[2] == "above" else -1)])
+    if found := re.fullmatch("an offset may have been (added|subtracted)", said):
+        new, old = (np.median(_finite(side)) for side in sides)
+        if (new > old) != (found[1] == "added"):
+            raise Untrue(f"the median went from {old} to {new}")
+        return None
     if found := re.fullmatch(r"rounded to (.+?)(?: in some records)?", said):
         return _grew("rounded", *(multiples(_finite(side), found[1]) for side in sides))
-    if found := re.fullmatch(r"(?:frozen at|clipped at a m..imum of) (.+)|(.+) may be a default value", said):
+    if found := re.fullmatch(
+        r"(?:may be frozen at|seems clipped at a m..imum of) (.+)|(.+) may be a default value", said
+    ):
         return _grew("constant", *(_holding(side, found[1] or found[2]) for side in sides))
     renamed = r"(.+) may have been (?:renamed to|merged into) (.+)|levels seem .+, such as (.+?) to (.+)"
     if found := re.fullmatch(renamed, said):

@@ -42,7 +42,9 @@ def unaccounted(said, rows):
 def spelt(levels, shown):
     """A long level is cut short."""
     same = levels == shown
-    if shown.endswith("…"):
+    if shown.startswith("…"):
+        same |= levels.str.contains(re.escape(shown.strip("…")) + "$" * (not shown.endswith("…")))
+    elif shown.endswith("…"):
         same |= levels.str.startswith(shown[:-1]) & (levels.str.len() > len(shown))
     return same.fillna(False).to_numpy(bool)
 
