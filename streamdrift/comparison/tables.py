@@ -81,7 +81,7 @@ def compare_tables(
     rows = len(views.first), len(views.second)
     rejected = before.rejected + len(before.frame) - rows[0], after.rejected + len(after.frame) - rows[1]
     notes = (*schema.notes, *before.notes, *after.notes, *views.notes, *_notes(rows, settings))
-    signals = _described(schema, signals, views, alpha)
+    signals = _described(schema, signals, views, alpha, muted)
     return Comparison(
         pvalue <= alpha,
         pvalue,
@@ -128,11 +128,13 @@ def _notes(rows: tuple[int, int], settings: FitSettings) -> list[str]:
     return notes
 
 
-def _described(schema: Schema, signals: tuple[Signal, ...], views: Views, alpha: float) -> tuple[Signal, ...]:
+def _described(
+    schema: Schema, signals: tuple[Signal, ...], views: Views, alpha: float, muted: frozenset[str]
+) -> tuple[Signal, ...]:
     from streamdrift.diagnosis.sentences import Contrast, Period, Sentences
 
     now = Period("in the second sample", views.second, len(views.second))
-    sentences = Sentences(schema, Contrast(now, Period("in the first", views.first, len(views.first))))
+    sentences = Sentences(schema, Contrast(now, Period("in the first", views.first, len(views.first))), muted=muted)
     return tuple(
         replace(signal, description=sentences.describe(signal))
         if rank < _DESCRIBED and signal.pvalue is not None and signal.pvalue <= alpha

@@ -46,8 +46,7 @@ def encode_samples(
 ) -> Views:
     trained = np.random.default_rng(settings.seed).permutation(len(first)) < min(len(first) // 2, _TRAIN_ROWS)
     schema, before, after = _as_trained(schema, trained, first, second)
-    # A muted input must not come back through a joint signal.
-    heard = replace(schema, fields=tuple(f for f in schema.fields if f.name not in muted or f.role != "input"))
+    heard = schema.heard(muted)
     encoders = fit_encoders(heard, before.take(np.flatnonzero(trained)), settings, runtime, progress)
     pairs = []
     for done, encoder in enumerate(encoders, 1):

@@ -5,7 +5,7 @@ before it. One "about" covers both ends of a span, as in "about 3 to 9".
 """
 
 from datetime import datetime
-from os.path import commonprefix
+from itertools import zip_longest
 from zoneinfo import ZoneInfo
 
 from streamdrift.core.results import Signal
@@ -92,7 +92,8 @@ def spelled_apart(first: str, second: str) -> tuple[str, str]:
     >>> spelled_apart("FR", "fr"), spelled_apart("x" * 50 + "/checkout/v1", "x" * 50 + "/checkout/v2")
     (('FR', 'fr'), ('…checkout/v1', '…checkout/v2'))
     """
-    if (shared := len(commonprefix([first, second]))) >= _CHARACTERS - 1 and max(len(first), len(second)) > _CHARACTERS:
+    shared = next((at for at, pair in enumerate(zip_longest(first, second)) if pair[0] != pair[1]), 0)
+    if shared >= _CHARACTERS - 1 and max(len(first), len(second)) > _CHARACTERS:
         first, second = ("…" + each[shared - _CONTEXT :] for each in (first, second))
     return spelled(first), spelled(second)
 

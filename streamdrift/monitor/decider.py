@@ -39,7 +39,7 @@ class Decider:
             reference.calibration, reference.rule(decision), reference.hop, reference.heard(decision), closed
         )
         self._court, self._verdicts = analyst.court, iter(list[Verdict]())
-        self._describer = Describer(reference)
+        self._describer = Describer(reference, reference.muted(decision)[0])
         self.ledger = Ledger(name)
         self.looks = 0
         # The end of the newest tested window.

@@ -1,7 +1,7 @@
 """The sentences of the signals that join an incident."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -23,7 +23,8 @@ _FEWEST_EARLIER = 100
 
 
 class Describer:
-    def __init__(self, reference: Reference) -> None:
+    def __init__(self, reference: Reference, muted: Collection[str]) -> None:
+        self._muted = muted
         self._reference, self._season = reference, Season(reference.season, reference.settings.timezone)
         totals = Counts(reference.layout, reference.calibration.totals)
         self._usual = Period("in the reference", reference.sample, reference.rows, totals)
@@ -42,7 +43,7 @@ class Describer:
                 if onset.pane not in writers:
                     contrast = self._contrast(onset, recent, now)
                     earlier = _earlier(onset, recent, contrast.now.sample)
-                    writers[onset.pane] = Sentences(schema, contrast, Onset(hop.size * hop.timed, earlier))
+                    writers[onset.pane] = Sentences(schema, contrast, Onset(hop.size * hop.timed, earlier), self._muted)
                 sentences[signal.name] = writers[onset.pane].describe(signal)
             except Exception as error:
                 logger.warning("An incident is reported without its description: %s", error, exc_info=True)

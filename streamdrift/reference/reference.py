@@ -150,9 +150,9 @@ class Reference(Shown):
         """What a decision asks of breaks."""
         design, budget = self.breaks.design, self.budget(decision)
         ticks = self.budget_looks(budget) * design.ticker.per_pane / (self.calibration.fill if self.hop.timed else 1)
-        return Demands.of(design, ticks, decision.min_effect, *self._muted(decision))
+        return Demands.of(design, ticks, decision.min_effect, *self.muted(decision))
 
-    def _muted(self, decision: Decision) -> tuple[set[str], set[SignalName]]:
+    def muted(self, decision: Decision) -> tuple[set[str], set[SignalName]]:
         """The muted columns, and the signals of the encoders that read them."""
         known = [*(field.name for field in self.schema.fields), *self.schema.left_out]
         muted = set(several(decision.mute or (), known, "--mute"))
@@ -160,7 +160,7 @@ class Reference(Shown):
 
     def heard(self, decision: Decision) -> NDArray[np.bool_]:
         """The probes that no muted column can move."""
-        (muted, silenced), probes = self._muted(decision), self.calibration.probes
+        (muted, silenced), probes = self.muted(decision), self.calibration.probes
         heard = np.array([name.column not in muted and name not in silenced for name in self.names])[probes.signal]
         paired = [self.layout.dimensions[at].signal.column not in muted for at in self.layout.pairs.dimensions]
         first, second = (np.array(paired, np.bool_)[places] for places in self.layout.pairs.indices)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -70,6 +70,11 @@ class Schema:
 
     def field(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
+
+    def heard(self, muted: Collection[str]) -> "Schema":
+        """Without the muted inputs, which must not come back through a joint signal."""
+        kept = (field for field in self.fields if field.name not in muted or field.role != "input")
+        return dataclasses.replace(self, fields=tuple(kept))
 
     def apply(self, batch: Batch) -> Applied:
         """Give a batch its meaning. Only a record without a readable time is rejected."""

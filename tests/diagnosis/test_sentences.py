@@ -51,6 +51,7 @@ def sentences(reference, log, column, kind="distribution"):
         ("distribution", EVEN, [*EVEN[50:], *EVEN[:50] - 1e6], "below 0.5 in 5% of values | 0% before"),
         ("distribution", EVEN, [0.0] * 1000, "exactly 0 in 100% of values | 0% before"),
         ("distribution", EVEN, [*EVEN[100:800], *[500.0] * 300], "exactly 500 in 30% of values | 0% before"),
+        ("distribution", EVEN - 510, (EVEN - 510).clip(0), "exactly 0 in 51% of values | 0% before"),
         ("distribution", EVEN, EVEN * 3 - 1000, "the middle 80% spans -699 to 1,699 | 100 to 900 before"),
         ("distribution", EVEN, EVEN + 1, None),
         (
@@ -131,6 +132,18 @@ def test_a_joint_change_names_the_pair_and_the_kind_of_correlation():
     assert Sentences(schema, contrast).describe(Signal(None, "joint", "pca")) == (
         f"records (pca): the rank correlation of a and c is {new:.2f} today, against {old:.2f} before"
     )
+
+
+def test_a_muted_column_is_named_in_no_pair():
+    def table(sign, seed):
+        a, b, c, d = np.random.default_rng(seed).normal(size=(4, 3000))
+        return {"a": a, "b": sign * a + b, "c": c, "campaign": sign * c + d / 5}
+
+    reference = streamdrift.fit(table(1, 0), hop="100rows", mute="campaign")
+    compared = streamdrift.compare(table(1, 0), table(-1, 1), mute="campaign").drifted
+    for said in (sentences(reference, table(-1, 1), None, "joint"), [each.description for each in compared]):
+        assert said
+        assert all("the rank correlation of a and b is" in each for each in said)
 
 
 def test_the_largest_of_many_unmoved_correlations_is_not_named():

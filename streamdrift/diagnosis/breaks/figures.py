@@ -16,7 +16,7 @@ from streamdrift.diagnosis.sentences import Contrast, Period, change_of
 from streamdrift.diagnosis.sentences.chance import Change, Moves
 from streamdrift.diagnosis.sentences.periods import Shares
 from streamdrift.diagnosis.wording import about, apart, number, spelled
-from streamdrift.schema import Field, Frame, fingerprints
+from streamdrift.schema import UNSEEN, Field, Frame, fingerprints
 
 # The causes that move every value, and so the median.
 _MOVING = ("factor", "sign", "offset", "logarithm", "swapped")
@@ -92,7 +92,7 @@ def _value(frame: Frame, field: Field, row: int) -> str:
 
 
 def _new_levels(scene: Scene, contrast: Contrast, field: Field) -> Change | None:
-    """The commonest of those that the reference has and the last weeks lacked, and their own share."""
+    """The commonest that the last weeks' sketches lacked. One that the reference has may only be rare."""
     sketched = Period("", scene.now.sketch.frame, None)
     hashes = _hashes(contrast.now, field)
     new = np.isin(hashes, _hashes(sketched, field)[showing(scene) > 0]) & ~np.isin(
@@ -103,10 +103,9 @@ def _new_levels(scene: Scene, contrast: Contrast, field: Field) -> Change | None
     _, firsts, counts = np.unique(hashes[new], return_index=True, return_counts=True)
     rows = np.flatnonzero(new)[firsts[np.argsort(-counts, kind="stable")[:_NAMED]]]
     names = ", ".join(_value(contrast.now.sample, field, row) for row in rows.tolist())
-    name = f"new level{'s' * (len(rows) > 1)} {names}"
-    return Change(
-        _share(contrast, field, name, lambda period: np.isin(_hashes(period, field), hashes[rows]), "of records").now
-    )
+    unseen = field.type == "category" and (contrast.now.sample.columns[field.name].values[rows] == UNSEEN).all()
+    name = f"new{'' if unseen else ' or rare'} level{'s' * (len(rows) > 1)} {names}"
+    return _share(contrast, field, name, lambda period: np.isin(_hashes(period, field), hashes[rows]), "of records")
 
 
 def _repeated(contrast: Contrast, field: Field) -> Change | None:

@@ -43,7 +43,9 @@ def describe_break(scene: Scene, cause: Cause | None) -> str:
     now, usual = change or Change(_plain(scene, signal))
     subject = signal.kind if signal.kind in ("volume", "duplicates") else subject_of(signal)
     lead = f"{cause.words}; " if cause else ""
-    return f"{subject}: {lead}{now} {contrast.now.name}" + f", against {usual}" * bool(usual)
+    # Without a usual figure, new levels are those that the reference lacks.
+    against = ", compared with the records in the reference" * bool(change and signal.kind == "unseen")
+    return f"{subject}: {lead}{now} {contrast.now.name}" + (f", against {usual}" if usual else against)
 
 
 def _plain(scene: Scene, signal: Signal) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from streamdrift.detection.breaks.probes import Measure
 from streamdrift.detection.breaks.steps import ABOVE, LOW, REACH
 from streamdrift.diagnosis.breaks.scene import Scene, unfolded
-from streamdrift.diagnosis.causes import Cause, find_cause, loss, repetition
+from streamdrift.diagnosis.causes import MOST_SOUGHT, Cause, find_cause, loss, repetition
 from streamdrift.diagnosis.causes.records import REPEATED
 from streamdrift.diagnosis.causes.takeover import GONE, UNREAD
 from streamdrift.schema import Frame, concat
@@ -26,12 +26,16 @@ class Story:
 
     def __init__(self, scenes: Sequence[Scene], probes: Sequence[int], reference: Frame) -> None:
         self._scenes, self._probes, self._reference = scenes, probes, reference
-        self._found: dict[str, Cause | None] = {}
+        columns = list(dict.fromkeys(each.field.name for each in scenes if each.field))
+        self._found: dict[str, Cause | None] = dict.fromkeys(columns[MOST_SOUGHT:])
 
     def cause(self, scene: Scene) -> Cause | None:
         """A column's own, or else that of the whole records. What is computed from columns points to the broken one."""
         signal, field, risen = scene.probe.signal, scene.field, scene.evidence.seen > scene.evidence.edge
-        derived = field.role != "input" if field else signal.kind in ("joint", "model")
+        derived = field.role not in ("input", "label") if field else signal.kind in ("joint", "model")
+        if scene.probe.measure == Measure.PAIR and self._broken:
+            numbers = scene.design.numbers
+            derived = self._broken[0] in (numbers.columns[at] for at in numbers.pairs[scene.probe.part])
         if self._broken and (derived or (signal.kind == "duplicates" and self._broken[1].kind in _LEVELLING)):
             return Cause("follows", f"may follow from {self._broken[0]}")
         if field and (own := self._of_column(scene, field.name)):

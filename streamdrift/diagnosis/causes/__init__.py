@@ -2,6 +2,6 @@
 
 from streamdrift.diagnosis.causes.cause import Cause
 from streamdrift.diagnosis.causes.records import loss, repetition
-from streamdrift.diagnosis.causes.search import find_cause
+from streamdrift.diagnosis.causes.search import MOST_SOUGHT, find_cause
 
-__all__ = ["Cause", "find_cause", "loss", "repetition"]
+__all__ = ["MOST_SOUGHT", "Cause", "find_cause", "loss", "repetition"]

@@ -1,6 +1,6 @@
 """Which words each kind of signal gets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.results import Signal
-from streamdrift.diagnosis.causes import Cause
+from streamdrift.diagnosis.causes import MOST_SOUGHT, Cause
 from streamdrift.diagnosis.sentences.chance import Change, Contrast, Moves
 from streamdrift.diagnosis.sentences.lead import ONE_VALUE, Onset, leading_cause
 from streamdrift.diagnosis.sentences.levels import condition_share, largest, moved_levels, new_levels
@@ -19,8 +19,8 @@ from streamdrift.diagnosis.wording import subject_of
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.schema import Field, Schema
 
-# For speed: the records of an image or vector that are measured, and the columns whose cause is sought.
-_MEASURED_ROWS, _MOST_CAUSES = 300, 6
+# For speed: the records of an image or vector that are measured.
+_MEASURED_ROWS = 300
 # The causes that can change how many values are missing or unreadable.
 _MAKE_GAPS = ("missing", "unreadable", "default", "swapped", "copied", "renamed")
 _PLAIN = {
@@ -34,15 +34,18 @@ _PLAIN = {
 
 
 class Sentences:
-    """For the signals of one contrast, strongest first. `onset` is known for a stream."""
+    """For the signals of one contrast, strongest first. `onset` is known for a stream. No pair has a `muted` column."""
 
-    def __init__(self, schema: Schema, contrast: Contrast, onset: Onset | None = None) -> None:
+    def __init__(
+        self, schema: Schema, contrast: Contrast, onset: Onset | None = None, muted: Collection[str] = ()
+    ) -> None:
         self._schema, self._contrast, self._onset = schema, contrast, onset or Onset()
+        self._heard = schema.heard(muted)
         self._causes: dict[str, Cause | None] = {}
 
     def describe(self, signal: Signal) -> str:
         """Such as "distance: median 1,403 in the second sample, against 872 in the first". A cause comes first."""
-        schema, cause, change = self._schema, self._cause(signal), None
+        schema, cause, change = self._heard, self._cause(signal), None
         if cause and cause.kind in ONE_VALUE and signal.kind == "distribution":
             change = change_of(schema, replace(signal, kind="stuck"), self._contrast)
         now, usual = change or change_of(schema, signal, self._contrast) or Change(_plain(schema, signal))
@@ -55,7 +58,7 @@ class Sentences:
     def _cause(self, signal: Signal) -> Cause | None:
         if (column := signal.column) is None:
             return None
-        if column not in self._causes and len(self._causes) < _MOST_CAUSES:
+        if column not in self._causes and len(self._causes) < MOST_SOUGHT:
             self._causes[column] = leading_cause(self._schema, column, self._contrast, self._onset)
         cause = self._causes.get(column)
         return cause if cause and (signal.kind not in CONDITIONS or cause.kind in _MAKE_GAPS) else None

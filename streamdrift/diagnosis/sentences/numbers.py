@@ -72,7 +72,9 @@ class Numbers:
         if moves.visible[side] and (quoted := self._fair(moves, [side], [0.5], [-moves.angle[side]])):
             (new, old), usual = quoted
             change = Change(f"median {about(new, exact)}", f"{about(old, usual.whole)} {usual.name}")
-            yield Statement(math.inf if abs(moves.angle[side]) > _OUTRIGHT else _MEDIAN * abs(angle[side]), change)
+            # Values that pile up just beside the usual median move its share a long way, and the median hardly at all.
+            outright = abs(moves.angle[side]) > _OUTRIGHT and abs(self._now.quantile(0.5) - median) > (high - low) / 10
+            yield Statement(math.inf if outright else _MEDIAN * abs(angle[side]), change)
         if angle[0] * angle[3] < 0 and (quoted := self._fair(moves, [0, 3], [0.1, 0.9], [-angle[0], -angle[3]])):
             figures, usual = quoted
             new, old = " to ".join(figures[:2]), " to ".join(figures[2:])

@@ -130,7 +130,7 @@ def _fit(
         duration = _duration(np.sort(others.times if others.times is not None else []))
 
     muted = several(decision.mute or (), [*(field.name for field in schema.fields), *schema.left_out], "--mute")
-    heard = replace(schema, fields=tuple(f for f in schema.fields if f.name not in muted or f.role != "input"))
+    heard = schema.heard(muted)
     encoders = tuple(fit_encoders(heard, training, settings, runtime, progress))
     gridded = _draw(others, _GRID_ROWS, settings.seed)
     encoded = [encoder.encode(gridded) for encoder in encoders]

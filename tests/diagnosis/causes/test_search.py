@@ -146,7 +146,7 @@ def test_a_narrow_column_gets_the_one_factor_that_restores_it(width):
 def test_a_bound_that_few_values_lie_on_is_no_clipping():
     usual, now = np.random.default_rng(0).normal(0, 5, (2, 600)).round(1)
     assert "clipped" not in compared(usual, np.abs(now))
-    assert compared(usual, now.clip(0)).startswith("c: seems clipped at a minimum of 0; ")
+    assert compared(usual, now.clip(-2)).startswith("c: seems clipped at a minimum of -2; ")
 
 
 def test_long_levels_are_shown_where_they_differ():

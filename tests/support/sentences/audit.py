@@ -153,7 +153,8 @@ class Audit:
         elif found := re.fullmatch(rf"({N}) records?", said):
             self._volume(found[1], against, now, start)
         elif found := re.fullmatch(rf"(.+?) (?:in|by) ({P})(?: and (.+) in ({P}))? (?:of )?(records|values)", said):
-            earlier = self.past if self._of == "incident" else self._week_before(start - pd.Timedelta(days=1))
+            of_reference = self._of == "incident" or (usual is not None and usual.rows is self.past)
+            earlier = self.past if of_reference else self._week_before(start - pd.Timedelta(days=1))
             names, shares = ([each for each in found.group(*at) if each] for at in ((1, 3), (2, 4)))
             for records, text in sides:
                 for name, share in zip(names, text.split(" and ") if text else shares, strict=True):

@@ -85,6 +85,8 @@ def marks_of(name, column, rows, of, earlier):
         cuts = (cut.low, cut.high) if cut.marked else [value_of(found[2])]
         return "tail", *(among(compare(values, each), present) for each in cuts)
     levels = words(raw)
+    if (found := re.fullmatch(r"new( or rare)? levels? (.+)", name)) and (found[1] or earlier is None):
+        return "new levels", np.any([spelt(levels, each) for each in found[2].split(", ")], axis=0).astype(float)
     if found := re.fullmatch(r"new levels?(?:, such as (.+),| (.+?)(?: and ([\d,]+) more)?)?", name):
         new = levels.notna() & ~levels.isin(set(words(earlier[column]).dropna()))
         named = found[2].split(", ") if found[2] else [found[1]] * bool(found[1])
