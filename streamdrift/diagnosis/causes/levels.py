@@ -140,8 +140,11 @@ class Levels:
             yield Explanation(self.cost(self.now[~struck.rows]) + struck.cost - math.log(_ARRIVED * _spelling(new[0])))
         likeness, later = Likeness(known), {*self.now[np.argmax(self.now == new[0]) :]}
         gone = [name for name in known if name not in later][:_OLD]
+        # Without a like spelling, one renaming is no account of a change that is mostly other new levels.
+        most = 2 * np.count_nonzero(self.now == new[0]) > np.count_nonzero(np.isin(self.now, new))
         for old in dict.fromkeys([*likeness.nearest(new[0], _OLD), *gone]) if not alone else ():
-            yield from self._renaming({new[0]: old}, likeness)
+            if most or likeness.odds(new[0], old) > 1:
+                yield from self._renaming({new[0]: old}, likeness)
         sources = {name: old for name in new for old in likeness.nearest(name, 1) if likeness.odds(name, old) > 1}
         if len(sources) == 1 if alone else len(sources) > 1:
             yield from self._renaming(sources, likeness)

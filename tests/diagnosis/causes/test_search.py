@@ -111,6 +111,7 @@ NATURE = {
     "heavier": ("weight", lambda v: v * 1.6),
     "noise": ("minutes", lambda v: v + np.random.default_rng(3).normal(0, 200, len(v))),
     "another mix": ("city", lambda v: v.mask(some(v, 0.5), "Edinburgh")),
+    "other cities": ("city", lambda v: np.resize(["Oslo", "Kyiv", "Lyon"], len(v))),
     "a new city": ("city", lambda v: v.mask(some(v), "Florence")),
 }
 
