@@ -92,6 +92,7 @@ def _with_periods(monitor: State) -> State:
         # The next explanation corrects the estimates again.
         study = case["study"] and case["study"] | {"shifts": [], "labelled": analyst["row"]}
         case = case | {"since": since, "begun": monitor["decider"]["ledger"]["newest_fault"], "study": study}
+        case["fault"] = incident["since_pane"]
         case["fell"] = any(signal["kind"] == "performance" for signal in incident["signals"])
     migrated: State = analyst | {"labels": labels, "case": case}
     return migrated

@@ -207,7 +207,7 @@ class Analyst:
     def _follow(self, look: Look, incident: Incident, periodic: bool) -> None:
         if self._case is None or self._case.id != incident.id:
             since = Place(incident.since_pane, incident.since_row, incident.since_time)
-            self._case = _Case(incident.id, incident.faults, Trial(since, look.pane))
+            self._case = _Case(incident.id, incident.faults, Trial.of(since, look.pane))
             if self.court:
                 self.court.admit(self._case.trial)
         case, trial = self._case, self._case.trial

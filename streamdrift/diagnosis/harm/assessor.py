@@ -75,8 +75,20 @@ class Assessor:
             others = [each.doubted("the labels so far show a loss beyond the limit") for each in others]
         elif stretch and not self._gauge.unlabelled(stretch):
             others = [self._checked(each, labels) for each in others]
-        lacking = any(each.column in self._outputs and each.kind in ("missing", "invalid") for each in signals)
-        return [each.doubted("some records lack the model's output" if lacking else None) for each in labels + others]
+        findings = labels + others
+        if any(each.verdict == LIKELY_BENIGN for each in findings):
+            doubt = self._doubt_of_all(trial, signals)
+            findings = [each.doubted(doubt) for each in findings]
+        return findings
+
+    def _doubt_of_all(self, trial: Trial, signals: Collection[Signal]) -> str | None:
+        if any(each.column in self._outputs and each.kind in ("missing", "invalid") for each in signals):
+            return "some records lack the model's output"
+        # What has recovered need not be what did the harm, and a fault that is left may harm only on some days.
+        whole = self._gauge.measured(trial.fault) if trial.fault < trial.since.pane else None
+        if whole and any(each.past for each in self._measure(whole)):
+            return "the loss since the last fault began is beyond the limit"
+        return None
 
     def _of_top_records(self, trial: Trial, study: Study, *, labelled: bool) -> list[Finding]:
         """Their labels count until the period has doubled since they came, and for a window at least."""

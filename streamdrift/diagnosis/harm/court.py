@@ -103,22 +103,22 @@ class Court:
         """Take an event of a break, whose fault began or ended at `since`."""
         key, now, change = event.details["break"], self.gauge.now, None
         if event.event == "break_opened":
-            change, self._breaks[key] = since, _Open(Trial(since, now.pane), event.signals)
+            change, self._breaks[key] = since, _Open(Trial.of(since, now.pane), event.signals)
         elif event.event == "break_updated" and key in self._breaks:
             self._breaks[key].signals = event.signals
         elif event.event == "break_closed":
             self._breaks.pop(key, None)
             change = since if event.details["reason"] == "recovered" else None
         if change is not None:
-            self._note_change(change, incident)
+            self._note_change(change, incident, recovery=event.event == "break_closed")
 
-    def _note_change(self, change: Place, incident: Trial | None) -> None:
+    def _note_change(self, change: Place, incident: Trial | None, *, recovery: bool) -> None:
         """Nothing from before it speaks of the time after."""
         self._change = max(change, self._change or change, key=lambda each: each.pane)
         for trial in filter(None, (incident, *(each.trial for each in self._breaks.values()))):
             # Two signals of one fault may place its onset a pane apart.
             if change.pane > trial.since.pane + 1:
-                trial.begin_again(change, self.gauge.now.pane)
+                trial.begin_again(change, self.gauge.now.pane, recovery=recovery)
 
     def note_recovery(self, incident: Trial | None) -> None:
         """The `incident`'s fall in performance has ended, or the incident itself. Open breaks have not."""
@@ -126,7 +126,7 @@ class Court:
         if incident is None:
             self._change = now
         else:
-            incident.begin_again(now, now.pane)
+            incident.begin_again(now, now.pane, recovery=True)
 
     def has_labels(self, trial: Trial) -> bool:
         """Whether those of its period are coming in."""
@@ -211,7 +211,7 @@ class Court:
         """After a restart, with the `breaks` that are still open."""
         self.gauge.now, trials = now or self.gauge.now, {key: each.trial for key, each in self._breaks.items()}
         self._breaks = {
-            each.id: _Open(trials.get(each.id) or Trial(start_of(each), self.gauge.now.pane), each.signals)
+            each.id: _Open(trials.get(each.id) or Trial.of(start_of(each), self.gauge.now.pane), each.signals)
             for each in breaks
         }
 

@@ -15,7 +15,8 @@ _GROWTH = 0.25
 
 @dataclass
 class Trial:
-    """Only evidence from `since` on counts. That was decided at the pane `begun`.
+    """Only evidence from `since` on counts. That was decided at the pane `begun`. The newest fault began at the
+    pane `fault`, which is earlier if the period began at a recovery.
 
     `told` has the sources of evidence that have settled a harm event of this period, and is None before the first
     such event. `told_row` is the row of the last, and `events` counts those of all periods. `fell` says that a fall
@@ -24,13 +25,20 @@ class Trial:
 
     since: Place
     begun: int
+    fault: int
     verdict: str = UNKNOWN
     told: tuple[str, ...] | None = None
     told_row: int = 0
     events: int = 0
     fell: bool = False
 
-    def begin_again(self, since: Place, pane: int) -> None:
+    @classmethod
+    def of(cls, since: Place, pane: int) -> "Trial":
+        """Of a fault that was found at this pane."""
+        return cls(since, pane, since.pane)
+
+    def begin_again(self, since: Place, pane: int, *, recovery: bool = False) -> None:
+        self.fault = self.fault if recovery else since.pane
         self.since, self.begun, self.told, self.fell = since, pane, None, False
 
     def has_doubled(self, row: int) -> bool:
@@ -56,13 +64,22 @@ class Trial:
     def rewind(self, start: Place) -> None:
         if self.since.pane > start.pane:
             self.since = start._replace(row=self.since.row)
-        self.begun = min(self.begun, start.pane)
+        self.begun, self.fault = min(self.begun, start.pane), min(self.fault, start.pane)
 
     def state(self) -> State:
         told = {"verdict": self.verdict, "told": self.told, "told_row": self.told_row, "events": self.events}
-        return told | {"since": write_place(self.since), "begun": self.begun, "fell": self.fell}
+        return told | {"since": write_place(self.since), "begun": self.begun, "fault": self.fault, "fell": self.fell}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Trial":
         since, told = read_place(state["since"]), None if state["told"] is None else tuple(state["told"])
-        return cls(since, state["begun"], state["verdict"], told, state["told_row"], state["events"], state["fell"])
+        return cls(
+            since,
+            state["begun"],
+            state["fault"],
+            state["verdict"],
+            told,
+            state["told_row"],
+            state["events"],
+            state["fell"],
+        )

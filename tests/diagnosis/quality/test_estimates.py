@@ -37,7 +37,7 @@ def findings(reference, current, **options):
     monitor = streamdrift.Monitor(streamdrift.fit(reference, **options), executor=NoExplanations())
     monitor.update(current)
     assessor = Assessor(monitor.analyst.court.gauge, "UTC", (), incident=True)
-    return assessor.findings(Trial(Place(0, 0, None), 0), (), None), assessor.limits
+    return assessor.findings(Trial.of(Place(0, 0, None), 0), (), None), assessor.limits
 
 
 def test_the_curve_and_the_interval_agree_with_other_libraries():
