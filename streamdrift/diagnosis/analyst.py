@@ -50,7 +50,7 @@ class _Case:
     study: Study | None = None
 
     def forget(self) -> None:
-        """Its period has begun again."""
+        """Something has changed since it was explained."""
         self.study, self.explained = None, min(self.explained, 1)
 
     def state(self) -> State:
@@ -214,9 +214,11 @@ class Analyst:
         fell = [PERFORMANCE in {each.name for each in own} for own in (case.signals, incident.signals)]
         case.signals = incident.signals
         # One fault reaches its signals at different speeds. A further one begins after the last was reported.
-        fresh = look.onset is not None and look.onset.pane > trial.begun + 1 and self.court is not None
-        if (fresh or incident.faults > case.faults) and look.onset and look.onset.pane > trial.since.pane:
-            trial.begin_again(look.onset, look.pane)
+        onset, further = look.onset, incident.faults > case.faults
+        if self.court and onset and (further or onset.pane > trial.begun + 1) and onset.pane > trial.since.pane:
+            trial.begin_again(onset, look.pane)
+            case.forget()
+        elif further:
             case.forget()
         trial.fell |= fell == [False, True]
         if self.court and fell == [True, False]:

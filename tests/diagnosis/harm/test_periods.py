@@ -170,9 +170,9 @@ def test_a_long_benign_stretch_does_not_dilute_a_harmful_turn(reference):
 
 def test_an_incident_that_outlasts_a_harmful_break_is_judged_anew(reference):
     """It is cleared only once the loss since that break began is within the limit too."""
-    log = stream((6, {}), (70, {"idle": 5}), (80, {"idle": 5, "x": 0.05}), (200, {"idle": 5}))
+    log = stream((6, {}), (70, {"idle": 5}), (77, {"idle": 5, "x": 0.05}), (200, {"idle": 5}))
     events = watch(reference).update(log)
-    verdicts = [standing(events, "incident", hour) for hour in (70, 75, 110, 199)]
+    verdicts = [standing(events, "incident", hour) for hour in (70, 75, 100, 199)]
     assert verdicts == ["likely_benign", "harmful", "unknown", "likely_benign"]
     assert sum(each.event == "incident_opened" for each in events) == 1
 
