@@ -148,7 +148,9 @@ def test_an_old_reference_keeps_the_mean_that_it_was_fitted_with(tmp_path, colum
     schema, encoders = fitted(columns, "none", model=text_model(tmp_path))
     state = encoders["none"].state()
     del state["steps"][0].get("step", state["steps"][0])["basic_pooling"]
-    [state] = migrated_reference({"schema": {"fields": [], "clock": None}, "encoders": [state]}, 2)["encoders"]
+    [state] = migrated_reference(
+        {"analysis": {}, "decision": {}, "schema": {"fields": [], "clock": None}, "encoders": [state]}, 2
+    )["encoders"]
     folder = with_modules(tmp_path, ("CNN", {}), MAX, dense(0))
     old = load_encoder(load_encoder(state, schema).state(), schema, Runtime(model=folder))
     np.testing.assert_allclose(embedded(old), states_of(folder, "my card").mean(0), atol=1e-5)

@@ -46,7 +46,9 @@ def as_released(schema):
     for part in (*state["fields"], state["clock"] or {}):
         for key in ("notation", "unit", "digits"):
             part.pop(key, None)
-    return Schema.from_state(migrated_reference({"schema": state, "encoders": []}, 2)["schema"])
+    return Schema.from_state(
+        migrated_reference({"analysis": {}, "decision": {}, "schema": state, "encoders": []}, 2)["schema"]
+    )
 
 
 DURATIONS = {
