@@ -16,6 +16,7 @@ import streamdrift
 from benchmarks import peers
 from benchmarks.streams import MONDAY, STREAMS, real_streams
 from benchmarks.trials import DAY, HOUR, incidents, inject, share_inside, summarised
+from streamdrift.core.disk import replace_file
 
 RESULTS = Path(__file__).parent / "results" / "false_alarms"
 REFERENCE_DAYS, BUDGET_DAYS = (7, 14, 56), (10, 30)
@@ -26,8 +27,7 @@ def kept(name, work):
     path = RESULTS / f"{name}.json"
     if not path.exists():
         RESULTS.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".partial").write_text(json.dumps(work()))
-        path.with_suffix(".partial").replace(path)
+        replace_file(path, json.dumps(work()).encode(), durable=False)
     return json.loads(path.read_text())
 
 

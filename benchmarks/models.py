@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, StandardSc
 
 import streamdrift
 from benchmarks.trials import DAY
+from streamdrift.core.disk import replace_file
 
 RESULTS = Path(__file__).parent / "results" / "models"
 # The losses that docs/harm.md calls harmful: in points, and for the error as a share of the reference's.
@@ -151,8 +152,7 @@ def kept(name, key, work):
     path = RESULTS / f"{name}-{key}.pickle"
     if not path.exists():
         RESULTS.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".partial").write_bytes(pickle.dumps(work()))
-        path.with_suffix(".partial").replace(path)
+        replace_file(path, pickle.dumps(work()), durable=False)
     return pickle.loads(path.read_bytes())
 
 
