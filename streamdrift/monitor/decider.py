@@ -130,10 +130,13 @@ class Decider:
         onset = max(own, key=lambda each: each.pane, default=None)
         return Look(pane, row, rows, time, names, strength, incident, tuple(caused), recent, quality, onset)
 
+    @property
+    def _fallen(self) -> bool:
+        return self._court is not None and self._court.gauge.measurer.fall is not None
+
     def _performance_moved(self) -> bool:
         signals = self.ledger.incident.signals if self.ledger.incident else ()
-        fallen = self._court is not None and self._court.gauge.measurer.fall is not None
-        return fallen != (PERFORMANCE.kind in [signal.kind for signal in signals])
+        return self._fallen != (PERFORMANCE.kind in [signal.kind for signal in signals])
 
     def _sentences(self) -> dict[SignalName, str | None]:
         incident = self.ledger.incident
@@ -213,7 +216,7 @@ class Decider:
         if self.ledger.incident is None:
             return []
         alarmed = {self._reference.names[signal] for signal in self._judge.alarms}
-        alarmed |= {PERFORMANCE} if self._court and self._court.gauge.measurer.fall is not None else set()
+        alarmed |= {PERFORMANCE} if self._fallen else set()
         signals = [signal for signal in self.ledger.incident.signals if signal.name in alarmed]
         return self.ledger.record(self.now, signals, {}, "muted")
 
