@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.display import Shown
 from streamdrift.core.spans import iso
 
@@ -143,7 +144,7 @@ class Break(_Opened):
 
     `column` and `kind` name it for as long as it is open: they are those of the strongest signal that it opened
     with, among those with a column if there are any. `segment` is None for the whole stream. `verdict` says whether it
-    harms the model.
+    harms the model. `mark` is the deploy that it follows, if there is one.
     """
 
     column: str | None
@@ -151,11 +152,13 @@ class Break(_Opened):
     signals: tuple[Signal, ...]
     segment: Mapping[str, str] | None = None
     verdict: str = "unknown"
+    mark: Answer | None = None
 
     def to_dict(self) -> dict[str, Any]:
         signals = [signal.to_dict() for signal in self.signals]
         named = {"column": self.column, "kind": self.kind, "signals": signals}
-        return self._opening() | named | {"segment": self.segment, "verdict": self.verdict}
+        mark = {"mark": self.mark.to_dict()} if self.mark else {}
+        return self._opening() | named | {"segment": self.segment, "verdict": self.verdict} | mark
 
 
 @dataclass(frozen=True, repr=False)
@@ -251,7 +254,8 @@ class Snapshot(Shown):
     `breaks` are the open ones, oldest first, and `breaks_total` counts all that have opened. `breaks_ready` says
     whether there is enough recent past to judge by. `blind` is None unless records arrive and are not tested.
     `verdict` is the open incident's, and `quality` has each metric that the model's outputs allow. `segments` are
-    those that `--segment` makes, worst first.
+    those that `--segment` makes, worst first. `answers` are those that stand and can be undone: mutes and expected
+    periods that have not ended, and the latest marks. `expected` says that the stream is in an expected period now.
     """
 
     monitor: str
@@ -269,6 +273,8 @@ class Snapshot(Shown):
     blind: Blindness | None = None
     quality: tuple[Quality, ...] = ()
     segments: tuple[Segment, ...] = ()
+    answers: tuple[Answer, ...] = ()
+    expected: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -287,6 +293,8 @@ class Snapshot(Shown):
             "blind": self.blind and self.blind.to_dict(),
             "quality": [each.to_dict() for each in self.quality],
             "segments": [each.to_dict() for each in self.segments],
+            "answers": [each.to_dict() for each in self.answers],
+            "expected": self.expected,
         }
 
 
