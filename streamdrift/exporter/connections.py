@@ -6,11 +6,14 @@ import socket
 import sys
 import threading
 import time
+from http import HTTPStatus
 from wsgiref.types import WSGIApplication
 
 from waitress import create_server, wasyncore
 from waitress.channel import HTTPChannel
-from waitress.task import WSGITask
+from waitress.task import Task, WSGITask
+
+from streamdrift.exporter.replies import refusal
 
 # It warns whenever a request has to wait for a thread.
 logging.getLogger("waitress.queue").setLevel(logging.ERROR)
@@ -32,8 +35,24 @@ class _LastTask(WSGITask):  # type: ignore[misc]
         super().start()
 
 
+class _RefusingTask(Task):  # type: ignore[misc]
+    """For a request that cannot be read. waitress would quote the faulty header, which may hold the token."""
+
+    complete = True
+
+    def execute(self) -> None:
+        status = HTTPStatus(self.request.error.code)
+        too_large = status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+        reply = refusal(status, f"The body must be under {_MOST_BODY_BYTES:,} bytes." if too_large else status.phrase)
+        self.status, self.content_length = f"{status.value} {status.phrase}", len(reply.content)
+        self.response_headers.append(("Content-Type", reply.content_type))
+        self.set_close_on_finish()
+        self.write(reply.content)
+
+
 class _Channel(HTTPChannel):  # type: ignore[misc]
     task_class = _LastTask
+    error_task_class = _RefusingTask
 
 
 class Connections:

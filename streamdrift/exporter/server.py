@@ -1,4 +1,4 @@
-"""The HTTP side of `watch`: /metrics, /healthz, /readyz and the status page. Nothing here can change a monitor."""
+"""The HTTP side of `watch`: metrics, probes, the status pages and answers."""
 
 import errno
 import gzip
@@ -8,32 +8,25 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from http import HTTPStatus
-from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from streamdrift.core.display import counted, listed, segment_name
 from streamdrift.core.errors import ServiceError
 from streamdrift.core.results import Snapshot
+from streamdrift.exporter.answering import OFF, WAITING, Answerer, Answering
 from streamdrift.exporter.metrics import Collector
+from streamdrift.exporter.replies import HTML, Reply, refusal
 from streamdrift.exporter.status import Status
 from streamdrift.settings.parsers import address
 
 logger = logging.getLogger(__name__)
 
-_TEXT = "text/plain; charset=utf-8"
-_HTML = "text/html; charset=utf-8"
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 _REFRESH_SECONDS = 60
 # Readers of pages may hold all threads but two, which stay free for scrapes and probes.
 _THREADS, _READERS = 8, 6
-
-
-class _Reply(NamedTuple):
-    status: HTTPStatus
-    body: str | bytes
-    content_type: str = _TEXT
 
 
 class Server:
@@ -42,24 +35,34 @@ class Server:
     `page` gives the report of the monitor with that name, or None if it has none yet. With several monitors, `/` lists
     them and `/?monitor=NAME` shows one.
 
+    Answers are taken once there is a `token`. `answer` gets a monitor's name and the fields of one. It blocks until
+    that is durable and in effect, and raises SettingsError if it is wrong, or ServiceError if it may work later.
+
     Making one starts it, or raises ServiceError if it cannot listen. `port` matters when 0 asked for any free one.
     """
 
     def __init__(
-        self, listen: str, statuses: Callable[[], Iterable[Status]], page: Callable[[str], str | None]
+        self,
+        listen: str,
+        statuses: Callable[[], Iterable[Status]],
+        page: Callable[[str], str | None],
+        *,
+        answer: Answerer | None = None,
+        token: str | None = None,
     ) -> None:
         from streamdrift.exporter.connections import Connections
 
         self._statuses = statuses
         self._page = page
         self._collector = Collector(statuses)
+        self._answering = Answering(answer, token, self._names) if answer and token else None
         # Pages are drawn one at a time, so that a crowd of readers cannot starve the monitors.
         self._drawing = threading.Lock()
         self._readers = threading.Semaphore(_READERS)
         self._closing = threading.Event()
         listener = _bind(listen)
         self.port = listener.getsockname()[1]
-        connections = Connections(self._application, listener, _THREADS)
+        connections = Connections(self._application, listener, _THREADS + (WAITING if self._answering else 0))
         self._thread = threading.Thread(target=connections.serve, args=(self._closing,), name="http", daemon=True)
         self._thread.start()
 
@@ -69,24 +72,35 @@ class Server:
 
     def _application(self, request: WSGIEnvironment, respond: StartResponse) -> list[bytes]:
         try:
-            reply = self._answer(request["REQUEST_METHOD"], request["PATH_INFO"], request["QUERY_STRING"])
+            reply = self._route(request)
         except Exception:
             logger.exception("Could not answer a request for %r.", request["PATH_INFO"])
-            reply = _Reply(HTTPStatus.INTERNAL_SERVER_ERROR, "This page failed. The process's log gives the cause.\n")
-        body = reply.body.encode(errors="replace") if isinstance(reply.body, str) else reply.body
+            reply = refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "This request failed. The process's log gives the cause.")
+        body = reply.content
         headers = {"Content-Type": reply.content_type, "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-        if reply.content_type == _HTML:
+        headers |= reply.headers
+        if reply.content_type == HTML:
             headers |= {"Content-Security-Policy": _POLICY, "Refresh": str(_REFRESH_SECONDS)}
         if "gzip" in request.get("HTTP_ACCEPT_ENCODING", ""):
             body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
         respond(f"{reply.status.value} {reply.status.phrase}", [*headers.items(), ("Content-Length", str(len(body)))])
         return [] if request["REQUEST_METHOD"] == "HEAD" else [body]
 
-    def _answer(self, method: str, path: str, query: str) -> _Reply:
+    def _names(self) -> list[str]:
+        return [status.snapshot.monitor for status in self._statuses()]
+
+    def _route(self, request: WSGIEnvironment) -> Reply:
+        method, path, query = request["REQUEST_METHOD"], request["PATH_INFO"], request["QUERY_STRING"]
+        if path in ("/answers", "/sign-in"):
+            if method != "POST":
+                return refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Use POST.", {"Allow": "POST"})
+            if self._answering is None:
+                return refusal(HTTPStatus.FORBIDDEN, OFF)
+            return self._answering.take(request) if path == "/answers" else self._answering.sign_in(request)
         if method not in ("GET", "HEAD"):
-            return _Reply(HTTPStatus.NOT_IMPLEMENTED, "This server is read-only. Use GET.\n")
+            return Reply(HTTPStatus.NOT_IMPLEMENTED, "Use GET, or POST to /answers.\n")
         if path == "/metrics":
-            return _Reply(HTTPStatus.OK, self._collector.exposition(), _METRICS)
+            return Reply(HTTPStatus.OK, self._collector.exposition(), _METRICS)
         statuses = list(self._statuses())
         working = [status for status in statuses if not status.failed]
         if path == "/healthz":
@@ -95,20 +109,20 @@ class Server:
             return _probe(bool(working) and all(status.ready for status in working), "not ready")
         if path == "/":
             return self._status_page(statuses, parse_qs(query).get("monitor"))
-        return _Reply(HTTPStatus.NOT_FOUND, "Not found. Try /, /metrics, /healthz or /readyz.\n")
+        return Reply(HTTPStatus.NOT_FOUND, "Not found. Try /, /metrics, /healthz or /readyz.\n")
 
-    def _status_page(self, statuses: list[Status], names: list[str] | None) -> _Reply:
+    def _status_page(self, statuses: list[Status], names: list[str] | None) -> Reply:
         chosen = [status for status in statuses if names is None or status.snapshot.monitor == names[0]]
         if names and not chosen:
-            return _Reply(HTTPStatus.NOT_FOUND, _index(statuses), _HTML)
+            return Reply(HTTPStatus.NOT_FOUND, _index(statuses), HTML)
         if not self._readers.acquire(blocking=False):
-            return _Reply(HTTPStatus.SERVICE_UNAVAILABLE, "Too many readers at once. This page reloads itself.", _HTML)
+            return Reply(HTTPStatus.SERVICE_UNAVAILABLE, "Too many readers at once. This page reloads itself.", HTML)
         try:
             with self._drawing:
                 page = self._page(chosen[0].snapshot.monitor) if len(chosen) == 1 else None
         finally:
             self._readers.release()
-        return _Reply(HTTPStatus.OK, page or _index(chosen), _HTML)
+        return Reply(HTTPStatus.OK, page or _index(chosen), HTML)
 
 
 def _bind(listen: str) -> socket.socket:
@@ -126,8 +140,8 @@ def _bind(listen: str) -> socket.socket:
         ) from error
 
 
-def _probe(passed: bool, otherwise: str) -> _Reply:
-    return _Reply(HTTPStatus.OK, "ok\n") if passed else _Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{otherwise}\n")
+def _probe(passed: bool, otherwise: str) -> Reply:
+    return Reply(HTTPStatus.OK, "ok\n") if passed else Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{otherwise}\n")
 
 
 def _verdict(snapshot: Snapshot) -> str:

@@ -6,6 +6,7 @@ from streamdrift.core.ports import Health
 from streamdrift.core.results import Snapshot
 from streamdrift.core.spans import SECOND
 from streamdrift.reference.reference import Reference
+from streamdrift.report.sketch import Sketch
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Status:
     gaps: int = 0
     pace: Pace = Pace()
     restoring: bool = False
+    sketch: Sketch = field(default_factory=Sketch)
 
     @property
     def lag(self) -> int | None:

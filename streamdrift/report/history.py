@@ -19,6 +19,7 @@ from streamdrift.report.breaks import BreakLog
 from streamdrift.report.excerpts import trimmed, verdicts, without_private
 from streamdrift.report.overlays import Overlay, overlays
 from streamdrift.report.quality import QualityLog
+from streamdrift.report.sketch import Point, Sketch
 from streamdrift.report.track import Step
 from streamdrift.schema import Frame
 
@@ -58,6 +59,7 @@ class History:
         self._order = self._starts = np.empty(0, np.intp)
         self.steps: list[Step] = []
         self.latest: deque[Step] = deque(maxlen=_LATEST_LOOKS)
+        self._points: tuple[Point, ...] = ()
         # Entries are replaced, never changed, so that `frozen` need not copy them.
         self.incidents: dict[str, Mapping[str, Any]] = {}
         self.explanation: Mapping[str, Any] | None = None
@@ -80,6 +82,7 @@ class History:
         step = Step(look.row, time, look.rows, 1, look.incident is not None, strength)
         track.extend(self.steps, step)
         self.latest.append(step)
+        self._points = (*self._points[1 - _LATEST_LOOKS :], _point(step))
         self.quality.look(look, self.steps)
 
         incident = look.incident
@@ -158,6 +161,11 @@ class History:
             elif age and len(entry.get("overlays", ())) > _OLDER_OVERLAYS:
                 self.incidents[key] = {**entry, "overlays": entry["overlays"][:_OLDER_OVERLAYS]}
 
+    @property
+    def sketch(self) -> Sketch:
+        """Any thread may ask, and none waits."""
+        return Sketch(self._points, tuple(self.breaks.stretches), self._reference.settings.timezone)
+
     def frozen(self) -> "History":
         """A copy of this moment, safe to hand to another thread."""
         frozen = copy.copy(self)
@@ -186,6 +194,7 @@ class History:
         self._names, self.columns, self.window, self.window_incident = (), list(state["columns"]), None, None
         self.steps = track.from_state(state["steps"], self.columns, self.columns)
         self.latest = deque(track.from_state(state["latest"], self.columns, self.columns), _LATEST_LOOKS)
+        self._points = tuple(map(_point, self.latest))
         self.notices = deque(state["notices"], _NOTICES)
         private = {field.name for field in self._reference.schema.fields if field.private}
         self.incidents = {each["id"]: _without(private, each) for each in state["incidents"]}
@@ -193,6 +202,10 @@ class History:
         self.breaks.restore(state["breaks"], private)
         self.warming_up = state["warming_up"]
         self.quality.restore(state["quality"])
+
+
+def _point(step: Step) -> Point:
+    return Point(step.row, step.time, step.rows, float(np.fmax.reduce(step.strength, initial=0)), step.drift)
 
 
 def _label(name: SignalName) -> str:

@@ -37,8 +37,12 @@ def render_monitor(
     history: History,
     show_records: bool = True,
     troubles: Sequence[str] = (),
+    buttons: bool | None = None,
 ) -> str:
-    """Without `show_records`, no single record's id, values or picture is on the page. `troubles` head it."""
+    """Without `show_records`, no single record's id, values or picture is on the page. `troubles` head it.
+
+    `buttons` is None for a saved report. For a live page, it says whether the server takes answers.
+    """
     timezone, current = reference.settings.timezone, snapshot.incident
     drawn = overlays_of(reference, history.window) if history.window else []
     incidents = [
@@ -76,6 +80,7 @@ def render_monitor(
         "notes": [*history.notices, *reference.notes],
         "troubles": troubles,
         "show_records": show_records,
+        "buttons": buttons,
         "moment": functools.partial(charts.moment, timezone=timezone),
     }
     template = _environment().get_template("monitor.html")
