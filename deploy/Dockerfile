@@ -9,6 +9,7 @@ WORKDIR /src
 COPY pyproject.toml hatch_build.py constraints.txt README.md LICENSE ./
 COPY streamdrift streamdrift
 COPY connectors connectors
+COPY docs/runbook.md docs/
 RUN python -m venv /opt/streamdrift \
     && /opt/streamdrift/bin/pip install --no-cache-dir -c constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 

@@ -51,6 +51,7 @@ class Family:
 
 
 FAMILIES = (
+    Family("streamdrift_info", "1, with the address of the status page.", ("url",)),
     Family("streamdrift_break", "1 for each open break.", (*_BREAK, *_SEGMENT)),
     Family("streamdrift_break_harm", "1 for each open break's verdict.", (*_BREAK, "verdict", *_SEGMENT)),
     Family("streamdrift_breaks_open", "Breaks that are open."),
@@ -87,6 +88,8 @@ FAMILIES = (
 class Collector(BaseCollector):
     """A prometheus-client collector. `statuses` is called once a scrape, on the scraping thread, and must not block.
 
+    `url` is the address of the status page and the runbook, if they are served.
+
     Examples
     --------
     >>> from prometheus_client import CollectorRegistry
@@ -96,7 +99,14 @@ class Collector(BaseCollector):
     3.0
     """
 
-    def __init__(self, statuses: Callable[[], Iterable[Status]], clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        statuses: Callable[[], Iterable[Status]],
+        clock: Callable[[], float] = time.time,
+        *,
+        url: str | None = None,
+    ) -> None:
+        self._url = url
         self._statuses = statuses
         self._clock = clock
         self._last_records: dict[str, tuple[int, float]] = {}
@@ -136,6 +146,7 @@ class Collector(BaseCollector):
         # Zeros from a monitor that has not read its state yet would resolve its alert and reset its counters.
         for status in (each for each in self._statuses() if not each.restoring):
             name = status.snapshot.monitor
+            samples["streamdrift_info"].append(((name, self._url or ""), 1))
             for metric, value in self._single_values(status).items():
                 samples[metric].append(((name,), value))
             for metric, series in (_labelled_values(status.snapshot) | _quality(status.snapshot)).items():

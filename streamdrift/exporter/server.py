@@ -8,17 +8,18 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from http import HTTPStatus
-from urllib.parse import parse_qs, urlencode
+from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from streamdrift.core.display import counted, listed, segment_name
 from streamdrift.core.errors import ServiceError
 from streamdrift.core.results import Snapshot
+from streamdrift.exporter import runbook
 from streamdrift.exporter.answering import OFF, WAITING, Answerer, Answering
 from streamdrift.exporter.metrics import Collector
 from streamdrift.exporter.replies import HTML, Reply, refusal
 from streamdrift.exporter.status import Status
-from streamdrift.settings.parsers import address
+from streamdrift.settings.parsers import address, web_address
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class Server:
     Answers are taken once there is a `token`. `answer` gets a monitor's name and the fields of one. It blocks until
     that is durable and in effect, and raises SettingsError if it is wrong, or ServiceError if it may work later.
 
+    Alerts link to `external_url`. A proxy in front may take the path of that address off a request, or leave it on.
+
     Making one starts it, or raises ServiceError if it cannot listen. `port` matters when 0 asked for any free one.
     """
 
@@ -49,12 +52,12 @@ class Server:
         *,
         answer: Answerer | None = None,
         token: str | None = None,
+        external_url: str | None = None,
     ) -> None:
         from streamdrift.exporter.connections import Connections
 
         self._statuses = statuses
         self._page = page
-        self._collector = Collector(statuses)
         self._answering = Answering(answer, token, self._names) if answer and token else None
         # Pages are drawn one at a time, so that a crowd of readers cannot starve the monitors.
         self._drawing = threading.Lock()
@@ -62,6 +65,8 @@ class Server:
         self._closing = threading.Event()
         listener = _bind(listen)
         self.port = listener.getsockname()[1]
+        url = web_address(external_url, "--external-url") if external_url else _own_url(listener)
+        self._collector, self._prefix = Collector(statuses, url=url), unquote(urlsplit(url).path, "latin-1")
         connections = Connections(self._application, listener, _THREADS + (WAITING if self._answering else 0))
         self._thread = threading.Thread(target=connections.serve, args=(self._closing,), name="http", daemon=True)
         self._thread.start()
@@ -91,6 +96,8 @@ class Server:
 
     def _route(self, request: WSGIEnvironment) -> Reply:
         method, path, query = request["REQUEST_METHOD"], request["PATH_INFO"], request["QUERY_STRING"]
+        if self._prefix and path.startswith(f"{self._prefix}/"):
+            path = path.removeprefix(self._prefix)
         if path in ("/answers", "/sign-in"):
             if method != "POST":
                 return refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Use POST.", {"Allow": "POST"})
@@ -101,6 +108,8 @@ class Server:
             return Reply(HTTPStatus.NOT_IMPLEMENTED, "Use GET, or POST to /answers.\n")
         if path == "/metrics":
             return Reply(HTTPStatus.OK, self._collector.exposition(), _METRICS)
+        if path == "/runbook":
+            return Reply(HTTPStatus.OK, runbook.page(), HTML)
         statuses = list(self._statuses())
         working = [status for status in statuses if not status.failed]
         if path == "/healthz":
@@ -109,6 +118,13 @@ class Server:
             return _probe(bool(working) and all(status.ready for status in working), "not ready")
         if path == "/":
             return self._status_page(statuses, parse_qs(query).get("monitor"))
+        if path == self._prefix:
+            # The pages' relative links need the slash.
+            return Reply(
+                HTTPStatus.FOUND,
+                "",
+                headers={"Location": quote(f"{path}/", encoding="latin-1") + f"?{query}" * bool(query)},
+            )
         return Reply(HTTPStatus.NOT_FOUND, "Not found. Try /, /metrics, /healthz or /readyz.\n")
 
     def _status_page(self, statuses: list[Status], names: list[str] | None) -> Reply:
@@ -138,6 +154,13 @@ def _bind(listen: str) -> socket.socket:
         raise ServiceError(
             f"Cannot listen on {listen}: {cause}. Choose another address with --listen HOST:PORT."
         ) from error
+
+
+def _own_url(listener: socket.socket) -> str:
+    """On every interface, it goes by the machine's name, as Prometheus does."""
+    host, port = listener.getsockname()[:2]
+    host = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{host}:{port}"
 
 
 def _probe(passed: bool, otherwise: str) -> Reply:

@@ -37,6 +37,7 @@ class RunSettings:
     sort: bool = False
     inject: tuple[str, ...] = ()
     listen: str = "127.0.0.1:9464"
+    external_url: str | None = None
     state: str | None = None
     start: str | None = None
     learn: Span | None = None

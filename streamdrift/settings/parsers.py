@@ -126,6 +126,19 @@ def address(value: Any, option: str) -> str:
     return word
 
 
+def web_address(value: Any, option: str) -> str:
+    """Without a slash at its end. It goes into metrics and notifications, so it can hold no password."""
+    word = text(value, option)
+    host, path = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?", r"(/[\w.~%:+=,-]*)*"
+    match = re.fullmatch(f"https?://{host}{path}", word, re.ASCII)
+    if not match or int(match["port"] or 0) > 65535:
+        raise SettingsError(
+            f"{option} takes an address such as https://drift.example.com or http://host:8080/drift, with no password, "
+            "query or fragment. Percent-encode any other characters of its path."
+        )
+    return word.rstrip("/")
+
+
 def several(item: Parser, *, commas: bool = False) -> Parser:
     """One value or a list of them. With `commas`, a lone string is split; the items of a list never are."""
 

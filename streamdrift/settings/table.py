@@ -146,6 +146,12 @@ RUNNING = (
     _switch("sort", "Sort the log by time first, whatever order it seems to have."),
     Option("inject", "SHIFT", p.several(p.text), "Apply a shift, to see whether it is caught or hurts.", "items"),
     Option("listen", "HOST:PORT", p.address, "Where to serve metrics and the status page. Default: 127.0.0.1:9464."),
+    Option(
+        "external_url",
+        "URL",
+        p.web_address,
+        "The address at which on-call reaches the status page, for the links in alerts. Default: that of --listen.",
+    ),
     _path("state", "DIR", "The folder that keeps windows, incidents and positions across restarts."),
     Option(
         "start",

@@ -26,7 +26,7 @@ from streamdrift.service.store.database import Store
 from streamdrift.settings.options import to_settings
 from streamdrift.settings.table import DECIDING, names
 
-_DRIVER_OPTIONS = ("name", *names(DECIDING), "explain_every", "listen", "idle_after", "show_records")
+_DRIVER_OPTIONS = ("name", *names(DECIDING), "explain_every", "listen", "external_url", "idle_after", "show_records")
 
 
 def watch(
@@ -52,8 +52,8 @@ def watch(
     trigger
         The arguments of Spark's `trigger`, such as `{"processingTime": "10 seconds"}`.
     **options
-        Those of a `Monitor`; `listen`, `idle_after` and `show_records` as for `streamdrift watch`; and for the
-        executors those of `replay`.
+        Those of a `Monitor`; `listen`, `external_url`, `idle_after` and `show_records` as for `streamdrift watch`; and
+        for the executors those of `replay`.
     """
     chosen = {name: options.pop(name) for name in _DRIVER_OPTIONS if name in options}
     job = Job.of(stream, reference, options)
@@ -135,7 +135,7 @@ class Watch:
             # Spark commits whatever has not raised, so no checkpoint may be put off, not even for a topic.
             self._checkpoints.local += [self._sink] if self._sink is not None else []
             self._pass_on(restored)
-            server = Server(run.listen, self._statuses, lambda name: self._engine.page())
+            server = Server(run.listen, self._statuses, lambda name: self._engine.page(), external_url=run.external_url)
             stack.callback(server.close)
             self.port = server.port
             self._resources = stack.pop_all()

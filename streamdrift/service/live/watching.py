@@ -55,7 +55,12 @@ class Watch:
         # A second process is told that the state is taken, which matters more than that the port is.
         stores = {name: self._store(name) for name in self._monitors}
         with contextlib.closing(
-            Server(self._process.listen, self._supervisor.statuses, self._supervisor.page)
+            Server(
+                self._process.listen,
+                self._supervisor.statuses,
+                self._supervisor.page,
+                external_url=self._process.external_url,
+            )
         ) as server:
             host = self._process.listen.rpartition(":")[0] or "0.0.0.0"
             logger.info(f"Serving metrics and the status page at http://{host}:{server.port}/")
