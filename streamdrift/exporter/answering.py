@@ -22,7 +22,6 @@ Answerer: TypeAlias = Callable[[str, dict[str, Any]], Sequence[Event]]
 
 # Each answer holds a thread while it waits for its monitor. The server has this many more for them.
 WAITING = 4
-OFF = "Answers over HTTP are off. To turn them on, start the monitor with a token in STREAMDRIFT_TOKEN."
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="streamdrift"'}
 
 

@@ -5,27 +5,26 @@ import gzip
 import logging
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from html import escape
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
-from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from streamdrift.core.display import counted, listed, segment_name
 from streamdrift.core.errors import ServiceError
-from streamdrift.core.results import Snapshot
-from streamdrift.exporter import runbook
-from streamdrift.exporter.answering import OFF, WAITING, Answerer, Answering
+from streamdrift.exporter import fleet, runbook
+from streamdrift.exporter.answering import WAITING, Answerer, Answering
 from streamdrift.exporter.metrics import Collector
-from streamdrift.exporter.replies import HTML, Reply, refusal
+from streamdrift.exporter.replies import HTML, Reply, as_json, refusal
 from streamdrift.exporter.status import Status
+from streamdrift.report import live, render_fleet
 from streamdrift.settings.parsers import address, web_address
 
 logger = logging.getLogger(__name__)
 
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
-_REFRESH_SECONDS = 60
+# Inside another site's frame, a reader could be tricked into pressing a button.
+_PAGE_HEADERS = {"Content-Security-Policy": f"{live.LIVE_POLICY}; frame-ancestors 'none'", "X-Frame-Options": "DENY"}
+_RELOAD = {"Refresh": str(live.RELOAD_SECONDS)}
 # Readers of pages may hold all threads but two, which stay free for scrapes and probes.
 _THREADS, _READERS = 8, 6
 
@@ -85,7 +84,7 @@ class Server:
         headers = {"Content-Type": reply.content_type, "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
         headers |= reply.headers
         if reply.content_type == HTML:
-            headers |= {"Content-Security-Policy": _POLICY, "Refresh": str(_REFRESH_SECONDS)}
+            headers |= _PAGE_HEADERS
         if "gzip" in request.get("HTTP_ACCEPT_ENCODING", ""):
             body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
         respond(f"{reply.status.value} {reply.status.phrase}", [*headers.items(), ("Content-Length", str(len(body)))])
@@ -102,7 +101,7 @@ class Server:
             if method != "POST":
                 return refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Use POST.", {"Allow": "POST"})
             if self._answering is None:
-                return refusal(HTTPStatus.FORBIDDEN, OFF)
+                return refusal(HTTPStatus.FORBIDDEN, live.OFF)
             return self._answering.take(request) if path == "/answers" else self._answering.sign_in(request)
         if method not in ("GET", "HEAD"):
             return Reply(HTTPStatus.NOT_IMPLEMENTED, "Use GET, or POST to /answers.\n")
@@ -116,6 +115,8 @@ class Server:
             return _probe(bool(working) or not statuses, "every monitor has failed")
         if path == "/readyz":
             return _probe(bool(working) and all(status.ready for status in working), "not ready")
+        if path == "/status.json":
+            return as_json({"monitors": list(map(fleet.described, fleet.worst_first(statuses)))})
         if path == "/":
             return self._status_page(statuses, parse_qs(query).get("monitor"))
         if path == self._prefix:
@@ -125,20 +126,26 @@ class Server:
                 "",
                 headers={"Location": quote(f"{path}/", encoding="latin-1") + f"?{query}" * bool(query)},
             )
-        return Reply(HTTPStatus.NOT_FOUND, "Not found. Try /, /metrics, /healthz or /readyz.\n")
+        return Reply(HTTPStatus.NOT_FOUND, "Not found. Try /, /status.json, /metrics, /healthz or /readyz.\n")
 
     def _status_page(self, statuses: list[Status], names: list[str] | None) -> Reply:
         chosen = [status for status in statuses if names is None or status.snapshot.monitor == names[0]]
-        if names and not chosen:
-            return Reply(HTTPStatus.NOT_FOUND, _index(statuses), HTML)
         if not self._readers.acquire(blocking=False):
-            return Reply(HTTPStatus.SERVICE_UNAVAILABLE, "Too many readers at once. This page reloads itself.", HTML)
+            busy = "Too many readers at once. This page reloads itself."
+            return Reply(HTTPStatus.SERVICE_UNAVAILABLE, busy, HTML, _RELOAD)
         try:
-            with self._drawing:
-                page = self._page(chosen[0].snapshot.monitor) if len(chosen) == 1 else None
+            if names and not chosen:
+                return Reply(HTTPStatus.NOT_FOUND, render_fleet(fleet.worst_first(statuses), missing=True), HTML)
+            page = self._report(chosen[0].snapshot.monitor) if len(chosen) == 1 else None
+            reply = Reply(HTTPStatus.OK, page or render_fleet(fleet.worst_first(chosen)), HTML)
         finally:
             self._readers.release()
-        return Reply(HTTPStatus.OK, page or _index(chosen), HTML)
+        # A page with the script reloads in place, and so keeps what is being typed.
+        return reply if b"<script>" in reply.content else reply._replace(headers=_RELOAD)
+
+    def _report(self, name: str) -> str | None:
+        with self._drawing:
+            return self._page(name)
 
 
 def _bind(listen: str) -> socket.socket:
@@ -165,37 +172,3 @@ def _own_url(listener: socket.socket) -> str:
 
 def _probe(passed: bool, otherwise: str) -> Reply:
     return Reply(HTTPStatus.OK, "ok\n") if passed else Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{otherwise}\n")
-
-
-def _verdict(snapshot: Snapshot) -> str:
-    calm = "Not testing." if snapshot.blind else "No drift." if snapshot.windows else "Not tested yet."
-    drift = "Drift." if snapshot.incident else calm
-    if not snapshot.breaks:
-        return drift
-    parts = ((each.column or each.kind, segment_name(each.segment)) for each in snapshot.breaks)
-    names = listed([" in ".join(filter(None, each)) for each in parts])
-    return f"{'Breaks' if snapshot.breaks[1:] else 'Break'}: {names}.{' Drift.' if snapshot.incident else ''}"
-
-
-def _on_breaks(snapshot: Snapshot) -> Iterator[str]:
-    if closed := snapshot.breaks_total - len(snapshot.breaks):
-        yield f"{counted(closed, 'past break')}."
-    if snapshot.windows and not snapshot.breaks_ready:
-        yield "There is too little recent past to find breaks yet."
-
-
-def _index(statuses: Sequence[Status]) -> str:
-    def entry(status: Status) -> str:
-        snapshot = status.snapshot
-        link = f'<a href="?{escape(urlencode({"monitor": snapshot.monitor}))}">{escape(snapshot.monitor)}</a>'
-        blind = [snapshot.blind.message] if snapshot.blind else []
-        remarks = escape(" ".join([*blind, *_on_breaks(snapshot), *status.troubles]))
-        return f"<li>{link}: <b>{escape(_verdict(snapshot))}</b> {snapshot.rows:,} records. {remarks}</li>"
-
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>streamdrift</title>'
-        '<meta name="viewport" content="width=device-width,initial-scale=1"><link rel="icon" href="data:,">'
-        "<style>:root{color-scheme:light dark;font:16px/1.8 system-ui,sans-serif}"
-        "body{max-width:45rem;margin:2rem auto;padding:0 1rem;overflow-wrap:anywhere}</style>"
-        f"<h1>streamdrift</h1><ul>{''.join(map(entry, statuses))}</ul><p><a href=metrics>Metrics</a></p></html>"
-    )

@@ -8,6 +8,12 @@ from streamdrift.core.spans import SECOND
 from streamdrift.reference.reference import Reference
 from streamdrift.report.sketch import Sketch
 
+# Worst first.
+STATES = (
+    *("broken", "harmful", "failed", "blind", "unreachable", "drift"),
+    *("starting", "learning", "untested", "expected", "muted", "ok"),
+)
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -44,6 +50,26 @@ class Status:
         """Unread records over the partitions whose end is known, or None if there is no such partition."""
         known = [lag for lag in self.health.lag.values() if lag is not None]
         return sum(known) if known else None
+
+    @property
+    def state(self) -> str:
+        """The first of `STATES` that holds."""
+        snapshot = self.snapshot
+        holds = {
+            "broken": bool(snapshot.breaks),
+            "harmful": snapshot.incident is not None and snapshot.verdict == "harmful",
+            "failed": self.failed,
+            "blind": snapshot.blind is not None,
+            "unreachable": self.ready and not self.health.up,
+            "drift": snapshot.incident is not None,
+            "starting": not self.ready,
+            "learning": self.learning,
+            "untested": not snapshot.windows,
+            "expected": snapshot.expected,
+            "muted": any(each.action == "mute" for each in snapshot.answers),
+            "ok": True,
+        }
+        return next(state for state in STATES if holds[state])
 
     @property
     def troubles(self) -> tuple[str, ...]:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.display import segment_name
 from streamdrift.core.results import Break, Event, Signal
 from streamdrift.core.spans import iso
-from streamdrift.report.excerpts import cut_records, opening, verdicts, without_private
+from streamdrift.report.excerpts import cited, cut_records, ending, opening, verdicts, without_private
 from streamdrift.report.segments import SegmentLog
 
 _KEPT = 100
@@ -27,7 +28,7 @@ class BreakLog:
         self.stretches: list[tuple[int, int]] = []
         self.segments = SegmentLog()
 
-    def event(self, event: Event) -> None:
+    def event(self, event: Event, closer: Answer | None) -> None:
         name, details = event.details["break"], event.details
         place = {"row": event.row, "time": event.time and iso(event.time)}
         entry = dict(self.entries.get(name, {"id": name}))
@@ -38,11 +39,13 @@ class BreakLog:
             return
         if event.event.startswith("break_"):
             entry |= _placed(details.get("segment"), entry)
+        if details.get("mark"):
+            entry["mark"] = cited(details["mark"])
         if event.event in ("break_opened", "break_updated"):
             entry |= {key: details[key] for key in ("since_row", "since_time")}
             entry |= _told(event.signals)
         elif event.event == "break_closed":
-            entry["closed"] = place | {"reason": details["reason"]}
+            entry["closed"] = ending(event, closer)
             self._mark(entry["opened"]["row"], event.row)
             if details.get("segment"):
                 self.segments.closed(details["segment"], entry["opened"]["row"], event.row)
@@ -75,7 +78,8 @@ class BreakLog:
         """The open breaks and then the closed ones, each newest first."""
         shown = []
         for each in reversed(now_open):
-            facts = opening(each) | {"column": each.column, "kind": each.kind}
+            facts = opening(each) | {"column": each.column, "kind": each.kind, "within": each.segment}
+            facts["mark"] = each.mark and cited(each.mark.to_dict())
             entry = self.entries.get(each.id, {})
             if entry.get("harm", {}).get("verdict", "unknown") != each.verdict:
                 facts["harm"] = {"verdict": each.verdict}

@@ -9,7 +9,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.answers import Answer, Point
 from streamdrift.core.spans import DAY, MINUTE, to_datetime
+from streamdrift.report.answers import Placed, placed
+from streamdrift.report.sketch import height
 from streamdrift.report.track import Step
 
 # Shades of the map begin at these strengths. The third is the threshold of an incident.
@@ -30,6 +33,7 @@ class Timeline:
     ticks: list[str]
     columns: list[tuple[str, list[str]]]
     unlisted: int
+    answers: list[Placed]
 
 
 def area(heights: Sequence[float] | NDArray[np.float64], tallest: float) -> str:
@@ -38,23 +42,25 @@ def area(heights: Sequence[float] | NDArray[np.float64], tallest: float) -> str:
     return "M0 100" + "".join(f"V{top:g}h{len(list(run))}" for top, run in itertools.groupby(tops)) + "V100"
 
 
-def runs(marked: NDArray[np.bool_], height: int) -> str:
+def runs(marked: NDArray[np.bool_], tall: int) -> str:
     """A box over each run of marked steps."""
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2).tolist()
-    return "".join(f"M{start} 0H{end}V{height}H{start}z" for start, end in edges)
+    return "".join(f"M{start} 0H{end}V{tall}H{start}z" for start, end in edges)
 
 
 def timeline(
-    steps: Sequence[Step], columns: Sequence[str], timezone: str, breaks: Sequence[tuple[int, int | None]] = ()
+    steps: Sequence[Step],
+    columns: Sequence[str],
+    timezone: str,
+    breaks: Sequence[tuple[int, int | None]] = (),
+    answers: Sequence[Answer] = (),
 ) -> Timeline | None:
     """`breaks` are the rows at which each opened and closed."""
     if not steps or not columns:
         return None
     strength = np.array([step.strength for step in steps], np.float64)
     known = np.nan_to_num(strength)
-    strongest = known.max(axis=1)
-    # The threshold sits half-way up, and what lies above it is squeezed so that nothing is cut off.
-    heights = np.where(strongest <= 1, strongest / 2, 1 - 0.5 / np.sqrt(np.maximum(strongest, 1)))
+    heights = list(map(height, known.max(axis=1).tolist()))
     rates = np.array([step.rows / step.looks for step in steps])
     shades = np.where(np.isnan(strength), -1, np.searchsorted(_SHADES, known, "right"))
     worst = np.lexsort((-known.max(axis=0), -np.where(known >= 1, known.clip(0, 5), 0).sum(axis=0)))[:_MAP_ROWS]
@@ -67,6 +73,7 @@ def timeline(
         _ticks(steps, ZoneInfo(timezone)),
         [(columns[each], [runs(shades[:, each] == shade, 1) for shade in (-1, 1, 2, 3, 4)]) for each in worst],
         len(columns) - len(worst),
+        placed(answers, steps),
     )
 
 
@@ -104,3 +111,15 @@ def moment(time: str | datetime | None, row: int, timezone: str) -> str:
         return f"row {row:,}"
     local = (datetime.fromisoformat(time) if isinstance(time, str) else time).astimezone(ZoneInfo(timezone))
     return f"{local.day} {local:%b %Y %H:%M}{f':{local:%S}' if local.second else ''} {local:%Z}"
+
+
+def point(place: Point | str, timezone: str) -> str:
+    """An end of a period, which is a time or a row."""
+    return moment(None, place, timezone) if isinstance(place, int) else moment(place, 0, timezone)
+
+
+def tick(micros: int | None, row: int, timezone: str) -> str:
+    if micros is None:
+        return f"row {row:,}"
+    local = to_datetime(micros).astimezone(ZoneInfo(timezone))
+    return f"{local.day} {local:%b %H:%M %Z}"

@@ -4,18 +4,31 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.display import shorten
 from streamdrift.core.results import Break, Event, Incident, Signal, read_signal
 from streamdrift.core.spans import iso
 
 _RECORDS = 20
 _RECORD_COLUMNS = 12
+_NOTE_CHARACTERS = 300
 
 
 def opening(found: Incident | Break) -> dict[str, Any]:
     """An open incident or break as a history would hold it, without its signals."""
     since = {"since_row": found.since_row, "since_time": found.since_time}
     return {"id": found.id, "opened": {"row": found.row, "time": found.time}, **since}
+
+
+def ending(event: Event, answer: Answer | None) -> dict[str, Any]:
+    """How a break or an incident closed, and by which answer."""
+    closed = {"row": event.row, "time": event.time and iso(event.time), "reason": event.details.get("reason")}
+    return closed | {"answer": cited(answer.to_dict())} if answer else closed
+
+
+def cited(answer: Mapping[str, Any]) -> dict[str, Any]:
+    """What a break or an incident keeps of an answer, which may outlast the list of answers."""
+    return {key: answer[key] for key in ("id", "given", "since")} | {"note": shorten(answer["note"], _NOTE_CHARACTERS)}
 
 
 def verdicts(event: Event, *, with_evidence: bool) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.display import shorten
 from streamdrift.core.ports import State
 from streamdrift.core.results import Event, Signal, SignalName, read_signal
@@ -15,11 +16,12 @@ from streamdrift.core.spans import iso, to_micros
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.season import Season
 from streamdrift.report import track
+from streamdrift.report.answers import AnswerLog
 from streamdrift.report.breaks import BreakLog
-from streamdrift.report.excerpts import trimmed, verdicts, without_private
+from streamdrift.report.excerpts import ending, trimmed, verdicts, without_private
 from streamdrift.report.overlays import Overlay, overlays
 from streamdrift.report.quality import QualityLog
-from streamdrift.report.sketch import Point, Sketch
+from streamdrift.report.sketch import Peak, Sketch
 from streamdrift.report.track import Step
 from streamdrift.schema import Frame
 
@@ -59,12 +61,13 @@ class History:
         self._order = self._starts = np.empty(0, np.intp)
         self.steps: list[Step] = []
         self.latest: deque[Step] = deque(maxlen=_LATEST_LOOKS)
-        self._points: tuple[Point, ...] = ()
+        self._peaks: tuple[Peak, ...] = ()
         # Entries are replaced, never changed, so that `frozen` need not copy them.
         self.incidents: dict[str, Mapping[str, Any]] = {}
         self.explanation: Mapping[str, Any] | None = None
         self.notices: deque[str] = deque(maxlen=_NOTICES)
         self.breaks = BreakLog()
+        self.answers = AnswerLog()
         self.quality = QualityLog()
         self.warming_up: str | None = None
         self.window: Window | None = None
@@ -82,7 +85,7 @@ class History:
         step = Step(look.row, time, look.rows, 1, look.incident is not None, strength)
         track.extend(self.steps, step)
         self.latest.append(step)
-        self._points = (*self._points[1 - _LATEST_LOOKS :], _point(step))
+        self._peaks = (*self._peaks[1 - _LATEST_LOOKS :], _peak(step))
         self.quality.look(look, self.steps)
 
         incident = look.incident
@@ -128,8 +131,10 @@ class History:
                 self.warming_up = message
             elif event.details.get("kind") != "blind":
                 self.notices.append(message)
+        elif event.event == "answer":
+            self.answers.add(Answer.from_dict(event.to_dict()))
         elif event.incident is None and event.details.get("break"):
-            self.breaks.event(event)
+            self.breaks.event(event, self.answers.behind(event))
         elif event.incident is None:
             if event.event == "explanation":
                 self.explanation = trimmed(event.details) | place
@@ -143,7 +148,7 @@ class History:
             opened = {"opened": place} if event.event == "incident_opened" else {}
             self._change(event.incident, signals=signals[:_SIGNALS], signal_count=len(signals), **opened)
         elif event.event == "incident_closed":
-            self._change(event.incident, closed=place | {"reason": event.details.get("reason")})
+            self._change(event.incident, closed=ending(event, self.answers.behind(event)))
         elif event.event == "explanation":
             self._change(event.incident, explanation=trimmed(event.details) | place)
         elif event.event == "harm":
@@ -164,7 +169,7 @@ class History:
     @property
     def sketch(self) -> Sketch:
         """Any thread may ask, and none waits."""
-        return Sketch(self._points, tuple(self.breaks.stretches), self._reference.settings.timezone)
+        return Sketch(self._peaks, tuple(self.breaks.stretches), self._reference.settings.timezone)
 
     def frozen(self) -> "History":
         """A copy of this moment, safe to hand to another thread."""
@@ -172,7 +177,7 @@ class History:
         frozen.steps, frozen.latest, frozen.notices = self.steps.copy(), self.latest.copy(), self.notices.copy()
         frozen.incidents, frozen.breaks = self.incidents.copy(), copy.copy(self.breaks)
         frozen.breaks.entries, frozen.quality = self.breaks.entries.copy(), copy.copy(self.quality)
-        frozen.breaks.segments = copy.copy(self.breaks.segments)
+        frozen.breaks.segments, frozen.answers = copy.copy(self.breaks.segments), copy.copy(self.answers)
         return frozen
 
     def state(self) -> State:
@@ -185,6 +190,7 @@ class History:
             "explanation": self.explanation,
             "notices": list(self.notices),
             "breaks": self.breaks.state(),
+            "answers": self.answers.state(),
             "warming_up": self.warming_up,
             "quality": self.quality.state(),
         }
@@ -194,18 +200,19 @@ class History:
         self._names, self.columns, self.window, self.window_incident = (), list(state["columns"]), None, None
         self.steps = track.from_state(state["steps"], self.columns, self.columns)
         self.latest = deque(track.from_state(state["latest"], self.columns, self.columns), _LATEST_LOOKS)
-        self._points = tuple(map(_point, self.latest))
+        self._peaks = tuple(map(_peak, self.latest))
         self.notices = deque(state["notices"], _NOTICES)
         private = {field.name for field in self._reference.schema.fields if field.private}
         self.incidents = {each["id"]: _without(private, each) for each in state["incidents"]}
         self.explanation = state["explanation"] and trimmed(state["explanation"], private)
         self.breaks.restore(state["breaks"], private)
+        self.answers.restore(state["answers"], private)
         self.warming_up = state["warming_up"]
         self.quality.restore(state["quality"])
 
 
-def _point(step: Step) -> Point:
-    return Point(step.row, step.time, step.rows, float(np.fmax.reduce(step.strength, initial=0)), step.drift)
+def _peak(step: Step) -> Peak:
+    return Peak(step.row, step.time, step.rows, float(np.fmax.reduce(step.strength, initial=0)), step.drift)
 
 
 def _label(name: SignalName) -> str:

@@ -10,9 +10,8 @@ import pytest
 
 from streamdrift.core.errors import ServiceError, SettingsError
 from streamdrift.core.ports import Health
-from streamdrift.core.results import Signal, Snapshot
+from streamdrift.core.results import Snapshot
 from streamdrift.exporter import Server, Status
-from tests.support.breaks import VOLUME, opened, still_open
 from tests.support.commands import until
 
 
@@ -70,17 +69,6 @@ def test_one_monitor_is_shown_and_several_are_listed(server, statuses):
     assert request(server, "/?monitor=orders") == (200, b"<p>the report</p>")
     assert b"collecting its reference" in request(server, "/?monitor=%3Cb%3E%26")[1]
     assert request(server, "/?monitor=other")[0] == 404
-
-
-def test_the_list_names_open_breaks_and_says_who_cannot_find_any(server, statuses):
-    breaks = still_open(opened("b1", 900, Signal("<i>", "missing"))), still_open(opened("b2", 950, VOLUME))
-    statuses[:] = [
-        Status(Snapshot("broken", windows=9, breaks=breaks, breaks_total=3, breaks_ready=True)),
-        Status(Snapshot("new", windows=9)),
-    ]
-    _, broken, new = request(server, "/")[1].decode().split("<li>")
-    assert "<b>Breaks: &lt;i&gt;, volume.</b> 0 records. 1 past break.</li>" in broken
-    assert "<b>No drift.</b> 0 records. There is too little recent past" in new
 
 
 def test_a_failing_page_costs_only_that_page(server, statuses):
