@@ -1,10 +1,11 @@
-# An example. Put your pager and your ticket queue in place of the two webhooks.
+# An example. Put your pager and your ticket queue in place of the two webhooks, or see slack-pagerduty.yml.
 route:
   receiver: tickets
   # With these labels, each break and each fault is a group of its own, and so a new page.
   group_by: [alertname, namespace, monitor, column, kind, segment_column, segment, fault]
   group_wait: 30s
-  group_interval: 5m
+  # How long the news that a break has ended may wait.
+  group_interval: 1m
   repeat_interval: 12h
   routes:
     - receiver: on-call

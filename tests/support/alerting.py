@@ -33,20 +33,38 @@ class Alerting(contextlib.ExitStack):
         self._alertmanager = program("prometheus-alertmanager", "alertmanager", remedy=REMEDY)
         self.notifications = []
 
-    def start(self, *urls):
-        """Scrape the monitors at these addresses."""
-        routes = yaml.safe_load((DEPLOY / "alertmanager/alertmanager.yml").read_text())
+    def start_alertmanager(self, example="alertmanager.yml"):
+        """Every address that it could call is the webhook's."""
+        routes = yaml.safe_load((DEPLOY / "alertmanager" / example).read_text())
         routes["route"] |= {"group_wait": "1s", "group_interval": "1s"}
-        webhook = self._webhook()
-        for hook in (hook for receiver in routes["receivers"] for hook in receiver["webhook_configs"]):
-            hook["url"] = f"http://{webhook}{urllib.parse.urlsplit(hook['url']).path}"
+        routes["templates"] = [str(DEPLOY / "alertmanager" / name) for name in routes.get("templates", ())]
+        webhook = f"http://{self._webhook()}"
+        routes["global"] = {"slack_api_url": f"{webhook}/slack", "pagerduty_url": f"{webhook}/pagerduty"}
+        for receiver in routes["receivers"]:
+            for hook in receiver.get("webhook_configs", ()):
+                hook["url"] = webhook + urllib.parse.urlsplit(hook["url"]).path
+            for service in receiver.get("pagerduty_configs", ()):
+                (key := self._folder / "key").write_text("a-key-of-no-service")
+                service["routing_key_file"] = str(key)
         flags = f"--storage.path={self._folder / 'alerts'}", "--cluster.listen-address="
-        alertmanager = self._serve(self._alertmanager, routes, *flags)
+        self._alerts = self._serve(self._alertmanager, routes, *flags, "--web.external-url=http://127.0.0.1")
+        return self
 
+    def send(self, alerts):
+        """To Alertmanager, as Prometheus would."""
+        body, headers = json.dumps(alerts).encode(), {"Content-Type": "application/json"}
+        _DIRECT.open(urllib.request.Request(f"http://{self._alerts}/api/v2/alerts", body, headers), timeout=30).close()
+
+    def log(self):
+        return "\n".join(each.read_text() for each in self._folder.glob("*.log"))
+
+    def start(self, *urls, example="alertmanager.yml"):
+        """Scrape the monitors at these addresses."""
+        self.start_alertmanager(example)
         config = yaml.safe_load((DEPLOY / "compose/prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [alertmanager]}]
+        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [self._alerts]}]
         config["scrape_configs"][0]["static_configs"] = [{"targets": [url.removeprefix("http://") for url in urls]}]
         flags = f"--storage.tsdb.path={self._folder / 'series'}", "--rules.alert.resend-delay=1s"
         self._address = self._serve(self._prometheus, config, *flags)
@@ -97,8 +115,10 @@ class Alerting(contextlib.ExitStack):
             def do_POST(self):
                 notifications.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
                 self.send_response(200)
-                self.send_header("Content-Length", "0")
+                self.send_header("Content-Length", "2")
                 self.end_headers()
+                # Slack's answer.
+                self.wfile.write(b"ok")
 
             def log_message(self, *_):
                 pass
