@@ -1,5 +1,6 @@
 # promtool test rules rules_test.yml
 # Each test shows silence just before the deadline, and the alert at it.
+# These monitors have no sentences or address, as those of an older version have not. rules_text_test.yml has the others.
 rule_files: [rules.yml]
 evaluation_interval: 1m
 tests:
@@ -21,6 +22,7 @@ tests:
               description: &a1 >-
                 The records differ sharply from the stream's own recent past.
                 The status page shows what changed and since when, under break a1.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
       - {alertname: StreamdriftBreak, eval_time: 4m}
       # A restart just after the break does not bring it back.
@@ -39,9 +41,8 @@ tests:
           - exp_labels: {monitor: orders, kind: duplicates, severity: critical}
             exp_annotations:
               summary: "Break in orders: repeated records (duplicates)"
-              description: >-
-                The records differ sharply from the stream's own recent past.
-                The status page shows what changed and since when.
+              description: *a1
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
       - {alertname: StreamdriftBreak, eval_time: 18m, exp_alerts: *away}
       - {alertname: StreamdriftBreak, eval_time: 20m}
@@ -60,6 +61,7 @@ tests:
             exp_annotations:
               summary: "Break in orders: amount (distribution)"
               description: *a1
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
           - &volume
             exp_labels: {namespace: shop, monitor: orders, kind: volume, severity: critical}
@@ -68,6 +70,7 @@ tests:
               description: >-
                 The records differ sharply from the stream's own recent past.
                 The status page shows what changed and since when, under break a2.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
       - {alertname: StreamdriftBreak, eval_time: 2m, exp_alerts: [*volume]}
 
@@ -88,6 +91,7 @@ tests:
               description: >-
                 The records differ sharply from the stream's own recent past.
                 The status page shows what changed and since when, under break a1. Its verdict so far is harmful.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
       - alertname: StreamdriftBreak
         eval_time: 2m
@@ -98,6 +102,7 @@ tests:
               description: >-
                 The records differ sharply from the stream's own recent past.
                 The status page shows what changed and since when, under break a1. Its verdict so far is unknown.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
     promql_expr_test:
       - expr: sum(ALERTS_FOR_STATE{alertname="StreamdriftBreak"})
@@ -124,6 +129,7 @@ tests:
               description: >-
                 The records of this segment have changed sharply.
                 The status page shows what changed and since when, under break a1.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
           - exp_labels: {monitor: orders, column: amount, kind: stuck, segment_column: app, segment: '{{ . }}"} \', severity: critical}
             exp_annotations:
@@ -131,6 +137,7 @@ tests:
               description: >-
                 The records of this segment have changed sharply.
                 The status page shows what changed and since when, under break a2. Its verdict so far is unknown.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
       - alertname: StreamdriftBreak
         eval_time: 5m
@@ -142,6 +149,7 @@ tests:
                 The records of this segment have changed sharply.
                 The status page shows what changed and since when, under break a1.
                 It has since spread beyond this segment. Its verdict so far is harmful.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftbreak
       - {alertname: StreamdriftBreak, eval_time: 6m}
     promql_expr_test:
@@ -221,6 +229,7 @@ tests:
             exp_annotations: &together
               summary: "Drift in orders: the columns taken together"
               description: The records differ from the reference. The status page shows what changed and since when.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftdrift
       - alertname: StreamdriftDrift
         eval_time: 2m
@@ -261,6 +270,7 @@ tests:
             exp_annotations:
               summary: 'Drift in orders: {{ . }} "x", amount'
               description: &first The records differ from the reference. The status page shows what changed and since when.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftdrift
       - {alertname: StreamdriftDrift, eval_time: 6m, exp_alerts: *drift}
       - {alertname: StreamdriftDrift, eval_time: 8m}
@@ -282,6 +292,7 @@ tests:
             exp_annotations:
               summary: "Drift in orders: amount, country"
               description: *first
+              status_page: ""
               runbook: docs/runbook.md#streamdriftdrift
           - exp_labels: {namespace: shop, monitor: orders, fault: "2", severity: critical}
             exp_annotations:
@@ -289,6 +300,7 @@ tests:
               description: >-
                 The records differ from the reference. The latest column to change is country.
                 The status page shows what changed and since when.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftdrift
       - {alertname: StreamdriftDrift, eval_time: 4m}
       - alertname: StreamdriftDrift
@@ -298,6 +310,7 @@ tests:
             exp_annotations:
               summary: "Drift in orders: the columns taken together"
               description: *first
+              status_page: ""
               runbook: docs/runbook.md#streamdriftdrift
 
   # The incident of "cleared" turns out benign. That of "closed" ends, and the next one has no verdict yet.
@@ -317,6 +330,8 @@ tests:
           - exp_labels: {monitor: reset, severity: critical}
             exp_annotations:
               summary: The drift in reset was harmful, and its verdict is now unknown.
+              description: *first
+              status_page: ""
               runbook: docs/runbook.md#streamdriftharmfuldrift
       - {alertname: StreamdriftHarmfulDrift, eval_time: 5h59m, exp_alerts: *held}
       - {alertname: StreamdriftHarmfulDrift, eval_time: 6h1m}
@@ -334,6 +349,8 @@ tests:
           - exp_labels: {monitor: orders, severity: critical}
             exp_annotations:
               summary: The drift in orders is likely to harm the model.
+              description: *first
+              status_page: ""
               runbook: docs/runbook.md#streamdriftharmfuldrift
 
   - name: a monitor is down when it vanishes or fails, but not while one replica works
@@ -351,10 +368,16 @@ tests:
           - exp_labels: {monitor: gone, severity: critical}
             exp_annotations:
               summary: No replica of gone is running, so drift would go unseen.
+              description: &down >-
+                The end of the process's log gives the cause. Exit status 2 means wrong settings, which `streamdrift
+                check CONFIG.yaml` lists; 3 means that input, the disk or a service failed. Mend that and start it
+                again, or send SIGHUP if its process runs on with other monitors. With --state it goes on where it
+                stopped. If it was removed on purpose, silence this for a day.
               runbook: docs/runbook.md#streamdriftmonitordown
           - exp_labels: {monitor: failed, severity: critical}
             exp_annotations:
               summary: No replica of failed is running, so drift would go unseen.
+              description: *down
               runbook: docs/runbook.md#streamdriftmonitordown
 
   - name: a target that never answered
@@ -370,6 +393,10 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Prometheus sees no streamdrift monitor at all.
+              description: >-
+                Start the monitors, or look for the error on the targets page of Prometheus. `streamdrift watch` listens
+                on 127.0.0.1 alone unless it has --listen 0.0.0.0:9464. With the Prometheus Operator, its selector must
+                match serviceMonitor.labels.
               runbook: docs/runbook.md#streamdriftabsent
       - {alertname: StreamdriftReplicaDown, eval_time: 14m}
       - alertname: StreamdriftReplicaDown
@@ -378,6 +405,10 @@ tests:
           - exp_labels: {job: streamdrift, instance: a, severity: warning}
             exp_annotations:
               summary: The replica at a is not working.
+              description: >-
+                Another may still be watching. The end of this one's log gives the cause. Mend that and start it again,
+                or send SIGHUP if its process runs on with other monitors. If the process is well, look for the error on
+                the targets page of Prometheus.
               runbook: docs/runbook.md#streamdriftreplicadown
 
   - name: the source is down once no replica reaches it
@@ -393,6 +424,10 @@ tests:
           - exp_labels: {monitor: orders, severity: critical}
             exp_annotations:
               summary: orders cannot reach its source.
+              description: >-
+                Its log has the last error. Check the broker, the network, and whether a password or certificate has
+                expired. It retries by itself.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftsourcedown
 
   - name: silence is judged against the pauses of the reference
@@ -409,6 +444,10 @@ tests:
           - exp_labels: {monitor: busy, severity: critical}
             exp_annotations:
               summary: busy has had no records for 15m 0s.
+              description: >-
+                Check whether the producer has stopped or moved to another topic. If the pause is planned, declare an
+                expected period.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftstreamsilent
     promql_expr_test:
       - {expr: 'count(ALERTS{alertname="StreamdriftStreamSilent",monitor="nightly"})', eval_time: 59m}
@@ -435,6 +474,7 @@ tests:
           - exp_labels: {monitor: stuck, severity: critical}
             exp_annotations:
               summary: stuck reads records but tests none (frozen). Its status page says why.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftblind
       - {alertname: StreamdriftBlind, eval_time: 20m, exp_alerts: *blind}
 
@@ -457,6 +497,7 @@ tests:
           - exp_labels: {monitor: stuck, severity: warning}
             exp_annotations:
               summary: stuck reads records but has tested no window for six hours.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftnottesting
 
   - name: lag is weighed against the speed of reading
@@ -474,6 +515,7 @@ tests:
           - exp_labels: {monitor: slow, severity: warning}
             exp_annotations:
               summary: slow is falling behind its source, so its alerts come late.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftlagging
 
   - name: rejected records warn, most of them page, and tombstones do neither
@@ -492,6 +534,7 @@ tests:
           - exp_labels: {monitor: orders, severity: critical}
             exp_annotations:
               summary: orders sets aside 75% of its records.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftmostrecordsrejected
       - {alertname: StreamdriftRecordsRejected, eval_time: 15m}
       - alertname: StreamdriftRecordsRejected
@@ -500,6 +543,7 @@ tests:
           - exp_labels: {monitor: orders, severity: warning}
             exp_annotations:
               summary: orders sets aside 75% of its records.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftrecordsrejected
 
   - name: a gap warns for an hour, also when it was found before the first scrape
@@ -514,6 +558,7 @@ tests:
           - exp_labels: {monitor: orders, severity: warning}
             exp_annotations:
               summary: The source of orders lost records before they were read, or was replaced.
+              status_page: ""
               runbook: docs/runbook.md#streamdriftrecordslost
       - {alertname: StreamdriftRecordsLost, eval_time: 99m}
       - {alertname: StreamdriftRecordsLost, eval_time: 100m, exp_alerts: *lost}

@@ -43,6 +43,8 @@ class Signal(Shown):
     One signal of a fault may have its `slice`: the `levels` by column, their shares of the `affected` records and of
     the `traffic`, and the `description` that ends the signal's own. If it has a `segment`, both shares are of that
     one's records. A signal `follows` a segment column if only that column's mix has moved it.
+
+    `figures` are the parts of the description, worded without any level or text of a record, as alerts need them.
     """
 
     column: str | None
@@ -55,6 +57,7 @@ class Signal(Shown):
     description: str | None = None
     slice: Mapping[str, Any] | None = field(default=None, hash=False)
     follows: str | None = None
+    figures: Mapping[str, str] | None = field(default=None, hash=False)
 
     @property
     def name(self) -> SignalName:
@@ -62,17 +65,14 @@ class Signal(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         words = {"reason": self.reason, "window": self.window, "description": self.description}
-        given = {
-            key: text
-            for key, text in (words | {"slice": self.slice, "follows": self.follows}).items()
-            if text is not None
-        }
+        parts = {"slice": self.slice, "follows": self.follows, "figures": self.figures}
+        given = {key: text for key, text in (words | parts).items() if text is not None}
         return self.name.to_dict() | {"pvalue": self.pvalue, "effect": self.effect} | given
 
 
 def read_signal(saved: Mapping[str, Any]) -> Signal:
     """From what `Signal.to_dict` gave."""
-    words = map(saved.get, ("reason", "window", "description", "slice", "follows"))
+    words = map(saved.get, ("reason", "window", "description", "slice", "follows", "figures"))
     return Signal(saved["column"], saved["kind"], saved["encoder"], saved["pvalue"], saved["effect"], *words)
 
 

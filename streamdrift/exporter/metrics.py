@@ -4,15 +4,18 @@ import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TypeAlias
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as BaseCollector
 
-from streamdrift.core.display import segment_value
+from streamdrift.core.answers import Answer
+from streamdrift.core.display import printable, segment_value, shorten
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.results import BLIND_REASONS, Break, Snapshot
+from streamdrift.exporter.sentences import pieces
 from streamdrift.exporter.status import Pace, Status
 from streamdrift.monitor import Monitor
 
@@ -24,6 +27,10 @@ REASONS = ("malformed", "too_large", "tombstone", "time", "late", "future", "enc
 _SIGNAL = ("column", "kind", "encoder")
 _FIGURE = ("metric", "figure")
 _BREAK, _SEGMENT = ("break", "column", "kind"), ("segment_column", "segment")
+_SENTENCE = ("break", "column", "form", "part", "words")
+# After so long without a record, the shipped rules call a stream silent.
+_SILENT_SECONDS = 900
+_NOTE_CHARACTERS = 100
 
 # The values of a family's first labels, and a number, or None for a series that is left out.
 _Samples: TypeAlias = list[tuple[tuple[str, ...], float | None]]
@@ -61,6 +68,10 @@ FAMILIES = (
     Family("streamdrift_incidents_total", "Incidents opened."),
     Family("streamdrift_incident_faults", "Separate changes in the open incident, or 0 without one."),
     Family("streamdrift_harm", "1 for the open incident's verdict.", ("verdict",)),
+    Family("streamdrift_sentence", "A number in an alert's text, with the words that follow it.", _SENTENCE),
+    Family("streamdrift_expected", "1 during an expected period."),
+    Family("streamdrift_muted", "1 for each mute that stands.", ("column", *_SEGMENT)),
+    Family("streamdrift_mark_timestamp_seconds", "The time of each of the latest deploy marks.", ("mark", "note")),
     Family("streamdrift_quality", "A metric of the model: measured, estimate, reference or limit.", _FIGURE),
     Family("streamdrift_quality_bound", "The low or high end of a figure's 95% interval.", (*_FIGURE, "bound")),
     Family("streamdrift_quality_records", "Labels behind a measured figure, and records behind an estimate.", _FIGURE),
@@ -149,8 +160,9 @@ class Collector(BaseCollector):
             samples["streamdrift_info"].append(((name, self._url or ""), 1))
             for metric, value in self._single_values(status).items():
                 samples[metric].append(((name,), value))
-            for metric, series in (_labelled_values(status.snapshot) | _quality(status.snapshot)).items():
-                samples[metric] += series
+            for values in (_labelled_values, _quality, _answers):
+                for metric, series in values(status.snapshot).items():
+                    samples[metric] += series
         return samples
 
     def _single_values(self, status: Status) -> dict[str, float | None]:
@@ -162,6 +174,7 @@ class Collector(BaseCollector):
             "streamdrift_drift": incident is not None,
             "streamdrift_incidents_total": snapshot.incidents,
             "streamdrift_incident_faults": incident.faults if incident else 0,
+            "streamdrift_expected": self._expected(snapshot),
             "streamdrift_learning": status.learning,
             "streamdrift_monitor_failed": status.failed,
             "streamdrift_records_total": snapshot.rows,
@@ -174,6 +187,17 @@ class Collector(BaseCollector):
             "streamdrift_source_gaps_total": status.gaps,
             "streamdrift_consumer_lag_records": status.lag,
         }
+
+    def _expected(self, snapshot: Snapshot) -> bool:
+        if self._clock() - self._last_record(snapshot) < _SILENT_SECONDS and snapshot.expected:
+            return True
+        # A silent stream's own time may stand still, and would then never enter a period, or never leave it.
+        now = datetime.fromtimestamp(self._clock(), UTC)
+        periods = ((each.since, each.until) for each in snapshot.answers if each.action == "expect")
+        return any(
+            isinstance(since, datetime) and isinstance(until, datetime) and since <= now < until
+            for since, until in periods
+        )
 
     def _last_record(self, snapshot: Snapshot) -> float:
         # The engine has no clock, and event time says nothing of when a record arrived.
@@ -199,6 +223,7 @@ def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
         "streamdrift_break_harm": [
             ((*key, each, *segment), each == own) for key, segment, own in breaks for each in VERDICTS
         ],
+        "streamdrift_sentence": list(pieces(snapshot)),
         "streamdrift_blind": [((name, each), each == blind) for each in BLIND_REASONS],
         "streamdrift_harm": [((name, each), each == verdict) for each in VERDICTS],
         "streamdrift_records_rejected_total": [((name, reason), count) for reason, count in rejected.items()],
@@ -208,8 +233,19 @@ def _labelled_values(snapshot: Snapshot) -> dict[str, _Samples]:
     }
 
 
-def _segment(found: Break) -> tuple[str, ...]:
-    """A break of the whole stream lacks these labels."""
+def _answers(snapshot: Snapshot) -> dict[str, _Samples]:
+    name = snapshot.monitor
+    mutes = {(name, each.column or "", *_segment(each)) for each in snapshot.answers if each.action == "mute"}
+    marks: _Samples = [
+        ((name, each.id, printable(shorten(each.note, _NOTE_CHARACTERS))), each.since.timestamp())
+        for each in snapshot.answers
+        if each.action == "mark" and isinstance(each.since, datetime)
+    ]
+    return {"streamdrift_muted": [(key, 1) for key in sorted(mutes)], "streamdrift_mark_timestamp_seconds": marks}
+
+
+def _segment(found: Break | Answer) -> tuple[str, ...]:
+    """What concerns the whole stream lacks these labels."""
     return next(((column, segment_value(value)) for column, value in (found.segment or {}).items()), ())
 
 

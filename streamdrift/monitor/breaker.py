@@ -247,10 +247,11 @@ class Breaker:
 
     def _signal(self, scene: Scene, story: Story, described: bool) -> Signal:
         evidence = scene.evidence
-        figures = (float(f"{figure:.3g}") for figure in (evidence.pvalue, evidence.effect(self._design)))
-        sentence = _guarded(describe_break, scene, _guarded(story.cause, scene)) if described else None
+        pvalue, effect = (float(f"{figure:.3g}") for figure in (evidence.pvalue, evidence.effect(self._design)))
+        told = _guarded(describe_break, scene, _guarded(story.cause, scene)) if described else None
+        sentence, figures = told or (None, None)
         name, window = scene.probe.signal, str(scene.design.ticker.span * evidence.window)
-        return Signal(*name, pvalue=next(figures), effect=next(figures), window=window, description=sentence)
+        return Signal(*name, pvalue=pvalue, effect=effect, window=window, description=sentence, figures=figures)
 
     def _place(self, tick: int, change: Change | None = None) -> Place:
         """Where a tick begins, which may be one of the segment within which a `change` was found."""

@@ -62,7 +62,7 @@ class Describer:
                     writers[onset.pane] = sentences, self._mix(contrast.now.sample), contrast.now
                 sentences, mix, _ = writers[onset.pane]
                 own = replace(signal, slice=None, follows=mix.follows(signal.name))
-                told[signal.name] = replace(own, description=sentences.describe(own))
+                told[signal.name] = replace(own, description=sentences.describe(own), figures=sentences.figures(own))
         blamed = [
             told[each.name] for each in joined if not told[each.name].follows and onsets[each.name].pane in writers
         ]

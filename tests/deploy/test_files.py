@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 import pytest
 import yaml
 
+from streamdrift.exporter import runbook
 from streamdrift.exporter.metrics import FAMILIES
 from tests.support.alerting import DEPLOY, REMEDY
 from tests.support.commands import Watch, streamdrift
@@ -39,7 +40,8 @@ def test_an_alert_has_a_silent_and_a_firing_test_and_its_documents(rule):
     cases = [case for test in tests for case in test.get("alert_rule_test", ()) if case["alertname"] == name]
     assert {"exp_alerts" in case for case in cases} == {False, True}
     assert severity in {alert["exp_labels"]["severity"] for case in cases for alert in case.get("exp_alerts", ())}
-    assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+    assert rule["annotations"]["runbook"].endswith("/runbook{{ else }}docs/runbook.md{{ end }}#" + name.lower())
+    assert f'<h2 id="{name.lower()}">' in runbook.page()
     assert f"\n## {name}\n" in (ROOT / "docs/runbook.md").read_text()
     assert f"(runbook.md#{name.lower()}) | {severity} |" in (ROOT / "docs/alerting.md").read_text()
 

@@ -26,7 +26,7 @@ def between(before, now, *, whole=True, **settings):
 
 def without_cause(schema, signal, contrast):
     change = change_of(schema, signal, contrast)
-    return change and " | ".join(filter(None, change))
+    return change and " | ".join(filter(None, (change.now, change.usual)))
 
 
 def say(kind, before, now, **settings):

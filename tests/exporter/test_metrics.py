@@ -1,6 +1,7 @@
 import re
 import subprocess
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 import streamdrift
+from streamdrift.core.answers import Answer
 from streamdrift.core.ports import Health
 from streamdrift.core.results import Incident, Signal, Snapshot
 from streamdrift.exporter import Collector, Pace, Status
@@ -26,6 +28,8 @@ BREAKS = (
     still_open(opened("b2", 950, VOLUME)),
 )
 QUALITY = RECALL, LOG_LOSS
+MUTE = Answer("a1", "mute", column=AWKWARD, segment={"country": "FR"})
+MARK = Answer("a2", "mark", note="v42\n" + "x" * 500, since=NOON)
 FULL = Status(
     Snapshot("orders", 1000, {"late": 4}, 1, 10, NOON, SIGNALS, INCIDENT, "harmful", BREAKS, 5, True, None, QUALITY),
     Health(True, {0: 5, 1: None, 2: 7}),
@@ -138,6 +142,36 @@ def test_the_last_record_time_moves_only_when_records_arrive():
     assert seen == [110, 110, 130]
 
 
+def test_mutes_that_overlap_are_one_series_and_a_mark_has_its_time_and_a_short_note():
+    answers = MUTE, replace(MUTE, id="a3"), Answer("a4", "mute", column="age"), MARK, replace(MARK, id="a5", since=7)
+    families = {each.name: each.samples for each in registry_of(Status(Snapshot("orders", answers=answers))).collect()}
+    assert [each.labels for each in families["streamdrift_muted"]] == [
+        {"monitor": "orders", "column": AWKWARD, "segment_column": "country", "segment": "FR"},
+        {"monitor": "orders", "column": "age"},
+    ]
+    (mark,) = families["streamdrift_mark_timestamp_seconds"]
+    assert (mark.labels["note"], mark.value) == ("v42\\n" + "x" * 95 + "…", NOON.timestamp())
+
+
+@pytest.mark.parametrize(
+    ("by_stream", "minutes", "expected"),
+    [
+        (False, [-1, 0, 59, 60], [0, 1, 1, 0]),
+        (True, [50, 59, 64, 65], [1, 1, 1, 0]),
+        (True, [999, 1013, 1014], [1, 1, 0]),
+    ],
+)
+def test_a_period_begins_and_ends_though_the_stream_is_silent_and_its_time_stands_still(by_stream, minutes, expected):
+    period = Answer("a", "expect", since=NOON, until=NOON + timedelta(hours=1))
+    status, seen = Status(Snapshot("orders", answers=(period, MUTE), expected=by_stream)), []
+    registry, now = CollectorRegistry(), 0
+    registry.register(Collector(lambda: [status], clock=lambda: now))
+    for minute in minutes:
+        now = NOON.timestamp() + 60 * minute
+        seen.append(registry.get_sample_value("streamdrift_expected", {"monitor": "orders"}))
+    assert seen == expected
+
+
 def test_the_quick_exposition_equals_that_of_prometheus_client():
     collector = Collector(lambda: [FULL, Status(Snapshot(AWKWARD, signals=SIGNALS))])
     registry = CollectorRegistry()
@@ -173,5 +207,6 @@ def test_the_reference_page_lists_exactly_the_exported_metrics():
     page = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
     rows = re.findall(r"^\| `(streamdrift_\w+)` \| (\w+) \|([^|]*)\|", page, re.MULTILINE)
     documented = {name: (kind, tuple(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows}
+    answered = Status(replace(FULL.snapshot, answers=(MUTE, MARK)), FULL.health, pace=FULL.pace)
     assert documented == {family.name: (family.type, family.labels) for family in FAMILIES}
-    assert {sample.name for metric in registry_of(FULL).collect() for sample in metric.samples} == set(documented)
+    assert {sample.name for metric in registry_of(answered).collect() for sample in metric.samples} == set(documented)

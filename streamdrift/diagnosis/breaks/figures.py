@@ -76,12 +76,12 @@ def _hashes(period: Period, field: Field) -> NDArray[np.uint64]:
 
 
 def _share(
-    contrast: Contrast, field: Field, name: str, marks: Callable[[Period], NDArray[np.bool_]], of: str
+    contrast: Contrast, field: Field, name: str, nameless: str, marks: Callable[[Period], NDArray[np.bool_]]
 ) -> Change:
     def ask(period: Period) -> Shares:
         return Shares._make(part[1:] for part in period.coded(marks(period).astype(np.intp), 2))
 
-    return Moves(contrast, Signal(field.name, "distribution"), ask).change({0: name}, of)
+    return Moves(contrast, Signal(field.name, "distribution"), ask).change({0: name}, "of records", nameless=nameless)
 
 
 def _value(frame: Frame, field: Field, row: int) -> str:
@@ -104,8 +104,11 @@ def _new_levels(scene: Scene, contrast: Contrast, field: Field) -> Change | None
     rows = np.flatnonzero(new)[firsts[np.argsort(-counts, kind="stable")[:_NAMED]]]
     names = ", ".join(_value(contrast.now.sample, field, row) for row in rows.tolist())
     unseen = field.type == "category" and (contrast.now.sample.columns[field.name].values[rows] == UNSEEN).all()
-    name = f"new{'' if unseen else ' or rare'} level{'s' * (len(rows) > 1)} {names}"
-    return _share(contrast, field, name, lambda period: np.isin(_hashes(period, field), hashes[rows]), "of records")
+    name = f"new{'' if unseen else ' or rare'} level{'s' * (len(rows) > 1)}"
+    nameless = f"{len(rows)} {name}"
+    return _share(
+        contrast, field, f"{name} {names}", nameless, lambda period: np.isin(_hashes(period, field), hashes[rows])
+    )
 
 
 def _repeated(contrast: Contrast, field: Field) -> Change | None:
@@ -125,7 +128,7 @@ def _repeated(contrast: Contrast, field: Field) -> Change | None:
         return None
     at = int(angle.argmax())
     name = "exactly " * (field.type == "number") + _value(contrast.now.sample, field, int(firsts[at]))
-    return moves.change({at: name}, "of records")
+    return moves.change({at: name}, "of records", nameless="one value" * (field.type != "number"))
 
 
 def _rounded(contrast: Contrast, field: Field) -> Change | None:

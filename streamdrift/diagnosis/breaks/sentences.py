@@ -12,6 +12,7 @@ from streamdrift.diagnosis.breaks.scene import Scene
 from streamdrift.diagnosis.causes import Cause
 from streamdrift.diagnosis.sentences import Contrast, Period
 from streamdrift.diagnosis.sentences.chance import Change, Moves
+from streamdrift.diagnosis.sentences.parts import figures_of, with_effect
 from streamdrift.diagnosis.sentences.periods import Shares
 from streamdrift.diagnosis.wording import about, percents, spelled, subject_of
 from streamdrift.panes.conditions import CONDITIONS
@@ -29,9 +30,9 @@ _PLAIN = {
 _FEW = 20
 
 
-def describe_break(scene: Scene, cause: Cause | None) -> str:
+def describe_break(scene: Scene, cause: Cause | None) -> tuple[str, dict[str, str]]:
     """Such as "amount: about 100 times its usual size; median 2,390 since 11 March 08:00 UTC (as of 09:00), against 24
-    in the 24 hours before". A private column gets no figure.
+    in the 24 hours before", and its parts for `Signal.figures`. A private column gets no figure.
     """
     signal, field, contrast = Signal(*scene.probe.signal), scene.field, contrast_of(scene)
     change = None
@@ -40,15 +41,20 @@ def describe_break(scene: Scene, cause: Cause | None) -> str:
             contrast = contrast_of(scene, cause.since)
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
             change = sketched(scene, signal, contrast, cause)
-    now, usual = change or Change(_plain(scene, signal))
+    said = change or with_effect(_plain(scene, signal), scene.evidence.effect(scene.design), field)
     subject = signal.kind if signal.kind in ("volume", "duplicates") else subject_of(signal)
+    among = ""
     if scene.segment:
         column, value = scene.segment
-        subject += f" where {column} is rare or missing" if value is None else f" in {segment_name({column: value})}"
+        among = f"where {column} is rare or missing" if value is None else f"in {segment_name({column: value})}"
+        subject += f" {among}"
     lead = f"{cause.words}; " if cause else ""
     # Without a usual figure, new levels are those that the reference lacks.
     against = ", compared with the records in the reference" * bool(change and signal.kind == "unseen")
-    return f"{subject}: {lead}{now} {contrast.now.name}" + (f", against {usual}" if usual else against)
+    sentence = f"{subject}: {lead}{said.now} {contrast.now.name}" + (
+        f", against {said.usual}" if said.usual else against
+    )
+    return sentence, figures_of(field, cause, said, contrast.now.name, among=among)
 
 
 def _plain(scene: Scene, signal: Signal) -> str:
@@ -58,7 +64,7 @@ def _plain(scene: Scene, signal: Signal) -> str:
     return _PLAIN.get(signal.kind, "changed")
 
 
-def _summed(scene: Scene, contrast: Contrast, probe: int, name: str, of: str = "records") -> Change:
+def _summed(scene: Scene, contrast: Contrast, probe: int, name: str, of: str = "records", nameless: str = "") -> Change:
     """The share that a probe counts, in all the records or in those of the sketch."""
     (above, below), (_, among) = (scene.sums(ticks, probe) for ticks in (scene.ticks, scene.earlier))
     exact = [contrast.now.whole, contrast.usual.whole]
@@ -70,7 +76,8 @@ def _summed(scene: Scene, contrast: Contrast, probe: int, name: str, of: str = "
         exact = [exact[at] and (side.sketch.copies == 1).all() for at, side in enumerate((scene.now, scene.before))]
     new, old = percents(*(scene.share(ticks, probe) for ticks in (scene.ticks, scene.earlier)))
     share = f"{above:.0f} of {below:.0f} {of}" if exact[0] and below <= _FEW else f"{about(new, exact[0])} of {of}"
-    return Change(f"{name} {share}", f"{about(old, exact[1])} {contrast.usual.name}" * bool(among))
+    usual = f"{about(old, exact[1])} {contrast.usual.name}" * bool(among)
+    return Change(f"{name} {share}", usual, nameless and f"{nameless} {share}")
 
 
 def _counted(scene: Scene, contrast: Contrast) -> Change | None:
@@ -97,9 +104,10 @@ def _counted(scene: Scene, contrast: Contrast) -> Change | None:
         if probe.signal.kind == "invalid" and column.text is not None and column.invalid is not None:
             found = column.text.filter(column.invalid).drop_null()
             such_as = f", such as {spelled(found[0].as_py())}," if len(found) else ""
-        return _summed(scene, contrast, own, f"{condition.said_of(field)}{such_as} in")
+        name = condition.said_of(field)
+        return _summed(scene, contrast, own, f"{name}{such_as} in", nameless=f"{name} in")
     if probe.measure == Measure.LEVEL and _level_moved(scene, contrast, field):
-        return _summed(scene, contrast, own, f"{spelled(field.levels[probe.part])} in", "values")
+        return _summed(scene, contrast, own, f"{spelled(field.levels[probe.part])} in", "values", "one level in")
     return None
 
 

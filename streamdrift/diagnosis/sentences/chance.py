@@ -24,10 +24,14 @@ _FEW = 20
 
 
 class Change(NamedTuple):
-    """Such as "median 12" and "7 in the reference". Without a `usual`, no figure would be a fair comparison."""
+    """Such as "median 12" and "7 in the reference". Without a `usual`, no figure would be a fair comparison.
+
+    If `now` names a level or quotes a text, `nameless` must say the same without it.
+    """
 
     now: str
     usual: str = ""
+    nameless: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,18 +94,25 @@ class Moves:
                 return period, usual
         return None
 
-    def change(self, named: dict[int, str], of: str, *, complement: bool = False) -> Change:
-        """Such as "DL in 0% and UA in 90% of values", from the name of each share. `complement` gives the rest."""
+    def change(self, named: dict[int, str], of: str, *, complement: bool = False, nameless: str = "") -> Change:
+        """Such as "DL in 0% and UA in 90% of values", from the name of each share. `complement` gives the rest.
+
+        `nameless` stands for a name that is a record's value.
+        """
         quoted, parts, usuals = self.quoted(list(named)), [], []
-        for at, name in named.items():
+        for at in named:
             shares = self.now.share[at], quoted[1].share[at] if quoted else self.expected[at]
             new, old = (1 - share if complement else share for share in shares)
             (figure, usual), among = percents(new, old), self.now.among[at]
             if self.now.exact[at] and among <= _FEW:
                 figure, of = f"{new * among:.0f} of {among:.0f}", of.removeprefix("of ")
-            parts.append(f"{name} in {about(figure, self.now.exact[at])}")
+            parts.append(about(figure, self.now.exact[at]))
             usuals.append(about(usual, bool(quoted and quoted[1].exact[at])))
-        return Change(f"{' and '.join(parts)} {of}", f"{' and '.join(usuals)} {quoted[0].name}" if quoted else "")
+        now, bare = (
+            f"{' and '.join(map('{} in {}'.format, names, parts))} {of}"
+            for names in (named.values(), [nameless, *["another"] * len(named)])
+        )
+        return Change(now, f"{' and '.join(usuals)} {quoted[0].name}" if quoted else "", bare if nameless else "")
 
 
 def _deviations(

@@ -14,6 +14,7 @@ from streamdrift.diagnosis.sentences.lead import ONE_VALUE, Onset, leading_cause
 from streamdrift.diagnosis.sentences.levels import condition_share, largest, moved_levels, new_levels
 from streamdrift.diagnosis.sentences.numbers import Numbers
 from streamdrift.diagnosis.sentences.pairs import moved_pair
+from streamdrift.diagnosis.sentences.parts import figures_of, with_effect
 from streamdrift.diagnosis.sentences.periods import Period, Shares
 from streamdrift.diagnosis.wording import subject_of
 from streamdrift.panes.conditions import CONDITIONS
@@ -42,18 +43,31 @@ class Sentences:
         self._schema, self._contrast, self._onset = schema, contrast, onset or Onset()
         self._heard = schema.heard(muted)
         self._causes: dict[str, Cause | None] = {}
+        self._changes: dict[Signal, Change] = {}
 
     def describe(self, signal: Signal) -> str:
         """Such as "distance: median 1,403 in the second sample, against 872 in the first". A cause comes first."""
-        schema, cause, change = self._heard, self._cause(signal), None
-        if cause and cause.kind in ONE_VALUE and signal.kind == "distribution":
-            change = change_of(schema, replace(signal, kind="stuck"), self._contrast)
-        now, usual = change or change_of(schema, signal, self._contrast) or Change(_plain(schema, signal))
+        cause, (now, usual, _) = self._cause(signal), self._change(signal)
         # A level is new to the whole of the usual records, whatever their hours.
         others = self._contrast.usual if signal.kind == "unseen" else self._contrast.usuals[-1]
         against = f", against {usual}" if usual else f", compared with the records {others.name}"
         lead = f"{cause.words}; " if cause else ""
         return f"{subject_of(signal)}: {lead}{now} {self._contrast.now.name}{against}"
+
+    def figures(self, signal: Signal) -> dict[str, str]:
+        return figures_of(self._field(signal), self._cause(signal), self._change(signal), self._contrast.now.name)
+
+    def _field(self, signal: Signal) -> Field | None:
+        return None if signal.column is None else self._heard.field(signal.column)
+
+    def _change(self, signal: Signal) -> Change:
+        if signal not in self._changes:
+            schema, cause, change = self._heard, self._cause(signal), None
+            if cause and cause.kind in ONE_VALUE and signal.kind == "distribution":
+                change = change_of(schema, replace(signal, kind="stuck"), self._contrast)
+            change = change or change_of(schema, signal, self._contrast)
+            self._changes[signal] = change or with_effect(_plain(schema, signal), signal.effect, self._field(signal))
+        return self._changes[signal]
 
     def _cause(self, signal: Signal) -> Cause | None:
         if segment := signal.follows:

@@ -36,10 +36,10 @@ def moved_levels(field: Field, signal: Signal, contrast: Contrast) -> Change | N
         exact = period.counts.shares(at + cells.of_level, period.counts.sums[at + cells.size])
         return Shares._make(np.where(counted, *parts) for parts in zip(exact, sampled, strict=True))
 
-    return largest(Moves(contrast, signal, ask), field.levels, "of values")
+    return largest(Moves(contrast, signal, ask), field.levels, "of values", nameless="one level")
 
 
-def largest(moves: Moves, names: Sequence[str], of: str, suffix: str = "") -> Change | None:
+def largest(moves: Moves, names: Sequence[str], of: str, suffix: str = "", nameless: str = "") -> Change | None:
     """The share that moved most, and the next if it moved half as far and says something more.
 
     The signal has found the mix as a whole beyond chance. That protects one level which makes up most of the evidence,
@@ -54,7 +54,8 @@ def largest(moves: Moves, names: Sequence[str], of: str, suffix: str = "") -> Ch
     if chosen and not moves.quoted(chosen):
         chosen = chosen[:1]
     shown = spelled_apart(*(names[at] for at in chosen)) if len(chosen) == 2 else [spelled(names[at]) for at in chosen]
-    return moves.change({at: name + suffix for at, name in zip(chosen, shown, strict=True)}, of) if chosen else None
+    named = {at: name + suffix for at, name in zip(chosen, shown, strict=True)}
+    return moves.change(named, of, nameless=nameless) if chosen else None
 
 
 def new_levels(field: Field, signal: Signal, contrast: Contrast) -> Change | None:
@@ -63,7 +64,8 @@ def new_levels(field: Field, signal: Signal, contrast: Contrast) -> Change | Non
     such_as = f", such as {spelled(levels[0])}" if levels else ""
     if len(field.levels) >= MAX_LEVELS:
         # The schema lists only the commonest levels, so one that it lacks need not be new.
-        return Change(f"more levels that are new or rare{such_as}{',' * bool(levels)}")
+        more = "more levels that are new or rare"
+        return Change(f"{more}{such_as}{',' * bool(levels)}", nameless=more)
     cells, at = _cells(now.counts, field)
 
     def ask(period: Period) -> Shares:
@@ -76,7 +78,9 @@ def new_levels(field: Field, signal: Signal, contrast: Contrast) -> Change | Non
         more = f" and {len(levels) - _NAMED:,} more" if len(levels) > _NAMED else ""
         name = f"new level{'s' * (len(levels) > 1)} {', '.join(map(spelled, levels[:_NAMED]))}{more}"
     moves = Moves(contrast, signal, ask)
-    return Change(moves.change({0: name}, "of records").now) if moves.now.share[0] else None
+    return (
+        moves.change({0: name}, "of records", nameless="new levels")._replace(usual="") if moves.now.share[0] else None
+    )
 
 
 def condition_share(field: Field, signal: Signal, contrast: Contrast) -> Change:
@@ -92,7 +96,7 @@ def condition_share(field: Field, signal: Signal, contrast: Contrast) -> Change:
     name = condition.said_of(field)
     if signal.kind == "invalid" and (examples := _commonest(column, condition.marks(column))):
         name += f", such as {spelled(examples[0])},"
-    return Moves(contrast, signal, ask).change({0: name}, "of records")
+    return Moves(contrast, signal, ask).change({0: name}, "of records", nameless=condition.said_of(field))
 
 
 def _marked(period: Period, marks: NDArray[np.bool_]) -> Shares:
