@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamdrift.api import compare, fit, load, run
+    from streamdrift.api import compare, fit, load, replay, run
     from streamdrift.comparison import Comparison
     from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError
     from streamdrift.core.ports import Batch, Health, Rejection, Sink, Source
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streamdrift.exporter import Collector
     from streamdrift.monitor import Monitor
     from streamdrift.reference.reference import Reference
+    from streamdrift.service.replay.outcome import Replay
 
 __all__ = [
     "Batch",
@@ -30,6 +31,7 @@ __all__ = [
     "Quality",
     "Reference",
     "Rejection",
+    "Replay",
     "Segment",
     "ServiceError",
     "SettingsError",
@@ -41,13 +43,14 @@ __all__ = [
     "compare",
     "fit",
     "load",
+    "replay",
     "run",
     "stress_test",
 ]
 
 # Names are imported when first used, so that `streamdrift --help` does not wait for NumPy.
 _HOMES = {
-    "api": ("compare", "fit", "load", "run"),
+    "api": ("compare", "fit", "load", "replay", "run"),
     "comparison": ("Comparison",),
     "encoders": ("CustomEncoder",),
     "core.errors": ("InputError", "ServiceError", "SettingsError", "StreamdriftError"),
@@ -56,6 +59,7 @@ _HOMES = {
     "monitor": ("Monitor",),
     "core.ports": ("Batch", "Health", "Rejection", "Sink", "Source"),
     "reference.reference": ("Reference",),
+    "service.replay.outcome": ("Replay",),
     "core.results": ("Break", "Event", "Figure", "Incident", "Quality", "Segment", "Signal", "Snapshot"),
 }
 

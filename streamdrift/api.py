@@ -17,6 +17,7 @@ from streamdrift.tables import to_table
 if TYPE_CHECKING:
     from streamdrift.comparison import Comparison
     from streamdrift.monitor import Monitor
+    from streamdrift.service.replay.outcome import Replay
 
 _BATCH_ROWS = 131_072
 
@@ -82,12 +83,38 @@ def compare(first: Any, second: Any, **options: Any) -> "Comparison":
     )
 
 
+def replay(data: Any, reference: Any, **options: Any) -> "Replay":
+    """Run a log through a monitor, as `streamdrift replay` does.
+
+    Parameters
+    ----------
+    data
+        Any records that `fit` takes, or one or more files, folders or globs, or a topic.
+    reference
+        A `Reference`, the path of one, or records or a log to fit on the spot.
+    **options
+        Those of `streamdrift replay`. `labels` may also be a table, and `answers` a list of mappings or events.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> result = replay({"x": rng.normal(2, size=1000)}, fit({"x": rng.normal(size=5000)}))
+    >>> result.table.select(["event", "column"]).to_pylist()[0]
+    {'event': 'incident_opened', 'column': 'x'}
+    """
+    from streamdrift.service.replay.calling import replay_values
+
+    return replay_values(data, reference, options)
+
+
 def run(source: Source, monitor: "Monitor", sink: Sink, position: Position | None = None) -> Event:
     """Read `source` from `position` to its end, write every event to `sink`, and return the summary.
 
     After each batch the sink is flushed, and then the source's position is committed. Both are closed at the end.
     """
-    from streamdrift.service.replay.loop import READ_SECONDS, replay
+    from streamdrift.service.replay.loop import READ_SECONDS
+    from streamdrift.service.replay.loop import replay as events_of
 
     def read() -> Batch | None:
         # The events of the last batch have been written by now, so its position can be committed.
@@ -97,7 +124,7 @@ def run(source: Source, monitor: "Monitor", sink: Sink, position: Position | Non
 
     with contextlib.closing(sink):
         source.open(position)
-        for event in replay(source, monitor, iter(read, None), ahead=False):
+        for event in events_of(source, monitor, iter(read, None), ahead=False):
             sink.write(event)
         sink.flush()
     return monitor.summary()

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator, Sequence
 
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.ports import Batch, DeadLetters, Sink, Source
+from streamdrift.core.ports import Batch, Board, DeadLetters, Sink, Source
 from streamdrift.settings.values import ReadSettings
 
 Location = str | os.PathLike[str]
@@ -73,6 +73,17 @@ def open_dead_letters(
     from streamdrift_connectors.files.sinks import FileDeadLetters
 
     return FileDeadLetters(_local(os.fspath(location)), append=append)
+
+
+def open_board(location: Location, settings: ReadSettings = ReadSettings(), *, follow: bool = False) -> Board:
+    """It connects when it is first used."""
+    if is_kafka(location):
+        from streamdrift_connectors.kafka.board import KafkaBoard
+
+        return KafkaBoard(os.fspath(location), settings)
+    from streamdrift_connectors.files.board import FileBoard
+
+    return FileBoard(_local(os.fspath(location)), follow=follow)
 
 
 def batches(source: Source) -> Iterator[Batch]:

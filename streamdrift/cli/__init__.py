@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from streamdrift.cli import check, compare, demo, explain, fit, inspect, replay, watch
+from streamdrift.cli import answers, check, compare, demo, explain, fit, inspect, replay, watch
 from streamdrift.cli.terminal import log_to_stderr, trace
 from streamdrift.core.display import printable
 from streamdrift.core.errors import StreamdriftError
@@ -38,7 +38,11 @@ def _show_kernels(context: click.Context, _option: click.Parameter, wanted: bool
 @click.group(
     "streamdrift",
     cls=_InGivenOrder,
-    commands=[module.COMMAND for module in (fit, replay, watch, compare, explain, inspect, check, demo)],
+    commands=[
+        *(module.COMMAND for module in (fit, replay, watch, compare, explain)),
+        *answers.COMMANDS,
+        *(module.COMMAND for module in (inspect, check, demo)),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog=(
         "Exit status: 0 done; 1 drift, with --fail-on-drift, or a break, with --fail-on-break; "

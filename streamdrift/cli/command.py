@@ -1,8 +1,9 @@
 """A command's flags, made from the table of options, and how they combine with a configuration file."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +20,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
-    """What was typed: parsed flags, the command's own arguments, and the path of a configuration file."""
+    """What was typed: parsed flags, the command's own arguments, and the path of a configuration file.
+
+    `own` holds the flags that are no settings.
+    """
 
     flags: Mapping[str, Any]
     arguments: tuple[str, ...]
     config_path: str | None
+    own: Mapping[str, Any] = field(default_factory=dict)
 
     def config(self) -> "Config | None":
         """The configuration file as it is now."""
@@ -69,7 +74,10 @@ class Request:
 
 
 class Command(click.Command):
-    """`run` returns the exit status, and its docstring is the help. `sections` name the options by heading."""
+    """`run` returns the exit status, and its docstring is the help. `sections` name the options by heading.
+
+    Those that are its `own` say something about one call, such as a note, and so have no key in a configuration file.
+    """
 
     def __init__(
         self,
@@ -79,12 +87,14 @@ class Command(click.Command):
         sections: Mapping[str, Sequence[str]],
         *,
         configurable: bool = True,
+        own: Sequence[Option] = (),
     ) -> None:
         self.arguments = arguments
         self.sections = sections
         self._run = run
+        self._own = {option.name: option for option in own}
         params: list[click.Parameter] = [click.Argument(["arguments"], nargs=-1, metavar=arguments)]
-        params += [_flag(OPTIONS[option]) for options in sections.values() for option in options]
+        params += [_flag((OPTIONS | self._own)[option]) for options in sections.values() for option in options]
         if configurable:
             text = "Take options from this YAML file, under the same names. A flag beats the file."
             params.append(click.Option(["--config"], metavar="FILE", help=text))
@@ -97,16 +107,21 @@ class Command(click.Command):
         records = {param.name: record for param in self.get_params(ctx) if (record := param.get_help_record(ctx))}
         sections = {title: [records.pop(name) for name in names] for title, names in self.sections.items()}
         for title, rows in {**sections, "General": list(records.values())}.items():
-            with formatter.section(title):
-                formatter.write_dl(rows)
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> int:
         typed = {
             name: value
             for name, value in ctx.params.items()
-            if name in OPTIONS and ctx.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+            if ctx.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
         }
-        return self._run(Request(parse_all(typed, _parse), tuple(ctx.params["arguments"]), ctx.params.get("config")))
+        options = OPTIONS | self._own
+        given = {name: value for name, value in typed.items() if name in options}
+        flags = parse_all(given, lambda name, value: _parse(options[name], value))
+        own = {name: flags.pop(name) for name in self._own if name in flags}
+        return self._run(Request(flags, tuple(ctx.params["arguments"]), ctx.params.get("config"), own))
 
 
 def _flag(option: Option) -> click.Option:
@@ -117,8 +132,12 @@ def _flag(option: Option) -> click.Option:
     return click.Option(declarations, metavar=option.metavar, multiple=option.repeat is not None, help=text)
 
 
-def _parse(name: str, value: Any) -> Any:
-    option = OPTIONS[name]
+def _parse(option: Option, value: Any) -> Any:
+    if option.name == "token" and not re.fullmatch(r"\$\{\w+\}", value):
+        raise SettingsError(
+            "--token takes the name of a variable, since every user can read a command line. "
+            "Write --token '${STREAMDRIFT_TOKEN}', in single quotes."
+        )
     if option.secret:
         # Filled in here rather than by the shell, a secret stays out of the list of processes.
         fill = partial(expand_variables, environment=os.environ)

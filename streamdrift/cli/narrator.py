@@ -5,7 +5,16 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from streamdrift.cli.summaries import place, say_examples, say_explanation, say_harm, say_signals, summary
+from streamdrift.cli.summaries import (
+    place,
+    say_answer,
+    say_examples,
+    say_explanation,
+    say_harm,
+    say_mark,
+    say_signals,
+    summary,
+)
 from streamdrift.cli.terminal import say
 from streamdrift.core.display import listed, segment_name
 from streamdrift.core.results import Event, Signal, Snapshot
@@ -53,6 +62,9 @@ class Narrator:
         subject += f" in {self._segments[name]}" if name in self._segments else ""
         if event.event == "summary":
             say(f"{self._prefix}{summary(event.details)}", bold=True)
+        elif event.event == "answer":
+            self._subject = None
+            say_answer(event, f"{self._prefix}Answer {event.id} at {place(event)}: ")
         elif not (name or event.incident):
             return
         elif stage == "opened":
@@ -60,6 +72,7 @@ class Narrator:
             self._verdicts.pop(name, None)
             self._head(subject, f"opened at {place(event)}", fg="red", bold=True)
             say_signals(event.signals)
+            say_mark(event)
         elif stage == "updated":
             before, self._signals[name] = _slices(self._signals.get(name, ())), event.signals
             if new := [signal for signal in event.signals if self._is_new(name, signal.name)]:

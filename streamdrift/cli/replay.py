@@ -8,7 +8,6 @@ from streamdrift.cli.command import Command, Request
 from streamdrift.cli.narrator import Narrator
 from streamdrift.cli.terminal import show_progress
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.results import Snapshot
 from streamdrift.service.files import check_outputs
 from streamdrift.settings.table import DECIDING, ENCODING, FITTING, READING, WINDOWING, names
 
@@ -31,9 +30,9 @@ def run(request: Request) -> int:
     if chosen.reference is None:
         raise SettingsError("replay needs --reference: a file from streamdrift fit, or raw data to fit on the spot.")
     outputs = {"--events": chosen.events, "--dead-letters": chosen.dead_letters, "--report": chosen.report}
-    check_outputs(outputs, [*chosen.data, chosen.reference, chosen.labels, request.config_path])
+    check_outputs(outputs, [*chosen.data, chosen.reference, chosen.labels, chosen.answers, request.config_path])
     from streamdrift.service import references
-    from streamdrift.service.replay.replaying import replay_log
+    from streamdrift.service.replay.replaying import Inputs, replay_log
 
     with show_progress() as progress:
         reference = references.obtain(chosen.reference, settings, progress)
@@ -41,29 +40,10 @@ def run(request: Request) -> int:
             raise SettingsError(problem)
         if omissions := reference.schema.omissions():
             logger.info(omissions)
-        snapshot = replay_log(settings, reference, Narrator(quiet="-" in outputs.values()), progress)
-    if rejected := {reason: count for reason, count in snapshot.rejected.items() if count}:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())
-        advice = "" if chosen.dead_letters else " Add --dead-letters FILE to see them."
-        logger.warning(f"Records were set aside: {reasons}.{advice}")
-    if doubt := _doubt(snapshot, str(reference.windows[0])):
-        logger.warning(doubt)
-    elif chosen.fail_on_break and not snapshot.breaks_ready and not snapshot.breaks_total:
-        logger.warning(
-            "The log ended with too little recent past to find breaks, so --fail-on-break shows nothing. "
-            "Replay a longer log, or fit on a longer period that ends just before it."
-        )
+        narrator = Narrator(quiet="-" in outputs.values())
+        snapshot = replay_log(settings, reference, narrator, progress, Inputs.named(settings, reference))
     drifted, broke = snapshot.incidents > 0, snapshot.breaks_total > 0
     return int((chosen.fail_on_drift and drifted) or (chosen.fail_on_break and broke))
-
-
-def _doubt(snapshot: Snapshot, window: str) -> str | None:
-    """Why "no incidents" would not mean "no drift"."""
-    if not snapshot.rows:
-        return "The log has no usable records, so nothing was tested. Check its path, --since, --until and --where."
-    if not snapshot.windows:
-        return f"The log is too short to test: the shortest window is {window}. Use streamdrift compare on it."
-    return None
 
 
 def _from_a_monitor(options: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +60,7 @@ COMMAND = Command(
     {
         "Running": (
             *("reference", "name", "events", "dead_letters", "report", "fail_on_drift", "fail_on_break"),
-            *("labels", "explain_every", "sort", "inject", *names(ENCODING)),
+            *("labels", "answers", "explain_every", "sort", "inject", *names(ENCODING)),
         ),
         "Deciding": names(DECIDING),
         "Reading": names(READING),

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from streamdrift.cli.summaries import onset, place, say_examples, say_explanation, say_harm, say_signals
+from streamdrift.cli.summaries import onset, place, say_examples, say_explanation, say_harm, say_mark, say_signals
 from streamdrift.cli.terminal import say, say_table
+from streamdrift.core.answers import Answer
 from streamdrift.core.display import listed, segment_name
+from streamdrift.service.answers.wording import point, with_note
 
 if TYPE_CHECKING:
     from streamdrift.service.store.incidents import Story
@@ -30,8 +32,13 @@ def say_story(story: "Story", judged: dict[str, Any] | None = None) -> None:
             say(f"  First seen in the segment {segment}, and has spread beyond it")
         say(f"  Began at about {onset(opened)}")
         say(f"  Opened at {place(opened)}")
+        say_mark(opened)
     if closed := story.latest(f"{story.kind}_closed"):
         say(f"  Closed at {place(closed)}: {closed.details.get('reason')}")
+    if answered := story.latest("answer"):
+        answer = Answer.from_dict(answered.to_dict())
+        given = f", given at {point(answer.given)}" if answer.given else ""
+        say(f"  By answer {answer.id}{given}: {with_note(answer)}")
     if signals := story.signals():
         _heading("What changed")
         say_signals(signals, None)

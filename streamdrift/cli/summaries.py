@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.terminal import say, say_table
+from streamdrift.core.answers import Answer
 from streamdrift.core.display import counted, listed, pvalue, segment_value, with_reasons
 from streamdrift.core.results import Event, Signal
 from streamdrift.core.spans import iso
+from streamdrift.service.answers.wording import point, with_note
 
 if TYPE_CHECKING:
     from streamdrift.reference.reference import Reference
@@ -27,6 +29,17 @@ def onset(event: Event) -> str:
     """Where the change behind an incident or a break seems to have begun, or the period of a verdict begins."""
     time, row = event.details["since_time"], f"row {event.details['since_row']:,}"
     return f"{time} ({row})" if time else row
+
+
+def say_answer(event: Event, lead: str = "") -> None:
+    say(f"{lead}{with_note(Answer.from_dict(event.to_dict()))}.", bold=True)
+
+
+def say_mark(event: Event) -> None:
+    """The deploy that a break follows, if its event names one."""
+    if event.details.get("mark"):
+        mark = Answer.from_dict(event.details["mark"])
+        say(f"  Follows the deploy at {point(mark.since)}" + (f': "{mark.note}"' if mark.note else ""))
 
 
 def say_signals(signals: Sequence[Signal], most: int | None = _SIGNALS_SHOWN) -> None:

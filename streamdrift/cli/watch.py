@@ -45,8 +45,8 @@ COMMAND = Command(
     "SOURCE --reference FILE",
     {
         "Running": (
-            *("reference", "learn", "name", "listen", "external_url", "state", "start", "events", "dead_letters"),
-            *("labels", "explain_every", "idle_after", "show_records", *names(ENCODING)),
+            *("reference", "learn", "name", "listen", "external_url", "token", "state", "start", "events"),
+            *("dead_letters", "labels", "answers", "explain_every", "idle_after", "show_records", *names(ENCODING)),
         ),
         "Deciding": names(DECIDING),
         "Reading": names(READING),

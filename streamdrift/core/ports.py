@@ -1,6 +1,6 @@
 """What crosses the edge of the engine: batches come in from sources, and events go out to sinks."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -135,5 +135,20 @@ class DeadLetters(Protocol):
     def write(self, rejection: Rejection) -> None: ...
 
     def flush(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Board(Protocol):
+    """A short log that several processes read and append to. One thread makes all calls.
+
+    They block, and raise InputError or ServiceError. A later call may work.
+    """
+
+    def read(self) -> Iterator[tuple[str, bytes]]:
+        """Every line that it has not given yet, and perhaps others again, each after its place in words."""
+
+    def append(self, key: str, line: bytes) -> None:
+        """It is durable on return. Lines with one key stay in order."""
 
     def close(self) -> None: ...

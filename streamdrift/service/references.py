@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
 from streamdrift_connectors import batches, is_kafka, is_pipe
 
 from streamdrift.core.errors import StreamdriftError
@@ -25,7 +26,9 @@ logger = logging.getLogger(__name__)
 SUFFIX = ".sdref"
 
 
-def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_progress) -> Reference:
+def fit(
+    locations: Sequence[str], settings: Settings, progress: Progress = no_progress, labels: pa.Table | None = None
+) -> Reference:
     chosen = sources.with_record_time(settings.fit, locations)
     read = sources.pinned(settings.read, chosen)
 
@@ -34,17 +37,21 @@ def fit(locations: Sequence[str], settings: Settings, progress: Progress = no_pr
 
     # A topic grows between two passes, and a pipe is empty after one.
     if not any(is_pipe(each) or is_kafka(each) for each in locations):
-        return fit_passes(one_pass, chosen, settings, progress)
+        return fit_passes(one_pass, chosen, settings, progress, labels)
     with contextlib.closing(Spool(one_pass())) as spool:
-        return fit_passes(lambda: spool, chosen, settings, progress)
+        return fit_passes(lambda: spool, chosen, settings, progress, labels)
 
 
 def fit_passes(
-    read: Callable[[], Iterable[Batch]], chosen: FitSettings, settings: Settings, progress: Progress = no_progress
+    read: Callable[[], Iterable[Batch]],
+    chosen: FitSettings,
+    settings: Settings,
+    progress: Progress = no_progress,
+    labels: pa.Table | None = None,
 ) -> Reference:
     from streamdrift.reference.fitting.fit import fit_reference
 
-    return fit_reference(with_labels(read, settings), chosen, settings.decision, settings.runtime, progress)
+    return fit_reference(with_labels(read, settings, labels), chosen, settings.decision, settings.runtime, progress)
 
 
 def location_of(settings: Settings) -> str | None:
@@ -58,12 +65,17 @@ def is_fitted(location: str) -> bool:
     return location.endswith(SUFFIX) or (os.path.isfile(location) and is_reference(location))
 
 
-def obtain(location: str, settings: Settings, progress: Progress = no_progress) -> Reference:
-    """What --reference names. For raw data, --since and --until are left out: they select from the monitored log."""
+def obtain(
+    location: str, settings: Settings, progress: Progress = no_progress, labels: pa.Table | None = None
+) -> Reference:
+    """What --reference names. For raw data, --since and --until are left out: they select from the monitored log.
+
+    `labels` stand in for those of --labels.
+    """
     if is_fitted(location):
         return load_reference(location, settings.runtime)
     whole = dataclasses.replace(settings.read, since=None, until=None)
-    reference = fit([location], dataclasses.replace(settings, read=whole), progress)
+    reference = fit([location], dataclasses.replace(settings, read=whole), progress, labels)
     for note in reference.notes:
         logger.warning(note)
     return reference

@@ -15,7 +15,7 @@ from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.table import OPTIONS
 
 # One process has one address and one state folder, whatever the number of its monitors.
-PROCESS_KEYS = ("listen", "external_url", "state")
+PROCESS_KEYS = ("listen", "external_url", "token", "state")
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"

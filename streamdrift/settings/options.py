@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from streamdrift.core.errors import SettingsError
@@ -30,6 +30,7 @@ class RunSettings:
     events: str | None = None
     dead_letters: str | None = None
     labels: str | None = None
+    answers: str | None = None
     explain_every: Span | None = None
     report: str | None = None
     fail_on_drift: bool = False
@@ -38,6 +39,7 @@ class RunSettings:
     inject: tuple[str, ...] = ()
     listen: str = "127.0.0.1:9464"
     external_url: str | None = None
+    token: str | None = field(default=None, repr=False)
     state: str | None = None
     start: str | None = None
     learn: Span | None = None
@@ -66,7 +68,7 @@ class Settings:
         values = {**parsed, "limits": Limits(**parsed.get("limit", {}))}
 
         def build(group: type[_Group]) -> _Group:
-            return group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
+            return group(**{each.name: values[each.name] for each in fields(group) if each.name in values})
 
         return cls(
             build(ReadSettings),

@@ -19,6 +19,7 @@ from streamdrift.settings.values import ERRORS, SHARES, Harm, Limits
 Parser: TypeAlias = Callable[[Any, str], Any]
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_TOKEN_CHARACTERS = 16
 _SIZE = re.compile(r"(\d[\d_]*)\s*(?:([kmg])(i?)b?)?")
 
 
@@ -137,6 +138,19 @@ def web_address(value: Any, option: str) -> str:
             "query or fragment. Percent-encode any other characters of its path."
         )
     return word.rstrip("/")
+
+
+def token(value: Any, option: str) -> str:
+    """No message repeats it. A secret that was made from a file often ends in a line break, which is no part of it."""
+    word = value.strip() if isinstance(value, str) else ""
+    if len(word) < _TOKEN_CHARACTERS or not re.fullmatch(r"[!-~]+", word):
+        raise SettingsError(
+            f"{option} needs at least {_TOKEN_CHARACTERS} printable ASCII characters, and no space. "
+            "Make one with: openssl rand -hex 32"
+        )
+    if "${" in word:
+        raise SettingsError(f"{option} holds ${{...}}, which was not filled in. Give the secret itself.")
+    return word
 
 
 def several(item: Parser, *, commas: bool = False) -> Parser:

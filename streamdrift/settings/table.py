@@ -139,6 +139,7 @@ RUNNING = (
     _path("events", "FILE", "Write events as JSON lines to a file, to - or to a topic."),
     _path("dead_letters", "FILE", "Write rejected records, with reason and position, to a file or a topic."),
     _path("labels", "SOURCE", "True labels, joined to the records by --id."),
+    _path("answers", "LOCATION", "A file or topic of answers, which a replay follows and live replicas share."),
     Option("explain_every", "LENGTH", p.span, "How often to rank anomalous records when there is no incident."),
     _path("report", "FILE", "Write a report as one HTML file."),
     _switch("fail_on_drift", "Exit with status 1 if there is drift."),
@@ -151,6 +152,13 @@ RUNNING = (
         "URL",
         p.web_address,
         "The address at which on-call reaches the status page, for the links in alerts. Default: that of --listen.",
+    ),
+    Option(
+        "token",
+        "${VARIABLE}",
+        p.token,
+        "The secret that turns on answers over HTTP, from the environment variable that is named.",
+        secret=True,
     ),
     _path("state", "DIR", "The folder that keeps windows, incidents and positions across restarts."),
     Option(

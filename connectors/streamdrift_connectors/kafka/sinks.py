@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import threading
 import time
 from typing import Any
 
@@ -24,7 +25,10 @@ _RETRY_SECONDS = 15
 
 
 class _Outbox:
-    """Keeps each message until the broker has acknowledged it, so delivery is at least once and in order."""
+    """Keeps each message until the broker has acknowledged it, so delivery is at least once and in order.
+
+    One thread may write while another flushes.
+    """
 
     def __init__(self, url: str, settings: ReadSettings) -> None:
         self._topic = Topic.parse(url, settings)
@@ -32,14 +36,19 @@ class _Outbox:
         self._waiting: list[tuple[bytes, bytes]] = []
         self._bytes = 0
         self._retry_at = 0.0
+        self._flushing = threading.Lock()
 
     def flush(self) -> None:
         """The first one connects, also with nothing to send."""
+        with self._flushing:
+            self._deliver()
+
+    def _deliver(self) -> None:
         try:
             self._producer = self._producer or self._topic.producer()
-            while self._waiting:
-                self._producer.deliver(self._waiting[:_DELIVERY_MESSAGES], self._topic.connect_seconds)
-                del self._waiting[:_DELIVERY_MESSAGES]
+            while messages := self._waiting[:_DELIVERY_MESSAGES]:
+                self._producer.deliver(messages, self._topic.connect_seconds)
+                del self._waiting[: len(messages)]
         except StreamdriftError:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             self._disconnect()
@@ -62,7 +71,7 @@ class _Outbox:
             )
         self._waiting.append((key.encode(), value))
         self._bytes += len(value)
-        if self._bytes >= _SEND_AT_BYTES and time.monotonic() >= self._retry_at:
+        if self._bytes >= _SEND_AT_BYTES and time.monotonic() >= self._retry_at and not self._flushing.locked():
             # The caller's own flush reports an outage.
             with contextlib.suppress(StreamdriftError):
                 self.flush()

@@ -1,15 +1,16 @@
 """A Structured Streaming query on Kafka through a monitor, with the state, events and metrics of `watch`."""
 
 import contextlib
+import logging
 import os
-import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamdrift_connectors import open_sink
+from streamdrift_connectors.locations import open_board
 
-from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.core.ports import Health, Notice, Position, Sink, State
 from streamdrift.core.results import Event
 from streamdrift.core.spans import SECOND
@@ -19,14 +20,21 @@ from streamdrift.integrations.spark.tasks import ACCOUNT, Account, Job, read_sum
 from streamdrift.integrations.spark.topics import Topics, replaced
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
+from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.live.checkpoints import Checkpoints
+from streamdrift.service.live.desk import Desk
 from streamdrift.service.live.engine import Engine, Plan
 from streamdrift.service.reading.pacing import Idleness
 from streamdrift.service.store.database import Store
 from streamdrift.settings.options import to_settings
 from streamdrift.settings.table import DECIDING, names
 
-_DRIVER_OPTIONS = ("name", *names(DECIDING), "explain_every", "listen", "external_url", "idle_after", "show_records")
+logger = logging.getLogger(__name__)
+
+_DRIVER_OPTIONS = (
+    *("name", *names(DECIDING), "explain_every", "listen", "external_url", "token", "answers", "kafka"),
+    *("idle_after", "show_records"),
+)
 
 
 def watch(
@@ -52,8 +60,9 @@ def watch(
     trigger
         The arguments of Spark's `trigger`, such as `{"processingTime": "10 seconds"}`.
     **options
-        Those of a `Monitor`; `listen`, `external_url`, `idle_after` and `show_records` as for `streamdrift watch`; and
-        for the executors those of `replay`.
+        Those of a `Monitor`; `listen`, `external_url`, `token`, `answers`, `idle_after` and `show_records` as for
+        `streamdrift watch`, with `kafka` for the topics of `events` and `answers`; and for the executors those of
+        `replay`.
     """
     chosen = {name: options.pop(name) for name in _DRIVER_OPTIONS if name in options}
     job = Job.of(stream, reference, options)
@@ -117,7 +126,7 @@ class Watch:
 
     def __init__(self, job: Job, reference: Reference, state: str, events: Any, options: Mapping[str, Any]) -> None:
         self.query: Any = None
-        self._job, self._failed, self._lock, settings = job, False, threading.Lock(), to_settings(options)
+        self._job, self._failed, settings = job, False, to_settings(options)
         run, self._patience = settings.run, settings.run.idle_after.size / SECOND
         plan = Plan(reference, settings.decision, run.explain_every, run.show_records)
         self._engine = Engine(run.name, plan, Idleness(self._patience))
@@ -131,11 +140,26 @@ class Watch:
             self._heard = dict.fromkeys(self.monitor.watermarks(), time.monotonic())
             self._sink: Sink | None = events
             if isinstance(events, str | os.PathLike):
-                self._sink = stack.enter_context(contextlib.closing(open_sink(events, append=True)))
+                self._sink = stack.enter_context(contextlib.closing(open_sink(events, settings.read, append=True)))
             # Spark commits whatever has not raised, so no checkpoint may be put off, not even for a topic.
             self._checkpoints.local += [self._sink] if self._sink is not None else []
             self._pass_on(restored)
-            server = Server(run.listen, self._statuses, lambda name: self._engine.page(), external_url=run.external_url)
+            exchange = None
+            if run.answers:
+                exchange = Exchange(open_board(run.answers, settings.read, follow=True))
+                stack.callback(exchange.close)
+                if not self._checkpoints.saved and (failure := exchange.catch_up()):
+                    raise failure
+            self._desk = Desk(self._engine, self._checkpoints, self._pass_on, self._save_answer, exchange)
+            stack.callback(self._desk.close)
+            server = Server(
+                run.listen,
+                self._statuses,
+                lambda name: self._engine.page(buttons=run.token is not None),
+                answer=lambda name, fields: self._desk.answer(fields),
+                token=run.token,
+                external_url=run.external_url,
+            )
             stack.callback(server.close)
             self.port = server.port
             self._resources = stack.pop_all()
@@ -145,7 +169,8 @@ class Watch:
         with self._resources:
             if self.query is not None:
                 self.query.stop()
-            with self._lock:
+            self._desk.close()
+            with self._checkpoints.lock:
                 summary, sink, self._sink = self.monitor.summary(), self._sink, None
                 if sink is not None:
                     sink.write(summary)
@@ -155,6 +180,7 @@ class Watch:
     def _begin(self, topics: Topics) -> int:
         """Say so if the topics are not those of the state. Returns how often they have all been replaced."""
         self._topics, done, now = self._resources.enter_context(contextlib.closing(topics)), self._batches, topics.ids()
+        self._desk.open()
         if gone := replaced(done.topics, now):
             if len(gone) == len(done.topics):
                 done.query_id, done.number, done.restarts = None, -1, done.restarts + 1
@@ -163,11 +189,15 @@ class Watch:
                 outcome = "Spark goes on from its saved offsets, and skips what a new topic holds before them."
             change = ", ".join(f'"{name}" (id {done.topics[name]})' for name in gone)
             notice = Notice("gap", f"The topic {change} was made anew or is no longer read. {outcome}")
-            with self._lock:
+            with self._checkpoints.turn():
                 self._pass_on(self._engine.drive(lambda monitor: monitor.absorb(notices=[notice])))
                 done.topics = now
                 self._checkpoints.save(self._engine, {"spark": done})
         done.topics = now or done.topics
+        if not self._checkpoints.begun:
+            # A quiet topic brings no first micro-batch, and answers need a checkpoint to go on from.
+            self._checkpoints.save(self._engine, {"spark": done})
+            self._desk.open()
         return done.restarts
 
     def _take(self, frame: Any, batch: int) -> None:
@@ -186,8 +216,13 @@ class Watch:
                         f'Topic "{remade[0]}" was made anew, and Spark would go on at the offsets of the earlier one. '
                         "Start the query again, with the same state."
                     )
-                with self._lock:
-                    self._pass_on(self._engine.drive(lambda monitor: self._decide(monitor, rows)))
+                with self._checkpoints.turn():
+                    try:
+                        self._pass_on(self._engine.drive(lambda monitor: self._decide(monitor, rows)))
+                    except Exception as error:
+                        # An answer must not save a monitor that has taken half of a micro-batch.
+                        self._checkpoints.fail(error)
+                        raise
                     done.query_id, done.number, done.topics = query_id, batch, done.topics | now
                     self._checkpoints.save(self._engine, {"spark": done})
         except BaseException:
@@ -207,7 +242,14 @@ class Watch:
         idle = [partition for partition, heard in self._heard.items() if now - heard > self._patience]
         return events + monitor.keep_pace(dict.fromkeys(self._heard), idle) + monitor.poll()
 
-    def _pass_on(self, events: list[Event]) -> None:
+    def _save_answer(self) -> None:
+        """Between two micro-batches, the state is that after the earlier one."""
+        try:
+            self._checkpoints.save(self._engine, {"spark": self._batches})
+        except StreamdriftError as error:
+            logger.warning(f"{self.monitor.name}: {error} The answer is kept, and its checkpoint waits.")
+
+    def _pass_on(self, events: Sequence[Event]) -> None:
         if self._sink is not None:
             for event in events:
                 self._sink.write(event)
@@ -217,4 +259,5 @@ class Watch:
         # Spark keeps the consumer, so the lag is not known here.
         failed = self._failed or (self.query is not None and self.query.exception() is not None)
         health, gaps = Health(not failed, {}), self._checkpoints.gaps
-        return [Status(self._engine.snapshot(), health, failed=failed, gaps=gaps, pace=self._engine.pace)]
+        engine = self._engine
+        return [Status(engine.snapshot(), health, failed=failed, gaps=gaps, pace=engine.pace, sketch=engine.sketch)]

@@ -50,7 +50,13 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
     inputs = (run.source, run.reference, run.labels)
     outputs = {"--events": run.events, "--dead-letters": run.dead_letters}
     yield from _attempt(("events", "dead_letters"), check_outputs, outputs, inputs)
-    for name in ("events", "dead_letters"):
+    if run.answers == "-":
+        yield Finding(("answers",), "For watch, --answers is a file or a topic that the replicas share.")
+    elif run.answers and run.answers in outputs.values():
+        yield Finding(("answers",), "--answers needs a file or a topic of its own, apart from events and dead letters.")
+    else:
+        yield from _attempt(("answers",), check_outputs, {"--answers": run.answers}, inputs)
+    for name in ("events", "dead_letters", "answers"):
         if (location := getattr(run, name)) and is_kafka(location) and location in inputs:
             yield Finding((name,), f"{name} would be written to a topic that is being read. Give it another topic.")
     yield from _attempt(("since", "until"), sources.pinned, settings.read, settings.fit)
@@ -59,7 +65,8 @@ def watch_findings(settings: Settings, written: frozenset[str] = frozenset()) ->
 
 
 def _kafka_findings(settings: Settings) -> Iterator[Finding]:
-    topics = {name: getattr(settings.run, name) for name in ("source", "labels", "events", "dead_letters", "reference")}
+    places = ("source", "labels", "events", "dead_letters", "reference", "answers")
+    topics = {name: getattr(settings.run, name) for name in places}
     topics = {name: location for name, location in topics.items() if location and is_kafka(location)}
     if not topics:
         return

@@ -18,6 +18,7 @@ from streamdrift.exporter import Pace
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
 from streamdrift.report import History, render_monitor
+from streamdrift.report.sketch import Sketch
 from streamdrift.service.live.learning import Lesson
 from streamdrift.service.live.silence import Silence
 from streamdrift.service.reading.pacing import Idleness, keep_abreast
@@ -40,7 +41,7 @@ class Plan:
 
 
 class Engine:
-    """One thread drives it. Any other may call `page`. It has a `learner` for as long as it has no `monitor`."""
+    """One thread at a time drives it. Any other may call `page`. It has a `learner` while it has no `monitor`."""
 
     def __init__(
         self,
@@ -161,12 +162,16 @@ class Engine:
             }
         return {"learner": self.learner and self.learner.state()}
 
-    def page(self, troubles: tuple[str, ...] = ()) -> str | None:
+    @property
+    def sketch(self) -> Sketch:
+        return self._history.sketch if self._history else Sketch()
+
+    def page(self, troubles: tuple[str, ...] = (), *, buttons: bool = False) -> str | None:
         with self._lock:
             if self.monitor is None or self._history is None:
                 return None
             parts = self.monitor.reference, self.monitor.snapshot(), self._history.frozen()
-        return render_monitor(*parts, self.plan.show_records, troubles=troubles)
+        return render_monitor(*parts, self.plan.show_records, troubles=troubles, buttons=buttons)
 
     def _adopt(self, plan: Plan, reference: Reference, state: State | None, past: State | None) -> list[Event]:
         history = History(reference)

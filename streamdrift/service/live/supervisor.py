@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
+from typing import Any
 
 from streamdrift.core.errors import InputError, StreamdriftError
 from streamdrift.core.ports import Health
-from streamdrift.core.results import Snapshot
+from streamdrift.core.results import Event, Snapshot
 from streamdrift.exporter import Status
+from streamdrift.service.live.desk import not_running
 from streamdrift.service.live.watcher import Watcher
 
 logger = logging.getLogger(__name__)
@@ -74,9 +76,16 @@ class Supervisor:
     def statuses(self) -> list[Status]:
         return [post.status for post in self.posts.values()]
 
-    def page(self, name: str) -> str | None:
+    def page(self, name: str, *, buttons: bool = False) -> str | None:
         post = self.posts.get(name)
-        return post.watcher.engine.page(post.status.troubles) if post and post.watcher else None
+        return post.watcher.engine.page(post.status.troubles, buttons=buttons) if post and post.watcher else None
+
+    def answer(self, name: str, fields: Mapping[str, Any]) -> list[Event]:
+        """As `Desk.answer`."""
+        post = self.posts.get(name)
+        if post is None or post.watcher is None or post.ended:
+            raise not_running(name)
+        return post.watcher.desk.answer(fields)
 
     def stop(self, timeout_seconds: float) -> list[Post]:
         """Ask all to save and stop. Returns those that did not in time; their last checkpoints stand."""

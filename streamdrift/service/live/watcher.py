@@ -1,5 +1,6 @@
 """One monitor following one live source."""
 
+import contextlib
 import dataclasses
 import gc
 import logging
@@ -10,11 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
-from streamdrift.core.ports import Health, Notice, Position, Source
+from streamdrift.core.ports import Batch, Health, Notice, Position, Source
 from streamdrift.core.results import Event
 from streamdrift.exporter import Status
 from streamdrift.monitor import Monitor
+from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.live.checkpoints import Checkpoints
+from streamdrift.service.live.desk import Desk
 from streamdrift.service.live.engine import Engine, Plan
 
 logger = logging.getLogger(__name__)
@@ -24,8 +27,21 @@ _STATUS_SECONDS = 0.2
 _LONGEST_BACKOFF_SECONDS = 15
 
 
+@dataclasses.dataclass(frozen=True)
+class _Unread:
+    """Stands in for a source that has not been read since its position was saved."""
+
+    saved: Position
+
+    def position(self) -> Position:
+        return self.saved
+
+    def commit(self, position: Position) -> None:
+        pass
+
+
 class Watcher:
-    """`run` blocks its thread. Any other may read `status` and call `reload`.
+    """`run` blocks its thread. Any other may read `status`, call `reload` and bring answers to the `desk`.
 
     `sources` go by the names under which their positions are saved: the records first, then any labels. With `patient`,
     a source that cannot be reached at the start is waited for, as it is when there is a position to go on from.
@@ -39,6 +55,7 @@ class Watcher:
         emit: Callable[[Event], None],
         *,
         patient: bool = False,
+        exchange: Exchange | None = None,
     ) -> None:
         self.engine = engine
         self.status = Status(engine.snapshot(), Health(False, {}), ready=False)
@@ -50,24 +67,29 @@ class Watcher:
         self._plans: queue.SimpleQueue[Plan] = queue.SimpleQueue()
         self._status_due = 0.0
         self._labels_rejected = False
+        self._turn = checkpoints.turn
+        self.desk = Desk(engine, checkpoints, self._pass_on, self._show_answer, exchange)
 
     def reload(self, plan: Plan) -> None:
         self._plans.put(plan)
 
     def run(self, stop: threading.Event) -> None:
         """Until the input ends or `stop` is set. After a failure nothing is saved, so the last checkpoint stands."""
-        self._pass_on(self._checkpoints.restore(self.engine))
-        # Whoever waits for a first run to be ready may count on it to see the next record.
-        self._publish(Health(False, {}), ready=bool(self._checkpoints.saved))
-        if not self._open(stop):
+        with contextlib.closing(self.desk):
+            self._pass_on(self._checkpoints.restore(self.engine))
+            self.desk.open()
+            # Whoever waits for a first run to be ready may count on it to see the next record.
+            self._publish(Health(False, {}), ready=bool(self._checkpoints.saved))
+            if opened := self._open(stop):
+                # A monitor that starts at the latest record must not start there again after a crash.
+                self._save()
+                self._publish(self._records.health())
+            ended = False
+            while opened and not ended and not stop.is_set():
+                ended = not self._step()
+        if not opened:
             self._pass_on(self.engine.finish(ended=False))
             return
-        # A monitor that starts at the latest record must not start there again after a crash.
-        self._checkpoints.save(self.engine, self._sources)
-        self._publish(self._records.health())
-        ended = False
-        while not ended and not stop.is_set():
-            ended = not self._step()
         learner = self.engine.learner
         self._pass_on(self.engine.finish(ended=ended))
         if not self._checkpoints.save(self.engine, self._sources):
@@ -90,13 +112,24 @@ class Watcher:
                 except ServiceError as error:
                     if not self._patient and not positions:
                         raise
-                    self.engine.source_down()
+                    with self._turn():
+                        self.engine.source_down()
                     if pause == 1:
                         logger.warning(f"{self.engine.name}: {error} Trying again until it works.")
                         self._publish(Health(False, {}))
-                if stop.wait(pause):
+                if self._pause(pause, stop, positions):
                     return False
                 pause = min(pause * 2, _LONGEST_BACKOFF_SECONDS)
+        return True
+
+    def _pause(self, seconds: float, stop: threading.Event, positions: Mapping[str, Position]) -> bool:
+        """Whether it is to stop. Answers that come meanwhile get their checkpoint."""
+        deadline = time.monotonic() + seconds
+        while not stop.wait(min(_STATUS_SECONDS, seconds)):
+            if self._checkpoints.answers_wait:
+                self._checkpoints.save_if_due(self.engine, {name: _Unread(at) for name, at in positions.items()})
+            if time.monotonic() >= deadline:
+                return False
         return True
 
     def _position(self, name: str, saved: Mapping[str, Position]) -> Position | None:
@@ -106,7 +139,8 @@ class Watcher:
             return saved[known]
         said = f"The state has no position in {name}, so reading starts afresh."
         if saved and name == next(iter(self._sources)):
-            self._pass_on(self.engine.tell([Notice("gap", said)]))
+            with self._turn():
+                self._pass_on(self.engine.tell([Notice("gap", said)]))
         elif saved:
             logger.warning(f"{self.engine.name}: {said}")
         return None
@@ -117,26 +151,32 @@ class Watcher:
             self._follow(self._plans.get())
         if self.engine.learner and self.engine.learner.complete:
             # Fitting is slow, and a stop does not wait for it.
-            self._checkpoints.save(self.engine, self._sources)
+            self._save()
             self._pass_on(self.engine.graduate())
-            self._checkpoints.save(self.engine, self._sources)
+            self._save()
         batch = self._records.read(_READ_SECONDS)
         if batch is None:
             return False
         health, now = self._records.health(), time.monotonic()
-        events = self.engine.update(self._records, batch, health, now)
-        events += self._read_labels()
-        self._pass_on(events)
-        if events or now >= self._status_due:
-            self._publish(health)
+        labels = [each for source in self._labels if (each := source.read(0)) is not None]
+        with self._turn():
+            events = self.engine.update(self._records, batch, health, now)
+            events += self._add_labels(labels)
+            self._pass_on(events)
+            if events or now >= self._status_due:
+                self._publish(health)
         self._checkpoints.save_if_due(self.engine, self._sources)
+        # The first checkpoint may have been put off until now.
+        self.desk.open()
         return True
 
-    def _read_labels(self) -> list[Event]:
+    def _save(self) -> None:
+        self._checkpoints.save(self.engine, self._sources)
+        self.desk.open()
+
+    def _add_labels(self, batches: Sequence[Batch]) -> list[Event]:
         events: list[Event] = []
-        for source in self._labels:
-            if (batch := source.read(0)) is None:
-                continue
+        for batch in batches:
             if batch.rejected and not self._labels_rejected:
                 self._labels_rejected = True
                 first = batch.rejected[0]
@@ -152,13 +192,14 @@ class Watcher:
         return events
 
     def _follow(self, plan: Plan) -> None:
-        try:
-            events = self.engine.reload(plan)
-        except StreamdriftError as error:
-            logger.error(f"{self.engine.name}: not reloaded, and running as before. {error}")
-            return
-        self._pass_on(events)
-        self._checkpoints.save(self.engine, self._sources)
+        with self._turn():
+            try:
+                events = self.engine.reload(plan)
+            except StreamdriftError as error:
+                logger.error(f"{self.engine.name}: not reloaded, and running as before. {error}")
+                return
+            self._pass_on(events)
+        self._save()
         self._publish(self._records.health())
         # The collector seldom runs by itself, and the monitor that was replaced may hold a large model.
         gc.collect()
@@ -173,8 +214,13 @@ class Watcher:
     def _publish(self, health: Health, *, ready: bool = True) -> None:
         if health.up and not all(source.health().up for source in self._labels):
             health = dataclasses.replace(health, up=False)
-        learning = self.engine.learner is not None
-        self.status = Status(
-            self.engine.snapshot(), health, learning, ready=ready, gaps=self._checkpoints.gaps, pace=self.engine.pace
-        )
+        engine, gaps = self.engine, self._checkpoints.gaps
+        with self._turn():
+            snapshot, learning = engine.snapshot(), engine.learner is not None
+            self.status = Status(
+                snapshot, health, learning, ready=ready, gaps=gaps, pace=engine.pace, sketch=engine.sketch
+            )
         self._status_due = time.monotonic() + _STATUS_SECONDS
+
+    def _show_answer(self) -> None:
+        self.status = dataclasses.replace(self.status, snapshot=self.engine.snapshot(), sketch=self.engine.sketch)

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 from streamdrift.core.errors import StreamdriftError
 from streamdrift.core.results import Event
@@ -58,7 +59,9 @@ class Watch:
             Server(
                 self._process.listen,
                 self._supervisor.statuses,
-                self._supervisor.page,
+                partial(self._supervisor.page, buttons=self._process.token is not None),
+                answer=self._supervisor.answer,
+                token=self._process.token,
                 external_url=self._process.external_url,
             )
         ) as server:

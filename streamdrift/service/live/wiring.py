@@ -9,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from streamdrift_connectors import is_kafka, open_dead_letters, open_sink
+from streamdrift_connectors.locations import open_board
 
 from streamdrift.core.ports import DeadLetters, Rejection, Sink, Source
 from streamdrift.core.results import Event
 from streamdrift.core.spans import SECOND
 from streamdrift.reference.reference import Reference
 from streamdrift.service import references
+from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.live.checkpoints import Checkpoints
 from streamdrift.service.live.engine import Engine, Plan
 from streamdrift.service.live.learning import Lesson
@@ -47,10 +49,14 @@ class _Locked:
 
 
 class SharedFiles:
-    """Monitors that name one file write through one handle, so that their lines stay whole."""
+    """Monitors that name one file write through one handle, so that their lines stay whole.
+
+    Those that name one place for answers follow it through one exchange.
+    """
 
     def __init__(self) -> None:
         self._open: dict[str, _Locked] = {}
+        self._exchanges: dict[str, Exchange] = {}
         self._lock = threading.Lock()
 
     def open(self, opener: Callable[..., Sink | DeadLetters], location: str, read: ReadSettings) -> _Locked:
@@ -60,7 +66,16 @@ class SharedFiles:
                 self._open[key] = _Locked(opener(location, read, append=True))
             return self._open[key]
 
+    def exchange(self, location: str, read: ReadSettings) -> Exchange:
+        key = repr((location, read.kafka_client, sorted(read.kafka.items())))
+        with self._lock:
+            if key not in self._exchanges:
+                self._exchanges[key] = Exchange(open_board(location, read, follow=True))
+            return self._exchanges[key]
+
     def close(self) -> None:
+        for exchange in self._exchanges.values():
+            exchange.close()
         for output in self._open.values():
             output.close()
 
@@ -100,6 +115,9 @@ def watcher(
             return topic
 
         sink, dead_letters = output(open_sink, run.events), output(open_dead_letters, run.dead_letters)
+        exchange = files.exchange(run.answers, settings.read) if run.answers else None
+        if exchange and not patient and not checkpoints.saved and (failure := exchange.catch_up()):
+            raise failure
 
         def emit(event: Event) -> None:
             if sink:
@@ -116,7 +134,7 @@ def watcher(
             stack.callback(source.close)
         # The engine lets go of a reference that a reload replaces, and so must this frame.
         del first, lesson
-        yield Watcher(engine, logs, checkpoints, emit, patient=patient)
+        yield Watcher(engine, logs, checkpoints, emit, patient=patient, exchange=exchange)
 
 
 def _sources(settings: Settings, reference: Reference | None, group: str) -> dict[str, Source]:

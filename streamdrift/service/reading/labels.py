@@ -35,10 +35,11 @@ def join_columns(fit: FitSettings) -> tuple[str, str]:
 class LabelLog:
     """Holds the ids and labels whole, so the order of the two logs does not matter. Of two labels, the later wins."""
 
-    def __init__(self, location: str, settings: Settings, fit: FitSettings) -> None:
+    def __init__(self, labels: str | pa.Table, settings: Settings, fit: FitSettings) -> None:
         self._id, self._label = columns = join_columns(fit)
         tables, size, rejected, limit = [], 0, 0, settings.read.limits.loaded_bytes
-        for batch in batches(sources.labels(location, settings.read)):
+        location = labels if isinstance(labels, str) else "The table of labels"
+        for batch in batches(sources.labels(labels, settings.read)) if isinstance(labels, str) else [Batch.of(labels)]:
             rejected += len(batch.rejected)
             found = names.Columns(batch.table, columns)
             if len(batch) and all(name in found for name in columns):
@@ -78,12 +79,14 @@ class LabelLog:
         return hash_ids(Schema(()).read_ids(names.Columns(table, [self._id]).get(self._id, table.num_rows)))
 
 
-def with_labels(read: Callable[[], Iterable[Batch]], settings: Settings) -> Callable[[], Iterable[Batch]]:
-    """The same passes over a reference's records. Those without a label column get one from --labels, if it is set."""
-    if (location := settings.run.labels) is None:
+def with_labels(
+    read: Callable[[], Iterable[Batch]], settings: Settings, table: pa.Table | None = None
+) -> Callable[[], Iterable[Batch]]:
+    """The same passes over a reference's records. Those without a label column get one from `table` or --labels."""
+    if (labels := settings.run.labels if table is None else table) is None:
         return read
     _, label = join_columns(settings.fit)
-    log = cache(lambda: LabelLog(location, settings, settings.fit))
+    log = cache(lambda: LabelLog(labels, settings, settings.fit))
     return lambda: (
         log().attached(batch) if len(batch) and label not in names.Columns(batch.table, [label]) else batch
         for batch in read()

@@ -1,11 +1,12 @@
 """Locations and reading options as a source."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from streamdrift_connectors import is_kafka, open_source
+from streamdrift_connectors.memory import MemorySource
 
 from streamdrift.core.ports import RECORD_TIME, Source
 from streamdrift.core.spans import iso, to_datetime, to_micros
@@ -47,6 +48,19 @@ def records(locations: Sequence[str], read: ReadSettings, fit: FitSettings, **fo
         bounds = dataclasses.replace(read, since=since, until=None)
     source = open_source(list(locations), bounds, **following)
     return Selected(source, read, fit) if read.since or read.until or read.where else source
+
+
+class _Table(MemorySource):
+    def preview(self, wanted: Callable[[str], bool]) -> Source | None:
+        """Like a Parquet file, it has its order judged whole."""
+        columns = list(filter(wanted, self._table.column_names))
+        return MemorySource(self._table.select(columns)) if columns else None
+
+
+def in_memory(table: Any, read: ReadSettings, fit: FitSettings) -> Source:
+    """As `records`, for anything that `to_table` takes."""
+    source = _Table(table, limits=read.limits)
+    return Selected(source, pinned(read, fit), fit) if read.since or read.until or read.where else source
 
 
 def labels(location: str, read: ReadSettings, **following: Any) -> Source:

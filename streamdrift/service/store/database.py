@@ -4,29 +4,38 @@ import contextlib
 import fcntl
 import json
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
+from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError
 from streamdrift.core.migrations import DATABASE_VERSION, migrated_checkpoint
 from streamdrift.core.packing import pack, unpack
 from streamdrift.core.ports import State
 from streamdrift.core.results import Event
 from streamdrift.service.store import retention
+from streamdrift.settings.parsers import suggestion
 
 SUFFIX = ".sqlite"
 
 _APPLICATION_ID = int.from_bytes(b"sdft")
 _BUSY_SECONDS = 30
+# A command holds the lock for a moment, to see whether the monitor runs.
+_LOCK_TRIES, _LOCK_PAUSE_SECONDS = 10, 0.02
 # Where SQLite's header counts the transactions that changed the file: https://sqlite.org/fileformat.html, 1.3.6.
 _CHANGE_COUNTER = slice(24, 28)
 
-_TABLES = f"""
+# See `journal`. Each writer adds it to the file of an earlier release.
+ANSWERS_TABLE = """CREATE TABLE IF NOT EXISTS answers (
+    place INTEGER PRIMARY KEY, id TEXT UNIQUE, stage TEXT, fields TEXT, events TEXT, refusal TEXT, unshared DEFAULT 0
+)"""
+TABLES = f"""
 BEGIN;
 CREATE TABLE blobs (name TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE chunks (place INTEGER PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE events (place INTEGER PRIMARY KEY, id TEXT UNIQUE, incident TEXT, kind TEXT, fields BLOB);
+{ANSWERS_TABLE};
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {DATABASE_VERSION};
 COMMIT;
@@ -37,10 +46,27 @@ def _compressed(event: Event) -> bytes:
     return zlib.compress(json.dumps(event.to_dict()).encode())
 
 
+def add_events(database: sqlite3.Connection, events: Sequence[Event]) -> None:
+    rows = [(each.id, retention.subject(each), retention.kind(each), _compressed(each)) for each in events]
+    database.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", rows)
+    if rows:
+        retention.prune(database)
+
+
 def monitors_in(folder: str) -> list[str]:
     if not Path(folder).is_dir():
         raise InputError(f"There is no state folder {folder}. Give the folder that watch was given with --state.")
     return sorted(path.name.removesuffix(SUFFIX) for path in Path(folder).glob(f"*{SUFFIX}"))
+
+
+def chosen_monitors(folder: str, name: str | None) -> list[str]:
+    """The named one, or all. There is at least one."""
+    known = monitors_in(folder)
+    if not known:
+        raise InputError(f"{folder} holds no state. Give the folder that watch was given with --state.")
+    if name is not None and name not in known:
+        raise SettingsError(f'{folder} has no monitor "{name}"{suggestion(name, known)}. It has: {", ".join(known)}.')
+    return [name] if name else known
 
 
 class Archive:
@@ -50,16 +76,42 @@ class Archive:
         self.path = Path(folder) / f"{name}{SUFFIX}"
         self._connection: sqlite3.Connection | None = None
 
-    def events(self) -> list[Event]:
+    def events(self, kind: str | None = None) -> list[Event]:
         """Oldest first."""
         with self._database() as database:
-            rows = database.execute("SELECT fields FROM events ORDER BY place").fetchall()
+            query = "SELECT fields FROM events WHERE coalesce(kind = ?, 1) ORDER BY place"
+            rows = database.execute(query, (kind,)).fetchall()
             return [Event.from_dict(json.loads(zlib.decompress(fields))) for (fields,) in rows]
 
     def blob(self, name: str) -> bytes | None:
         with self._database() as database:
             row = database.execute("SELECT content FROM blobs WHERE name = ?", (name,)).fetchone()
         return bytes(row[0]) if row else None
+
+    def has(self, blob: str) -> bool:
+        with self._database() as database:
+            return bool(database.execute("SELECT 1 FROM blobs WHERE name = ?", (blob,)).fetchall())
+
+    def checkpoint(self) -> State | None:
+        if (content := self.blob("checkpoint")) is None:
+            return None
+        try:
+            checkpoint = unpack(content)
+        except InputError as error:
+            raise self.damaged(error) from error
+        try:
+            return migrated_checkpoint(checkpoint)
+        except (KeyError, TypeError) as error:
+            raise self.damaged(f"its checkpoint is not as expected ({error!r})") from error
+
+    def in_use(self) -> bool:
+        """Whether a process is running the monitor."""
+        try:
+            with self.path.with_suffix(".lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -131,30 +183,23 @@ class Store(Archive):
             raise ServiceError(
                 f"Cannot use {folder} as the state folder: {error.strerror}. Give --state a folder that can be written."
             ) from error
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            self._lock.close()
-            raise ServiceError(
-                f'Another process is running monitor "{name}" with the state in {folder}. '
-                "Stop it first, or give each replica a --state folder of its own."
-            ) from error
+        for _ in range(_LOCK_TRIES):
+            with contextlib.suppress(OSError):
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            time.sleep(_LOCK_PAUSE_SECONDS)
+        self._lock.close()
+        raise ServiceError(
+            f'Another process is running monitor "{name}" with the state in {folder}. '
+            "Stop it first, or give each replica a --state folder of its own."
+        )
 
     def load(self) -> State | None:
         """The last checkpoint, if there is one, in today's format."""
         self._check()
-        if (content := self.blob("checkpoint")) is None:
-            if self._transactions() > 1:
-                raise self.damaged("its checkpoint is gone")
-            return None
-        try:
-            checkpoint = unpack(content)
-        except InputError as error:
-            raise self.damaged(error) from error
-        try:
-            return migrated_checkpoint(checkpoint)
-        except (KeyError, TypeError) as error:
-            raise self.damaged(f"its checkpoint is not as expected ({error!r})") from error
+        if (checkpoint := self.checkpoint()) is None and self._transactions() > 1:
+            raise self.damaged("its checkpoint is gone")
+        return checkpoint
 
     def chunks(self) -> list[bytes]:
         with self._database() as database:
@@ -171,7 +216,7 @@ class Store(Archive):
     ) -> int:
         """All of it or nothing, and on the disk when it returns. Gives the checkpoint's size in bytes.
 
-        `chunks` replace those from place `chunks_kept` on.
+        `chunks` replace those from place `chunks_kept` on. The checkpoint must hold every answer that was taken.
         """
         content = pack(checkpoint)
         with self._database() as database:
@@ -184,10 +229,9 @@ class Store(Archive):
                 database.executemany(
                     "REPLACE INTO blobs VALUES (?, ?)", [("checkpoint", content), *(blobs or {}).items()]
                 )
-                rows = [(each.id, retention.subject(each), retention.kind(each), _compressed(each)) for each in events]
-                database.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", rows)
-                if rows:
-                    retention.prune(database)
+                add_events(database, events)
+                database.execute(ANSWERS_TABLE)
+                database.execute("UPDATE answers SET stage = 'saved' WHERE stage = 'taken'")
             if dropped and not chunks and not chunks_kept:
                 # Giving the space back needs some spare room, and can wait where there is none.
                 with contextlib.suppress(sqlite3.OperationalError):
@@ -231,5 +275,5 @@ class Store(Archive):
         for stale in (partial, f"{partial}-journal", f"{self.path}-journal", f"{self.path}-wal"):
             Path(stale).unlink(missing_ok=True)
         with contextlib.closing(sqlite3.connect(partial)) as database:
-            database.executescript(_TABLES)
+            database.executescript(TABLES)
         partial.replace(self.path)

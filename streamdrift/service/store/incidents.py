@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.results import Event, Signal
-from streamdrift.service.store.database import Archive, monitors_in
-from streamdrift.settings.parsers import harms, suggestion
+from streamdrift.service.store.database import Archive, chosen_monitors
+from streamdrift.settings.parsers import harms
 from streamdrift.settings.values import Harm, Runtime
 
 logger = logging.getLogger(__name__)
@@ -18,7 +18,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Story:
-    """The stored events of one incident or break, oldest first. Without an `id`, they are periodic explanations."""
+    """The stored events of one incident or break, oldest first. Without an `id`, they are periodic explanations.
+
+    They include the answer that closed it.
+    """
 
     monitor: str
     id: str | None
@@ -71,21 +74,20 @@ class Story:
 
 def stories(folder: str, name: str | None) -> list[Story]:
     """Those of every monitor, or of the named one, each monitor's incidents and then its breaks as they began."""
-    known = monitors_in(folder)
-    if not known:
-        raise InputError(f"{folder} holds no state. Give the folder that watch was given with --state.")
-    if name is not None and name not in known:
-        raise SettingsError(f'{folder} has no monitor "{name}"{suggestion(name, known)}. It has: {", ".join(known)}.')
     found = []
-    for monitor in [name] if name else known:
+    for monitor in chosen_monitors(folder, name):
         grouped: dict[str | None, list[Event]] = {}
         breaks: dict[str, list[Event]] = {}
+        answers: dict[str | None, Event] = {}
         with contextlib.closing(Archive(folder, monitor)) as archive:
             for event in archive.events():
-                if event.incident or event.event == "explanation":
-                    grouped.setdefault(event.incident, []).append(event)
+                cause = [answers[key]] if (key := event.details.get("answer")) in answers else []
+                if event.event == "answer":
+                    answers[event.id] = event
+                elif event.incident or event.event == "explanation":
+                    grouped.setdefault(event.incident, []).extend([*cause, event])
                 elif event.details.get("break"):
-                    breaks.setdefault(event.details["break"], []).append(event)
+                    breaks.setdefault(event.details["break"], []).extend([*cause, event])
         found += [Story(monitor, incident, tuple(events)) for incident, events in grouped.items()]
         found += [Story(monitor, key, tuple(events), "break") for key, events in breaks.items()]
     return found

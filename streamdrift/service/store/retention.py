@@ -13,6 +13,8 @@ _INCIDENTS_KEPT = _BREAKS_KEPT = 100
 # Of explanations and verdicts, an older incident keeps the last. A recent one keeps a few, because records that were
 # exported from one may come back with labels after the next.
 _REPEATS_KEPT, _RECENT = 5, 3
+# A rerun needs every answer of its period. So many are a few years of ten deploys a day, and about 3 MB.
+_ANSWERS_KEPT = 10_000
 
 _INCIDENTS = (
     f"SELECT incident FROM events WHERE incident NOT LIKE '{_BREAK}%' GROUP BY incident ORDER BY max(place) DESC"
@@ -26,7 +28,7 @@ _DROP_REPEATS = f"""
 DELETE FROM events WHERE place IN (
     SELECT place FROM (
         SELECT place, incident, row_number() OVER (PARTITION BY incident, kind ORDER BY place DESC) AS age
-        FROM events WHERE kind NOT LIKE 'incident%'
+        FROM events WHERE kind NOT LIKE 'incident%' AND kind != 'answer'
     ) WHERE age > {_REPEATS_KEPT} OR (
         age > 1 AND (
             incident IN ({_INCIDENTS} LIMIT -1 OFFSET {_RECENT})
@@ -34,10 +36,16 @@ DELETE FROM events WHERE place IN (
         )
     )
 )"""
+_DROP_ANSWERS = f"""
+DELETE FROM events WHERE place IN (
+    SELECT place FROM events WHERE kind = 'answer' ORDER BY place DESC LIMIT -1 OFFSET {_ANSWERS_KEPT}
+)"""
 
 
 def subject(event: Event) -> str | None:
-    """What goes in the `incident` column."""
+    """What goes in the `incident` column. An answer outlives what it is about."""
+    if event.event == "answer":
+        return None
     return _BREAK + event.details["break"] if event.details.get("break") else event.incident
 
 
@@ -48,5 +56,6 @@ def kind(event: Event) -> str:
 
 def prune(database: sqlite3.Connection) -> None:
     database.execute(_DROP_REPEATS)
+    database.execute(_DROP_ANSWERS)
     for ranked, kept in ((_INCIDENTS, _INCIDENTS_KEPT), (_BREAKS, _BREAKS_KEPT)):
         database.execute(f"DELETE FROM events WHERE incident IN ({ranked} LIMIT -1 OFFSET {kept})")

@@ -1,0 +1,47 @@
+"""An answer in plain words."""
+
+from datetime import datetime
+
+from streamdrift.core.answers import Answer, Point
+from streamdrift.core.display import segment_name
+from streamdrift.core.spans import iso
+
+
+def sentence(answer: Answer) -> str:
+    """Without its note or a full stop.
+
+    Examples
+    --------
+    >>> sentence(Answer("5be0", "mute", column="amount", segment={"country": "FR"}, since=0, until=5000))
+    'Muted amount in country=FR until row 5,000'
+    """
+    subject = " in ".join(filter(None, (answer.column or answer.kind, segment_name(answer.segment))))
+    period = f"from {point(answer.since)} to {point(answer.until)}"
+    if answer.action == "accept":
+        return f"Accepted {answer.target or 'every open break'}{subject and f' ({subject})'} as the new normal"
+    if answer.action == "mute":
+        now = answer.time if isinstance(answer.since, datetime) else answer.row
+        later = answer.since is not None and now is not None and _number(answer.since) > _number(now)
+        return f"Muted {subject} {period if later else f'until {point(answer.until)}'}"
+    if answer.action == "expect" and answer.holidays:
+        return f"Expecting the public holidays of {answer.holidays}" + (f", next {period}" if answer.until else "")
+    if answer.action == "expect":
+        return f"Expecting unusual records {period}"
+    if answer.action == "mark":
+        return f"Marked a deploy at {point(answer.since)}"
+    return f"Undid {answer.target}"
+
+
+def with_note(answer: Answer) -> str:
+    return sentence(answer) + (f': "{answer.note}"' if answer.note else "")
+
+
+def point(at: Point | None) -> str:
+    """To the second."""
+    if at is None:
+        return "the start"
+    return iso(at.replace(microsecond=0)) if isinstance(at, datetime) else f"row {at:,}"
+
+
+def _number(at: Point) -> float:
+    return at.timestamp() if isinstance(at, datetime) else at
