@@ -37,7 +37,12 @@ services:
 
   streamdrift:
     <<: *streamdrift
-    command: [watch, --config, /demo/streamdrift.yml, --listen, "0.0.0.0:9464", --state, /var/lib/streamdrift/state]
+    # The buttons of the status page are on if STREAMDRIFT_TOKEN is set. streamdrift itself fills it into the flag.
+    command: >-
+      watch --config /demo/streamdrift.yml --state /var/lib/streamdrift/state
+      --listen 0.0.0.0:9464 --external-url http://127.0.0.1:9464
+      ${STREAMDRIFT_TOKEN:+--token=$${STREAMDRIFT_TOKEN}}
+    environment: {BROKER: "kafka:9092", TOPIC: orders, STREAMDRIFT_TOKEN: "${STREAMDRIFT_TOKEN:-}"}
     volumes: ["./streamdrift.yml:/demo/streamdrift.yml:ro", "state:/var/lib/streamdrift"]
     ports: ["127.0.0.1:9464:9464"]
     depends_on: {kafka: {condition: service_healthy}}

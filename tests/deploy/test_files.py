@@ -74,6 +74,18 @@ def test_the_compose_file_is_valid_mounts_files_that_exist_and_publishes_on_loop
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
 
 
+@pytest.mark.parametrize(
+    ("token", "last"), [("", "http://127.0.0.1:9464"), ("hunter2" * 3, "--token=${STREAMDRIFT_TOKEN}")]
+)
+def test_the_compose_monitor_links_to_its_published_port_and_takes_a_token_only_from_the_environment(token, last):
+    compose = program("docker-compose", remedy="docker-compose (micromamba install -c conda-forge docker-compose)")
+    command = compose, "-f", DEPLOY / "compose/compose.yml", "config", "--format", "json"
+    monitor = json.loads(output_of(*command, env=os.environ | {"STREAMDRIFT_TOKEN": token}))["services"]["streamdrift"]
+    # Its output is a Compose file again, in which a dollar is doubled.
+    assert monitor["command"][-1].replace("$$", "$") == last
+    assert monitor["environment"]["STREAMDRIFT_TOKEN"] == token
+
+
 def test_the_dockerfile_copies_what_its_context_holds_and_ends_as_the_charts_user():
     steps = [
         shlex.split(line) for line in (DEPLOY / "Dockerfile").read_text().splitlines() if line[:4] in ("COPY", "USER")
@@ -96,8 +108,13 @@ def rendered(values):
 
 
 EVERYTHING = {
-    "monitor": {"source": "kafka://kafka:9093/orders", "kafka": {"sasl_plain_password": "${KAFKA_PASSWORD}"}},
+    "monitor": {
+        "source": "kafka://kafka:9093/orders",
+        "answers": "kafka://kafka:9093/answers",
+        "kafka": {"sasl_plain_password": "${KAFKA_PASSWORD}"},
+    },
     "replicas": 2,
+    "token": {"secretName": "drift"},
     "gpu": {"enabled": True},
     "fit": {"volume": {"accessMode": "ReadWriteMany", "storageClass": "shared"}},
     "env": [{"name": "KAFKA_PASSWORD", "valueFrom": {"secretKeyRef": {"name": "kafka", "key": "password"}}}],
@@ -135,6 +152,14 @@ def test_the_chart_carries_the_rules_and_a_service_monitor_that_finds_its_servic
     assert "Set monitor.source" in helm({}, status=1)
 
 
+def test_only_the_monitor_gets_the_token_and_replicas_with_one_must_share_their_answers():
+    pod = rendered(EVERYTHING)["StatefulSet"]["spec"]["template"]["spec"]
+    secret = {"name": "STREAMDRIFT_TOKEN", "valueFrom": {"secretKeyRef": {"name": "drift", "key": "token"}}}
+    assert [secret in each["env"] for each in pod["initContainers"] + pod["containers"]] == [False, True]
+    assert pod["containers"][0]["args"][-1] == "--token=${STREAMDRIFT_TOKEN}"
+    assert "Set monitor.answers" in helm(EVERYTHING | {"monitor": {"source": "kafka://kafka:9092/orders"}}, status=1)
+
+
 def test_with_a_gpu_no_pod_waits_for_another_and_one_of_the_replicas_fits(tmp_path):
     objects = rendered(EVERYTHING)
     pod = objects["StatefulSet"]["spec"]["template"]["spec"]
@@ -167,8 +192,9 @@ def test_the_charts_job_fits_once_and_its_monitor_then_passes_the_probes(tmp_pat
     assert "Wrote" in output_of(*fit)
     assert output_of(*fit) == ""
     streamdrift("check", tmp_path / "streamdrift.yml")
-    with Watch(*map(local, monitor["args"][1:])) as watch:
+    with Watch(*map(local, monitor["args"][1:]), environment={"POD_NAME": "orders-streamdrift-1"}) as watch:
         watch.reaches("records_total", 6000, monitor="orders")
+        assert watch.metric("info", url="http://orders-streamdrift-1.orders-streamdrift.default.svc:9464") == 1
         assert {
             watch.get(monitor[f"{kind}Probe"]["httpGet"]["path"])[0] for kind in ("startup", "liveness", "readiness")
         } == {200}

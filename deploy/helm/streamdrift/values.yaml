@@ -13,9 +13,16 @@ monitor: {}
   # source: kafka://kafka:9092/orders
   # false_alarm_every: 30d
   # harm: [recall=0.05]
+  # external_url: https://ops.example.com/drift/${POD_NAME}  # by default the pod's name within the cluster
+  # answers: kafka://kafka:9092/streamdrift-answers  # carries an answer to every replica
   # kafka: {security_protocol: SASL_SSL, sasl_plain_password: "${KAFKA_PASSWORD}"}
 
-# A job fits the reference, unless the volume already holds one of this name. To accept a new normal, choose a new
+# A secret of yours that holds the token. It turns on answers over HTTP, and the buttons of the status page.
+token:
+  secretName: ""
+  key: token
+
+# A job fits the reference, unless the volume already holds one of this name. To fit again, choose a new
 # name. With `enabled: false` there is no job and no volume: set `monitor.learn`, or mount a `monitor.reference`.
 fit:
   enabled: true

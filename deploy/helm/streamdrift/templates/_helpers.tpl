@@ -13,7 +13,12 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{- define "streamdrift.config" -}}
 {{- $_ := required "Set monitor.source, such as kafka://kafka:9092/orders." .Values.monitor.source }}
-{{- $implied := dict "name" .Release.Name }}
+{{- if and .Values.token.secretName (gt (int .Values.replicas) 1) (not .Values.monitor.answers) }}
+{{- fail "An answer would reach only one of the replicas. Set monitor.answers, such as kafka://kafka:9092/streamdrift-answers." }}
+{{- end }}
+{{- $name := include "streamdrift.name" . }}
+{{- $url := printf "http://${POD_NAME:-%s-0}.%s.%s.svc:9464" $name $name .Release.Namespace }}
+{{- $implied := dict "name" .Release.Name "external_url" $url }}
 {{- if .Values.fit.enabled }}
 {{- $_ := set $implied "reference" (include "streamdrift.reference" .) }}
 {{- end }}
@@ -80,7 +85,7 @@ resources: {{ toJson $resources }}
 {{ include "streamdrift.container" . }}
 {{- end }}
 
-{{/* Ends inside the list of mounts, so that a caller can add to it. */}}
+{{/* Ends inside the list of mounts, so that a caller can add to it. `secrets` are further variables. */}}
 {{- define "streamdrift.container" -}}
 image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -88,7 +93,12 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
-env: {{ toJson (prepend .Values.env (dict "name" "HOME" "value" "/tmp")) }}
+env:
+  - {name: HOME, value: /tmp}
+  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  {{- range concat (.secrets | default list) .Values.env }}
+  - {{ toJson . }}
+  {{- end }}
 envFrom: {{ toJson .Values.envFrom }}
 volumeMounts:
   - {name: config, mountPath: /etc/streamdrift, readOnly: true}

@@ -2,6 +2,10 @@
 {{- if .Values.gpu.enabled }}
 {{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
 {{- end }}
+{{- $secrets := list }}
+{{- with .Values.token.secretName }}
+{{- $secrets = list (dict "name" "STREAMDRIFT_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" . "key" $.Values.token.key))) }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -37,7 +41,9 @@ spec:
       {{- end }}
       containers:
         - name: streamdrift
-          args: [watch, --config, /etc/streamdrift/streamdrift.yml, --listen, "0.0.0.0:9464", --state, /state/monitor]
+          args: [
+            watch, --config, /etc/streamdrift/streamdrift.yml, --listen, "0.0.0.0:9464", --state, /state/monitor
+            {{- if $secrets }}, "--token=${STREAMDRIFT_TOKEN}"{{ end }}]
           ports:
             - {name: http, containerPort: 9464}
           startupProbe:
@@ -51,7 +57,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
           resources: {{ toJson $resources }}
-          {{- include "streamdrift.container" . | nindent 10 }}
+          {{- include "streamdrift.container" (dict "Values" .Values "Chart" .Chart "secrets" $secrets) | nindent 10 }}
             - {name: state, mountPath: /state}
   volumeClaimTemplates:
     - metadata:
