@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamdrift.api import compare, fit, load, replay, run
     from streamdrift.comparison import Comparison
+    from streamdrift.core.answers import Answer
     from streamdrift.core.errors import InputError, ServiceError, SettingsError, StreamdriftError
     from streamdrift.core.ports import Batch, Health, Rejection, Sink, Source
     from streamdrift.core.results import Break, Event, Figure, Incident, Quality, Segment, Signal, Snapshot
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from streamdrift.service.replay.outcome import Replay
 
 __all__ = [
+    "Answer",
     "Batch",
     "Break",
     "Collector",
@@ -53,6 +55,7 @@ _HOMES = {
     "api": ("compare", "fit", "load", "replay", "run"),
     "comparison": ("Comparison",),
     "encoders": ("CustomEncoder",),
+    "core.answers": ("Answer",),
     "core.errors": ("InputError", "ServiceError", "SettingsError", "StreamdriftError"),
     "exporter": ("Collector",),
     "diagnosis.harm.perturbation": ("stress_test",),

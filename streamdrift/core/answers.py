@@ -19,8 +19,9 @@ class Answer(Shown):
     """An answer as a monitor has taken it. `row` and `time` are the point of the stream at which it took effect.
 
     `given` is when it was given, by the clock of whoever gave it. `target` is the id of the break or incident that is
-    accepted, or of the answer that is undone. A mute has a `column`, a `segment` or both. An accepted break is also
-    named by its `column`, `kind` and `segment`, for replicas that know it by another id. A mute or an expected period
+    accepted, or of the answer that is undone. A mute has a `column`, or the `kind` of signals that have none, or a
+    `segment`. What is accepted is named in the same way, for replicas that know it by another id: an incident has the
+    kind "drift". A mute or an expected period
     lasts from `since` to before `until`, unless it is the `holidays` of a country. A mark lies at `since`.
     """
 
@@ -41,7 +42,7 @@ class Answer(Shown):
     @property
     def subject(self) -> str:
         """What it is about, such as "amount in country=FR". Empty for the whole stream."""
-        return " in ".join(filter(None, (self.column, segment_name(self.segment))))
+        return " in ".join(filter(None, (self.column or self.kind, segment_name(self.segment))))
 
     def to_dict(self) -> dict[str, Any]:
         place = {"id": self.id, "action": self.action, "row": self.row, "time": self.time and iso(self.time)}

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from streamdrift.core.errors import InputError
 from streamdrift.core.ports import State
 
-REFERENCE_VERSION = 5
+REFERENCE_VERSION = 6
 # Of a monitor's state, and of the checkpoint around it.
-STATE_VERSION = 5
+STATE_VERSION = 6
 # Of the SQLite tables that hold a checkpoint. There has been no other, so it has no step.
 DATABASE_VERSION = 1
 
@@ -37,6 +37,9 @@ def migrated_reference(manifest: State, version: int) -> State:
             design = breaks["design"] | {"ticker": breaks["design"]["ticker"] | {"segmented": [], "stride": 1}}
             manifest = manifest | {"breaks": breaks | {"design": design}}
         manifest["analysis"] = manifest["analysis"] | {"segments": None}
+    if version < 6:
+        breaks = manifest["breaks"] and manifest["breaks"] | {"past": _unanswered_detector(manifest["breaks"]["past"])}
+        manifest = manifest | {"breaks": breaks, "decision": manifest["decision"] | {"holidays": None}}
     return manifest
 
 
@@ -65,7 +68,41 @@ def migrated_monitor(state: State) -> State:
     if state["version"] < 5:
         state = state | {"version": 5}
         state["analyst"] = _without_segments(state["analyst"])
+    if state["version"] < 6:
+        state = _unanswered(state) | {"version": 6, "answers": {"periods": [], "marks": [], "waiting": [], "ids": []}}
     return state
+
+
+def _unanswered(monitor: State) -> State:
+    """Nothing has been accepted, muted or expected."""
+    decider, analyst = monitor["decider"], monitor["analyst"]
+    if breaks := monitor["breaks"]:
+        stream = breaks["stream"] | {key: _unanswered_detector(breaks["stream"][key]) for key in ("detector", "former")}
+        ledger = breaks["ledger"] | {"known": breaks["ledger"]["open"], "accepted": []}
+        breaks = breaks | {"stream": stream, "ledger": ledger, "unlearnt": []}
+    if labels := analyst["labels"]:
+        watches = [each | {"judge": each["judge"] | {"accepted": None}} for each in labels.get("performance") or ()]
+        analyst = analyst | {"labels": labels | {"performance": watches, "excused": []}}
+    decider = decider | {"judge": decider["judge"] | {"accepted": None}}
+    return monitor | {"decider": decider, "breaks": breaks, "analyst": analyst}
+
+
+def _unanswered_detector(detector: State | None) -> State | None:
+    if detector is None:
+        return None
+    unaccepted = {"accepted": None}
+    if segments := detector.get("segments"):
+        columns = [
+            each | {"faults": [[seat, fault | unaccepted, peaks] for seat, fault, peaks in each["faults"]]}
+            for each in segments["detectors"]
+        ]
+        cases = segments["cases"] | {"open": [each | unaccepted for each in segments["cases"]["open"]]}
+        detector = detector | {"segments": segments | {"detectors": columns, "cases": cases}}
+    scorer, faults = (
+        detector["scorer"] | {"expected": [-(2**62)] * 2},
+        [each | unaccepted for each in detector["faults"]],
+    )
+    return detector | {"scorer": scorer, "faults": faults, "wary": []}
 
 
 def _without_segments(analyst: State) -> State:

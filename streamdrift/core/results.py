@@ -127,15 +127,18 @@ class Incident(_Opened):
     """An open incident. `since_row`, `since_time` and `since_pane` estimate where the change began.
 
     `faults` counts the separate changes in it: it rises when a further column changes later than those before it.
+    `mark` is the deploy that it follows, if there is one.
     """
 
     since_pane: int
     signals: tuple[Signal, ...]
     faults: int = 1
+    mark: Answer | None = None
 
     def to_dict(self) -> dict[str, Any]:
         signals = [signal.to_dict() for signal in self.signals]
-        return self._opening() | {"since_pane": self.since_pane, "signals": signals, "faults": self.faults}
+        mark = {"mark": self.mark.to_dict()} if self.mark else {}
+        return self._opening() | {"since_pane": self.since_pane, "signals": signals, "faults": self.faults} | mark
 
 
 @dataclass(frozen=True, repr=False)

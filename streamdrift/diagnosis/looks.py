@@ -20,7 +20,7 @@ class Look:
     `names`: 0 for no evidence, 1 at the threshold that opens an incident, NaN if untested. `incident` is the one open
     after this look, and `events` are the incident events that the look caused. `recent` is valid only during the call
     that hands the look over, and so is `quality`, which works out what a snapshot would show. `onset` is where
-    the latest of the signals that have just joined began.
+    the latest of the signals that have just joined began. The pane is not tested if it lies in an `expected` period.
     """
 
     pane: int
@@ -34,3 +34,4 @@ class Look:
     recent: RecentPanes
     quality: Callable[[], tuple[Quality, ...]] = tuple
     onset: Place | None = None
+    expected: bool = False

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.display import segment_name
 from streamdrift.core.ports import Notice, State
 from streamdrift.core.results import Event, Segment, Signal
@@ -27,6 +27,8 @@ from streamdrift.diagnosis.slices.breaks import place_break
 from streamdrift.incidents.breaks import BreakLedger
 from streamdrift.incidents.ledger import Place
 from streamdrift.monitor.decider import LAST_TIME
+from streamdrift.monitor.hearing import Hearing
+from streamdrift.monitor.herald import Herald
 from streamdrift.panes.recent import Closed
 from streamdrift.panes.ticks import Ticks
 from streamdrift.reference.reference import Reference
@@ -75,7 +77,10 @@ class Breaker:
         self._vouching = vouching
         self._open = [self._design.ticker.nothing(reference.schema)]
         self.ledger, self.notices = BreakLedger(name), list[tuple[Notice, Place]]()
+        self._herald = Herald(reference, self.ledger, Hearing(reference, decision), lambda: self._stream.detector)
         self._begun = False
+        # Ranges of ticks that were declared expected before there was a past to take them out of.
+        self._unlearnt: list[tuple[int, int]] = []
         # Ticks by count are renumbered by so many, to go on from the reference's.
         self._shift = 0
         # The first tick that a gap in the source may have touched, until records show where it ended.
@@ -108,6 +113,34 @@ class Breaker:
         """Between these times the source was down, so records that are missing are no fault of the stream."""
         if self.tick.timed:
             self._stream.excuse(start // self.tick.size, end // self.tick.size + 1)
+
+    def first_open(self) -> list[int]:
+        """The first tick of each part that is held."""
+        return [int(part.index[0]) for part in self._open if len(part)]
+
+    def row_before(self, tick: int, otherwise: int) -> int:
+        detector = self._stream.detector
+        return detector.scorer.recent.row_before(tick + self._shift) if detector else otherwise
+
+    def hear(
+        self, hearing: Hearing, expected: Answer | None, marks: Sequence[Answer], now: Place, answer: Answer | None
+    ) -> list[Event]:
+        """What holds from `now` on. No break is open in an `expected` period."""
+        self._stream.expected, self._standings = expected is not None, None
+        events = self._herald.excuse(now, expected) if expected else []
+        return events + self._herald.hear(hearing, marks, now, answer)
+
+    def accept(self, keys: Sequence[int], now: Place, answer: Answer) -> list[Event]:
+        return [event for key in keys for event in self._herald.accept(key, now, answer)]
+
+    def unlearn(self, first: int, end: int, now: Place, answer: Answer) -> list[Event]:
+        """These past ticks were expected."""
+        if (detector := self._stream.detector) is None:
+            self._unlearnt.append((first, end))
+            return []
+        events = self._herald.excuse(now, answer, (first + self._shift, end + self._shift))
+        detector.unlearn(first + self._shift, end + self._shift)
+        return events
 
     def note_gap(self, complete_below: int) -> None:
         """Records have been removed from the source before they were read."""
@@ -154,6 +187,8 @@ class Breaker:
             return []
         if not self._begun:
             self._begin(Ticks.merge([ticks, *self._open]), row)
+            while self._unlearnt and self._stream.detector:
+                self._stream.detector.unlearn(*self._unlearnt.pop())
         known, shift, self._standings = self._stream.detector, self._shift, None
         if known and known.segments and self._last is not None:
             known.segments.placer.last, self._last = self._last + shift, None
@@ -201,9 +236,10 @@ class Breaker:
         if not fault.told:
             self.notices.append((Notice("volume", _PARTIAL), now))
         elif change.reason is not None:
-            yield self.ledger.close(change.key, now, change.reason)
+            yield from self.ledger.close(change.key, now, change.reason)
         elif not change.joined:
-            yield from self._placed(change, None)
+            self._locate(change)
+            yield from self._herald.tell(change, now)
         else:
             joined = sorted(change.joined, key=lambda each: (each.pvalue, -each.strength))
             scenes = [self._scene(change, each) for each in joined]
@@ -211,22 +247,23 @@ class Breaker:
             signals = [self._signal(each, story, rank < _MOST_DESCRIBED) for rank, each in enumerate(scenes)]
             if change.segment and not change.within and (sentence := signals[0].description):
                 signals[0] = replace(signals[0], description=f"{sentence}; seen in {segment_name(change.segment)}")
-            event = self.ledger.join(change.key, now, self._place(fault.onset, change), signals, change.segment)
-            yield from self._placed(change, event)
-            if records := _guarded(example_records, scenes[0]):
-                yield self.ledger.examples(event, records)
+            self.ledger.join(change.key, now, self._place(fault.onset, change), signals, change.segment)
+            self._locate(change)
+            yield from (events := self._herald.tell(change, now))
+            heard = events and signals[0].name in {each.name for each in events[0].signals}
+            if heard and (records := _guarded(example_records, scenes[0])):
+                yield self.ledger.examples(events[0], records)
 
-    def _placed(self, change: Change, joined: Event | None) -> list[Event]:
-        """The event that tells where a break lies, which is that of any signals that have just `joined`."""
-        fault = change.fault
-        if change.within and not change.segment:
-            # It lies in several segments, and these are the records of one.
-            return [joined] if joined else []
+    def _locate(self, change: Change) -> None:
+        """Seek the slice in which a fault lies."""
+        # One that lies in several segments has only the records of one of them here.
+        if change.showing or change.key in self.ledger.accepted or (change.within and not change.segment):
+            return
+        fault, known = change.fault, self.ledger.known[change.key]
         scene = self._scene(change, Evidence(fault.signals[0], fault.onset, fault.window, 0, 0, 0, 1))
         closed = self._closed if self.per_pane == 1 else None
-        place = partial(_guarded, place_break, scene, self._muted, closed, self._shift)
-        event = self.ledger.place(change.key, scene.end, joined, place, partial(self._segment_of, change))
-        return [event] if event else []
+        signals = tuple(_guarded(place_break, scene, self._muted, closed, self._shift, known.signals) or known.signals)
+        self.ledger.known[change.key] = replace(known, signals=signals, segment=self._segment_of(change, signals))
 
     def _segment_of(self, change: Change, signals: Sequence[Signal]) -> Mapping[str, str] | None:
         """Where the detector has found none, a slice that holds nearly all of a fault may name one."""
@@ -276,6 +313,7 @@ class Breaker:
             "begun": self._begun,
             "shift": self._shift,
             "gap_from": self._gap_from,
+            "unlearnt": self._unlearnt[:],
         }
 
     def restore(self, state: Mapping[str, Any], now: Place, *, same_reference: bool) -> list[Event]:
@@ -283,7 +321,8 @@ class Breaker:
         self.ledger.restore(state["ledger"])
         self._standings = None
         if not same_reference:
-            return [self.ledger.close(fault, now, "accepted") for fault in list(self.ledger.open)]
+            return [event for fault in list(self.ledger.known) for event in self.ledger.close(fault, now, "accepted")]
+        self._unlearnt = [(first, end) for first, end in state["unlearnt"]]
         self._open = [Ticks.from_state(state["open"], self._reference.schema)]
         self._begun, self._shift, self._gap_from = state["begun"], state["shift"], state["gap_from"]
         self._stream.restore(state["stream"])
@@ -292,7 +331,7 @@ class Breaker:
         events = []
         for key, faults in detector.breaks().items():
             if not any(self._demands.heard[fault.signals].any() for fault in faults):
-                events.append(self.ledger.close(key, self._place(detector.scorer.recent.end), "muted"))
+                events += self.ledger.close(key, self._place(detector.scorer.recent.end), "muted")
                 detector.drop(key)
         return events
 

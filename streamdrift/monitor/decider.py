@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.ports import State
 from streamdrift.core.results import PERFORMANCE, Event, Incident, Signal, SignalName
 from streamdrift.core.spans import to_datetime, to_micros
@@ -100,12 +101,53 @@ class Decider:
 
     def heed_labels(self) -> list[Event]:
         """Labels can open or close an incident while no pane closes."""
-        if not len(self._closed.panes) or not self._performance_moved():
+        return self._reconsider() if self._performance_moved() else []
+
+    def _reconsider(self, reason: str = "recovered", answer: Answer | None = None) -> list[Event]:
+        """The alarms have changed between two looks."""
+        if not len(self._closed.panes):
             return []
         recent, onsets = RecentPanes(self._closed, len(self._closed.panes) - 1), dict[SignalName, Place]()
-        caused = self._record(onsets, recent)
+        caused = self._record(onsets, recent, reason)
+        if answer:
+            caused = [replace(each, details={**each.details, "answer": answer.id}) for each in caused]
         untested = np.full(len(self._reference.names), np.nan)
         return [*caused, *self._analyst.review(self._look(0, untested, [], recent, onsets))]
+
+    def hear(self, heard: NDArray[np.bool_], expected: bool, pane: int, answer: Answer | None) -> list[Event]:
+        """Which probes are heard from this pane on, and whether the panes are expected."""
+        judge, alarms, self._signals = self._judge, len(self._judge.alarms), None
+        if judge.expected and not expected:
+            judge.clear(pane)
+        judge.expected = expected
+        judge.hear(heard, pane)
+        return self._reconsider("muted", answer) if len(judge.alarms) < alarms else []
+
+    def accept(self, answer: Answer) -> list[Event]:
+        """The open incident is the new normal."""
+        self._judge.accept()
+        if self._court and self._fallen and (watch := self._court.gauge.measurer.watch):
+            watch.accept()
+        self._signals = None
+        return self._reconsider("accepted", answer)
+
+    def excuse(self, first: int, end: int) -> None:
+        """These panes are expected, and their labels may come at any time."""
+        if self._court:
+            self._court.gauge.measurer.excuse(first, end)
+
+    def unlearn(self, first: int, end: int, answer: Answer) -> list[Event]:
+        """These past panes were expected."""
+        if not len(self._closed.panes):
+            return []
+        alarms, self._signals = len(self._judge.alarms), None
+        self.excuse(first, end)
+        self._judge.unlearn(first, end)
+        if self._court and (watch := self._court.gauge.measurer.watch):
+            watch.unlearn(first, end)
+        return (
+            self._reconsider("muted", answer) if len(self._judge.alarms) < alarms or self._performance_moved() else []
+        )
 
     def rewind(self, pane: int) -> None:
         """Turn event time back, so that the next pane to close may be this one. An open incident stays open."""
@@ -133,7 +175,8 @@ class Decider:
         # A signal of all the columns together is often a late echo of an old fault.
         own = (place for name, place in onsets.items() if name.column or name.kind != "joint")
         onset = max(own, key=lambda each: each.pane, default=None)
-        return Look(pane, row, rows, time, names, strength, incident, tuple(caused), recent, quality, onset)
+        events, expected = tuple(caused), self._judge.expected
+        return Look(pane, row, rows, time, names, strength, incident, events, recent, quality, onset, expected)
 
     @property
     def _fallen(self) -> bool:
@@ -149,13 +192,15 @@ class Decider:
     def _no_longer_following(self, recent: RecentPanes) -> dict[SignalName, Place]:
         """A signal that followed from the mix joins again, in its own right, once it changes within the segments."""
         incident = self.ledger.incident
-        if self.looks % _MIX_LOOKS or incident is None or not any(each.follows for each in incident.signals):
+        if self.looks % _MIX_LOOKS or incident is None or self._judge.expected:
+            return {}
+        if not any(each.follows for each in incident.signals):
             return {}
         start = self._start(max(recent.place + 1 - _MIX_LOOKS, recent.since(incident.since_pane).start))
         alarmed = {self._reference.names[signal] for signal in self._judge.alarms}
         return {name: start for name in self._describer.changed_within(incident, recent, start.pane) if name in alarmed}
 
-    def _record(self, onsets: dict[SignalName, Place], recent: RecentPanes) -> list[Event]:
+    def _record(self, onsets: dict[SignalName, Place], recent: RecentPanes, reason: str = "recovered") -> list[Event]:
         """The onset of a new fall in performance is added to `onsets`."""
         signals = self._judge.signals(list(self._judge.alarms)) if self._judge.alarms else []
         told = self._told()
@@ -165,7 +210,7 @@ class Decider:
             signals = self._describer.ordered(_strongest_first([*signals, self._court.performance()]))
             if PERFORMANCE not in told:
                 onsets[PERFORMANCE] = fall
-        return self.ledger.record(self.now, signals, onsets)
+        return self.ledger.record(self.now, signals, onsets, reason)
 
     def _start(self, place: int) -> Place:
         pane = int(self._closed.panes.index[place])

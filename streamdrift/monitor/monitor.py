@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.migrations import STATE_VERSION, migrated_monitor
 from streamdrift.core.ports import Batch, Notice, Rejection, State
@@ -21,6 +22,9 @@ from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.season import Season
 from streamdrift.incidents.ledger import Place
+from streamdrift.incidents.marks import mark_before
+from streamdrift.monitor.answers.desk import Desk
+from streamdrift.monitor.answers.rulers import ByCount, ByTime, Ruler
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.courts import court_for
 from streamdrift.monitor.decider import Decider
@@ -70,7 +74,7 @@ class Monitor:
     ----------
     name
         Names the monitor in events and metrics.
-    false_alarm_every, alpha, mute, min_effect, harm
+    false_alarm_every, alpha, mute, min_effect, harm, holidays
         Replace what the reference was fitted with.
     explain_every
         How often to rank anomalous records when there is no incident.
@@ -103,6 +107,7 @@ class Monitor:
         mute: str | Sequence[str] | None = None,
         min_effect: float | None = None,
         harm: str | Sequence[str] | Mapping[str, float | str | None] | None = None,
+        holidays: str | None = None,
         explain_every: str | Span | timedelta | None = None,
         executor: Executor | None = None,
         threads: int = 1,
@@ -112,7 +117,7 @@ class Monitor:
         if not isinstance(reference, Reference):
             raise SettingsError("A Monitor takes a reference, from streamdrift.fit(data) or streamdrift.load(path).")
         rule = {"false_alarm_every": false_alarm_every, "alpha": alpha, "mute": mute, "min_effect": min_effect}
-        chosen = to_settings({"name": name, "explain_every": explain_every, "harm": harm, **rule})
+        chosen = to_settings({"name": name, "explain_every": explain_every, "harm": harm, "holidays": holidays, **rule})
         self.reference, self.name = reference, name
         for encoder in reference.encoders:
             encoder.prepare()
@@ -157,6 +162,10 @@ class Monitor:
             anchor=reference.extent and reference.extent[1],
         )
         self._guard = Guard(self._timeline)
+        ruler: Ruler = ByCount(reference, self._closed, self._decider, self._open_panes)
+        if reference.hop.timed:
+            ruler = ByTime(reference, self._timeline, self.breaker, self._decider)
+        self._desk = Desk(reference, name, decision, ruler, self.breaker, self._decider)
         self._intake = Intake(reference, self._timeline, on_rejected)
         # The earliest event time among the records that the last `update` accepted.
         self.earliest: int | None = None
@@ -220,6 +229,29 @@ class Monitor:
         limits = self.reference.schema.limits
         self.analyst.add_labels(labels if isinstance(labels, Batch) else Batch.of(to_table(labels, limits)))
         return self._decider.heed_labels() + self.poll()
+
+    @_exclusive
+    def answer(self, answer: Mapping[str, Any] | Answer | Event) -> list[Event]:
+        """Accept a change, mute a column or a segment, declare an expected period, mark a deploy, or undo one of those.
+
+        It returns the `answer` event and what follows from it. An answer that has a `time` or a `row`, as that event
+        does, waits for that point of the stream, and one whose `id` was given before is ignored. Raises SettingsError
+        for one that is wrong, and then changes nothing.
+
+        Examples
+        --------
+        >>> import numpy as np, streamdrift
+        >>> monitor = Monitor(streamdrift.fit({"x": np.random.default_rng(0).normal(size=5000)}))
+        >>> [event] = monitor.answer({"action": "mute", "column": "x", "for": "500rows", "note": "being fixed"})
+        >>> event.event, event.details["until"]
+        ('answer', 500)
+        """
+        return self._desk.take(answer)
+
+    @property
+    def waiting_answers(self) -> tuple[str, ...]:
+        """The ids of those whose point of the stream has not come."""
+        return tuple(each.answer.id for each in self._desk.book.waiting)
 
     def expect(self, partitions: Iterable[int]) -> None:
         """Keep panes open until these partitions have passed them too, or until `advance`."""
@@ -329,6 +361,7 @@ class Monitor:
     def _describe(self) -> Snapshot:
         decider, court, breaks = self._decider, self._court, tuple(self.breaker.ledger.open.values())
         incident, segments = decider.incident(), self.breaker.segments()
+        incident = incident and replace(incident, mark=mark_before(self._desk.book.marks, incident, self.reference.hop))
         return Snapshot(
             self.name,
             self._rows,
@@ -345,6 +378,8 @@ class Monitor:
             self._guard.blindness(decider.looks),
             court.gauge.quality() if court else (),
             court.board.rated(segments) if court and court.board and segments else segments,
+            self._desk.standing(),
+            self._desk.hush.expected is not None,
         )
 
     def _batch(self, records: Any) -> Batch:
@@ -393,27 +428,34 @@ class Monitor:
             events = [event for _ in self._close_panes(2**63 - 1) for event in self._decider.look()]
             self._decider.rewind(turn.back_to)
             closed = self.breaker.rewind(turn.back_to * self.breaker.per_pane, self._decider.now.row)
-            events += self._decider.heed_breaks(closed)
+            events += self._decider.heed_breaks(closed) + self._desk.move_to(turn.back_to * self.breaker.per_pane)
         return events + self._notice(map(self._guard.notice, turn.findings))
 
     def _keep_watch(self) -> list[Event]:
         return self._notice(self._guard.check(self._decider.looks, self._rows, self._intake.rejected))
 
     def _close(self, mark: Mark | None = None) -> list[Event]:
-        """In order of time, and at the end of a pane the incident's events first."""
         if not self.reference.hop.timed:
             complete = (self._rows + self._skipped) // self.reference.hop.size
             mark = Mark(complete, complete)
         elif mark is None:
             mark = self._intake.mark()
-        row, ends = self._decider.now.row, self._close_panes(mark.panes)
+        return self._desk.close(mark.ticks, partial(self._close_below, mark.panes))
+
+    def _close_below(self, pane: int, end: int) -> list[Event]:
+        """The ticks below `end`, and their panes below `pane`: in order of time, and the incident's events first."""
+        row, ends = self._decider.now.row, self._close_panes(min(pane, end // self.breaker.per_pane))
         breaks, events = defaultdict(list), []
-        for tick, event in self.breaker.close(mark.ticks, row, ends):
+        for tick, event in self.breaker.close(end, row, ends):
             breaks[tick].append(event)
         looks = {(pane + 1) * self.breaker.per_pane - 1 for pane in ends}
         for tick in sorted({*looks, *breaks}):
             events += self._decider.look(breaks[tick]) if tick in looks else self._decider.heed_breaks(breaks[tick])
         return events
+
+    def _open_panes(self) -> Panes:
+        self._open = [Panes.merge(self._open)]
+        return self._open[0]
 
     def _close_panes(self, complete_below: int) -> dict[int, int]:
         """The number of records at the end of each. The decider is then to look at them."""
@@ -428,7 +470,6 @@ class Monitor:
     @_exclusive
     def state(self) -> State:
         """All that `restore` needs to go on exactly from here, as values that `streamdrift.packing` can keep."""
-        self._open = [Panes.merge(self._open)]
         return {
             "version": STATE_VERSION,
             "reference": self.reference.id,
@@ -438,11 +479,12 @@ class Monitor:
             "rejected": dict(self._intake.rejected),
             "noticed": list(self._noticed),
             "timeline": self._timeline.state(),
-            "open": self._open[0].state(),
+            "open": self._open_panes().state(),
             "decider": self._decider.state(),
             "breaks": self.breaker.state(),
             "analyst": self.analyst.state(),
             "guard": self._guard.state(),
+            "answers": self._desk.book.state(),
         }
 
     @_exclusive
@@ -450,7 +492,8 @@ class Monitor:
         """Go on from the state of a monitor, in one that has had no records yet.
 
         With another reference the counts carry over, the windows start empty, and an open incident or break closes. It
-        also closes if all its signals are now muted. Those events are returned.
+        also closes if all its signals are now muted. Those events are returned. Answers carry over, but what was
+        accepted does not: the new reference is the normal.
         """
         state = migrated_monitor(state)
         same = state["reference"] == self.reference.id
@@ -472,4 +515,7 @@ class Monitor:
             breaks, first_pane = self.breaker.ledger.open.values(), self._decider.first_pane_from
             now = self._decider.now if same and self._decider.looks else None
             self._court.resume(now, breaks, lambda each: first_pane(each.since_row, each.since_time))
-        return events
+        self._desk.book.restore(state["answers"])
+        hop = self.reference.hop
+        tick = self._timeline.ticks_complete_below if hop.timed else (self._rows + self._skipped) // hop.size
+        return events + self._desk.move_to(tick)

@@ -61,6 +61,7 @@ def write_decision(decision: Decision) -> State:
         "mute": decision.mute,
         "min_effect": decision.min_effect,
         "harm": decision.harm and [[each.metric, each.loss, each.percent] for each in decision.harm],
+        "holidays": decision.holidays,
     }
 
 
@@ -68,7 +69,7 @@ def read_decision(state: State) -> Decision:
     budget = state["false_alarm_every"] and _read_span(state["false_alarm_every"])
     mute, harm = None if state["mute"] is None else tuple(state["mute"]), state["harm"]
     harm = None if harm is None else tuple(Harm(*each) for each in harm)
-    return Decision(budget, state["alpha"], mute, state["min_effect"], harm)
+    return Decision(budget, state["alpha"], mute, state["min_effect"], harm, state["holidays"])
 
 
 def _write_span(span: Span) -> State:

@@ -13,6 +13,7 @@ from datetime import date
 from typing import Any, TypeAlias
 
 from streamdrift.core.errors import SettingsError
+from streamdrift.core.holidays import NONE, country_code
 from streamdrift.core.spans import Span
 from streamdrift.settings.values import ERRORS, SHARES, Harm, Limits
 
@@ -117,6 +118,11 @@ def timezone(value: Any, option: str) -> str:
             f'"{name}" is not valid for {option}{hint}. Write an IANA name such as Europe/Berlin.'
         ) from None
     return name
+
+
+def country(value: Any, option: str) -> str:
+    written = text(value, option)
+    return NONE if written.lower() == NONE else country_code(written, option)
 
 
 def address(value: Any, option: str) -> str:

@@ -110,6 +110,7 @@ DECIDING = (
         "A metric that harm is judged by, and how much worse it may get, such as f1, recall=0.05 or mae=10%.",
         "commas",
     ),
+    Option("holidays", "COUNTRY", p.country, "Treat the public holidays of US, DE-BY or another as expected, or none."),
 )
 
 ENCODING = (

@@ -97,6 +97,7 @@ class Decision:
     mute: tuple[str, ...] | None = None
     min_effect: float | None = None
     harm: tuple[Harm, ...] | None = None
+    holidays: str | None = None
 
     def __post_init__(self) -> None:
         if self.alpha is not None and self.false_alarm_every is not None:
@@ -115,6 +116,7 @@ class Decision:
             kept.mute if self.mute is None else self.mute,
             kept.min_effect if self.min_effect is None else self.min_effect,
             kept.harm if self.harm is None else self.harm,
+            self.holidays or kept.holidays,
         )
 
 

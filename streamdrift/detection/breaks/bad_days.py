@@ -65,6 +65,10 @@ class BadDays:
             lowest = held[:, higher].argmin(axis=0)
             held[lowest, higher], days[lowest, higher] = each[higher], day
 
+    def forget(self, first: int, last: int) -> None:
+        """The peaks that were added from one day to another."""
+        self._peaks[(self._days >= first) & (self._days <= last)] = 0
+
     def reset_exposure(self, probes: NDArray[np.bool_]) -> None:
         """Keep the peaks of these probes, but trust them no more than those of a past that has just begun."""
         self.ticks, self._records = self.ticks * ~probes, self._records * ~probes

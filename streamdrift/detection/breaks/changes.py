@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class Change(NamedTuple):
     """At the end of `tick`, a fault has gained the signals of `joined`, or has ended for a `reason`.
 
-    With neither, it has lasted long enough for another look at where it lies.
+    With neither, it has lasted long enough for another look at where it lies, or is watched and still `showing`.
 
     With segments, several faults can be one break, which has its own `number` and may lie in a `segment`. Evidence
     that is not of the whole stream was found `within` one. A break is `unplaced` if no segment has shown it.
@@ -27,6 +27,7 @@ class Change(NamedTuple):
     segment: Mapping[str, str] | None = None
     within: "SegmentStage | None" = None
     unplaced: bool = False
+    showing: bool = False
 
     @property
     def key(self) -> int:

@@ -1,6 +1,6 @@
 """Which faults are open at each tick. They open, gain signals, and recover or settle."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from streamdrift.core.ports import State
 from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.changes import Change
-from streamdrift.detection.breaks.faults import Fault
+from streamdrift.detection.breaks.faults import GROSS, Fault
 from streamdrift.detection.breaks.gathering import gather, held_by
 from streamdrift.detection.breaks.measures import Measured
 from streamdrift.detection.breaks.past import EPOCH, RECENT_DAYS, WARM_UP_DAYS
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.detection.breaks.scorer import Crossings, Scorer
+from streamdrift.detection.breaks.scorer import EXPECTED, Crossings, Scorer
 from streamdrift.detection.breaks.segments.panel import Segments
 from streamdrift.detection.breaks.settled import Settled
 from streamdrift.detection.breaks.steps import REACH, WINDOWS, Steps
@@ -41,12 +41,19 @@ class Detector:
         self._eras = 0
         # For each probe: until this tick it is learning a new norm, and opens no fault.
         self._resting = np.full(len(design.probes), _NEVER)
+        # For each probe: whether that norm was accepted. A gross step then opens a fault even so.
+        self._wary = np.zeros(len(design.probes), np.bool_)
+        # The breaks for which each tick that shows their fault is told.
+        self.watched: Collection[int] = ()
         # The first whole tick after the reference, whose records may have been only a part of the traffic.
         self.junction: int | None = None
 
-    def take(self, ticks: Ticks, rows: NDArray[np.int64], whole: NDArray[np.bool_]) -> Iterator[Change]:
+    def take(
+        self, ticks: Ticks, rows: NDArray[np.int64], whole: NDArray[np.bool_], *, expected: bool = False
+    ) -> Iterator[Change]:
         """The next ticks, as many as `rows` has ends. Volume counts in those that are `whole`.
 
+        The breaks must have been dropped if the ticks are `expected`.
         While the caller handles a change, `scorer.recent` still holds its ticks.
         """
         if self.segments:
@@ -56,8 +63,35 @@ class Detector:
         step = max(_MEASURED_VALUES // max(len(self._design.valued), 1), _MEASURED_RECORDS)
         for end in [*np.unique(ticks.sketch.ticks[step:-step:step] - first).tolist(), len(rows)]:
             measured = self.scorer.measure(ticks.between(first + start, first + end))
-            yield from self._take(measured, rows[start:end], whole[start:end])
+            if expected:
+                self._pass(measured, rows[start:end], whole[start:end])
+            else:
+                yield from self._take(measured, rows[start:end], whole[start:end])
             start = end
+
+    def _pass(self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_]) -> None:
+        """Through an expected period."""
+        scorer, recent, first = self.scorer, self.scorer.recent, self.scorer.recent.end
+        if self.junction is not None and (self.junction >= first or not all(each.told for each in self.faults)):
+            self.junction = first + len(rows)
+        # The faults of an accepted break keep their age. One that is untold, or still being placed, ends.
+        kept = {each.era for faults in self.breaks().values() for each in faults}
+        for fault in [each for each in self.faults if each.era not in kept]:
+            self.end(fault, None)
+        for fault in self.faults:
+            fault.move(len(rows))
+        while (start := recent.end) < first + len(rows):
+            epoch_end = scorer.epoch_end
+            part = slice(start - first, epoch_end - first)
+            scorer.score(measured, rows[part], whole[part], scorer.past.era)
+            scorer.expect(start, recent.end)
+            if self.segments:
+                self.segments.reconsider()
+                for _ in range(start, recent.end):
+                    self.segments.step((), expected=True)
+                    self.segments.turn()
+            if recent.end == epoch_end:
+                scorer.turn()
 
     def _take(self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_]) -> Iterator[Change]:
         scorer, recent, first = self.scorer, self.scorer.recent, self.scorer.recent.end
@@ -99,7 +133,7 @@ class Detector:
             changes, ended, undone = list[Change](), list[Change](), list[Settled]()
             if self.segments:
                 self.segments.step(self.faults)
-            for fault in self.faults:
+            for fault in (each for each in self.faults if not each.is_overlaid(self.faults)):
                 if fault.recovered(design, recent.terms[recent.at(tick, tick + 1)], tick):
                     ended.append(Change(tick, fault, [], "recovered"))
                 elif tick + 1 - fault.onset >= settle:
@@ -109,7 +143,9 @@ class Detector:
                 undone = self._undone(tick, own)
                 leaving = [*(self._held(change.fault) for change in ended), *(each.subjects for each in undone)]
                 of = design.subject_of[own.steps.probe]
-                deaf = tick < self._resting[own.steps.probe]
+                deaf = (tick < self._resting[own.steps.probe]) & ~(
+                    self._wary[own.steps.probe] & (own.strength >= GROSS)
+                )
                 deaf |= np.isin(of, [subject for subjects in leaving for subject in subjects])
                 if self.segments:
                     mixed = self.segments.from_the_mix(own.steps)
@@ -123,12 +159,49 @@ class Detector:
             changes += [Change(tick, each, []) for each in self.faults if each.era not in busy and each.reviewed(tick)]
             changes += ended
             yield from self.segments.tell(changes, self.faults, settle) if self.segments else changes
+            yield from self._showing(tick) if self.watched else ()
             if self.segments:
                 self.segments.turn()
             if ended or undone:
                 recent.rewind(tick + 1)
                 return [*ended, *undone]
         return []
+
+    def _showing(self, tick: int) -> Iterator[Change]:
+        for key, faults in self.breaks().items():
+            if key in self.watched and any(each.showing for each in faults):
+                yield Change(tick, faults[0], [], number=key, showing=True)
+
+    def watch(self, keys: Collection[int]) -> None:
+        """From the next tick on."""
+        for key, faults in self.breaks().items():
+            for fault in faults if key in keys and key not in self.watched else ():
+                fault.showing = False
+        self.watched = keys
+
+    def shows(self, key: int) -> bool:
+        """Whether the last tick that could show a break's fault did."""
+        return any(not each.quiet_ticks for fault in self.breaks().get(key, ()) for each in fault.leading(self._design))
+
+    def accept(self, key: int, *, accepted: bool = True) -> None:
+        """From now on a break's fault is the new normal, or no longer is. It settles when its level is known."""
+        end = self.scorer.recent.end
+        for fault in self.breaks().get(key, ()):
+            fault.accepted = (end if fault.era > 0 else end // self._design.ticker.stride) if accepted else None
+        if self.segments:
+            self.segments.cases.accept(key, end // self._design.ticker.stride if accepted else None)
+
+    def unlearn(self, first: int, end: int) -> None:
+        """These past ticks were expected, and so was whatever began and settled in them."""
+        assert self._settle_ticks is not None
+        if first >= (end := min(end, self.scorer.recent.end)):
+            return
+        for settled in reversed(self._settled[:]):
+            if first + self._settle_ticks - 1 <= settled.tick <= end:
+                self._undo(settled)
+        self.scorer.unlearn(first, end)
+        if self.segments:
+            self.segments.unlearn(first, end)
 
     def rewind(self, tick: int, row: int) -> None:
         """Go on at another tick, before which there were `row` records. What was under way keeps its age."""
@@ -194,6 +267,8 @@ class Detector:
         bad_day = reason in ("recovered", "settled") and fault.was_a_bad_day(self._design)
         scorer.release(subjects, bad_day=bad_day)
         self.faults.remove(fault)
+        for other in self.faults:
+            other.come_back(fault, recent.end, settled=reason == "settled")
         if reason == "recovered":
             eras = recent.eras[recent.at(recent.start if bad_day else fault.sound_from + 1)]
             np.copyto(eras, self._current_eras(), where=eras == fault.era)
@@ -205,16 +280,19 @@ class Detector:
         scorer, past, end = self.scorer, self.scorer.past, self.scorer.recent.end
         day = scorer.calendar.day_of(end - 1)
         eras, before = past.era[subjects].tolist(), past.overall(day)
-        scorer.recent.eras[scorer.recent.at(fault.onset + 1), subjects] = fault.era
+        held = scorer.recent.eras[scorer.recent.at(fault.onset + 1)]
+        held[:, subjects] = np.where(held[:, subjects] == EXPECTED, EXPECTED, fault.era)
         scorer.enter(subjects, [fault.era] * len(subjects))
         scorer.learn(end)
         # A burn-in, until both contexts of every window lie in the new norm.
         of, values = self._design.subject_of, self._design.of_values
         np.maximum(self._resting, end + REACH, out=self._resting, where=np.isin(of, subjects) & values)
+        self._wary[np.isin(of, subjects)] = fault.accepted is not None
         if any(self._design.natural[each.probe] for each in fault.symptoms):
             # A constant that has come alive is a new column, and needs a week as a new stream does.
             alive = np.isin(of, scorer.relearn(subjects)) & values
             self._resting[alive] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
+            self._wary[alive] = False
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
             kept = [each for each in self._settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]
@@ -250,6 +328,7 @@ class Detector:
             "settled": [each.state() for each in self._settled],
             "eras": self._eras,
             "resting": self._resting.copy(),
+            "wary": np.flatnonzero(self._wary).tolist(),
             "junction": self.junction,
             "segments": self.segments and self.segments.state(),
         }
@@ -261,3 +340,4 @@ class Detector:
         self.faults = [Fault.from_state(each) for each in state["faults"]]
         self._settled = [Settled(*each) for each in state["settled"]]
         self._eras, self._resting, self.junction = state["eras"], state["resting"].copy(), state["junction"]
+        self._wary = np.isin(np.arange(len(self._wary)), state["wary"])

@@ -1,6 +1,6 @@
 """One fault, from the step that shows it until it is over."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,7 +36,8 @@ class Fault:
     """It began at tick `onset`, and was seen in a window of `window` ticks. Its ticks belong to `era`.
 
     `signals` lists the probe through which each signal joined, and `beyond` is the most that any step was of the
-    threshold from its bad days. One that is not `told` causes no events.
+    threshold from its bad days. One that is not `told` causes no events. `accepted` is the first tick after on-call
+    took it for the new normal. It then runs its course, and what begins from that tick on is another fault.
     """
 
     era: int
@@ -47,9 +48,24 @@ class Fault:
     subjects: list[int] = field(default_factory=list)
     signals: list[int] = field(default_factory=list)
     symptoms: list[Symptom] = field(default_factory=list)
+    accepted: int | None = None
+    # Whether the tick that it was last given showed it.
+    showing: bool = field(default=False, compare=False)
 
     def began_with(self, onset: int, window: int) -> bool:
-        return began_together((onset, window), (self.onset, self.window))
+        in_time = self.accepted is None or onset < self.accepted
+        return in_time and began_together((onset, window), (self.onset, self.window))
+
+    def is_overlaid(self, faults: Iterable["Fault"]) -> bool:
+        """Whether it is accepted, and hidden by a later fault in one of its subjects. It then cannot end."""
+        later = (each for each in faults if abs(each.era) > abs(self.era)) if self.accepted is not None else ()
+        return any(not set(self.subjects).isdisjoint(each.subjects) for each in later)
+
+    def come_back(self, later: "Fault", tick: int, *, settled: bool) -> None:
+        """A fault that may have hidden it has ended before this tick, so its level is learnt from here on."""
+        if self.is_overlaid([later]):
+            self.onset = tick - 1
+            self.subjects = [each for each in self.subjects if not (settled and each in later.subjects)]
 
     def add(self, design: Design, symptom: Symptom) -> None:
         """Each subject keeps its strongest few."""
@@ -62,7 +78,9 @@ class Fault:
         """Take one tick's `terms` (1, 4, probes). Every leading symptom must be over."""
         if moving := [each for each in self.symptoms if terms[0, BELOW, each.probe] > 0]:
             update_cusums(design, moving, terms, tick)
-        return all(each.over for each in self.leading(design))
+        leading = self.leading(design)
+        self.showing = any(not each.quiet_ticks and terms[0, BELOW, each.probe] > 0 for each in leading)
+        return all(each.over for each in leading)
 
     def leading(self, design: Design) -> list[Symptom]:
         """The strongest symptoms of each subject, but for the subjects that only echo others."""
@@ -82,6 +100,7 @@ class Fault:
     def move(self, ticks: int) -> None:
         """Time has jumped by so many, and the fault keeps its age."""
         self.onset += ticks
+        self.accepted = None if self.accepted is None else self.accepted + ticks
         for symptom in self.symptoms:
             symptom.quiet_since += ticks
 
@@ -114,10 +133,12 @@ class Fault:
             "subjects": list(self.subjects),
             "signals": list(self.signals),
             "symptoms": [each.state() for each in self.symptoms],
+            "accepted": self.accepted,
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Fault":
         era, onset, window, told, beyond = state["found"]
         symptoms = [Symptom(*each) for each in state["symptoms"]]
-        return cls(era, onset, window, told, beyond, list(state["subjects"]), list(state["signals"]), symptoms)
+        subjects, signals = list(state["subjects"]), list(state["signals"])
+        return cls(era, onset, window, told, beyond, subjects, signals, symptoms, state["accepted"])

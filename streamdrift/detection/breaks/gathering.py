@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdrift.detection.breaks.accepted import beyond_accepted
 from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.scorer import Crossings, Stage
@@ -53,8 +54,10 @@ def gather(
     """The signals that the `crossings` of one look add to each fault, by its era.
 
     A step belongs to the fault that holds its subject, or else to one that began when it did. Failing both, `opened`
-    makes a fault from its onset and first symptom.
+    makes a fault from its onset and first symptom. A fault that is accepted holds none for this purpose.
     """
+    if accepted := [(each, held_by(design, each, faults)) for each in faults if each.accepted is not None]:
+        crossings = beyond_accepted(design, scorer.recent, crossings, accepted)
     steps, recent, faults, joined = crossings.steps, scorer.recent, list(faults), dict[int, list[Evidence]]()
     subjects, lengths, sides = design.subject_of[steps.probe], WINDOWS[steps.window], steps.side
     tests = 2 * steps.probe + sides
@@ -63,14 +66,15 @@ def gather(
     for at in order[np.sort(np.unique(tests[order], return_index=True)[1])].tolist():
         probe, side, subject, tick = (int(each[at]) for each in (steps.probe, sides, subjects, steps.look))
         strength, beyond = float(crossings.strength[at]), float(crossings.beyond[tests == tests[at]].max())
-        fault = next((each for each in faults if subject in each.subjects), None)
+        holding = [each for each in faults if each.accepted is None]
+        fault = next((each for each in holding if subject in each.subjects), None)
         if fault and (known := [each for each in fault.symptoms if (each.probe, each.side) == (probe, side)]):
             known[0].strength, fault.beyond = max(known[0].strength, strength), max(fault.beyond, beyond)
             continue
-        window, clear_from = int(lengths[at]), int(scorer.clear_from[probe])
+        window, clear_from = int(lengths[at]), max(int(scorer.clear_from[probe]), scorer.expected[1])
         onset, symptom = locate(design, recent, probe, side, float(steps.edge[at]), window, tick, clear_from)
         symptom.strength, symptom.window = strength, int(lengths[tests == tests[at]].min())
-        fault = fault or next((each for each in faults if subject in held_by(design, each, faults)), None)
+        fault = fault or next((each for each in holding if subject in held_by(design, each, holding)), None)
         if fault and not fault.began_with(onset, symptom.window) and not (side and design.measures[probe] in _NEWS):
             # The end of a fault is a step too, and so is each turn that a broken column takes.
             continue

@@ -40,6 +40,12 @@ class Known:
             today[side] = np.fmax(today[side], np.fmax.reduce(sign * sized, axis=1, initial=-np.inf))
         self._summarise()
 
+    def forget(self, first: int, last: int) -> None:
+        """The extremes that were added from one day to another."""
+        days = np.arange(max(first, self._day + 1 - _RANGE_DAYS), min(last, self._day) + 1)
+        self._extremes[days % _RANGE_DAYS] = -np.inf
+        self._summarise()
+
     def _summarise(self) -> None:
         self._totals = self._counts.sum(axis=1, keepdims=True)
         # The second most extreme day counts, so that one wild value does not widen the range for weeks.

@@ -37,6 +37,11 @@ class Calendar:
     def day_of(self, tick: int) -> int:
         return int(self.slot_of(np.array([tick]))[0]) // self.slots
 
+    def between(self, days: NDArray[np.int64], first: int, last: int) -> NDArray[np.bool_]:
+        """(slots, days): those of these days that lie from one slot to another."""
+        slots = np.maximum(days, _NO_DAY // self.slots) * self.slots + np.arange(self.slots)[:, None]
+        return np.asarray((slots >= first) & (slots <= last))
+
     def slot_of(self, ticks: NDArray[np.int64]) -> NDArray[np.int64]:
         if not self.seasonal:
             return ticks // self.ticks_a_day
@@ -80,6 +85,11 @@ class Past:
             held[:, taken[subject_of]], owner[taken] = 0, era[taken]
             held += sums[at] * (owner == era)[subject_of]
         self._refresh(day % DAYS for day in touched)
+
+    def forget(self, first: int, last: int) -> None:
+        """The sums of the slots from one to another."""
+        self._sums[self._calendar.between(self._days, first, last)] = 0
+        self._refresh(range(DAYS))
 
     def enter(self, subjects: list[int], eras: list[int]) -> None:
         self.era[subjects] = eras

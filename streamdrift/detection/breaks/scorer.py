@@ -17,7 +17,7 @@ from streamdrift.detection.breaks.measures import Measured
 from streamdrift.detection.breaks.past import EPOCH, Calendar, Past
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
-from streamdrift.detection.breaks.steps import BELOW, REACH, TINY, WINDOWS, Steps, find_steps
+from streamdrift.detection.breaks.steps import BELOW, LONGEST, REACH, TINY, WINDOWS, Steps, find_steps
 from streamdrift.detection.breaks.values import Values, exactly
 from streamdrift.detection.drift.deviations import KS_PER_SHIFT
 from streamdrift.panes.ticks import Ticks
@@ -26,8 +26,11 @@ from streamdrift.schema import Schema
 # Cohen's small effect (1988), in deviations for a mean and as his h for a share: from none to 1% of the records.
 _LEAST_EFFECT = 0.2
 # Holidays take away up to half of the traffic, and sales triple it. A surge must also pass the busiest hour.
-LOSS, _SURGE = 2.0, 3.0
+LOSS, SURGE = 2.0, 3.0
 _NEVER = -(2**62)
+# The era of the ticks of an expected period, which never becomes a norm.
+EXPECTED = -2
+NOT_EXPECTED = _NEVER, _NEVER
 # Thresholds aim at this part of the budget, since a real stream spends some on storms, holidays and outages. Measured.
 _AIM = 0.25
 # Volume and duplicates speak for the whole record, and get this part of the budget each, however wide it is. Measured.
@@ -91,7 +94,13 @@ def least_z(rarity: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 class Stage(Protocol):
-    """The last ticks of the whole stream, or of one segment. For each probe, those after `clear_from` are usable."""
+    """The last ticks of the whole stream, or of one segment. For each probe, those after `clear_from` are usable.
+
+    `expected` has the first tick and the end of the latest expected period.
+    """
+
+    @property
+    def expected(self) -> tuple[int, int]: ...
 
     @property
     def recent(self) -> Recent: ...
@@ -136,6 +145,7 @@ class Scorer:
         self._peaks: dict[int, NDArray[np.float32]] = {}
         # For each probe: windows must begin after this tick, to have something sound before them.
         self.clear_from = np.full(len(design.probes), _NEVER)
+        self.expected = NOT_EXPECTED
         self._rarity = demands.rarity(design)
         self._least_z = least_z(self._rarity)
         # The peaks of subjects that are in a fault.
@@ -169,10 +179,33 @@ class Scorer:
         if (unknown := np.isnan(edges[:, :1])).any():
             np.copyto(terms, 0, where=unknown)
         recent.add(sums, terms, np.tile(eras, (count, 1)), rows)
-        steps = find_steps(self._design, recent.terms, count, first, self.clear_from)
+        steps = find_steps(self._design, recent.terms, count, first, np.maximum(self.clear_from, self.expected[1] - 1))
         # Shrinkage: in a window of few records sampling noise decides what is a bad day, and in one of many the size.
         usual = self._bad_days.usual_records[steps.probe] * WINDOWS[steps.window]
         return steps, steps.distance * np.sqrt(steps.records / (steps.records + usual))
+
+    def expect(self, first: int, end: int) -> None:
+        """These ticks, which have been added, are no evidence. Nor is anything learnt from them."""
+        recent = self.recent
+        for tick in range(max(first, recent.start), end):
+            # The last observation is carried forward, so that a trend is still followed when the period is over.
+            place = tick - recent.start
+            recent.terms[place] = recent.terms[place - LONGEST] if place >= LONGEST else 0
+        recent.eras[recent.at(first, end)] = EXPECTED
+        if end >= self.expected[1]:
+            self.expected = min(first, self.expected[0]) if first <= self.expected[1] else first, end
+
+    def unlearn(self, first: int, end: int) -> None:
+        """These ticks have turned out to be expected."""
+        calendar = self.calendar
+        self.expect(first, end)
+        self._peaks = {at: each for at, each in self._peaks.items() if not first < at < end + calendar.epoch}
+        if first < (end := min(end, self._learnt)):
+            self.past.forget(*calendar.slot_of(np.array([first, end - 1])).tolist())
+            days = calendar.day_of(first), calendar.day_of(end + calendar.epoch - 2)
+            self._bad_days.forget(*days)
+            self.known.forget(*days)
+            self._band = None
 
     def cross(self, steps: Steps, heights: NDArray[np.float64]) -> Crossings:
         """The steps that are beyond sampling noise, beyond their probe's bad days, and large enough to matter."""
@@ -195,7 +228,7 @@ class Scorer:
 
     def _large(self, steps: Steps) -> NDArray[np.bool_]:
         seen, edge = steps.seen, steps.edge
-        far = (seen * LOSS <= edge) | (seen >= np.maximum(edge * _SURGE, self.past.busiest()))
+        far = (seen * LOSS <= edge) | (seen >= np.maximum(edge * SURGE, self.past.busiest()))
         return self._demands.matter(self._design, steps) & np.where(self._design.counts[steps.probe], far, True)
 
     def measure(self, ticks: Ticks) -> Measured | None:
@@ -277,6 +310,7 @@ class Scorer:
         self.learn(self.recent.end)
         self.recent, self._learnt = Recent(self._schema, self._design, tick, int(self.recent.rows[-1])), tick
         np.minimum(self.clear_from, tick, out=self.clear_from)
+        self.expected = NOT_EXPECTED
 
     def learn(self, until: int) -> None:
         """Let the ticks below `until` enter the past."""
@@ -286,7 +320,7 @@ class Scorer:
             return
         held, slots = recent.at(first, until), self.calendar.slot_of(np.arange(first, until))
         day, sound = int(slots[-1]) // self.calendar.slots, recent.eras[held] == self.past.era
-        self.past.add(slots, recent.sums[held], recent.eras[held])
+        self.past.add(slots, recent.sums[held] * (recent.eras[held, :1, None] != EXPECTED), recent.eras[held])
         ticks, sizes, hashes = recent.values(first, until)
         self.known.add(sizes, hashes, sound.T[design.valued_subjects][:, ticks - first], day)
         sound = sound.take(design.subject_of, axis=1)
@@ -311,6 +345,7 @@ class Scorer:
             "aside": self._aside.copy(),
             "peaks": [[end, peaks.copy()] for end, peaks in self._peaks.items()],
             "clear_from": self.clear_from.copy(),
+            "expected": self.expected,
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -323,3 +358,4 @@ class Scorer:
         self._aside = state["aside"].copy()
         self._peaks = {end: peaks.copy() for end, peaks in state["peaks"]}
         self.clear_from, self._band = state["clear_from"].copy(), None
+        self.expected = state["expected"][0], state["expected"][1]

@@ -79,7 +79,7 @@ def prepare(schema: Schema, design: Design, timezone: str, ticks: Ticks, left_ou
 class Stream:
     """Feeds a `detector` every tick, empty ones too. There is none before the first record.
 
-    `began` is the tick at which a move of weeks last ended.
+    `began` is the tick at which a move of weeks last ended. `expected` is set during an expected period.
 
     With no past to go on from, it watches for `warm_up` ticks before it judges. If its time comes to the end of the
     `prepared` past meanwhile, as when it began under a wrong clock, it goes on from that.
@@ -101,6 +101,7 @@ class Stream:
         self.warm_up, self._prepared = warm_up, prepared if prepared and prepared.ready and span.timed else None
         self.detector: Detector | None = None
         self._filled = self.began = 0
+        self.expected = False
         # Ranges of ticks whose records may have been missed for reasons that are not the stream's.
         self._excused: list[tuple[int, int]] = []
         # The detector as it was before time moved by weeks, for as long as that may prove to be a wrong clock.
@@ -263,7 +264,8 @@ class Stream:
         for start, stop in self._excused:
             whole[max(start - first, 0) : max(stop - first, 0)] = False
         self._excused = [each for each in self._excused if each[1] > end][-_MOST_EXCUSES:]
-        yield from self.detector.take(ticks, rows + np.maximum.accumulate(behind.clip(0)), whole)
+        rows = rows + np.maximum.accumulate(behind.clip(0))
+        yield from self.detector.take(ticks, rows, whole, expected=self.expected)
 
     def state(self) -> State:
         return {

@@ -1,6 +1,6 @@
 """Sliding windows over the closed panes, and which signals are in alarm at each look."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.core.results import Signal
-from streamdrift.core.spans import DAY, Span
+from streamdrift.core.spans import DAY, WEEK, Span
+from streamdrift.detection.drift.accepted import Accepted
 from streamdrift.detection.drift.alarm import STIRRING, Alarm
 from streamdrift.detection.drift.calibration import Calibration
 from streamdrift.detection.drift.deviations import Scores, running_sums
@@ -31,6 +32,7 @@ _SOON = 32
 _OLD, _BLAME_EVERY = 16, 4
 # An onset is sought this many lengths back from the window that crossed.
 _ONSET_WINDOWS = 8
+_SEASONS = {"week": WEEK, "day": DAY, "none": 0}
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ class Verdict:
 
 
 class Judge:
-    """`heard` marks the probes that are not muted. Signals are numbered as in the calibration."""
+    """`heard` marks the probes that are not muted. Signals are numbered as in the calibration.
+
+    While the panes are `expected`, no alarm is raised or lowered.
+    """
 
     def __init__(
         self, calibration: Calibration, rule: Rule, hop: Span, heard: NDArray[np.bool_], closed: Closed
@@ -67,6 +72,8 @@ class Judge:
         self._recovered: dict[int, tuple[int, int]] = {}
         self._relapse = max(_SOON, DAY // hop.size if hop.timed else 0)
         self._last: tuple[int, NDArray[np.float64], Scores] | None = None
+        self._accepted: Accepted | None = None
+        self.expected = False
 
     def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
         """Take panes that have just closed, at once, and look at each in turn as its verdict is asked for."""
@@ -79,6 +86,10 @@ class Judge:
         for place, sums, strength in self._looks(first):
             pane = int(self.closed.panes.index[place])
             self._last = pane, sums, strength
+            if self.expected:
+                self.clear(pane + 1)
+                yield Verdict(place, np.full(len(self._starts), np.nan, np.float32), {}, False)
+                continue
             best = self._strongest(strength, pane)
             joined, left = {}, False
             if self.alarms or best.max() >= 1:
@@ -91,10 +102,20 @@ class Judge:
 
     def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], Scores]]:
         for places, sums in self._window_sums(first):
-            strength = self._rule.strength(sums)
+            strength = self._rule.strength(self._excused(self._accepted, places, sums) if self._accepted else sums)
             if self._muted:
                 strength *= self._heard
             yield from zip(places, sums, strength, strict=True)
+
+    def _excused(self, accepted: Accepted, places: range, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        excused = np.empty_like(sums)
+        for at, pane in enumerate(self.closed.panes.index[places].tolist()):
+            if self.expected:
+                accepted.postpone(pane + 1)
+            else:
+                accepted.learn(sums[at], pane)
+            excused[at] = accepted.excuse(sums[at])
+        return excused
 
     def _window_sums(self, first: int) -> Iterator[tuple[range, NDArray[np.float64]]]:
         """For a few of the places from `first` on at a time, (looks, windows, terms)."""
@@ -184,7 +205,11 @@ class Judge:
     def _sums_of(self, signal: int, start: int, end: int) -> NDArray[np.float64]:
         """(panes, 3, probes), of the panes at these places."""
         own = slice(self._probes.bounds[signal], self._probes.bounds[signal + 1])
-        return probe_sums(self._probes, self._terms.rows[start:end])[:, :, own]
+        return self._probe_sums(start, end)[:, :, own]
+
+    def _probe_sums(self, start: int, end: int) -> NDArray[np.float64]:
+        terms = self._terms.rows[start:end]
+        return probe_sums(self._probes, self._accepted.excuse_panes(terms) if self._accepted else terms)
 
     def _course(self, signal: int, onset: int, place: int) -> Course:
         total = self._sums_of(signal, onset, place + 1).sum(axis=0)
@@ -229,7 +254,7 @@ class Judge:
         members = slice(self._probes.bounds[signal], self._probes.bounds[signal + 1])
         if self._rule.stands_alone(probe):
             members = slice(probe, probe + 1)
-        terms = probe_sums(self._probes, self._terms.rows[first : place + 1])[::-1, :, members].cumsum(axis=0)
+        terms = self._probe_sums(first, place + 1)[::-1, :, members].cumsum(axis=0)
         mean = self._probes.mean[members]
         variance = np.where(
             self._probes.kind[members] <= Kind.FLAT, mean * (1 - mean) + 1e-3, self._probes.variance[members]
@@ -237,29 +262,83 @@ class Judge:
         evidence = (terms[:, 0] - terms[:, 2]) ** 2 / (np.maximum(terms[:, 1], 1) * variance)
         return place - int(evidence.sum(axis=1).argmax())
 
-    def signals(self, chosen: list[int]) -> list[Signal]:
-        """The evidence on these signals at the last look. There must have been one."""
+    def _last_look(self) -> tuple[int, NDArray[np.float64], Scores]:
         if self._last is None:
             place, sums, strength = next(self._looks(len(self.closed.panes) - 1))
             self._last = int(self.closed.panes.index[place]), sums, strength
-        pane, sums, strength = self._last
+        return self._last
+
+    def signals(self, chosen: list[int]) -> list[Signal]:
+        """The evidence on these signals at the last look. There must have been one."""
+        pane, sums, strength = self._last_look()
         counting = self._counting(pane)[:, self._probes.signal]
         rows = sums[:, len(self._probes) : 2 * len(self._probes)]
         ranked = np.where(counting & (rows > 0.5) & self._heard & (self._probes.weight > 0), np.abs(strength), -1)
         windows, highest = ranked.argmax(axis=0), ranked.max(axis=0)
         bounds = self._probes.bounds
         probes = np.array([bounds[s] + highest[bounds[s] : bounds[s + 1]].argmax() for s in chosen], np.intp)
-        pvalues, effects = self._rule.pvalues(sums, windows[probes], probes), self._rule.effects(sums)
+        excused = self._accepted.excuse(sums) if self._accepted else sums
+        pvalues, effects = self._rule.pvalues(excused, windows[probes], probes), self._rule.effects(sums)
+        lacking = "in an expected period" if self.expected else "too few recent values"
         signals = []
         for signal, probe, pvalue in zip(chosen, probes.tolist(), pvalues.tolist(), strict=True):
             name, window = self._probes.names[signal], windows[probe]
             if highest[probe] < 0:
-                signals.append(Signal(*name, reason="muted" if self._unheard[signal] else "too few recent values"))
+                signals.append(Signal(*name, reason="muted" if self._unheard[signal] else lacking))
             else:
                 length = str(self._hop * int(self._windows[window]))
                 signals.append(Signal(*name, max(pvalue, 1e-300), float(effects[window, signal]), window=length))
         order = sorted(range(len(chosen)), key=lambda at: (signals[at].pvalue or 2, -highest[probes[at]]))
         return [signals[at] for at in order]
+
+    def hear(self, heard: NDArray[np.bool_], pane: int) -> None:
+        """From this pane on. A signal that is heard again does not look back into the time when it was not."""
+        again = np.logical_or.reduceat(heard & ~self._heard, self._starts)
+        self.clear(pane, np.flatnonzero(again).tolist())
+        self._heard, self._muted, self._last = heard, not heard.all(), None
+        self._unheard = ~np.logical_or.reduceat(heard, self._starts)
+        for signal in [each for each, alarm in self.alarms.items() if not self._hears(each, alarm)]:
+            del self.alarms[signal], self._courses[signal]
+
+    def _hears(self, signal: int, alarm: Alarm) -> bool:
+        return bool(self._heard[self._starts[signal] :][alarm.probes].any())
+
+    def clear(self, pane: int, signals: Iterable[int] | None = None) -> None:
+        """Windows that reach back before this pane do not count, for those of the `signals` that are not in alarm."""
+        calm = [each for each in (range(len(self._starts)) if signals is None else signals) if each not in self.alarms]
+        self._clear_from[calm] = np.maximum(self._clear_from[calm], pane)
+
+    def unlearn(self, first: int, end: int) -> None:
+        """These panes have turned out to be expected. An alarm that began in them stays if later panes bear it out."""
+        if not len(self.closed.panes):
+            return
+        pane, _, strength = self._last_look()
+        later = pane + 1 - self._windows >= end
+        for signal, course in list(self._courses.items()):
+            # An onset may be placed a pane early.
+            if first - 1 <= course.since < end and np.abs(self._own(strength, signal, pane)[later]).max(initial=0) < 1:
+                del self.alarms[signal], self._courses[signal]
+        self.clear(min(end, pane + 1))
+
+    def accept(self) -> None:
+        """The windows as they now are become normal. The columns in alarm, and what they move, are learnt afresh."""
+        if not len(index := self.closed.panes.index):
+            return
+        names, self._accepted = self._probes.names, self._accepted or self._nothing_accepted()
+        columns = {None, *(names[each].column for each in self.alarms)} if self.alarms else set()
+        # The pane of an onset is only partly changed, and older panes than these are held or not by chance.
+        since = max([index[-1] + 1 - self.closed.reach, *(each.since + 1 for each in self._courses.values())])
+        self._accepted.take(
+            self._last_look()[1], [at for at, each in enumerate(names) if each.column in columns], int(since)
+        )
+        for places, sums in self._window_sums(int(np.searchsorted(index, since))):
+            for pane, own in zip(index[places].tolist(), sums, strict=True):
+                self._accepted.learn(own, pane)
+        self.alarms, self._courses, self._last = {}, {}, None
+
+    def _nothing_accepted(self) -> Accepted:
+        season = _SEASONS[self._calibration.seasons.season] // self._hop.size
+        return Accepted(self._rule, self._calibration.windows, max(season, _SOON))
 
     def rewind(self, pane: int) -> None:
         """After the closed panes from `pane` on have been forgotten. Alarms stay raised."""
@@ -269,6 +348,8 @@ class Judge:
         for signal, alarm in self.alarms.items():
             alarm.rewind(pane)
             self._courses[signal].since = min(self._courses[signal].since, pane)
+        if self._accepted:
+            self._accepted.rewind(pane)
 
     def state(self) -> State:
         return {
@@ -276,14 +357,17 @@ class Judge:
             "courses": [[signal, course.state()] for signal, course in self._courses.items()],
             "clear_from": self._clear_from.copy(),
             "recovered": [[signal, *recovery] for signal, recovery in self._recovered.items()],
+            "accepted": self._accepted and self._accepted.state(),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
         self._terms, self._last = Tape(self._rule.terms(self.closed.panes)), None
         alarms = {signal: Alarm.from_state(alarm) for signal, alarm in state["alarms"]}
-        heard = {signal: self._heard[self._starts[signal] :][alarm.probes].any() for signal, alarm in alarms.items()}
-        self.alarms = {signal: alarm for signal, alarm in alarms.items() if heard[signal]}
+        self.alarms = {signal: alarm for signal, alarm in alarms.items() if self._hears(signal, alarm)}
+        if state["accepted"]:
+            self._accepted = self._nothing_accepted()
+            self._accepted.restore(state["accepted"])
         self._clear_from = state["clear_from"].copy()
         self._recovered = {signal: (pane, grace) for signal, pane, grace in state["recovered"]}
         courses = {signal: Course.from_state(course) for signal, course in state["courses"]}

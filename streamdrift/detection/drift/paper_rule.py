@@ -7,7 +7,8 @@ from scipy.special import chdtrc, kolmogorov, ndtr, ndtri
 from streamdrift.detection.drift.calibration import Calibration
 from streamdrift.detection.drift.deviations import Deviations, Scorer, Scores
 from streamdrift.detection.drift.probes import Kind
-from streamdrift.detection.drift.rules import MinimumEffect, probe_sums, signal_effects
+from streamdrift.detection.drift.rules import MinimumEffect, excuse_probes, probe_gaps, probe_sums, signal_effects
+from streamdrift.panes.grid import CUTS
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes
 
@@ -41,6 +42,24 @@ class PaperRule:
         tests = np.maximum(np.bincount(probes.signal, tested)[probes.signal], 1)
         self._multiplicity = tests * len(probes.names) * len(calibration.windows)
         self._scale = (tested / -ndtri(alpha / self._multiplicity / 2)).astype(np.float32)
+        # Each grid and each set of cells ends with its total.
+        sizes = [CUTS + 1] * len(layout.dimensions) + [cells.size + 1 for cells in layout.cells]
+        self._total_of = np.repeat(np.cumsum(sizes, dtype=np.intp) - 1, sizes)
+        places = {name: place for place, name in enumerate(probes.names)}
+        names = [each.signal for each in layout.dimensions] + [each.signal for each in layout.cells]
+        signals = np.array([places.get(name, -1) for name in names], np.int64)
+        self.gap_signals = np.concatenate([probes.signal, np.repeat(signals, sizes)])
+
+    def gaps(self, sums: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        (gaps, rows), counts = probe_gaps(self._probes, sums), sums[..., 3 * len(self._probes) :]
+        totals = counts[..., self._total_of]
+        shares = self._totals[: len(self._total_of)] / np.maximum(self._totals[self._total_of], 1)
+        return np.concatenate([gaps, counts - totals * shares], axis=-1), np.concatenate([rows, totals], axis=-1)
+
+    def excuse(self, sums: NDArray[np.float64], gaps: NDArray[np.float64]) -> NDArray[np.float64]:
+        excused = excuse_probes(self._probes, sums, gaps)
+        excused[..., 3 * len(self._probes) :] -= gaps[..., len(self._probes) :]
+        return excused
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         probes = self._probes

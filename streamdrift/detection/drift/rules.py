@@ -29,7 +29,16 @@ _KNOWN_COUNT = 20
 
 
 class Rule(Protocol):
-    """A way to decide. It holds no state of the stream."""
+    """A way to decide. It holds no state of the stream. `gap_signals` has the signal of each of its `gaps`."""
+
+    @property
+    def gap_signals(self) -> NDArray[np.int64]: ...
+
+    def gaps(self, sums: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """From sums (..., terms): how far each count that it tests is from the expected one, and the rows behind it."""
+
+    def excuse(self, sums: NDArray[np.float64], gaps: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The sums as they would be if these gaps had been expected."""
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         """What is added up over a window, (panes, terms). It begins with the three sums of every probe."""
@@ -56,6 +65,17 @@ def probe_sums(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.float64]
     return sums[..., : 3 * len(probes)].reshape(*sums.shape[:-1], 3, len(probes))
 
 
+def probe_gaps(probes: Probes, sums: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    above, below, expected = np.moveaxis(probe_sums(probes, sums), -2, 0)
+    return above - expected, below
+
+
+def excuse_probes(probes: Probes, sums: NDArray[np.float64], gaps: NDArray[np.float64]) -> NDArray[np.float64]:
+    excused = sums.copy()
+    excused[..., 2 * len(probes) : 3 * len(probes)] += gaps[..., : len(probes)]
+    return excused
+
+
 class Thresholds:
     """One false incident in `budget_looks` looks, over all signals and windows. A rule, but for its terms."""
 
@@ -73,6 +93,13 @@ class Thresholds:
         limits = {"between": calibration.between, "usual_rows": calibration.usual_rows}
         limits |= {"plain_up": self._plain_up, "plain_down": self._plain_down, "up": self._up, "down": self._down}
         self._kernel = Strength(self._score.constants | self._minimum.constants, limits, self._score.pools, min_effect)
+        self.gap_signals = self._probes.signal
+
+    def gaps(self, sums: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return probe_gaps(self._probes, sums)
+
+    def excuse(self, sums: NDArray[np.float64], gaps: NDArray[np.float64]) -> NDArray[np.float64]:
+        return excuse_probes(self._probes, sums, gaps)
 
     def strength(self, sums: NDArray[np.float64]) -> Scores:
         if library := compiled():

@@ -17,7 +17,8 @@ def contrast_of(scene: Scene, since: int | None = None) -> Contrast:
     """With `since`, a time after the onset, both periods move to meet at its minute."""
     tick, (first, onset) = scene.design.ticker.span, scene.earlier
     start, before = (scene.onset.time, scene.onset.row), length_of(scene, onset - first)
-    if since is not None and tick.timed:
+    adjacent = onset == scene.evidence.onset
+    if since is not None and tick.timed and adjacent:
         said = MINUTE if tick.size >= 10 * MINUTE else SECOND
         meet = max(since // said * said, onset * tick.size)
         start = to_datetime(meet), scene.onset.row
@@ -26,7 +27,7 @@ def contrast_of(scene: Scene, since: int | None = None) -> Contrast:
     else:
         usual, now = _whole(scene, scene.earlier), _whole(scene, scene.ticks)
     name = period(start, (scene.end.time, scene.end.row), scene.timezone)
-    usual = replace(usual, name=f"in the {before} before")
+    usual = replace(usual, name=f"in the {before} before" + " the expected period" * (not adjacent))
     return Contrast(replace(now, name=name), usual, variation=Clustered(usual.sample))
 
 

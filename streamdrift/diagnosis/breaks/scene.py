@@ -54,8 +54,12 @@ class Scene:
 
     @property
     def earlier(self) -> tuple[int, int]:
-        """Up to 24 ticks before those, back to the end of the last fault."""
-        return self.sound(LONGEST, self.evidence.onset)
+        """Up to 24 ticks before those, back to the end of the last fault.
+
+        A fault that is there when an expected period ends may have begun in it, and is held against what came before.
+        """
+        first, end = self.scorer.expected
+        return self.sound(LONGEST, first if self.evidence.onset == end else self.evidence.onset)
 
     def sound(self, ticks: int, end: int) -> tuple[int, int]:
         """At most so many ticks before `end`, as far as they are held and belong to no earlier fault."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdrift.detection.breaks.probes import Measure
 from streamdrift.detection.breaks.segments.stage import SegmentStage
-from streamdrift.detection.breaks.steps import ABOVE, LOW, REACH
+from streamdrift.detection.breaks.steps import ABOVE, LONGEST, LOW, REACH
 from streamdrift.diagnosis.breaks.scene import Scene, unfolded
 from streamdrift.diagnosis.causes import MOST_SOUGHT, Cause, find_cause, loss, repetition
 from streamdrift.diagnosis.causes.records import REPEATED
@@ -87,7 +87,7 @@ class Story:
             return None
         if isinstance(scene.scorer, SegmentStage) and scene.scorer.made_up(scene.evidence.onset):
             return Cause("renamed", f"its records may now have another {scene.scorer.column}")
-        recent, first = scene.scorer.recent, scene.earlier[0]
+        recent, first = scene.scorer.recent, scene.sound(LONGEST, scene.evidence.onset)[0]
         counts, usual = recent.terms[recent.at(first, scene.tick + 1), :, scene.evidence.probe].T[[ABOVE, LOW]]
         return loss(counts, usual, scene.evidence.onset - first)
 

@@ -23,6 +23,9 @@ from streamdrift.panes.panes import bounds_of
 from streamdrift.panes.recent import Closed
 from streamdrift.schema import Frame
 
+# Bounds the state.
+_MOST_EXCUSED = 100
+
 
 class Measurer:
     """`book` has as many panes as `closed` reaches back. `watch` is None until the usual losses are known.
@@ -49,6 +52,13 @@ class Measurer:
         self.book = Scorebook.empty(scoring.sheet.width)
         self._lessons = Lessons(scoring.sheet, limits, closed.reach, learn)
         self.watch = self._watch()
+        # Ranges of panes that were expected. Their labels are measured, but neither tested nor learnt from.
+        self._excused: list[tuple[int, int]] = []
+
+    def excuse(self, first: int, end: int) -> None:
+        if self._excused and self._excused[-1][0] <= first <= self._excused[-1][1]:
+            first, end = self._excused[-1][0], max(self._excused.pop()[1], end)
+        self._excused = [*self._excused, (first, end)][-_MOST_EXCUSED:]
 
     @property
     def norms(self) -> Norms | None:
@@ -95,6 +105,8 @@ class Measurer:
 
     def _enter(self, book: Scorebook) -> None:
         self.book = self.book.plus(book)[-self.closed.reach :]
+        for first, end in self._excused:
+            book = book[(book.index < first) | (book.index >= end)]
         while len(book):
             wanted = None if self.scoring.norms else self._lessons.wanted(book)
             part, book = (book[:wanted], book[wanted:]) if wanted else (book, book[:0])
@@ -119,12 +131,14 @@ class Measurer:
             self.watch.rewind(pane)
 
     def state(self) -> State:
-        watched = {"performance": self.watch and self.watch.state(), "lessons": self._lessons.state()}
+        watched: State = {"performance": self.watch and self.watch.state(), "lessons": self._lessons.state()}
         cells = self.by_segment and {"measured": self.measured_cells.state(), "expected": self.expected_cells.state()}
+        watched["excused"] = self._excused[:]
         return {"join": self.join.state(), "book": self.book.state(), **watched, "segments": cells}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.join.restore(state["join"])
+        self._excused = [(first, end) for first, end in state["excused"]]
         if cells := state["segments"]:
             self.measured_cells.restore(cells["measured"])
             self.expected_cells.restore(cells["expected"])

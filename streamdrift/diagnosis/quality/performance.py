@@ -80,6 +80,15 @@ class _MetricWatch:
     def signal(self) -> Signal | None:
         return self._judge.signals([0])[0] if len(self._closed.panes) else None
 
+    def accept(self) -> None:
+        self._judge.accept()
+        self.onset = None
+
+    def unlearn(self, first: int, end: int) -> None:
+        if len(self._closed.panes) and first <= self._closed.panes.index[-1]:
+            self._judge.unlearn(first, end)
+        self.onset = self.onset if self._judge.alarms else None
+
     def rewind(self, pane: int) -> None:
         self._closed.rewind(pane)
         self._judge.rewind(pane)
@@ -121,6 +130,16 @@ class PerformanceWatch:
         if strongest is None or strongest.pvalue is None:
             return strongest
         return replace(strongest, pvalue=min(strongest.pvalue * len(self._watches), 1.0))
+
+    def accept(self) -> None:
+        """The losses as they now are become normal."""
+        for each in self._watches.values():
+            each.accept()
+
+    def unlearn(self, first: int, end: int) -> None:
+        """These panes have turned out to be expected."""
+        for each in self._watches.values():
+            each.unlearn(first, end)
 
     def rewind(self, pane: int) -> None:
         for each in self._watches.values():

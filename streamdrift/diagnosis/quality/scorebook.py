@@ -26,7 +26,7 @@ class Scorebook:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, part: slice) -> "Scorebook":
+    def __getitem__(self, part: slice | NDArray[np.bool_]) -> "Scorebook":
         return Scorebook(self.index[part], self.rows[part], self.tallies[part])
 
     def since(self, pane: int) -> "Scorebook":

@@ -1,15 +1,17 @@
-"""Stretches of a log that `--exclude` leaves out of the reference."""
+"""Stretches of a log that `--exclude` and `--holidays` leave out of the reference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.spans import iso, to_datetime
+from streamdrift.core.holidays import NONE, holidays_between
+from streamdrift.core.spans import HOUR, WEEK, iso, to_datetime
 from streamdrift.schema import Frame, parse_instant
-from streamdrift.settings.values import FitSettings
+from streamdrift.settings.values import Decision, FitSettings
 
 AUTO = "auto"
 
@@ -48,6 +50,26 @@ def parse_stretches(settings: FitSettings, *, timed: bool) -> list[Stretch]:
             raise SettingsError(f"--exclude {text} ends before it begins. Write FROM..TO, where TO is not included.")
         stretches.append(Stretch(start, end, not in_rows))
     return stretches
+
+
+def holidays_in(frames: Iterable[Frame], settings: FitSettings, decision: Decision, *, timed: bool) -> list[Stretch]:
+    """Those on which the records fall, or that lie in a short gap between them. Without the option, none is read."""
+    if decision.holidays is None or decision.holidays == NONE:
+        return []
+    if not timed:
+        raise SettingsError("--holidays needs event time. Name it with --time.")
+    hours = {hour for frame in frames if frame.times is not None for hour in np.unique(frame.times // HOUR).tolist()}
+    end, found = (max(hours, default=0) + 1) * HOUR, set[tuple[int, int]]()
+    for start in (hour * HOUR for hour in hours):
+        found.update(holidays_between(decision.holidays, settings.timezone, start, min(start + WEEK, end)))
+    return [Stretch(start, end, True) for start, end in sorted(found)]
+
+
+def days_of(stretches: Sequence[Stretch], settings: FitSettings) -> list[str]:
+    """The first and the last day of each."""
+    zone = ZoneInfo(settings.timezone)
+    days = ((to_datetime(edge).astimezone(zone).date() for edge in (each.start, each.end - 1)) for each in stretches)
+    return [" to ".join(dict.fromkeys(map(str, each))) for each in days]
 
 
 def outside(stretches: Sequence[Stretch], frame: Frame, rows: NDArray[np.int64]) -> NDArray[np.bool_]:

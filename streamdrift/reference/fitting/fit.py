@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.core.display import listed
 from streamdrift.core.errors import InputError, LimitError, SettingsError
 from streamdrift.core.ports import Batch, Progress, no_progress
 from streamdrift.core.spans import HOUR, MINUTE, Span
@@ -27,7 +28,7 @@ from streamdrift.reference.calibration.losses import tallies_of, with_norms
 from streamdrift.reference.calibration.replay import calibrate
 from streamdrift.reference.calibration.segment_losses import SegmentLosses
 from streamdrift.reference.fitting.census import Census, believable_times
-from streamdrift.reference.fitting.exclusions import AUTO, Stretch, outside, parse_stretches
+from streamdrift.reference.fitting.exclusions import AUTO, Stretch, days_of, holidays_in, outside, parse_stretches
 from streamdrift.reference.fitting.past import LatestTicks
 from streamdrift.reference.fitting.review import Finding, coverage_notes, review
 from streamdrift.reference.reference import Reference, default_budget
@@ -102,6 +103,10 @@ def fit_reference(
             "give the budget in records, such as 1000000rows."
         )
     log, without = _Log(read, schema, rows, progress), parse_stretches(settings, timed=timed)
+    holidays = holidays_in(
+        (frame for frame, _ in log.frames("Finding holidays", without)), settings, decision, timed=timed
+    )
+    without += holidays
     reference, findings = _fit(log, without, settings, decision, runtime, progress)
     notes = [finding.advice for finding in findings]
     if AUTO in settings.exclude and (odd := [finding for finding in findings if finding.stretch]):
@@ -109,6 +114,10 @@ def fit_reference(
         reference, findings = _fit(log, without, settings, decision, runtime, progress)
         notes = [*(finding.action for finding in odd), *(finding.advice for finding in findings)]
     notes += unused_tests
+    if holidays:
+        notes.append(
+            f"The public holidays of {decision.holidays} were left out: {listed(days_of(holidays, settings))}."
+        )
     if log.rejected:
         counts = ", ".join(f"{count:,} as {reason}" for reason, count in log.rejected.most_common())
         notes.append(f"Some records were set aside: {counts}.")

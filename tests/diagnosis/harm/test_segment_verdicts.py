@@ -52,9 +52,8 @@ class Trials:
         """That a break has opened, or has moved."""
         ledger, now = self.monitor.breaker.ledger, Place(0, self.hour * PER_HOUR, at(self.hour).to_pydatetime())
         # The detector's own faults have numbers near zero.
-        event = ledger.join(10**6 + fault, now, now, [Signal("x", kind)])
-        event.details["segment"] = segment = country and {"country": country}
-        object.__setattr__(ledger.open[10**6 + fault], "segment", segment)
+        ledger.join(key := 10**6 + fault, now, now, [Signal("x", kind)], country and {"country": country})
+        event = ledger.tell(key, now, ledger.known[key])
         self._ids[fault] = event.details["break"]
         self.events += self.monitor._decider.heed_breaks([event])
 

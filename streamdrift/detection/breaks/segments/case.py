@@ -16,6 +16,7 @@ class Case:
     `onset` and `window` are in the ticks of segments. It lies in these `places`, each a column's place and a seat,
     unless it is `everywhere`. `told` has the seat and the probe of each signal that was told within a segment.
     `hidden` is the evidence of the whole stream, untold while a segment explains it by its `mark`: a probe and a move.
+    `accepted` is as a fault's.
     """
 
     number: int
@@ -29,6 +30,7 @@ class Case:
     mark: tuple[int, float] | None = None
     everywhere: bool = False
     settled: bool = False
+    accepted: int | None = None
 
     @property
     def place(self) -> tuple[int, int] | None:
@@ -43,7 +45,8 @@ class Case:
         return not set(self.subjects).isdisjoint(fault.subjects)
 
     def began_with(self, fault: Fault) -> bool:
-        return began_together((fault.onset, fault.window), (self.onset, self.window))
+        in_time = self.accepted is None or fault.onset < self.accepted
+        return in_time and began_together((fault.onset, fault.window), (self.onset, self.window))
 
     def state(self) -> State:
         return {
@@ -53,6 +56,7 @@ class Case:
             "hidden": self.hidden[:],
             "mark": self.mark,
             "flags": [self.everywhere, self.settled],
+            "accepted": self.accepted,
         }
 
     @classmethod
@@ -60,4 +64,7 @@ class Case:
         (number, onset, window), (members, subjects) = state["found"], map(list, state["faults"])
         places, told = ([(one, other) for one, other in each] for each in state["segments"])
         hidden, mark = [Evidence(*each) for each in state["hidden"]], state["mark"] and tuple(state["mark"])
-        return cls(number, onset, window, members, subjects, places, told, hidden, mark, *state["flags"])
+        everywhere, settled = state["flags"]
+        return cls(
+            number, onset, window, members, subjects, places, told, hidden, mark, everywhere, settled, state["accepted"]
+        )

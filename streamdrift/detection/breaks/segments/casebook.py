@@ -45,6 +45,8 @@ class Casebook:
         """The break that a fault in this segment belongs to. A model's outputs follow any of its inputs."""
         for case in self.open:
             same, here = case.shares_a_subject(fault), where in case.places
+            if case.accepted is not None and fault.onset >= case.accepted and self._is_new(fault, where, here):
+                same = False
             if same and (case.everywhere or len(case.places) > 1 or here):
                 return case
             if case.began_with(fault) and (same or case.everywhere or here):
@@ -52,6 +54,15 @@ class Casebook:
             if (here or case.everywhere) and self._outputs.issuperset(fault.subjects):
                 return case
         return None
+
+    def _is_new(self, fault: Fault, where: tuple[int, int], here: bool) -> bool:
+        """Whether it is not the fault of an accepted break, seen again from the whole stream or from the segment."""
+        own = [each.fault for each in self._detectors[where[0]].faults if each.seat == where[1]]
+        return not here or (fault.era < 0 and any(each.is_overlaid([fault]) for each in own))
+
+    def accept(self, number: int, tick: int | None) -> None:
+        for case in (each for each in self.open if each.number == number):
+            case.accepted = tick
 
     def named(self, case: Case, change: Change) -> Change:
         """With the number and the segment of its break."""

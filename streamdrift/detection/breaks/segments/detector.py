@@ -92,6 +92,8 @@ class SegmentDetector:
         """Those that end with the newest tick, and why."""
         tick = self.scorer.end - 1
         for local in list(self.faults):
+            if local.fault.is_overlaid(each.fault for each in self.faults if each.seat == local.seat):
+                continue
             self._note(local, tick)
             if local.fault.recovered(self._design, self.scorer.terms(local.seat, 1), tick):
                 yield local, "recovered"
@@ -136,14 +138,17 @@ class SegmentDetector:
             scorer.remember(local.peaks)
         if reason == "settled":
             self._settle(local, subjects)
+        for other in (each for each in self.faults if each.seat == local.seat):
+            other.fault.come_back(fault, scorer.end, settled=reason == "settled")
         scorer.clear_from[local.seat, subjects] = fault.sound_from if reason == "recovered" else scorer.end
 
     def _settle(self, local: Local, subjects: list[int]) -> None:
         """The last ticks alone now make the segment's level."""
         design, scorer, seat = self._design, self.scorer, local.seat
-        for symptom in (each for each in local.fault.symptoms if design.counts[each.probe]):
+        symptoms = [each for each in local.fault.symptoms if design.subject_of[each.probe] in subjects]
+        for symptom in (each for each in symptoms if design.counts[each.probe]):
             scorer.traffic.scale(seat, symptom.faulty[ABOVE] / max(symptom.faulty[NEAR], TINY))
-        if not (moved := [each for each in local.fault.symptoms if not design.counts[each.probe]]):
+        if not (moved := [each for each in symptoms if not design.counts[each.probe]]):
             return
         probes, norms = np.flatnonzero(np.isin(design.subject_of, subjects)), scorer.contrasts.norms
         lasting = [each for each in moved if design.measures[each.probe] not in RELATIVE] or moved

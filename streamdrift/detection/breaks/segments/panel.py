@@ -75,14 +75,14 @@ class Segments:
         for detector in self._detectors:
             detector.scorer.cells.reconsider()
 
-    def step(self, faults: Sequence[Fault]) -> None:
+    def step(self, faults: Sequence[Fault], *, expected: bool = False) -> None:
         """Take the whole stream's next tick, in which it has these `faults`."""
         recent, place = self._whole.recent, self._next - self._whole.recent.start
         terms, self._next = recent.terms[place], self._next + 1
         self._band += terms[LOW] + terms[HIGH], 2 * terms[BELOW]
         self._counted &= not self._design.counts[-1] or bool(recent.sums[place, 1, -1])
         self._empty &= not recent.sums[place, 1, :-1].any()
-        self._frozen.update(self.placer.held_everywhere(faults))
+        self._frozen.update(range(len(self._design.subjects)) if expected else self.placer.held_everywhere(faults))
         if self._next % self._stride:
             return
         middle = self._band[0] / np.where(self._band[1] > 0, self._band[1], np.nan)
@@ -96,6 +96,10 @@ class Segments:
                 empty=self._empty,
             )
             detector.note_row(recent.row_before(self._next))
+            for local in detector.faults if expected else ():
+                local.fault.move(1)
+        if expected:
+            self.placer.move(self._stride)
         self._begin_tick()
 
     def from_the_mix(self, steps: Steps) -> NDArray[np.bool_]:
@@ -187,6 +191,13 @@ class Segments:
                 detector.scorer.learn(end - calendar.lag * detector.scorer.ready, origin)
                 detector.scorer.turn()
 
+    def unlearn(self, first: int, end: int) -> None:
+        """These ticks of the whole stream have turned out to be expected."""
+        if end > self._next - self._next % self._stride:
+            self._frozen.update(range(len(self._design.subjects)))
+        for detector in self._detectors:
+            detector.scorer.unlearn(first // self._stride, min(-(-end // self._stride), detector.scorer.end))
+
     def learn_all(self) -> None:
         for detector in self._detectors:
             detector.scorer.learn(detector.scorer.end, self._whole.origin // self._stride)
@@ -196,7 +207,7 @@ class Segments:
         found = list[Segment]()
         for column, detector in enumerate(self._detectors):
             breaks = defaultdict[int, list[str]](list)
-            for case in (each for each in self.cases.open if not each.everywhere):
+            for case in (each for each in self.cases.open if not each.everywhere and each.number in ids):
                 for seat in (seat for at, seat in case.places if at == column):
                     breaks[seat].append(ids[case.number])
             found += standings(self._design, detector.scorer, breaks)

@@ -37,6 +37,7 @@ class Placer:
         """Time has jumped by so many of the whole stream's ticks."""
         for case in self._cases.open:
             case.onset, case.hidden = case.onset + ticks // self._stride, _moved(case.hidden, ticks)
+            case.accepted = None if case.accepted is None else case.accepted + ticks // self._stride
         self._waiting = {era: (waited, _moved(own, ticks)) for era, (waited, own) in self._waiting.items()}
 
     def held_everywhere(self, faults: Sequence[Fault]) -> list[int]:

@@ -268,6 +268,18 @@ class SegmentScorer:
         if self._design.counts[-1] and self._design.subject_of[-1] in subjects:
             self.traffic.disregard(first, seats)
 
+    def unlearn(self, first: int, end: int) -> None:
+        """These ticks have turned out to be expected. What the levels have already learnt from them fades."""
+        if first >= end:
+            return
+        calendar = self._calendar
+        if end > self._learnt:
+            self.disregard(list(range(len(self._design.subjects))), first, slice(None))
+        np.maximum(self.clear_from, end - 1, out=self.clear_from)
+        self.traffic.forget(*calendar.slot_of(np.array([first, end - 1])).tolist())
+        self._bad_days.forget(calendar.day_of(first), calendar.day_of(end + calendar.epoch - 2))
+        self._limits = None
+
     def remember(self, peaks: NDArray[np.float32]) -> None:
         """As bad days."""
         self._bad_days.add([peaks], 0, 0, self._calendar.day_of(self._learnt - 1))

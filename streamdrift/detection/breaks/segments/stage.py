@@ -11,6 +11,7 @@ from streamdrift.detection.breaks.gathering import Evidence
 from streamdrift.detection.breaks.known import Known
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.recent import Recent
+from streamdrift.detection.breaks.scorer import NOT_EXPECTED
 from streamdrift.detection.breaks.segments.scorer import SegmentScorer
 from streamdrift.detection.breaks.steps import REACH, TINY
 from streamdrift.panes.ticks import Ticks
@@ -38,6 +39,11 @@ class SegmentStage:
     @property
     def value(self) -> str | None:
         return self.scorer.roster.values[self.seat]
+
+    @property
+    def expected(self) -> tuple[int, int]:
+        """The ticks of such a period have no weight in a segment, and need no other care."""
+        return NOT_EXPECTED
 
     @cached_property
     def design(self) -> Design:

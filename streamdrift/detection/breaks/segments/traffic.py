@@ -93,6 +93,10 @@ class Traffic:
         """From this tick on, their volume was a fault."""
         self._sound[np.arange(max(first, self.totals.end - _DEPTH), self.totals.end) % _DEPTH, seats] = False
 
+    def forget(self, first: int, last: int) -> None:
+        """The records of the slots from one to another."""
+        self._past[self._calendar.between(self._days, first, last)], self._due = 0, {}
+
     def scale(self, seat: int, factor: float) -> None:
         self._past[:, :, 0, seat] *= factor
         self._due = {}

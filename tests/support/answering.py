@@ -1,0 +1,76 @@
+"""Running a log through a monitor while it is given answers."""
+
+from functools import cache
+
+import pandas as pd
+
+import streamdrift
+from streamdrift.diagnosis.analyst import NoExplanations
+from streamdrift.packing import pack, unpack
+from tests.support.shop import DAY, MONDAY, REFERENCE_DAYS, shop
+
+
+@cache
+def shop_reference(**options):
+    return streamdrift.fit(shop(0, REFERENCE_DAYS), **{"time": "ts", "hop": "1h", **options})
+
+
+@cache
+def shop_days(days=5):
+    return shop(REFERENCE_DAYS, REFERENCE_DAYS + days)
+
+
+def day(number):
+    return MONDAY + number * DAY
+
+
+def new_monitor(reference=None, **options):
+    return streamdrift.Monitor(reference or shop_reference(), executor=NoExplanations(), **options)
+
+
+def answered(log, *steps, reference=None, restart=False, **options):
+    """Each step is a day, and the answer that is given when the records have reached it, or a function that makes it.
+
+    With `restart`, a new monitor takes over from the saved state after each answer, and again a little later.
+    """
+    monitor, events, done = new_monitor(reference, **options), [], 0
+
+    def read_until(moment):
+        nonlocal done
+        start, done = done, max(int(log.ts.searchsorted(moment)), done)
+        events.extend(monitor.update(log[start:done]) if done > start else [])
+
+    def start_again():
+        nonlocal monitor
+        state, monitor = unpack(pack(monitor.state())), new_monitor(reference, **options)
+        assert monitor.restore(state) == []
+
+    for at, (number, answer) in enumerate(steps):
+        read_until(day(number))
+        events.extend(monitor.answer(answer(monitor) if callable(answer) else answer))
+        if restart:
+            start_again()
+            read_until(min([day(number) + pd.Timedelta(hours=7), *(day(each) for each, _ in steps[at + 1 :])]))
+            start_again()
+    read_until(day(10_000))
+    return events + monitor.finish()
+
+
+def rerun(log, events, reference=None, **options):
+    """With the answers of an earlier run, as its event log holds them."""
+    monitor = new_monitor(reference, **options)
+    early = [each for event in events if event.event == "answer" for each in monitor.answer(event.to_dict())]
+    return early + monitor.update(log) + monitor.finish()
+
+
+def told(events):
+    """Notices are passed on at the end of a batch."""
+    return [event.to_dict() for event in events if event.event != "notice"]
+
+
+def last_answer(monitor):
+    return {"action": "undo", "target": monitor.snapshot().answers[-1].id}
+
+
+def the_incident(monitor):
+    return {"action": "accept", "target": monitor.snapshot().incident.id}
