@@ -65,7 +65,9 @@ SWITCHES = {
     "Peaks over threshold": edit(_levels, "peaks[-1] + mean_excess *", "0 *"),
     "Margin over the record": constant(bad_days, _RECORD_MARGIN=0),
     "Inflation for a short past": constant(bad_days, _MOST_INFLATION=1),
-    "Inflation after settling": edit(scorer.Scorer.relearn, "self._bad_days.reset_exposure(probes)", "pass"),
+    "Inflation after settling": edit(
+        scorer.Scorer.relearn, "self._bad_days.reset_exposure(probes, READY_TICKS * tested)", "pass"
+    ),
     "Shrinkage of small windows": edit(scorer.Scorer.score, "(steps.records + usual)", "steps.records"),
     "Narrow breaks as bad days": constant(faults, GROSS=0),
     "Exception for gross breaks": constant(faults, GROSS=float("inf")),
@@ -114,7 +116,7 @@ SWITCHES = {
     "Burn-in after settling": edit(detector.Detector._settle, "end + REACH", "end"),
     "Burn-in after a settled fault ends": edit(detector.Detector._undo, "* forgotten", "* 0"),
     "Burn-in of a former constant": edit(
-        detector.Detector._settle, "relearn(subjects)) &", "relearn(subjects)) & False &"
+        detector.Detector._settle, "is not None)) & values", "is not None)) & False & values"
     ),
     "Second extreme": edit(known.Known._summarise, "np.isfinite(second)", "False"),
     "Margin of the range": constant(known, _MOST_MARGIN=0),

@@ -1,8 +1,10 @@
 """Running a log through a monitor while it is given answers."""
 
+import json
 from functools import cache
 
 import pandas as pd
+import pytest
 
 import streamdrift
 from streamdrift.diagnosis.analyst import NoExplanations
@@ -64,8 +66,9 @@ def rerun(log, events, reference=None, **options):
 
 
 def told(events):
-    """Notices are passed on at the end of a batch."""
-    return [event.to_dict() for event in events if event.event != "notice"]
+    """Without what batches may change: the place of notices, and the rounding of figures."""
+    lines = [json.dumps(event.to_dict()) for event in events if event.event != "notice"]
+    return [json.loads(line, parse_float=lambda text: pytest.approx(float(text), rel=1e-3)) for line in lines]
 
 
 def last_answer(monitor):

@@ -8,6 +8,7 @@ from streamdrift.detection.breaks.faults import GROSS, Fault
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.scorer import LOSS, SURGE, Crossings
+from streamdrift.detection.breaks.settled import RELATIVE
 from streamdrift.detection.breaks.steps import ABOVE, BELOW, LOW, TINY, WINDOWS, divergence
 
 _GAPS = (Measure.MISSING, Measure.INVALID)
@@ -24,6 +25,8 @@ def beyond_accepted(
     steps = crossings.steps
     edges, kept = steps.edge.copy(), np.ones(len(steps.probe), np.bool_)
     for fault, subjects in held:
+        # These hold values against the recent ones, which are not the accepted ones yet.
+        kept &= ~(np.isin(design.subject_of[steps.probe], subjects) & np.isin(design.measures[steps.probe], RELATIVE))
         known = {design.probes[each].signal for each in fault.signals}
         for at in np.flatnonzero(np.isin(design.subject_of[steps.probe], subjects) & kept).tolist():
             probe, sign = steps.probe[at : at + 1], 1 if steps.side[at] else -1

@@ -69,9 +69,10 @@ class BadDays:
         """The peaks that were added from one day to another."""
         self._peaks[(self._days >= first) & (self._days <= last)] = 0
 
-    def reset_exposure(self, probes: NDArray[np.bool_]) -> None:
-        """Keep the peaks of these probes, but trust them no more than those of a past that has just begun."""
-        self.ticks, self._records = self.ticks * ~probes, self._records * ~probes
+    def reset_exposure(self, probes: NDArray[np.bool_], ticks: float = 0) -> None:
+        """Keep the peaks of these probes, but trust them no more than those of a past of so many ticks."""
+        kept, usual = np.minimum(self.ticks, ticks), self.usual_records
+        self.ticks, self._records = np.where(probes, kept, self.ticks), np.where(probes, kept * usual, self._records)
 
     def redate(self, day: int) -> None:
         """As if what is held had ended on this day."""

@@ -17,7 +17,7 @@ from streamdrift.detection.breaks.past import EPOCH, RECENT_DAYS, WARM_UP_DAYS
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.scorer import EXPECTED, Crossings, Scorer
 from streamdrift.detection.breaks.segments.panel import Segments
-from streamdrift.detection.breaks.settled import Settled
+from streamdrift.detection.breaks.settled import RELATIVE, Settled
 from streamdrift.detection.breaks.steps import REACH, WINDOWS, Steps
 from streamdrift.detection.breaks.symptoms import Symptom
 from streamdrift.panes.ticks import Ticks
@@ -287,10 +287,11 @@ class Detector:
         # A burn-in, until both contexts of every window lie in the new norm.
         of, values = self._design.subject_of, self._design.of_values
         np.maximum(self._resting, end + REACH, out=self._resting, where=np.isin(of, subjects) & values)
-        self._wary[np.isin(of, subjects)] = fault.accepted is not None
+        own = np.isin(of, subjects)
+        self._wary[own] = ~np.isin(self._design.measures[own], RELATIVE) & (fault.accepted is not None)
         if any(self._design.natural[each.probe] for each in fault.symptoms):
             # A constant that has come alive is a new column, and needs a week as a new stream does.
-            alive = np.isin(of, scorer.relearn(subjects)) & values
+            alive = np.isin(of, scorer.relearn(subjects, tested=fault.accepted is not None)) & values
             self._resting[alive] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
             self._wary[alive] = False
         # A reference that was a sample is no state for the stream to come back to.

@@ -274,11 +274,14 @@ class Scorer:
         self.recent.terms[self.recent.at(self.recent.start, tick), :, probes] = 0
         self.clear_from[probes] = np.maximum(self.clear_from[probes], tick)
 
-    def relearn(self, subjects: list[int]) -> list[int]:
-        """The values of these subjects may no longer vary as they did. Returns those whose size never varied."""
+    def relearn(self, subjects: list[int], *, tested: bool) -> list[int]:
+        """The values of these subjects may no longer vary as they did. Returns those whose size never varied.
+
+        They keep just enough of their past to be `tested`, or none.
+        """
         design = self._design
         probes = np.isin(design.subject_of, subjects) & design.of_values
-        self._bad_days.reset_exposure(probes)
+        self._bad_days.reset_exposure(probes, READY_TICKS * tested)
         constant: list[int] = design.subject_of[
             probes & (design.measures == Measure.SIZE) & self._bad_days.none
         ].tolist()

@@ -17,48 +17,57 @@ Floats = NDArray[np.float64]
 
 
 class Accepted:
-    """`band` (2, windows, gaps) has the least and the most that each of a rule's gaps may be, for one record.
+    """For each window, the band has the least and the most that each of a rule's gaps may be, for one record.
 
-    The gaps that are `learning` are not tested, and their band takes in what the windows show for `panes` panes. The
-    changed column may have any season, so those must span the longest one.
+    The gaps that are being learnt are not tested. Their range is taken over so many `panes`, which must span the
+    longest season, since a changed column may have any.
     """
 
     def __init__(self, rule: Rule, windows: Sequence[int], panes: int) -> None:
         self._rule, self._windows, self._panes = rule, np.array(windows), panes
         self._band = np.zeros((2, len(windows), len(rule.gap_signals)))
+        self._range = np.full_like(self._band, np.nan)
         self._learning = np.zeros(len(rule.gap_signals), np.bool_)
-        self._since = self._until = 0
+        self._since = 0
 
     def take(self, sums: Floats, signals: Sequence[int], since: int) -> None:
         """Accept the longest window of these `sums`, and learn the `signals` from the pane `since` on."""
         gaps, rows = self._rule.gaps(sums[-1])
-        self._widen(np.broadcast_to(gaps / np.maximum(rows, 1), self._band.shape[1:]))
+        _widen(self._band, gaps / np.maximum(rows, 1))
         self._learning |= np.isin(self._rule.gap_signals, signals)
-        self._since, self._until = since, max(self._until, since + self._panes)
-
-    def _widen(self, ratios: Floats) -> None:
-        np.minimum(self._band[0], ratios, out=self._band[0])
-        np.maximum(self._band[1], ratios, out=self._band[1])
+        self._since = since
 
     def learn(self, sums: Floats, pane: int) -> None:
         """From the sums (windows, terms) of the look at this pane."""
         if not self._learning.any():
             return
         gaps, rows = self._rule.gaps(sums)
-        self._widen(gaps / np.maximum(rows, 1) * self._learning * (pane + 1 - self._windows >= self._since)[:, None])
-        if pane + 1 >= self._until:
-            # A longer window has been seen too seldom, and lies within what its parts have shown.
-            seen = max(int(np.searchsorted(self._windows, self._panes // 2, "right")), 1)
-            own = self._band[:, seen - 1 :, self._learning]
-            own[0], own[1] = own[0].min(axis=0), own[1].max(axis=0)
-            self._band[:, seen - 1 :, self._learning], self._learning = own, np.zeros_like(self._learning)
+        within = self._learning & (rows >= 1) & (pane + 1 - self._windows >= self._since)[:, None]
+        _widen(self._range, np.where(within, gaps / np.maximum(rows, 1), np.nan))
+        if pane + 1 >= self._since + self._panes:
+            self._finish()
+
+    def _finish(self) -> None:
+        low, high = self._range
+        # A longer window has been seen too seldom, and lies within what its parts have shown.
+        for window in range(1, len(self._windows)):
+            seldom = np.isnan(low[window]) | (2 * self._windows[window] > self._panes)
+            np.copyto(self._range[:, window], self._range[:, window - 1], where=seldom)
+        # Thresholds know only how the reference varied, so the range is added again on either side.
+        _widen(self._band, 2 * low - high)
+        _widen(self._band, 2 * high - low)
+        # When the change is taken back, a window holds only some hours of it.
+        for window, panes in enumerate(self._windows.tolist()):
+            for edge in self._range[:, window]:
+                _widen(self._band[:, window:], edge * (panes / self._windows[window:])[:, None])
+        self._range[...], self._learning[...] = np.nan, False
 
     def postpone(self, pane: int) -> None:
         """Nothing is learnt from the panes before this one."""
-        self._since, self._until = pane, pane + self._panes
+        self._since = pane
 
     def rewind(self, pane: int) -> None:
-        self._since, self._until = min(self._since, pane), min(self._until, pane + self._panes)
+        self._since = min(self._since, pane)
 
     def excuse(self, sums: Floats) -> Floats:
         """The sums (windows, terms) of one look, without the part of their gaps that is accepted."""
@@ -68,15 +77,20 @@ class Accepted:
     def excuse_panes(self, terms: Floats) -> Floats:
         """The same for (panes, terms), each by as much as they are together."""
         gaps, rows = self._rule.gaps(terms)
-        return self._rule.excuse(
-            terms, rows * (gaps.sum(axis=0) / np.maximum(rows.sum(axis=0), 1)).clip(*self._band[:, -1])
-        )
+        together = gaps.sum(axis=0) / np.maximum(rows.sum(axis=0), 1)
+        return self._rule.excuse(terms, rows * together.clip(*self._band[:, -1]))
 
     def state(self) -> State:
-        return {"band": self._band.copy(), "learning": self._learning.copy(), "panes": [self._since, self._until]}
+        held = {"band": self._band.copy(), "range": self._range.copy(), "learning": self._learning.copy()}
+        return held | {"since": self._since}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Every rule's gaps begin with those of the probes, which a change of rule therefore keeps."""
-        shared = min(len(self._learning), len(state["learning"]))
-        self._band[..., :shared], self._learning[:shared] = state["band"][..., :shared], state["learning"][:shared]
-        self._since, self._until = state["panes"]
+        shared, self._since = min(len(self._learning), len(state["learning"])), state["since"]
+        for own, name in ((self._band, "band"), (self._range, "range"), (self._learning, "learning")):
+            own[..., :shared] = state[name][..., :shared]
+
+
+def _widen(bounds: Floats, values: Floats) -> None:
+    np.fmin(bounds[0], values, out=bounds[0])
+    np.fmax(bounds[1], values, out=bounds[1])
