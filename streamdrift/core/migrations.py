@@ -166,5 +166,5 @@ def migrated_checkpoint(checkpoint: State) -> State:
         breaks = engine["history"]["breaks"] | {"segments": {"pasts": [], "forgotten": 0}}
         engine["history"] = engine["history"] | {"breaks": breaks}
     if version < 6:
-        engine["history"] = {"answers": {"answers": [], "total": 0}} | engine["history"]
+        engine["history"] = {"answers": {"answers": [], "total": 0, "expected": []}} | engine["history"]
     return checkpoint | {"engine": engine} if "engine" in checkpoint else engine

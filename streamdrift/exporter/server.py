@@ -58,8 +58,9 @@ class Server:
         self._statuses = statuses
         self._page = page
         self._answering = Answering(answer, token, self._names) if answer and token else None
-        # Pages are drawn one at a time, so that a crowd of readers cannot starve the monitors.
-        self._drawing = threading.Lock()
+        # A monitor's page is drawn for one reader at a time, so that a crowd cannot starve it. Each has its own lock,
+        # since a page waits for its monitor, and one that is busy must not hide the others.
+        self._drawing: dict[str, threading.Lock] = {}
         self._readers = threading.Semaphore(_READERS)
         self._closing = threading.Event()
         listener = _bind(listen)
@@ -144,7 +145,7 @@ class Server:
         return reply if b"<script>" in reply.content else reply._replace(headers=_RELOAD)
 
     def _report(self, name: str) -> str | None:
-        with self._drawing:
+        with self._drawing.setdefault(name, threading.Lock()):
             return self._page(name)
 
 

@@ -79,7 +79,6 @@ class BreakLog:
         shown = []
         for each in reversed(now_open):
             facts = opening(each) | {"column": each.column, "kind": each.kind, "within": each.segment}
-            facts["mark"] = each.mark and cited(each.mark.to_dict())
             entry = self.entries.get(each.id, {})
             if entry.get("harm", {}).get("verdict", "unknown") != each.verdict:
                 facts["harm"] = {"verdict": each.verdict}

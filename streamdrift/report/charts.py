@@ -34,6 +34,7 @@ class Timeline:
     columns: list[tuple[str, list[str]]]
     unlisted: int
     answers: list[Placed]
+    expected: str
 
 
 def area(heights: Sequence[float] | NDArray[np.float64], tallest: float) -> str:
@@ -54,8 +55,9 @@ def timeline(
     timezone: str,
     breaks: Sequence[tuple[int, int | None]] = (),
     answers: Sequence[Answer] = (),
+    expected: Sequence[tuple[int, int]] = (),
 ) -> Timeline | None:
-    """`breaks` are the rows at which each opened and closed."""
+    """`breaks` are the rows at which each opened and closed, and `expected` those of each expected period."""
     if not steps or not columns:
         return None
     strength = np.array([step.strength for step in steps], np.float64)
@@ -74,6 +76,7 @@ def timeline(
         [(columns[each], [runs(shades[:, each] == shade, 1) for shade in (-1, 1, 2, 3, 4)]) for each in worst],
         len(columns) - len(worst),
         placed(answers, steps),
+        when_open(steps, expected),
     )
 
 

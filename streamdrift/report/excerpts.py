@@ -17,7 +17,8 @@ _NOTE_CHARACTERS = 300
 def opening(found: Incident | Break) -> dict[str, Any]:
     """An open incident or break as a history would hold it, without its signals."""
     since = {"since_row": found.since_row, "since_time": found.since_time}
-    return {"id": found.id, "opened": {"row": found.row, "time": found.time}, **since}
+    mark = found.mark and cited(found.mark.to_dict())
+    return {"id": found.id, "opened": {"row": found.row, "time": found.time}, **since, "mark": mark}
 
 
 def ending(event: Event, answer: Answer | None) -> dict[str, Any]:
@@ -67,6 +68,7 @@ def without_private(signals: Sequence[Mapping[str, Any]], private: Collection[st
 
     def told(signal: Signal) -> Signal:
         quoted = [signal.column, *(signal.slice["levels"] if signal.slice else ())]
-        return replace(signal, description=None, slice=None) if any(name in private for name in quoted) else signal
+        hidden = any(name in private for name in quoted)
+        return replace(signal, description=None, slice=None, figures=None) if hidden else signal
 
     return [told(read_signal(each)).to_dict() for each in signals]

@@ -15,10 +15,11 @@ from streamdrift.core.results import Event, Signal, SignalName, read_signal
 from streamdrift.core.spans import iso, to_micros
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.season import Season
+from streamdrift.incidents.marks import mark_before
 from streamdrift.report import track
 from streamdrift.report.answers import AnswerLog
 from streamdrift.report.breaks import BreakLog
-from streamdrift.report.excerpts import ending, trimmed, verdicts, without_private
+from streamdrift.report.excerpts import cited, ending, trimmed, verdicts, without_private
 from streamdrift.report.overlays import Overlay, overlays
 from streamdrift.report.quality import QualityLog
 from streamdrift.report.sketch import Peak, Sketch
@@ -87,6 +88,7 @@ class History:
         self.latest.append(step)
         self._peaks = (*self._peaks[1 - _LATEST_LOOKS :], _peak(step))
         self.quality.look(look, self.steps)
+        self.answers.look(look)
 
         incident = look.incident
         changed = (incident and incident.id) != self.window_incident
@@ -95,7 +97,9 @@ class History:
         if incident is not None:
             since = incident.since_time and iso(incident.since_time)
             if changed or look.events:
-                self._change(incident.id, since_row=incident.since_row, since_time=since)
+                mark = mark_before(self.answers.marks(), incident, self._reference.hop)
+                followed = {"mark": cited(mark.to_dict())} if mark else {}
+                self._change(incident.id, since_row=incident.since_row, since_time=since, **followed)
             # Ever more rarely, and never once it has begun to recover, which would blur what it was.
             grown = look.row - incident.since_row >= 2 * (self._window_row - incident.since_row)
             if changed or look.events or (grown and np.any(strength >= 1)):

@@ -76,9 +76,7 @@ def render_monitor(
     merged = bool(history.steps) and history.steps[0].looks > 1
     stretches = [*history.breaks.stretches, *((each.row, None) for each in snapshot.breaks)]
     answers = history.answers.with_standing(snapshot.answers)
-    timeline = functools.partial(
-        charts.timeline, columns=history.columns, timezone=timezone, breaks=stretches, answers=answers
-    )
+    lanes = history.columns, timezone, stretches, answers, history.answers.expected
     timed = reference.extent is not None
     context = {
         "title": snapshot.monitor,
@@ -89,8 +87,8 @@ def render_monitor(
         "segments": segments.overview(snapshot, history.breaks.segments, history.steps),
         "longest_window": reference.breaks.design.ticker.span * LONGEST,
         "warming_up": history.warming_up,
-        "timeline": timeline(history.steps),
-        "latest": timeline(history.latest) if merged else None,
+        "timeline": charts.timeline(history.steps, *lanes),
+        "latest": charts.timeline(history.latest, *lanes) if merged else None,
         "quality": quality.drawing(history.quality, history.steps, snapshot.quality),
         "recent": {"overlays": drawn if history.window_incident is None else [], "explanation": history.explanation},
         "untested": [each for each in snapshot.signals if each.reason and each.kind != "performance"],

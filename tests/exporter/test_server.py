@@ -154,6 +154,24 @@ def test_a_crowd_of_readers_does_not_hold_up_a_probe(statuses):
         assert request(server, "/") == (200, b"the report")
 
 
+def test_a_busy_monitor_hides_neither_another_nor_the_list(statuses):
+    statuses.append(Status(Snapshot("busy")))
+    asked, drawn = threading.Event(), threading.Event()
+
+    def page(name):
+        if name == "busy":
+            asked.set()
+            drawn.wait(60)
+        return name
+
+    with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, page)) as server, ThreadPoolExecutor() as pool:
+        waiting = pool.submit(request, server, "/?monitor=busy")
+        assert asked.wait(20)
+        assert (request(server, "/?monitor=orders"), request(server, "/")[0]) == ((200, b"orders"), 200)
+        drawn.set()
+        assert waiting.result() == (200, b"busy")
+
+
 def test_closing_frees_the_port_though_a_client_is_connected(server):
     client = HTTPConnection("127.0.0.1", server.port, timeout=20)
     client.request("GET", "/healthz")
