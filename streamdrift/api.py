@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch, Position, Sink, Source
 from streamdrift.core.results import Event
-from streamdrift.reference.reference import Reference, load_reference
+from streamdrift.reference.reference import Reference, is_reference, load_reference
 from streamdrift.settings.options import to_settings
 from streamdrift.settings.table import DECIDING, ENCODING, FITTING, WINDOWING, names
 from streamdrift.settings.values import Limits
@@ -44,11 +44,7 @@ def fit(data: Any, **options: Any) -> Reference:
 
     settings = to_settings(options, (*names(FITTING, WINDOWING, DECIDING, ENCODING), "limit"))
     table = _table(data, settings.runtime.limits)
-
-    def read() -> Iterator[Batch]:
-        return (Batch.of(table.slice(start, _BATCH_ROWS), start) for start in range(0, len(table), _BATCH_ROWS))
-
-    return fit_reference(read, settings.fit, settings.decision, settings.runtime)
+    return fit_reference(lambda: _batches(table), settings.fit, settings.decision, settings.runtime)
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Reference:
@@ -62,6 +58,9 @@ def load(path: str | os.PathLike[str], **options: Any) -> Reference:
 def compare(first: Any, second: Any, **options: Any) -> "Comparison":
     """Test whether two samples of independent records differ, with the options of `streamdrift compare`.
 
+    If `first` is a `Reference`, `second` is judged as a whole against it, with its seasons and its allowance for
+    dependence. With `min_effect`, only a change at least that large is drift.
+
     Examples
     --------
     >>> import numpy as np
@@ -69,16 +68,30 @@ def compare(first: Any, second: Any, **options: Any) -> "Comparison":
     >>> compare({"x": rng.normal(size=500)}, {"x": rng.normal(1, size=500)}).drift
     True
     """
-    from streamdrift.comparison import compare_tables
+    from streamdrift.comparison.findings import DEFAULT_ALPHA
+    from streamdrift.comparison.tables import compare_tables
 
-    settings = to_settings(options, (*names(FITTING, ENCODING), "alpha", "correction", "mute", "limit"))
+    deciding = ("alpha", "correction", "mute", "min_effect", "limit")
+    settings = to_settings(options, (*names(FITTING, ENCODING), *deciding))
+    if isinstance(second, Reference):
+        raise SettingsError("A reference can only come first: compare(reference, records).")
+    if isinstance(first, Reference):
+        from streamdrift.comparison.gate import compare_batch
+
+        if fixed := sorted(settings.given - {*deciding, "seed"}):
+            raise SettingsError(f"The reference has settled {', '.join(fixed)}. Give that to fit or load, not here.")
+        parts, correction = _batches(_table(second, settings.runtime.limits)), settings.run.correction
+        return compare_batch(first, parts, settings.decision, correction=correction, seed=settings.fit.seed)
+    if isinstance(first, str | os.PathLike) and is_reference(first):
+        raise SettingsError(f"{os.fspath(first)!r} is a path. Open it first: compare(streamdrift.load(path), records).")
     return compare_tables(
         _table(first, settings.runtime.limits),
         _table(second, settings.runtime.limits),
         settings.fit,
-        alpha=settings.decision.alpha or 0.05,
+        alpha=settings.decision.alpha or DEFAULT_ALPHA,
         correction=settings.run.correction,
         mute=settings.decision.mute or (),
+        min_effect=settings.decision.min_effect or 0.0,
         runtime=settings.runtime,
     )
 
@@ -128,6 +141,10 @@ def run(source: Source, monitor: "Monitor", sink: Sink, position: Position | Non
             sink.write(event)
         sink.flush()
     return monitor.summary()
+
+
+def _batches(table: Any) -> Iterator[Batch]:
+    return (Batch.of(table.slice(start, _BATCH_ROWS), start) for start in range(0, len(table), _BATCH_ROWS))
 
 
 def _table(data: Any, limits: Limits) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streamdrift.cli.command import Command, Request
@@ -9,7 +10,9 @@ from streamdrift.cli.summaries import say_signals
 from streamdrift.cli.terminal import say, show_progress
 from streamdrift.core.display import counted, listed, pvalue, with_reasons
 from streamdrift.core.errors import SettingsError
+from streamdrift.core.ports import Progress
 from streamdrift.service.files import check_outputs, write_whole
+from streamdrift.settings.options import Settings
 from streamdrift.settings.table import ENCODING, FITTING, READING, names
 
 if TYPE_CHECKING:
@@ -17,18 +20,19 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_ALPHA = 0.05
 _SIGNALS_SHOWN = 20
 
 
 def run(request: Request) -> int:
-    """Test whether two samples come from one distribution.
+    """Test whether a sample differs from another, or from a saved reference.
 
-    A is the reference and B the current sample. The tests are exact, and take each sample's records as independent.
-    The default --alpha is 0.05. For example:
+    A is the reference and B the current sample. If A is data, the tests are exact, and take each sample's records as
+    independent. If A is a file from fit, B is judged as a whole with its schema, encoders, seasons and allowance for
+    dependence. The default --alpha is 0.05. For example:
 
     \b
       streamdrift compare train.csv today.csv --fail-on-drift
+      streamdrift compare orders.sdref week.parquet --min-effect 0.1 --fail-on-drift
     """
     settings = request.settings()
     chosen, data = settings.run, request.arguments or settings.run.data
@@ -40,24 +44,12 @@ def run(request: Request) -> int:
     if data == ("-", "-"):
         raise SettingsError("Standard input can be only one of the two samples. Give a file for the other.")
     check_outputs({"--json": "-" if chosen.json else None, "--report": chosen.report}, [*data, request.config_path])
-    from streamdrift_connectors import batches
+    from streamdrift.service.references import is_fitted
 
-    from streamdrift.comparison import compare_tables
-    from streamdrift.service.reading import sources
-
-    alpha, read = settings.decision.alpha or _ALPHA, sources.pinned(settings.read, settings.fit)
-    first, second = (batches(sources.records([location], read, settings.fit)) for location in data)
+    if is_fitted(data[1]):
+        raise SettingsError(f"{data[1]} is a reference, which can only come first: streamdrift compare FILE.sdref DATA")
     with show_progress() as progress:
-        comparison = compare_tables(
-            first,
-            second,
-            settings.fit,
-            alpha=alpha,
-            correction=chosen.correction,
-            mute=settings.decision.mute or (),
-            runtime=settings.runtime,
-            progress=progress,
-        )
+        comparison = (_with_reference if is_fitted(data[0]) else _two_samples)(data, settings, progress)
         if chosen.report:
             from streamdrift.report import render_comparison
 
@@ -68,15 +60,59 @@ def run(request: Request) -> int:
     if chosen.json:
         print(json.dumps(comparison.to_dict(), allow_nan=False))
     elif chosen.report != "-":
-        _say(comparison, data, alpha)
+        _say(comparison, data)
     return int(chosen.fail_on_drift and comparison.drift)
 
 
-def _say(comparison: "Comparison", data: tuple[str, ...], alpha: float) -> None:
+def _two_samples(data: tuple[str, ...], settings: Settings, progress: Progress) -> "Comparison":
+    from streamdrift_connectors import batches
+
+    from streamdrift.comparison.findings import DEFAULT_ALPHA
+    from streamdrift.comparison.tables import compare_tables
+    from streamdrift.service.reading import sources
+
+    read = sources.pinned(settings.read, settings.fit)
+    first, second = (batches(sources.records([location], read, settings.fit)) for location in data)
+    return compare_tables(
+        first,
+        second,
+        settings.fit,
+        alpha=settings.decision.alpha or DEFAULT_ALPHA,
+        correction=settings.run.correction,
+        mute=settings.decision.mute or (),
+        min_effect=settings.decision.min_effect or 0.0,
+        runtime=settings.runtime,
+        progress=progress,
+    )
+
+
+def _with_reference(data: tuple[str, ...], settings: Settings, progress: Progress) -> "Comparison":
+    from streamdrift_connectors import batches
+
+    from streamdrift.comparison.gate import compare_batch
+    from streamdrift.service import references
+    from streamdrift.service.reading import sources
+
+    reference, run = references.obtain(data[0], settings), replace(settings.run, reference=data[0])
+    if problem := references.unheeded(reference, replace(settings, run=run)):
+        raise SettingsError(problem)
+    records = batches(sources.records(data[1:], settings.read, reference.settings))
+    return compare_batch(
+        reference, records, settings.decision, correction=run.correction, seed=settings.fit.seed, progress=progress
+    )
+
+
+def _say(comparison: "Comparison", data: tuple[str, ...]) -> None:
     verdict, colour = ("Drift", "red") if comparison.drift else ("No drift found", "green")
-    say(f"{verdict}: p {pvalue(comparison.pvalue)}, at alpha {alpha:g}.", fg=colour, bold=True)
+    if comparison.min_effect:
+        verdict += f" with an effect of {comparison.min_effect:g} or more"
+    else:
+        verdict += f": p {pvalue(comparison.pvalue)}"
+    say(f"{verdict}, at alpha {comparison.alpha:g}.", fg=colour, bold=True)
     tested = [signal for signal in comparison.signals if signal.pvalue is not None]
     say_signals(comparison.drifted, _SIGNALS_SHOWN)
+    for remark in comparison.remarks():
+        say(remark)
     sides = [
         f"{counted(rows, 'record')} of {name}" + (f" ({rejected:,} rejected)" if rejected else "")
         for name, rows, rejected in zip(data, comparison.rows, comparison.rejected, strict=True)
@@ -94,7 +130,7 @@ COMMAND = Command(
     "A B",
     {
         "Output": ("json", "report", "fail_on_drift", "name"),
-        "Deciding": ("alpha", "correction", "mute"),
+        "Deciding": ("alpha", "correction", "mute", "min_effect"),
         "Reading": names(READING),
         "Testing": names(FITTING, ENCODING),
     },

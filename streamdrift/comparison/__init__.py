@@ -1,4 +1,4 @@
-"""Two samples, both held whole, compared by exact tests under one error rate."""
+"""One decision on a sample as a whole: against another sample by exact tests, or against a saved reference."""
 
 from streamdrift.comparison.result import Comparison
 from streamdrift.comparison.tables import compare_tables

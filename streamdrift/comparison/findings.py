@@ -1,7 +1,8 @@
 """Raw p-values, and how they share one error rate."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,13 @@ from numpy.typing import NDArray
 from streamdrift.core.results import Signal, SignalName
 from streamdrift.twosample.bonferroni import bonferroni
 
+if TYPE_CHECKING:
+    from streamdrift.diagnosis.sentences import Sentences
+
+DEFAULT_ALPHA = 0.05
 # However many columns there are, the signals of whole records and of the model keep this share of the level.
 JOINT_SHARE = 1 / 3
+_DESCRIBED = 50
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ def global_pvalue(parts: Iterable[tuple[float, float]]) -> float:
     return float(bonferroni(pvalues, weights).min())
 
 
-def total_variation(first: NDArray[np.int64], second: NDArray[np.int64]) -> float:
+def total_variation(first: NDArray[Any], second: NDArray[Any]) -> float:
     return float(np.abs(first / first.sum() - second / second.sum()).sum() / 2)
 
 
@@ -53,3 +59,15 @@ def adjusted(findings: Sequence[Finding], correction: str = "bonferroni") -> tup
     pvalues = dict(zip((each.name for each in open_ones), corrected.tolist(), strict=True))
     signals = (Signal(*each.name, pvalues.get(each.name, each.pvalue), each.effect, each.reason) for each in findings)
     return tuple(sorted(signals, key=lambda each: (each.pvalue or 2.0, -(each.effect or 0.0))))
+
+
+def fails(signal: Signal, alpha: float, min_effect: float) -> bool:
+    """Whether a change is both beyond chance and large enough."""
+    return signal.pvalue is not None and signal.pvalue <= alpha and (signal.effect or 0.0) >= min_effect
+
+
+def described(signals: Sequence[Signal], sentences: "Sentences", alpha: float, min_effect: float) -> tuple[Signal, ...]:
+    """The signals that fail come first, and get a sentence."""
+    failing = [each for each in signals if fails(each, alpha, min_effect)]
+    told = [replace(each, description=sentences.describe(each)) for each in failing[:_DESCRIBED]]
+    return (*told, *failing[_DESCRIBED:], *(each for each in signals if not fails(each, alpha, min_effect)))

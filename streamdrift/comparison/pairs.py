@@ -18,10 +18,15 @@ _MOST_TERMS = 1000
 _SUSPECTS = 5
 
 
-def pairs_finding(fields: Sequence[Field], first: Frame, second: Frame) -> Finding:
+def scalar_inputs(fields: Sequence[Field]) -> list[Field]:
+    return [each for each in fields if each.role == "input" and each.type in ("number", "category", "boolean")]
+
+
+def pairs_finding(fields: Sequence[Field], first: Frame, second: Frame, min_effect: float = 0.0) -> Finding:
     """Each pair's product of pooled ranks gets a test of its mean, and Bonferroni joins them.
 
     A category takes part through its commonest levels. The effect is half the change in the pair's rank correlation.
+    It is that of the likeliest pair, of those that reach `min_effect` if any does.
     """
     terms = [(number, term) for number, field in enumerate(fields) for term in _terms(field, first, second)]
     terms = [(number, term) for number, term in terms if term.any()][:_MOST_TERMS]
@@ -40,7 +45,7 @@ def pairs_finding(fields: Sequence[Field], first: Frame, second: Frame) -> Findi
     for i, j in zip(left[suspects], right[suspects], strict=True):
         product = pooled[i] * pooled[j]
         found.append((mean_test(product[:n], product[n:]).pvalue, float(change[i, j])))
-    pvalue, size = min(found)
+    pvalue, size = min([each for each in found if each[1] / 2 >= min_effect] or found)
     return Finding(PAIRS, min(1.0, pvalue * len(left)), min(1.0, size / 2))
 
 

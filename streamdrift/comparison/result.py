@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from streamdrift.core.display import Shown
+from streamdrift.comparison.findings import fails
+from streamdrift.core.display import Shown, listed
 from streamdrift.core.results import Signal
 from streamdrift.schema import Frame, Schema
 
@@ -12,14 +13,20 @@ if TYPE_CHECKING:
     from streamdrift.diagnosis.ranking import Ranking
 
 _LISTED = 10
+_AGAINST = {
+    "reference": "Effects are measured against the reference as a whole.",
+    "season": "The batch covers part of a day or week, so effects are measured against those hours of the reference.",
+}
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Shown):
-    """`pvalue` is the smallest adjusted p-value of any signal, and `drift` says whether it is at most `alpha`.
+    """`drift` says whether any signal has an adjusted p-value of at most `alpha` and an effect of `min_effect` or more.
 
-    `rows` and `rejected` count the records of the first and the second sample. `signals` lists every signal, strongest
-    first. `samples` holds a bounded draw from each side, without the values of private columns.
+    `pvalue` is the smallest of any signal. `rows` and `rejected` count the records of the first sample, or of the
+    reference, and of the second. `signals` lists every signal: those that drifted, then the others, each strongest
+    first. Effects are measured `against` the first `sample`, a whole `reference`, or its `season`: the hours that the
+    batch has. `samples` holds a bounded draw from each side, without the values of private columns.
     """
 
     drift: bool
@@ -33,10 +40,12 @@ class Comparison(Shown):
     schema: Schema = field(compare=False)
     samples: tuple[Frame, Frame] = field(compare=False)
     _explain: "Callable[[], Ranking | None]" = field(compare=False)
+    min_effect: float = 0.0
+    against: Literal["sample", "reference", "season"] = "sample"
 
     @property
     def drifted(self) -> tuple[Signal, ...]:
-        return tuple(each for each in self.signals if each.pvalue is not None and each.pvalue <= self.alpha)
+        return tuple(each for each in self.signals if fails(each, self.alpha, self.min_effect))
 
     @property
     def left_out(self) -> Mapping[str, str]:
@@ -48,11 +57,25 @@ class Comparison(Shown):
         """The most anomalous records of the second sample, or None if it is too small. The first use trains a model."""
         return self._explain()
 
+    def remarks(self) -> list[str]:
+        """Sentences on the changes that met only one of the two conditions, and on what was compared with."""
+        tested = (each for each in self.signals if each.effect is not None and each.pvalue is not None)
+        passed = sorted(set(tested) - set(self.drifted), key=lambda each: (-(each.effect or 0), str(each.name)))
+        small = [each for each in passed if fails(each, self.alpha, 0.0)]
+        large = [each for each in passed if self.min_effect and fails(each, 1.0, self.min_effect)]
+        usual = "chance" if self.against == "sample" else "chance and the reference's own ups and downs"
+        kinds = {f"Beyond chance, but smaller than {self.min_effect:g}": small}
+        kinds[f"At least {self.min_effect:g}, but within {usual}"] = large
+        lines = [f"{words}: {listed(list(map(_with_effect, some)), 5)}." for words, some in kinds.items() if some]
+        return [*lines, *filter(None, [_AGAINST.get(self.against)])]
+
     def to_dict(self) -> dict[str, Any]:
+        judged = {"min_effect": self.min_effect, "against": self.against}
         return {
             "drift": self.drift,
             "pvalue": self.pvalue,
             "alpha": self.alpha,
+            **(judged if self.min_effect or self.against != "sample" else {}),
             "correction": self.correction,
             "rows": list(self.rows),
             "rejected": list(self.rejected),
@@ -63,6 +86,7 @@ class Comparison(Shown):
 
     def __repr__(self) -> str:
         verdict, drifted = "Drift" if self.drift else "No drift", self.drifted
+        verdict += f" of effect {self.min_effect:g} or more" * bool(self.min_effect)
         lines = [
             f"{verdict}: p = {self.pvalue:.2g} at alpha {self.alpha:g}, {self.rows[0]:,} and {self.rows[1]:,} rows"
         ]
@@ -70,4 +94,10 @@ class Comparison(Shown):
             lines.append(f"  {each.name}: p = {each.pvalue:.2g}, effect {each.effect:.2f}. {each.description or ''}")
         if len(drifted) > _LISTED:
             lines.append(f"  and {len(drifted) - _LISTED} more")
-        return "\n".join(line.rstrip() for line in (*lines, self.schema.omissions(), *self.notes) if line)
+        return "\n".join(
+            line.rstrip() for line in (*lines, *self.remarks(), self.schema.omissions(), *self.notes) if line
+        )
+
+
+def _with_effect(signal: Signal) -> str:
+    return f"{signal.name} {signal.effect:.3f}"

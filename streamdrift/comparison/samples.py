@@ -13,7 +13,7 @@ from streamdrift.encoders.stages import some_rows
 from streamdrift.schema import Applied, Frame, Schema, Survey, concat, names
 from streamdrift.schema.clock_survey import ClockSurvey
 from streamdrift.schema.dates import NO_TIME
-from streamdrift.schema.times import event_times, time_arrays
+from streamdrift.schema.times import Clock, event_times, time_arrays
 from streamdrift.settings.values import FitSettings, Limits
 
 Records: TypeAlias = pa.Table | Iterable[Batch]
@@ -39,7 +39,8 @@ def load_samples(
     before = _typed(schema, batches, "first")
     del batches
     batches = _held(second, "second", limits, progress)
-    return schema, before, _typed(_with_own_clock(schema, batches, settings.private), batches, "second")
+    own = with_own_clock(schema, batches, settings.private, "second sample", uses_times=False)
+    return schema, before, _typed(own, batches, "second")
 
 
 def check_rows(rows: int, rejected: Sequence[str], which: str) -> None:
@@ -70,21 +71,27 @@ def _held(records: Records, which: str, limits: Limits, progress: Progress) -> l
     return batches
 
 
-def _with_own_clock(schema: Schema, batches: Sequence[Batch], private: Sequence[str]) -> Schema:
-    """The second sample may write its dates in another way than the first."""
-    clock, present = schema.clock, {name for batch in batches for name in batch.table.column_names}
-    if clock is None or any(names.find(column, present) is None for column in clock.columns):
+def has_time(clock: Clock, batches: Sequence[Batch]) -> bool:
+    present = {name for batch in batches for name in batch.table.column_names}
+    return all(names.find(column, present) is not None for column in clock.columns)
+
+
+def with_own_clock(
+    schema: Schema, batches: Sequence[Batch], private: Sequence[str], which: str, *, uses_times: bool
+) -> Schema:
+    """Later records may write their dates in another way than those that gave the schema."""
+    if (clock := schema.clock) is None or not has_time(clock, batches):
         return schema
     survey = ClockSurvey(clock, private)
     for batch in filter(len, batches):
         survey.add(time_arrays(clock, batch))
     try:
-        return replace(schema, clock=survey.clock(uses_times=False))
+        return replace(schema, clock=survey.clock(uses_times=uses_times))
     except InputError as error:
         # A doubt that costs only a few records is no reason to stop: they are counted as rejected.
         if np.concatenate([event_times(clock, batch) != NO_TIME for batch in batches]).mean() >= 0.5:
             return schema
-        raise InputError(f"The second sample cannot be read. {error}") from None
+        raise InputError(f"The {which} cannot be read. {error}") from None
 
 
 def _typed(schema: Schema, batches: Sequence[Batch], which: str) -> Sample:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from streamdrift.comparison.classifier import resnet_findings, tree_finding
 from streamdrift.comparison.columns import column_findings
+from streamdrift.comparison.components import held_to_columns
 from streamdrift.comparison.encoded import encoded_finding, permutations_for
-from streamdrift.comparison.findings import Finding, adjusted
-from streamdrift.comparison.pairs import pairs_finding
+from streamdrift.comparison.findings import DEFAULT_ALPHA, Finding, adjusted, described, fails
+from streamdrift.comparison.pairs import pairs_finding, scalar_inputs
 from streamdrift.comparison.result import Comparison
 from streamdrift.comparison.samples import Records, draw, load_samples
 from streamdrift.comparison.views import Views, encode_samples
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import Progress, no_progress
-from streamdrift.core.results import Signal
 from streamdrift.encoders.modelled import RESNET
 from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
@@ -26,10 +26,10 @@ from streamdrift.twosample.table import CLASSIFIER, chosen_tests
 
 if TYPE_CHECKING:
     from streamdrift.diagnosis.ranking import Ranking
+    from streamdrift.diagnosis.sentences import Sentences
 
 _SAMPLE_ROWS = 20_000
 _FEW_ROWS = 30
-_DESCRIBED = 50
 
 
 def compare_tables(
@@ -37,18 +37,20 @@ def compare_tables(
     second: Records,
     settings: FitSettings,
     *,
-    alpha: float = 0.05,
+    alpha: float = DEFAULT_ALPHA,
     correction: str = "bonferroni",
     mute: Sequence[str] = (),
+    min_effect: float = 0.0,
     runtime: Runtime | None = None,
     progress: Progress = no_progress,
 ) -> Comparison:
     """Whether `second` comes from the distribution of `first`. Each is a table, or the batches of a source.
 
-    If it does, and the records are independent, the chance of finding drift is at most `alpha`.
+    If it does, and the records are independent, the chance of finding drift is at most `alpha`. Only a change of
+    at least `min_effect` is drift.
     """
     runtime = runtime or Runtime()
-    Decision(alpha=alpha)  # refuses a level that is not a probability
+    Decision(alpha=alpha, min_effect=min_effect)  # refuses values out of range
     chosen_tests(settings.test)  # refuses an unknown name before anything is read
     if correction not in ("bonferroni", "bh"):
         raise SettingsError(f'--correction is "{correction}". Write bonferroni or bh.')
@@ -66,7 +68,7 @@ def compare_tables(
 
     device = None if runtime.device == "auto" else runtime.device
     plan = Plan(settings.test, permutations_for(alpha, len(schema.fields)), settings.seed, device, progress)
-    findings = _column_findings(schema, views, muted, settings, plan)
+    findings = _column_findings(schema, views, muted, settings, plan, min_effect)
     plan = replace(plan, permutations=permutations_for(alpha, len(views.encoders)))
     for encoder, pair in zip(views.encoders, views.encoded, strict=True):
         findings.append(encoded_finding(encoder.signal, *pair, plan))
@@ -74,6 +76,8 @@ def compare_tables(
         findings += resnet_findings(views, settings.seed, runtime, progress)
     elif CLASSIFIER in settings.test:
         findings.append(tree_finding(explain()))
+    if min_effect and "pca" not in settings.encoder:
+        findings = held_to_columns(findings, schema.heard(muted), _drawn(views, settings.seed), min_effect)
     signals = adjusted(findings, correction)
     pvalue = signals[0].pvalue if signals else None
     if pvalue is None:
@@ -83,9 +87,9 @@ def compare_tables(
     notes = (*schema.notes, *before.notes, *after.notes, *views.notes, *_notes(rows, settings))
     if settings.segment:
         notes += ("--segment is not used by compare, which tests whole samples. To test one segment, use --where.",)
-    signals = _described(schema, signals, views, alpha, muted)
+    signals = described(signals, _sentences(schema, views, muted), alpha, min_effect)
     return Comparison(
-        pvalue <= alpha,
+        any(fails(each, alpha, min_effect) for each in signals),
         pvalue,
         alpha,
         correction,
@@ -96,6 +100,7 @@ def compare_tables(
         schema,
         samples,
         explain,
+        min_effect,
     )
 
 
@@ -104,7 +109,7 @@ def _shown(schema: Schema, frame: Frame, seed: int) -> Frame:
 
 
 def _column_findings(
-    schema: Schema, views: Views, muted: frozenset[str], settings: FitSettings, plan: Plan
+    schema: Schema, views: Views, muted: frozenset[str], settings: FitSettings, plan: Plan, min_effect: float
 ) -> list[Finding]:
     fields, findings = [field for field in schema.fields if field.role != "label"], []
     for done, field in enumerate(fields, 1):
@@ -112,12 +117,14 @@ def _column_findings(
         found = column_findings(field, a, b, plan)
         findings += [Finding(each.name, reason="muted") for each in found] if field.name in muted else found
         plan.progress("Testing columns", done, len(fields))
-    scalars = [each for each in fields if each.role == "input" and each.type in ("number", "category", "boolean")]
-    scalars = [each for each in scalars if each.name not in muted]
+    scalars = [each for each in scalar_inputs(fields) if each.name not in muted]
     if len(scalars) > 1 and not settings.test and not settings.encoder:
-        frames = draw(views.first, _SAMPLE_ROWS, settings.seed), draw(views.second, _SAMPLE_ROWS, settings.seed + 1)
-        findings.append(pairs_finding(scalars, *frames))
+        findings.append(pairs_finding(scalars, *_drawn(views, settings.seed), min_effect))
     return findings
+
+
+def _drawn(views: Views, seed: int) -> tuple[Frame, Frame]:
+    return draw(views.first, _SAMPLE_ROWS, seed), draw(views.second, _SAMPLE_ROWS, seed + 1)
 
 
 def _notes(rows: tuple[int, int], settings: FitSettings) -> list[str]:
@@ -130,16 +137,8 @@ def _notes(rows: tuple[int, int], settings: FitSettings) -> list[str]:
     return notes
 
 
-def _described(
-    schema: Schema, signals: tuple[Signal, ...], views: Views, alpha: float, muted: frozenset[str]
-) -> tuple[Signal, ...]:
+def _sentences(schema: Schema, views: Views, muted: frozenset[str]) -> "Sentences":
     from streamdrift.diagnosis.sentences import Contrast, Period, Sentences
 
     now = Period("in the second sample", views.second, len(views.second))
-    sentences = Sentences(schema, Contrast(now, Period("in the first", views.first, len(views.first))), muted=muted)
-    return tuple(
-        replace(signal, description=sentences.describe(signal))
-        if rank < _DESCRIBED and signal.pvalue is not None and signal.pvalue <= alpha
-        else signal
-        for rank, signal in enumerate(signals)
-    )
+    return Sentences(schema, Contrast(now, Period("in the first", views.first, len(views.first))), muted=muted)

@@ -102,7 +102,9 @@ DECIDING = (
     Option("false_alarm_every", "LENGTH", p.span, "The false-alarm budget. Default: 30d, or 1000000rows without time."),
     Option("alpha", "P", p.fraction(zero=False, example=0.05), "A significance level per test, in place of a budget."),
     _columns("mute", "Columns that never open an incident or a break."),
-    Option("min_effect", "EFFECT", p.fraction(zero=True, example=0.03), "The smallest effect worth an incident."),
+    Option(
+        "min_effect", "EFFECT", p.fraction(zero=True, example=0.03), "The smallest effect that counts, from 0 to 1."
+    ),
     Option(
         "harm",
         "METRIC[=LOSS]",
