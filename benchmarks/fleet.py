@@ -1,15 +1,17 @@
-"""How long the pages of one `watch` with many monitors take, while it catches up and while it keeps pace.
+"""How long the pages of many monitors take: from the server alone, and from a `watch` that runs them.
 
-Run as `python -m benchmarks.fleet [--monitors 200]`.
+python -m benchmarks.fleet server|watch [--monitors 200]
 """
 
 import argparse
+import contextlib
 import gzip
 import json
 import re
 import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -17,16 +19,18 @@ import numpy as np
 
 import streamdrift
 from benchmarks.processes import command
+from streamdrift.exporter import Server
+from tests.support.answered import Answered
 
 PATHS = ("/", "/status.json", "/?monitor=m0", "/metrics")
 FIT = {"time": "ts", "hop": "1m", "window": "1m,5m", "false_alarm_every": "300d"}
-# At a record a second, the backlog fills the small timeline.
-REFERENCE, BACKLOG, ROUNDS = 6000, 6000, 30
+# At a record a second, the reference's length also fills the small timeline.
+REFERENCE, BACKLOG, ROUNDS = 6000, 600, 30
 
 
 def records(first, count, seed, broken=False):
     rng, seconds = np.random.default_rng([seed, first]), np.arange(first, first + count)
-    amounts = rng.lognormal(3, 0.5, count) * np.where(broken & (seconds >= REFERENCE + BACKLOG - 600), 10, 1)
+    amounts = rng.lognormal(3, 0.5, count) * np.where(broken & (seconds >= REFERENCE + BACKLOG // 2), 10, 1)
     columns = (
         seconds.tolist(),
         amounts.tolist(),
@@ -67,6 +71,19 @@ def report(title, rounds):
         print(f"| `{path}` | {np.median(times):,.0f} | {max(times):,.0f} | {len(own[-1][1]) / 1000:,.0f} |", flush=True)
 
 
+def server_alone(reference, monitors):
+    """The longest list: every monitor has a full timeline, a break, an incident and a mute."""
+    watched = Answered(reference)
+    watched.update(records(REFERENCE, REFERENCE, 0))
+    watched.answer("mute", column="weight", **{"for": "1d"})
+    watched.update(records(2 * REFERENCE, 600, 0, broken=True))
+    one = watched.status()
+    assert one.snapshot.breaks and one.snapshot.incident
+    statuses = [replace(one, snapshot=replace(one.snapshot, monitor=f"m{number}")) for number in range(monitors)]
+    with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, lambda _: watched.page(False))) as server:
+        report("The server alone", [[fetched(server.port, path) for path in PATHS] for _ in range(ROUNDS)])
+
+
 def measure(folder, monitors, port):
     rounds = []
     while any(each["rows"] < BACKLOG - 120 for each in listed(port)) or len(listed(port)) < monitors:
@@ -82,13 +99,10 @@ def measure(folder, monitors, port):
     print(f"\n{sum(each['state'] == 'broken' for each in listed(port))} of {monitors} monitors have an open break.")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--monitors", type=int, default=200)
-    monitors = parser.parse_args().monitors
+def in_watch(reference, monitors):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        streamdrift.fit(records(0, REFERENCE, monitors), **FIT).save(folder / "r.sdref")
+        reference.save(folder / "r.sdref")
         feed(folder, monitors, REFERENCE, BACKLOG)
         each = {f"m{number}": {"source": f"{number}.jsonl", "reference": "r.sdref"} for number in range(monitors)}
         (folder / "drift.yaml").write_text(json.dumps({"listen": "127.0.0.1:0", "monitors": each}))
@@ -102,6 +116,15 @@ def main():
         finally:
             watch.kill()
             watch.wait()
+
+
+def main():
+    parts = {"server": server_alone, "watch": in_watch}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--monitors", type=int, default=200)
+    given = parser.parse_args()
+    parts[given.part](streamdrift.fit(records(0, REFERENCE, given.monitors), **FIT), given.monitors)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import streamdrift
 from streamdrift.core.results import Snapshot
 from streamdrift.exporter import Server, Status
 from tests.support.answered import Answered
-from tests.support.chromium import Chromium, accept, sign_in
+from tests.support.chromium import Chromium, accept, confirms, sign_in
 from tests.support.commands import until
 from tests.support.orders import in_shops, orders
 from tests.support.web import Got, ask, self_signed, site
@@ -131,10 +131,10 @@ def test_the_list_leads_to_a_break_and_a_click_accepts_it_once_the_token_is_give
 def test_the_other_answers_are_given_and_undone(browser, watched):
     browser.evaluate("document.querySelector('.linked select').value = '1d'")
     browser.click(".linked button", "Mute amount in shop=007")
-    browser.shows("Muted amount in shop=007.", "#said")
+    confirms(browser, "Muted amount in shop=007.")
     assert "Muted: amount in shop=007 until 2 Mar 2024" in browser.text("header")
     browser.click("#answers button", "Undo")
-    browser.shows("Undone.", "#said")
+    confirms(browser, "Undone.")
     assert not watched.monitor.snapshot().answers
 
     browser.click("#expect summary")
@@ -168,19 +168,21 @@ def test_an_answer_whose_reply_was_lost_is_taken_once(stage, browser, watched):
     browser.shows("did not answer (HTTP 504)", "#said")
     stage.losing = False
     browser.click("#mark button")
-    browser.shows("The deploy is marked.", "#said")
+    confirms(browser, "The deploy is marked.")
     assert taken(watched, "action") == [("mark",)]
 
 
 def test_a_reload_keeps_the_note_and_the_link_and_says_when_it_fails(stage, browser, watched, link):
     browser.click("#mark summary")
+    browser.evaluate("marking.since.focus()")
+    browser.call("Input.dispatchKeyEvent", type="keyDown", key="3", text="3")
     browser.type(".linked .note", "half a no")
     watched.answer("mark", note="news")
     browser.evaluate("typed = 0; reloadIfDue()")
     browser.shows("news", "#answers")
     browser.call("Input.insertText", text="te")
-    kept = "[document.querySelector('.linked .note').value, mark.open, location.href]"
-    assert browser.evaluate(kept) == ["half a note", True, link]
+    kept = "[document.querySelector('.linked .note').value, marking.since.validity.badInput, mark.open, location.href]"
+    assert browser.evaluate(kept) == ["half a note", True, True, link]
 
     stage.down = True
     browser.evaluate("reload()")

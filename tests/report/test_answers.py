@@ -53,12 +53,12 @@ def test_only_a_server_with_a_token_has_buttons_and_a_saved_report_has_no_script
     saved, off, on = answered.while_open.values()
     assert not re.search("<script|<form|<button|script-src|--token", saved)
     assert ("data-answer=" in off, "--token" in text(off, "answers")) == (False, True)
-    assert all(each in text(on, "breaks") for each in ("Accept as the new normal", "Mute amount for 1,000 records"))
+    assert all(each in text(on, "breaks") for each in ("Accept as the new normal", "for 1,000 records", "Mute amount"))
     assert all("Expected: row 300 to row 500 Sale" in text(page, "answers") for page in (saved, off, on))
 
 
 def test_a_break_and_an_incident_name_their_deploy_and_the_answer_that_closed_them(answered):
-    follows = "It follows the deploy <v42> at row 2,000."
+    follows = "It follows the deploy <v42>"
     assert text(answered.while_open[None], None).count(follows) == 2
     page = answered.page()
     assert all(follows in text(page, name) for name in ("breaks", None))
@@ -69,8 +69,8 @@ def test_a_break_and_an_incident_name_their_deploy_and_the_answer_that_closed_th
 def test_answers_are_listed_and_drawn_where_they_held(answered):
     page = answered.page()
     listed = text(page, "answers")
-    assert all(each in listed for each in ("Muted weight until row 90,000 undone", "Accepted every open break"))
-    assert "given 11 Mar 2024 09:30 UTC, taken with the stream at row 2,000" in listed
+    assert all(each in listed for each in ("Muted weight until row 90,000 undone", "Undid the mute of weight"))
+    assert "given 11 Mar 2024 09:30 UTC, taken at row 2,000 of the stream" in listed
     drawn = dict(re.findall(r'<path class="(expect|mute|mark)" d="(.*?)"', page)[::-1])
     assert drawn == {"expect": "M3 0H5V1H3z", "mute": "M8.0 0H12.0V1H8.0z", "mark": "M20.0 0V100"}
 
@@ -80,7 +80,7 @@ def test_answers_are_listed_and_drawn_where_they_held(answered):
     [
         ({"action": "mute", "column": "weight"}, "No drift in what is not muted", "Muted: weight until row 9,000."),
         ({"action": "mute", "kind": "joint", "since": 5000}, "No drift in what is not muted", "joint from row 5,000"),
-        ({"action": "expect"}, "In an expected period", "so nothing pages now"),
+        ({"action": "expect"}, "In an expected period", "so no change is reported now"),
     ],
 )
 def test_a_silenced_stream_does_not_read_as_fine(reference, answer, headline, said):

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -52,6 +53,9 @@ class Chromium:
         while (reply := self._read()).get("id") != number:
             if reply.get("method") == "Network.requestWillBeSent":
                 self.requests.append(reply["params"]["request"]["url"])
+        if re.search("navigated|context", reply.get("error", {}).get("message", "")):
+            # A click has led to another page meanwhile.
+            return self.call(method, **params)
         assert "error" not in reply, reply
         return reply["result"]
 
@@ -111,6 +115,12 @@ def sign_in(browser, token):
     browser.click("#sign-in button", "Sign in")
 
 
+def confirms(browser, words):
+    """Wait until the page says that an answer is taken, and has reloaded."""
+    browser.shows(words, "#said")
+    until(lambda: not browser.text("button:disabled"))
+
+
 def accept(browser, token=None, note=""):
     """Accept the break or incident that the link has opened. `token` is for a browser that has not signed in yet."""
     if note:
@@ -118,4 +128,4 @@ def accept(browser, token=None, note=""):
     browser.click(".linked button", "Accept")
     if token:
         sign_in(browser, token)
-    browser.shows("Accepted.", "#said")
+    confirms(browser, "Accepted.")

@@ -1,6 +1,8 @@
 // What a served page does that a saved one does not: it reloads in place, opens the break of a link, and sends answers.
 "use strict";
-const RELOAD_MS = 60000, TYPING_MS = 15000;
+const RELOAD_MS = 60000;
+// A reload would close a phone's keyboard, so it waits for a pause.
+const TYPING_MS = 15000;
 // A proxy may serve the page under any path, with or without a last slash.
 const home = location.pathname.replace(/\/?$/, "/");
 const passName = "streamdrift pass " + home;
@@ -35,16 +37,16 @@ function followLink(arriving) {
     for (let node = linked; node; node = node.parentNode) if (node.localName === "details") node.open = true;
     linked.scrollIntoView();
   } else if (/^break-\w{1,32}$/.test(id)) {
-    say(`This monitor does not know break ${id.slice(6, 14)}. It may be an old one, or that of another replica, ` +
-      "which names the same fault differently. The page shows what is open here.", "warn");
+    say(`This monitor does not know break ${id.slice(6, 14)}. It may be old, or another replica's name for a break ` +
+      "that is shown here.", "warn");
   } else if (id === "incident") {
     say("This monitor has no incident.", "warn");
   }
 }
 
-// Something that names a fold in the next page too.
+// Names that hold in the next page too.
 const foldName = (fold) => fold.id || fold.firstElementChild.id ||
-  fold.parentNode.closest("details, section")?.querySelector("[id]")?.id + fold.closest("section")?.id + fold.firstElementChild.textContent;
+  [fold.parentNode.closest("details")?.firstElementChild.id, fold.closest("section")?.id, fold.firstElementChild.textContent].join();
 const fieldName = (field) => field.form.id + " " + field.name;
 
 async function reload() {
@@ -58,33 +60,34 @@ async function reload() {
   byId("stale").hidden = Boolean(fresh?.getElementById("page"));
   byId("stale").textContent = `The monitor does not answer. This is the page of ${loaded.toLocaleString()}.`;
   if (!byId("stale").hidden) return;
-
-  const folds = new Map(all("#page details").map((fold) => [foldName(fold), fold.open]));
-  const values = new Map(all("#page form [name]").map((field) => [fieldName(field), field.value]));
-  const active = document.activeElement, focused = active.matches("#page form [name]") && fieldName(active);
-  const waiting = Boolean(byId("monitors")), held = document.querySelector(".linked");
-  const top = held?.getBoundingClientRect().top, scrolled = scrollY;
-  byId("page").replaceWith(fresh.getElementById("page"));
-  document.title = fresh.title;
   loaded = new Date();
+  document.title = fresh.title;
+  replacePage(fresh.getElementById("page"));
+}
+
+function replacePage(page) {
+  const folds = new Map(all("#page details").map((fold) => [foldName(fold), fold.open]));
+  const fields = new Map(all("#page form [name]").map((field) => [fieldName(field), field]));
+  const focused = document.activeElement, starting = Boolean(byId("monitors"));
+  const top = document.querySelector(".linked")?.getBoundingClientRect().top, scrolled = scrollY;
+  byId("page").replaceWith(page);
   for (const fold of all("#page details")) fold.open = folds.get(foldName(fold)) ?? fold.open;
   for (const field of all("#page form [name]")) {
-    field.value = values.get(fieldName(field)) ?? field.value;
-    values.delete(fieldName(field));
-    if (fieldName(field) === focused) {
-      field.focus({preventScroll: true});
-      if (field.type === "text") field.setSelectionRange(active.selectionStart, active.selectionEnd);
-    }
+    const name = fieldName(field);
+    // The field itself is kept, since a half-typed time has no value to copy.
+    if (fields.has(name)) field.replaceWith(fields.get(name));
+    fields.delete(name);
   }
-  const lost = [...values].find(([name, value]) => name.endsWith(" note") && value);
-  if (lost) say(`What you were answering has ended meanwhile. Your note was: ${lost[1]}`, "warn");
+  focused.focus({preventScroll: true});
+  const lost = [...fields.values()].find((field) => field.name === "note" && field.value);
+  if (lost) say(`What you were answering has ended meanwhile. Your note was: ${lost.value}`, "warn");
   showPass();
   scrollTo(0, scrolled);
-  // A monitor that was starting had no breaks to link to.
-  followLink(waiting);
+  // A monitor that was starting had no break to link to.
+  followLink(starting);
   // A break that closes moves down the page. Whoever was looking at it goes along.
   const linked = document.querySelector(".linked");
-  if (linked && held && top > -innerHeight / 2 && top < innerHeight) scrollBy(0, linked.getBoundingClientRect().top - top);
+  if (linked && Math.abs(top) < innerHeight) scrollBy(0, linked.getBoundingClientRect().top - top);
 }
 
 async function post(path, body, headers) {
@@ -130,12 +133,16 @@ async function answer(button) {
     say("", "");
     reply = await signIn() ? await send() : {error: "Nothing was changed, since answers need the token."};
   }
+  if (reply.events) {
+    unconfirmed = {};
+    byId(form.id)?.reset();
+    say(button.dataset.done, "good");
+    await reload();
+    if (form.closest(".linked")) followLink(true);
+  } else {
+    say(reply.error ?? "The reply was not a monitor's.", "bad");
+  }
   button.disabled = false;
-  if (!reply.events) return say(reply.error ?? "The reply was not a monitor's.", "bad");
-  unconfirmed = {};
-  byId(form.id)?.reset();
-  await reload();
-  say(button.dataset.done, "good");
 }
 
 addEventListener("click", ({target}) => {
