@@ -78,7 +78,8 @@ def server_alone(reference, monitors):
     watched.answer("mute", column="weight", **{"for": "1d"})
     watched.update(records(2 * REFERENCE, 600, 0, broken=True))
     one = watched.status()
-    assert one.snapshot.breaks and one.snapshot.incident
+    assert one.snapshot.breaks
+    assert one.snapshot.incident
     statuses = [replace(one, snapshot=replace(one.snapshot, monitor=f"m{number}")) for number in range(monitors)]
     with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, lambda _: watched.page(False))) as server:
         report("The server alone", [[fetched(server.port, path) for path in PATHS] for _ in range(ROUNDS)])
