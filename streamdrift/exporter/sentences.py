@@ -35,7 +35,7 @@ def pieces(snapshot: Snapshot) -> Iterator[tuple[tuple[str, ...], float]]:
             texts["", signal.column or "", "long"] = _sentence(signal, incident) + _slice(signal.slice, segmented)
         texts["", "", "overall"] = [
             f"The incident began at about {_onset(incident)}.",
-            *_mark(getattr(incident, "mark", None)),
+            *_mark(incident.mark),
             *(part for each in snapshot.quality for part in _quality(each)),
         ]
     for key, text in texts.items():
@@ -44,11 +44,11 @@ def pieces(snapshot: Snapshot) -> Iterator[tuple[tuple[str, ...], float]]:
 
 
 def _of_break(found: Break, segmented: Collection[str]) -> dict[str, _Text]:
-    """It is told by the signal that names it, unless only another of that column has a figure to compare with."""
+    """It is told by the signal that names it, unless only another of that column has a figure."""
     named = Signal(found.column, found.kind)
     subjects = {_subject(each): None for each in found.signals if each.column or each.kind != "joint"}
     alike = [each for each in found.signals if _subject(each) == _subject(named)]
-    signal = min([*alike, named], key=lambda each: ("usual" not in (each.figures or ()), each.kind != found.kind))
+    signal = min([*alike, named], key=lambda each: (not _measured(each), each.kind != found.kind))
     figures, own = dict(signal.figures or {}), f"in {segment_name(found.segment)}"
     if figures and found.segment:
         figures.setdefault("among", "in the whole stream")
@@ -59,11 +59,14 @@ def _of_break(found: Break, segmented: Collection[str]) -> dict[str, _Text]:
     text += _mark(found.mark)
     if not figures:
         return {"long": text}
-    gist, among = (
-        figures["seen"] if "usual" in figures else figures.get("cause", figures["seen"]),
-        figures.get("among", own),
-    )
+    gist = figures["seen"] if _measured(signal) else figures.get("cause", figures["seen"])
+    among = figures.get("among", own)
     return {"long": text, "short": [_Figures(gist), f" {among}" * (among != own), *_usual(figures)]}
+
+
+def _measured(signal: Signal) -> bool:
+    """A share of new levels needs no usual one."""
+    return bool(signal.figures and ("usual" in signal.figures or signal.kind == "unseen"))
 
 
 def _leading(incident: Incident, snapshot: Snapshot) -> list[Signal]:

@@ -281,7 +281,7 @@ class Decider:
 
 
 def _as_told(signal: Signal, told: Signal) -> Signal:
-    return replace(signal, description=told.description, slice=told.slice, follows=told.follows)
+    return replace(signal, description=told.description, slice=told.slice, follows=told.follows, figures=told.figures)
 
 
 def _strongest_first(signals: list[Signal]) -> list[Signal]:

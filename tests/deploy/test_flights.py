@@ -37,6 +37,7 @@ def test_a_column_that_breaks_during_drift_pages_once_by_name_and_resolves(kafka
         named = {"alertname": "StreamdriftBreak", "monitor": "flights", "column": "distance", "severity": "critical"}
         assert named.items() <= page["labels"].items()
         assert page["annotations"]["summary"].startswith("Break in flights: distance")
+        assert "distance: about 5,280 times its usual size" in page["annotations"]["description"]
         assert "Break: distance" in watch.get("/")[1]
         check_the_dashboard_and_the_metrics(alerting, watch, "flights")
         assert alerting.pages("resolved") == []

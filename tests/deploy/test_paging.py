@@ -1,6 +1,7 @@
-"""The whole path: Apache Kafka, `watch` as a process, Prometheus, Alertmanager, and the webhook."""
+"""The whole path: Apache Kafka, `watch` as a process, Prometheus, Alertmanager, the webhook, and Chromium."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from tests.support.alerting import DEPLOY, check_the_dashboard_and_the_metrics
+from tests.support.chromium import Chromium, accept
 from tests.support.commands import Watch, streamdrift, until
 from tests.support.orders import lines
 
@@ -46,34 +48,52 @@ def stream(kafka_broker, tmp_path):
     return Stream(kafka_broker, tmp_path)
 
 
-def test_a_shift_in_kafka_pages_with_its_column_and_recovery_resolves(stream, alerting):
-    with Watch(*stream.arguments) as watch:
-        alerting.start(watch.ready().url)
+def test_a_break_pages_its_link_opens_it_and_a_click_accepts_it_for_good(stream, alerting, tmp_path):
+    token, shifted = "a-token-for-this-test", {"pressure": 2}
+    arguments = *stream.arguments, "--state", tmp_path / "state", "--token", "${TOKEN}"
+    with Watch(*arguments, environment={"TOKEN": token}) as watch, Chromium() as browser:
+        alerting.start(url := watch.ready().url)
         stream.send(8, {}, watch)
+        streamdrift("mark", "--state", tmp_path / "state", "--note", "v42")
         alerting.settle()
         assert alerting.notifications == []
 
-        stream.send(4, {"pressure": 2}, watch)
-        (page,) = until(alerting.pages)
-        assert page["labels"] == {
-            "alertname": "StreamdriftBreak",
-            "monitor": "plant",
-            "column": "pressure",
-            "kind": "distribution",
-            "severity": "critical",
-        }
-        assert page["annotations"]["summary"] == "Break in plant: pressure (distribution)"
-        (ticket,) = until(alerting.tickets)
+        stream.send(4, shifted, watch)
+        (page,), (ticket,) = until(alerting.pages), until(alerting.tickets)
+        named = {"alertname": "StreamdriftBreak", "monitor": "plant", "kind": "distribution", "severity": "critical"}
+        assert page["labels"] == named | {"column": "pressure"}
+        said = page["annotations"]
+        figures = r"Break in plant: pressure \(distribution\), median about (\S+), against about (\S+) in the .*"
+        # Each median is of 128 records or more, so its standard error is under 0.12.
+        assert list(map(float, re.fullmatch(figures, said["summary"]).groups())) == pytest.approx([2, 0], abs=0.4)
+        assert "since row 2,000 (as of row 2,250)" in said["description"]
+        assert 'It follows the deploy "v42" of row 2,000. Its verdict so far is unknown.' in said["description"]
         drift = {"alertname": "StreamdriftDrift", "monitor": "plant", "fault": "1", "severity": "warning"}
         assert (ticket["labels"], ticket["annotations"]["summary"]) == (drift, "Drift in plant: pressure")
-        assert alerting.pages("resolved") == []
+        assert "pressure: " in ticket["annotations"]["description"]
+        assert " in the reference" in ticket["annotations"]["description"]
         check_the_dashboard_and_the_metrics(alerting, watch, "plant")
 
-        stream.send(12, {}, watch)
-        (resolved,) = until(lambda: alerting.pages("resolved"))
-        assert resolved["fingerprint"] == page["fingerprint"]
-        until(lambda: alerting.tickets("resolved"))
-        assert len(alerting.notifications) == 4
+        browser.open(said["runbook"])
+        assert browser.text(":target") == "StreamdriftBreak"
+        browser.open(ticket["annotations"]["status_page"])
+        browser.shows("pressure", ".linked")
+        browser.open(said["status_page"])
+        browser.shows("since row 2,000 (as of row 2,250)", ".linked")
+        assert alerting.pages("resolved") == []
+        accept(browser, token)
+        # Far less than the ten minutes for which the rules bridge a restart.
+        (resolved,) = until(lambda: alerting.pages("resolved"), 60)
+        assert (resolved["fingerprint"], resolved["annotations"]["summary"]) == (page["fingerprint"], said["summary"])
+        watch.kill()
+
+    with Watch(*arguments, "--listen", url.removeprefix("http://"), environment={"TOKEN": token}) as watch:
+        stream.send(8, shifted, watch)
+        assert [watch.metric(name) for name in ("breaks_open", "breaks_total")] == [0, 1]
+        stream.send(4, shifted | {"sensor3": 4}, watch)
+        (second,) = until(lambda: alerting.pages()[1:])
+        assert second["labels"] == named | {"column": "sensor3"}
+        assert alerting.tickets("resolved") == []
         watch.stop()
 
 
@@ -86,7 +106,7 @@ def test_two_replicas_page_once_for_a_wide_fault_and_once_more_for_a_second_one(
         # One hop, so that all the effects are those of one window: a longer one that is partly sound dilutes them.
         stream.send(1, wide, one, other)
         (first,) = until(alerting.pages)
-        assert first["annotations"]["summary"] == "Break in plant: sensor0 (distribution)"
+        assert first["annotations"]["summary"].startswith("Break in plant: sensor0 (distribution), median ")
         (ticket,) = until(alerting.tickets)
         assert ticket["annotations"]["summary"] == "Drift in plant: sensor0, sensor1, sensor2"
         at_first = one.metric("signal_drift", kind="distribution")

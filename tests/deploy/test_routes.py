@@ -1,13 +1,15 @@
 """What reaches on-call and the ticket queue, from snapshots made by hand, through Prometheus and Alertmanager."""
 
 import contextlib
+import json
 from dataclasses import replace
 
 import pytest
 
+from streamdrift.core.answers import Answer
 from streamdrift.core.results import Incident, Snapshot
 from streamdrift.exporter import Server, Status
-from tests.support.alerting import drawn, panels
+from tests.support.alerting import DEPLOY, drawn, panels
 from tests.support.breaks import AMOUNT, COUNTRY, opened, still_open, within
 from tests.support.commands import until
 from tests.support.quality import LOG_LOSS, NOON, RECALL
@@ -29,6 +31,12 @@ def show(alerting):
     with contextlib.closing(Server("127.0.0.1:0", lambda: list(statuses), str)) as server:
         alerting.start(f"http://127.0.0.1:{server.port}")
         yield show
+
+
+def annotated(alerting, name):
+    listed = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["annotations"]["list"]
+    targets = [{"expr": each["expr"], "legendFormat": each["titleFormat"]} for each in listed if each["name"] == name]
+    return drawn(alerting, {"title": name, "targets": targets}, monitor="orders")
 
 
 def summaries(alerts):
@@ -55,6 +63,7 @@ def test_a_verdict_that_changes_pages_nobody_again_and_the_dashboard_shows_it_wi
     def status(verdict):
         broken = replace(still_open(opened("b", 100, AMOUNT)), verdict=verdict)
         model = {"verdict": verdict, "quality": (RECALL, LOG_LOSS), "rows": 1000, "last_window_time": NOON}
+        model["answers"] = Answer("a", "mute", column="age"), Answer("b", "mark", note="v42", since=NOON)
         return [Status(replace(DRIFTED, breaks=(broken,), **model))]
 
     def description():
@@ -65,9 +74,14 @@ def test_a_verdict_that_changes_pages_nobody_again_and_the_dashboard_shows_it_wi
     with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, str)) as server:
         alerting.start(f"http://127.0.0.1:{server.port}")
         until(lambda: alerting.pages()[1:])
-        assert description().endswith("Its verdict so far is harmful.")
+        assert "Its verdict so far is harmful." in description()
         (verdicts,) = (each for each in panels(of_model=False) if each["title"] == "Verdicts of open breaks")
         assert drawn(alerting, verdicts, monitor="orders") == {"orders amount distribution: harmful": 1}
+        (harm,) = (each for each in alerting.pages() if each["labels"]["alertname"] == "StreamdriftHarmfulDrift")
+        assert "recall is 0.7 when last measured and an estimated 0.5 for" in harm["annotations"]["description"]
+        (answers,) = (each for each in panels(of_model=False) if each["title"] == "Answers in force")
+        assert drawn(alerting, answers, monitor="orders") == {"orders expected period": 0, "orders mutes": 1}
+        assert annotated(alerting, "Deploys") == {"Deploy v42": 1000 * NOON.timestamp()}
         lines = {"measured": 0.7, "estimate": 0.5, "reference": 0.8, "limit": 0.75}
         bands = {"measured low": 0.65, "measured high": 0.74, "estimate low": 0.4, "estimate high": 0.6}
         assert [drawn(alerting, each, model="orders", metric="recall") for each in panels(of_model=True)] == [
@@ -78,9 +92,15 @@ def test_a_verdict_that_changes_pages_nobody_again_and_the_dashboard_shows_it_wi
         ]
 
         statuses = status("unknown")
-        until(lambda: description().endswith("Its verdict so far is unknown."))
+        until(lambda: "Its verdict so far is unknown." in description())
         alerting.settle()
         assert (len(alerting.pages()), alerting.pages("resolved")) == (2, [])
+
+        statuses = [Status(replace(statuses[0].snapshot, expected=True))]
+        assert [each["labels"]["alertname"] for each in until(lambda: alerting.pages("resolved"))] == [
+            "StreamdriftBreak"
+        ]
+        assert annotated(alerting, "Expected periods") == {"Expected period": 1}
 
 
 def test_each_segment_pages_by_name_and_a_break_that_spreads_does_not_page_again(alerting):

@@ -62,7 +62,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     for (block, shown), output in zip(steps, printed, strict=True):
         assert doctest.OutputChecker().check_output(shown, output, flags), f"{block}\n{output}"
     (watched,) = (each.read_text() for each in tmp_path.glob("*/watch.log"))
-    assert len(re.findall(r"Break \w+ opened", watched)) == 1, watched
+    assert len(re.findall(r"Break \w+ opened", watched)) == 2, watched
     (status,) = (each.read_text() for each in tmp_path.glob("*/status.html"))
     assert "Break: distance" in status
     examples = re.search(r"Example records.*?</table>", status, re.S)[0]

@@ -14,6 +14,7 @@ from streamdrift.diagnosis.causes import Cause
 from streamdrift.diagnosis.records import show_record
 from streamdrift.diagnosis.sentences import Contrast, Period, change_of
 from streamdrift.diagnosis.sentences.chance import Change, Moves
+from streamdrift.diagnosis.sentences.parts import with_effect
 from streamdrift.diagnosis.sentences.periods import Shares
 from streamdrift.diagnosis.wording import about, apart, number, spelled
 from streamdrift.schema import UNSEEN, Field, Frame, fingerprints
@@ -28,7 +29,9 @@ def sketched(scene: Scene, signal: Signal, contrast: Contrast, cause: Cause | No
     probe, field = scene.probe, scene.field
     if probe.measure == Measure.PAIR:
         first, second = (scene.design.numbers.columns[at] for at in scene.design.numbers.pairs[probe.part])
-        return Change(f"{first} and {second} follow each other less closely")
+        return with_effect(
+            f"{first} and {second} follow each other less closely", scene.evidence.effect(scene.design), None
+        )
     kind, own = "distribution" if signal.kind == "stuck" else signal.kind, None
     if field is not None and not signal.encoder and len(contrast.now.sample):
         if cause and cause.kind in _MOVING and field.type == "number" and "in some records" not in cause.words:
