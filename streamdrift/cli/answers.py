@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.command import Command, Request
+from streamdrift.cli.stories import subject_of
 from streamdrift.cli.summaries import say_answer
 from streamdrift.cli.terminal import say, say_table
 from streamdrift.core.answers import Answer
 from streamdrift.core.errors import SettingsError
-from streamdrift.service.answers.wording import point, sentence
+from streamdrift.core.results import Event
+from streamdrift.service.answers.wording import can_be_undone, point, sentence
 from streamdrift.settings import parsers as p
 from streamdrift.settings.table import Option
 
@@ -115,8 +117,8 @@ def answers(request: Request) -> int:
 
     found = [(monitor, *each) for monitor in chosen_monitors(folder, name) for each in standing(folder, monitor)]
     if request.flags.get("json"):
-        listed = [{"monitor": monitor, **answer.to_dict(), "pending": waits} for monitor, answer, waits in found]
-        print(json.dumps({"answers": listed}))
+        described = [{"monitor": monitor, **answer.to_dict(), "pending": waits} for monitor, answer, waits in found]
+        print(json.dumps({"answers": described}))
     elif found:
         say_table([["id", "monitor", "given", "answer", "note"], *(_line(*each) for each in found)], indent=0)
     else:
@@ -163,33 +165,41 @@ def _give(request: Request, folder: str, monitors: Sequence[str], **fields: Any)
             receipts.append(give(folder, monitor, answer))
     finally:
         # What was done for some monitors is told, even if it fails for the next.
-        _report(request, receipts)
+        _report(request, folder, receipts)
     return 0
 
 
-def _report(request: Request, receipts: Sequence["Receipt"]) -> None:
+def _report(request: Request, folder: str, receipts: Sequence["Receipt"]) -> None:
     if not request.flags.get("json"):
         for receipt in receipts:
-            _say(receipt)
+            _say(folder, receipt)
     elif receipts:
         events = [event.to_dict() for receipt in receipts for event in receipt.events]
         print(json.dumps({"events": events, "pending": any(each.status != "in effect" for each in receipts)}))
 
 
-def _say(receipt: "Receipt") -> None:
+def _say(folder: str, receipt: "Receipt") -> None:
     lasting = []
     for event in receipt.events:
         if event.event == "answer":
             say_answer(event)
-            lasting += [event.id] if event.details["action"] in ("mute", "expect", "mark") else []
+            lasting += [event.id] if can_be_undone(Answer.from_dict(event.to_dict())) else []
         elif event.event in ("break_closed", "incident_closed"):
-            kind = event.event.partition("_")[0]
-            say(f"  This closes {kind} {event.details.get('break') or event.incident}.")
+            say(f"  This closes {_named(folder, event)}.")
         elif event.event == "notice":
             say(f"  {event.details['message']}")
     say(
         " ".join([_OUTLOOK[receipt.status].format(receipt.monitor), *(f"Undo it by its id, {key}." for key in lasting)])
     )
+
+
+def _named(folder: str, closed: Event) -> str:
+    """The break or incident that this event closes, with what it was about."""
+    from streamdrift.service.store.incidents import stories
+
+    kind, key = closed.event.partition("_")[0], closed.details.get("break") or closed.incident
+    about = [f" ({subject_of(story)})" for story in stories(folder, closed.monitor) if story.id == key]
+    return f"{kind} {key}{''.join(about)}"
 
 
 def _command(run: Callable[[Request], int], arguments: str, *own: Option) -> Command:

@@ -104,7 +104,8 @@ class Command(click.Command):
         return [self.arguments, "[OPTIONS]"]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {param.name: record for param in self.get_params(ctx) if (record := param.get_help_record(ctx))}
+        flags = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
+        records = {param.name: record for param in flags if (record := param.get_help_record(ctx))}
         sections = {title: [records.pop(name) for name in names] for title, names in self.sections.items()}
         for title, rows in {**sections, "General": list(records.values())}.items():
             if rows:

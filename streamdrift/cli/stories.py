@@ -72,12 +72,15 @@ def say_others(found: Sequence["Story"], told: Sequence["Story"]) -> None:
             say_table(list(map(_line, shown)), header=False)
 
 
-def _line(story: "Story") -> list[str]:
+def subject_of(story: "Story") -> str:
     columns = listed(list(dict.fromkeys(signal.column or signal.kind for signal in story.signals())), 3)
-    columns += f" in {segment_name(story.segment)}" if story.segment else ""
+    return columns + (f" in {segment_name(story.segment)}" if story.segment else "")
+
+
+def _line(story: "Story") -> list[str]:
     verdicts = ", then ".join(event.details["verdict"] for event in story.verdicts())
     state = "open" if story.open else "closed"
-    return [str(story.id), story.monitor, place(story.events[0]), state, columns, verdicts]
+    return [str(story.id), story.monitor, place(story.events[0]), state, subject_of(story), verdicts]
 
 
 def _heading(title: str) -> None:

@@ -48,9 +48,11 @@ class KafkaBoard:
             raise
 
     def close(self) -> None:
-        clients, self._consumer, self._producer, self._next = (self._consumer, self._producer), None, None, {}
-        for client in filter(None, clients):
-            client.close()
+        consumer, producer = self._consumer, self._producer
+        self._consumer, self._producer, self._next = None, None, {}
+        for client in (consumer, producer):
+            if client:
+                client.close()
 
     def _behind(self, end: Mapping[int, int]) -> bool:
         return any(offset < end.get(partition, 0) for partition, offset in self._next.items())

@@ -12,6 +12,7 @@ from streamdrift.core.display import listed
 from streamdrift.core.errors import ServiceError, SettingsError
 from streamdrift.core.results import Event
 from streamdrift.core.spans import iso
+from streamdrift.service.answers.wording import can_be_undone
 from streamdrift.service.store.database import chosen_monitors
 from streamdrift.service.store.journal import Entry, Journal
 
@@ -93,7 +94,7 @@ def standing(folder: str, name: str) -> list[tuple[Answer, bool]]:
     for answer in (Answer.from_dict(event.to_dict()) for event in waiting):
         if answer.action == "undo":
             found.pop(answer.target or "", None)
-        elif answer.action != "accept":
+        elif can_be_undone(answer):
             found.setdefault(answer.id, (answer, True))
     return list(found.values())
 

@@ -20,9 +20,7 @@ def sentence(answer: Answer) -> str:
     if answer.action == "accept":
         return f"Accepted {answer.target or 'every open break'}{subject and f' ({subject})'} as the new normal"
     if answer.action == "mute":
-        now = answer.time if isinstance(answer.since, datetime) else answer.row
-        later = answer.since is not None and now is not None and _number(answer.since) > _number(now)
-        return f"Muted {subject} {period if later else f'until {point(answer.until)}'}"
+        return f"Muted {subject} {period if _is_ahead(answer, answer.since) else f'until {point(answer.until)}'}"
     if answer.action == "expect" and answer.holidays:
         return f"Expecting the public holidays of {answer.holidays}" + (f", next {period}" if answer.until else "")
     if answer.action == "expect":
@@ -43,5 +41,13 @@ def point(at: Point | None) -> str:
     return iso(at.replace(microsecond=0)) if isinstance(at, datetime) else f"row {at:,}"
 
 
-def _number(at: Point) -> float:
-    return at.timestamp() if isinstance(at, datetime) else at
+def can_be_undone(answer: Answer) -> bool:
+    """At the point at which it was given."""
+    return answer.action in ("mute", "expect", "mark") and _is_ahead(answer, answer.until) is not False
+
+
+def _is_ahead(answer: Answer, at: Point | None) -> bool | None:
+    """Whether the stream had yet to reach this point when it took the answer, if that is known."""
+    if isinstance(at, datetime):
+        return None if answer.time is None else at > answer.time
+    return None if at is None else at > answer.row
