@@ -9,6 +9,7 @@ import pytest
 import streamdrift
 from streamdrift.core.errors import InputError, ServiceError
 from streamdrift.integrations import spark
+from tests.support import commands
 from tests.support.needs import module
 from tests.support.orders import orders
 
@@ -97,6 +98,27 @@ def test_a_batch_whose_events_cannot_be_delivered_fails_and_is_not_saved(referen
         sink.down = False
         running.stop()
     assert rows_after(reference, tmp_path, []) == ROWS
+
+
+def test_an_answer_is_taken_before_any_micro_batch_and_between_two_and_is_saved_at_once(reference, tmp_path):
+    options = {"state": tmp_path / "state", "listen": "127.0.0.1:0", "answers": tmp_path / "answers.jsonl"}
+    running = spark.watch(query := Query(), reference, **options)
+    try:
+        assert "In effect" in commands.streamdrift("mark", "--state", tmp_path / "state").out
+        query.run(0)
+        commands.streamdrift("mute", "--state", tmp_path / "state", "amount", "--for", "1h")
+        commands.until(lambda: len(commands.read_events(options["answers"])) == 2)
+    finally:
+        running.stop()
+    commands.streamdrift("expect", "--state", tmp_path / "state", "--for", "1h")
+    running = spark.watch(query := Query(), reference, events=tmp_path / "events.jsonl", **options)
+    try:
+        query.run(1)
+        snapshot = running.monitor.snapshot()
+    finally:
+        running.stop()
+    assert (sorted(each.action for each in snapshot.answers), snapshot.rows) == (["expect", "mark", "mute"], 2 * ROWS)
+    assert [each.get("action") for each in commands.read_events(tmp_path / "events.jsonl")] == ["expect", None]
 
 
 def test_the_model_is_estimated_from_what_the_executors_count_and_judged_by_the_named_loss(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from streamdrift.core.errors import InputError, ServiceError
 from streamdrift.core.results import Event
+from streamdrift.service.store import retention
 from streamdrift.service.store.database import Archive, Store
 from tests.support.breaks import AMOUNT, COUNTRY, closed, examples, opened, updated
 
@@ -38,6 +39,13 @@ def test_a_second_writer_is_refused_but_a_reader_and_another_monitor_are_not(sto
     Store(folder, "refunds").close()
     with contextlib.closing(Archive(folder, "orders")) as archive:
         assert [event.id for event in archive.events()] == ["e"]
+
+
+def test_answers_are_kept_apart_from_other_events_and_longer(store, monkeypatch):
+    monkeypatch.setattr(retention, "_DROP_ANSWERS", retention._DROP_ANSWERS.replace("10000", "20"))
+    store.save({}, [Event(kind, f"{kind}{n}", "orders") for n in range(30) for kind in ("answer", "notice")])
+    assert [event.id for event in store.events("answer")] == [f"answer{n}" for n in range(10, 30)]
+    assert len(store.events("notice")) == 5
 
 
 def test_a_full_disk_saves_nothing_and_loses_nothing(store):
