@@ -17,7 +17,8 @@ import streamdrift
 from benchmarks.break_switches import edit
 from benchmarks.streams import MONDAY, SPECIAL_STREAMS, STREAMS
 from benchmarks.switches import SWITCHES
-from streamdrift.comparison import allowance, calibrated
+from streamdrift.comparison import allowance, stretches
+from streamdrift.diagnosis.sentences import Sentences
 
 RESULTS = Path(__file__).parent / "results" / "gate"
 LOGS = ("flights", "bike_trips", "retail", "green_taxi", "beijing_air", "i94_traffic")
@@ -28,32 +29,32 @@ STARTS = {"First": (0,), "Development": (12, 24), "Held out": (6, 18, 27, 36, 60
 
 GENERATED = ("plain", "sticky", "shop", "visits", "storms", "tides", "batches")
 LENGTHS = {"4 hours": 4 * HOUR, "A day": DAY, "A week": WEEK, "8 weeks": 8 * WEEK}
-REFERENCES, BATCHES = 8, 8
+REFERENCES, BATCHES = 5, 6
 _LAW = "np.exp(-laws.surprisal(np.abs(plain), np.abs(z)))"
 OFF = {
     "Nothing": [],
     "Dependence": edit(allowance.probe_pvalues, _LAW, '__import__("scipy.special").special.ndtr(-np.abs(found.z))'),
     "Seasons": SWITCHES["Seasons"],
 }
-STEPS = {
-    "Spread": edit(calibrated._measured, "spread_pvalue(usual, now, share)", "1.0"),
-}
+NO_STRETCHES = edit(stretches._pvalue, "max(beyond, 0)", "0")
 
 
-def distances(before, after):
-    """Every change between two tables by column and kind, with none of streamdrift's code."""
-    found, numbers = {}, before.select_dtypes("number").columns
-    for name in before.columns.drop("ts"):
+def distances(before, after, numbers):
+    """Every change between two tables by column and kind. Of streamdrift it takes only which columns are `numbers`."""
+    names = before.columns.drop("ts")
+    found = {(name, "missing"): abs(before[name].isna().mean() - after[name].isna().mean()) for name in names}
+    old, new = (each[numbers].apply(pd.to_numeric, errors="coerce") for each in (before, after))
+    for name in numbers:
+        found[name, "invalid"] = abs(
+            (old[name].isna() & before[name].notna()).mean() - (new[name].isna() & after[name].notna()).mean()
+        )
+        if old[name].count() and new[name].count():
+            found[name, "distribution"] = ks_2samp(old[name].dropna(), new[name].dropna(), method="asymp").statistic
+    for name in names.drop(numbers):
         a, b = before[name].dropna(), after[name].dropna()
-        found[name, "missing"] = abs(before[name].isna().mean() - after[name].isna().mean())
-        if len(a) and len(b) and name in numbers:
-            found[name, "distribution"] = ks_2samp(a, b, method="asymp").statistic
-        elif len(a) and len(b):
-            shares = a.value_counts(normalize=True).sub(b.value_counts(normalize=True), fill_value=0)
-            found[name, "distribution"] = shares.abs().sum() / 2
-            found[name, "unseen"] = (~b.isin(a)).sum() / len(after)
-    moved = (before[numbers].corr("spearman") - after[numbers].corr("spearman")).abs()
-    found[None, "pairs"] = moved.fillna(0).to_numpy().max() / 2
+        shares = a.value_counts(normalize=True).sub(b.value_counts(normalize=True), fill_value=0)
+        found[name, "distribution"], found[name, "unseen"] = shares.abs().sum() / 2, (~b.isin(a)).sum() / len(after)
+    found[None, "pairs"] = (old.corr("spearman") - new.corr("spearman")).abs().fillna(0).to_numpy().max() / 2
     return found
 
 
@@ -78,12 +79,13 @@ def between(log, start, length):
     return log[(log.ts >= start) & (log.ts < start + length)]
 
 
-def weeks(log, start):
+def weeks(log, start, two_samples):
     before, rows = between(log, start, 8 * WEEK), []
     reference = streamdrift.fit(before, time="ts")
+    numbers = [field.name for field in reference.schema.fields if field.type == "number"]
     for number in range(8, 12):
         week = between(log, start + number * WEEK, WEEK)
-        result, truth = streamdrift.compare(reference, week, min_effect=MIN_EFFECT), distances(before, week)
+        result, truth = streamdrift.compare(reference, week, min_effect=MIN_EFFECT), distances(before, week, numbers)
         shown = {(s.column, s.encoder or s.kind): s.effect for s in result.signals if s.effect is not None}
         failed = [(s.column, s.encoder or s.kind) for s in result.drifted]
         largest, divided = max(truth.values()), []
@@ -92,7 +94,7 @@ def weeks(log, start):
             if not len(values := faulty[name].dropna()):
                 continue
             judged = streamdrift.compare(reference, faulty, min_effect=MIN_EFFECT)
-            with switched(STEPS["Spread"]):
+            with switched(NO_STRETCHES):
                 without = streamdrift.compare(reference, faulty, min_effect=MIN_EFFECT)
             divided.append(
                 {
@@ -100,20 +102,31 @@ def weeks(log, start):
                     "true": ks_2samp(before[name].dropna(), values, method="asymp").statistic,
                     "failed": judged.drift,
                     "named": any(s.column == name for s in judged.drifted),
-                    "named_without_spread": any(s.column == name for s in without.drifted),
+                    "named_without": any(s.column == name for s in without.drifted),
                 }
             )
-        numbers = [(field.name, "distribution") for field in reference.schema.fields if field.type == "number"]
+        rng, names = np.random.default_rng(number), week.columns.drop("ts")
+        halved = week.assign(**{name: week[name].mask(rng.random(len(week)) < 0.5) for name in names})
+        emptied = []
+        for edits in ([], NO_STRETCHES):
+            with switched(edits):
+                drifted = streamdrift.compare(reference, halved, min_effect=MIN_EFFECT).drifted
+            emptied.append(sum(s.kind == "missing" for s in drifted))
+        compared = [key for name in numbers if (key := (name, "distribution")) in shown]
         rows.append(
             {
                 "week": number,
                 "against": result.against,
                 "largest": largest,
                 "failed": [[*key, shown[key], truth.get(key, largest)] for key in failed],
-                "error": max((abs(shown[key] - truth[key]) for key in numbers if key in shown), default=0.0),
-                "two_samples": streamdrift.compare(before, week, time="ts").drift,
-                "two_samples_min": streamdrift.compare(before, week, time="ts", min_effect=MIN_EFFECT).drift,
+                "error": max((abs(shown[key] - truth[key]) for key in compared), default=0.0),
+                "two_samples": [
+                    not streamdrift.compare(before, week, time="ts", min_effect=effect).drift
+                    for effect in (0, MIN_EFFECT)
+                    if two_samples
+                ],
                 "divided": divided,
+                "emptied": [len(reference.schema.fields), *emptied],
             }
         )
     return rows
@@ -126,13 +139,14 @@ def logs(folder):
         for group, offsets in STARTS.items():
             for offset in offsets:
                 if (start := log.ts.iloc[0].normalize() + offset * WEEK) + 12 * WEEK <= log.ts.iloc[-1]:
-                    rows = kept(f"{name}-{offset}", weeks, log, start)
+                    rows = kept(f"{name}-{offset}", weeks, log, start, not offset)
                     found += [{"log": name, "starts": group, "start": offset, **row} for row in rows]
     table = pd.DataFrame(found)
     for (group, name), part in table.groupby(["starts", "log"], sort=False):
         _say_weeks(f"{group} | {name}", part)
     for group, part in table.groupby("starts", sort=False):
         _say_weeks(f"{group} | all", part)
+    print("Columns half emptied; those that fail; without the stretches:", np.sum(table.emptied.tolist(), axis=0))
     whole = table[table.against == "reference"]
     print(f"KS distances of {len(whole)} weeks are within {whole.error.max():.4f} of SciPy's.")
     for row in table.itertuples():
@@ -148,8 +162,8 @@ def logs(folder):
 def _say_weeks(label, part):
     failed = part.failed.map(bool)
     large = [each for week in part.divided for each in week if each["true"] >= WELL_ABOVE]
-    caught = [sum(each[key] for each in large) for key in ("failed", "named", "named_without_spread")]
-    passed = [(~failed).sum(), (~part.two_samples).sum(), (~part.two_samples_min).sum()]
+    caught = [sum(each[key] for each in large) for key in ("failed", "named", "named_without")]
+    passed = [(~failed).sum(), *(np.sum(part.two_samples.tolist(), axis=0).tolist() or ["", ""])]
     cells = [len(part), *passed, (failed & (part.largest < MIN_EFFECT)).sum(), len(large), *caught]
     print(f"| {label} | {' | '.join(map(str, cells))} |")
 
@@ -178,7 +192,8 @@ def streams():
         {"off": off, "stream": stream.name, **row}
         for off in OFF
         for stream in chosen
-        for seed in range(REFERENCES if off == "Nothing" else REFERENCES // 2)
+        if off != "Seasons" or stream.name == "shop"
+        for seed in range(REFERENCES)
         for row in kept(f"{stream.name}-{off}-{seed}", trial, stream, seed, off)
     )
     print({stream.name: stream.faults[0].name for stream in chosen})
@@ -194,6 +209,8 @@ def main():
     parser.add_argument("part", choices=["logs", "streams"])
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
+    # Sentences take most of the time, and decide nothing.
+    Sentences.describe = lambda self, signal: ""
     if arguments.part == "streams":
         streams()
     elif arguments.data:

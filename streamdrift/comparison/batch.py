@@ -12,10 +12,14 @@ from streamdrift.comparison.samples import has_time, with_own_clock
 from streamdrift.core.display import counted
 from streamdrift.core.errors import InputError
 from streamdrift.core.ports import Batch, Progress
+from streamdrift.core.spans import DAY
+from streamdrift.panes.local_time import utc_offsets
 from streamdrift.panes.sampling import keys, smallest
 from streamdrift.panes.summariser import Summariser
 from streamdrift.reference.reference import Reference
 from streamdrift.schema import Frame, Schema, concat
+from streamdrift.schema.dates import NO_TIME
+from streamdrift.schema.times import event_times
 from streamdrift.settings.values import MEBIBYTE
 
 # As for a reference.
@@ -100,11 +104,35 @@ def _settled(reference: Reference, batches: Iterator[Batch]) -> tuple[Schema, It
         ahead.append(batch)
         size += batch.table.nbytes + sum(len(each.detail) + len(each.payload or b"") for each in batch.rejected)
     if schema.clock and has_time(schema.clock, ahead):
-        schema = with_own_clock(schema, ahead, reference.settings.private, "batch", uses_times=True)
-    elif schema.clock and any(map(len, ahead)):
-        note = f'The batch lacks the time column "{schema.time}", so no allowance is made for the hour or the day.'
+        try:
+            schema = with_own_clock(schema, ahead, reference.settings.private, "batch", uses_times=True)
+        except InputError as error:
+            raise InputError(f"{error} The reference keeps these options, so give them to fit.") from None
+        lack = "has dates without times" if _only_dates(reference, schema, ahead) else None
+    else:
+        lack = f'lacks the time column "{schema.time}"' if schema.clock and any(map(len, ahead)) else None
+    if lack:
+        note = f"The batch {lack}, so no allowance is made for the hour or the day."
         schema, notes = replace(schema, clock=None), {note: None}
     return schema, chain((ahead.popleft() for _ in range(len(ahead))), batches), notes
+
+
+def _only_dates(reference: Reference, schema: Schema, batches: Iterable[Batch]) -> bool:
+    """Whether times were cut off at the day, and would be taken for midnight.
+
+    A single midnight may be one snapshot of an hourly stream, which has a 24th of its records there.
+    """
+    usual, zone = reference.sample.times, reference.settings.timezone
+    if schema.clock is None or usual is None or reference.season == "none":
+        return False
+
+    def at_midnight(times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return np.asarray((times + utc_offsets(times, zone)) % DAY == 0)
+
+    times = np.setdiff1d(np.concatenate([event_times(schema.clock, batch) for batch in batches]), [NO_TIME])
+    if not len(times) or not at_midnight(times[:1]).all() or not at_midnight(times).all():
+        return False
+    return bool(at_midnight(usual).mean() < (0.5 if len(times) > 1 else 1 / 100))
 
 
 def _drawn(frame: Frame, rows: int, seed: int) -> Frame:

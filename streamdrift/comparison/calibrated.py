@@ -10,17 +10,19 @@ from streamdrift.comparison.allowance import length_in_panes, probe_pvalues
 from streamdrift.comparison.batch import Summed
 from streamdrift.comparison.distances import Distances, Gap
 from streamdrift.comparison.findings import Finding, global_pvalue
-from streamdrift.comparison.spread import spread_pvalue
+from streamdrift.comparison.stretches import rise_pvalue, spread_pvalue
 from streamdrift.core.results import SignalName
 from streamdrift.detection.drift.probes import PAIRS, Kind
 from streamdrift.diagnosis.sentences import Contrast
 from streamdrift.diagnosis.sentences.pairs import _spearman
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.panes.grid import CUTS, FAR_ABOVE, FAR_BELOW
 from streamdrift.reference.reference import Reference
 from streamdrift.twosample.bonferroni import bonferroni
 
+NO_VALUES = "no values in the batch"
 # Beside a signal's probes, which weigh 1 together. Any weights keep the level, as they are fixed beforehand.
-_GAP_WEIGHT, _SPREAD_WEIGHT = 0.5, 0.5
+_FURTHER_WEIGHT = 0.5
 # The standard error of a correlation of so many independent records is below 0.2.
 _FEWEST_PAIRED = 30
 
@@ -48,12 +50,13 @@ def batch_findings(
             yield _pairs(reference, contrast, own[tested[own]], pvalues, min_effect)
         elif probes.kind[probe := own[0]] == Kind.GAP:
             never = not batch.sums[0, probe] and not probes.mean[probe]
-            yield Finding(name, 1.0 if never else float(pvalues[probe]), distances.of_share(probe), degenerate=never)
+            pvalue = 1.0 if never else global_pvalue([(1.0, pvalues[probe]), *further[name]])
+            yield Finding(name, pvalue, distances.of_share(probe), degenerate=never)
         elif effects[name] and len(own := own[tested[own]]):
             parts = [*zip(probes.weight[own], pvalues[own], strict=True), *further[name]]
             yield Finding(name, global_pvalue(parts), max(effects[name]))
         else:
-            yield Finding(name, reason=f"no values in the {'reference' if effects[name] else 'batch'}")
+            yield Finding(name, reason="no values in the reference" if effects[name] else NO_VALUES)
     yield from (Finding(name, reason=reason) for name, reason in calibration.untested.items())
 
 
@@ -89,11 +92,15 @@ def _measured(
     picked = np.minimum(probe_pvalues(reference.calibration, sums, panes) * CUTS, 1)
     further = defaultdict[SignalName, list[tuple[float, float]]](list)
     for name, own in gaps.items():
-        further[name] += [(_GAP_WEIGHT / len(own), picked[gap.probe]) for gap in own]
+        further[name] += [(_FURTHER_WEIGHT / len(own), picked[gap.probe]) for gap in own]
+    samples = reference.sample, batch.sample
     share = panes * reference.calibration.fill / reference.calibration.looks
     for dimension in layout.dimensions[: layout.own_dimensions]:
-        usual, now = (each.columns[str(dimension.signal.column)].values for each in (reference.sample, batch.sample))
-        further[dimension.signal].append((_SPREAD_WEIGHT, spread_pvalue(usual, now, share)))
+        usual, now = (each.columns[str(dimension.signal.column)].values for each in samples)
+        further[dimension.signal].append((_FURTHER_WEIGHT, spread_pvalue(usual, now, share)))
+    for name in layout.conditions:
+        before, after = (CONDITIONS[name.kind].marks(each.columns[str(name.column)]) for each in samples)
+        further[name].append((_FURTHER_WEIGHT, rise_pvalue(before, after, share) if after.any() else 1.0))
     return effects, further
 
 

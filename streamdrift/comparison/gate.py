@@ -1,24 +1,26 @@
 """`compare_batch`: one decision on a batch as a whole, against a saved reference."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import kolmogi
 
 from streamdrift.comparison.batch import Summed, sum_batch
-from streamdrift.comparison.calibrated import batch_findings
+from streamdrift.comparison.calibrated import NO_VALUES, batch_findings
 from streamdrift.comparison.components import held_to_columns
 from streamdrift.comparison.findings import DEFAULT_ALPHA, adjusted, described, fails
 from streamdrift.comparison.pairs import scalar_inputs
 from streamdrift.comparison.result import Comparison
 from streamdrift.core.errors import InputError
 from streamdrift.core.ports import Batch, Progress, no_progress
+from streamdrift.core.results import Signal
 from streamdrift.detection.drift.rules import DEFAULT_MIN_EFFECT
 from streamdrift.diagnosis.season import Season
 from streamdrift.diagnosis.sentences import Calibrated, Contrast, Counts, Period, Sentences
 from streamdrift.diagnosis.sentences.variation import Clustered
+from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.reference.reference import Reference
 from streamdrift.schema import Frame
 from streamdrift.settings.values import Decision
@@ -59,7 +61,11 @@ def compare_batch(
     signals = adjusted(findings, correction)
     if not signals or signals[0].pvalue is None:
         raise InputError("No column is left to compare. Check --mute.")
-    signals = described(signals, Sentences(schema, contrast, muted=muted), alpha, min_effect)
+    if not (drift := any(fails(each, alpha, min_effect) for each in signals)):
+        _check_filled(signals, min_effect)
+    # A column's sentence says more than that of an encoder which reads it, so it leads.
+    ordered = sorted(signals, key=lambda each: each.encoder is not None and fails(each, alpha, min_effect))
+    signals = described(ordered, Sentences(schema, contrast, muted=muted), alpha, min_effect)
 
     @functools.cache
     def explain() -> "Ranking | None":
@@ -69,7 +75,7 @@ def compare_batch(
         return rank_records(schema.heard(muted), reference.sample, batch.sample, encoders, seed, season=season)
 
     return Comparison(
-        any(fails(each, alpha, min_effect) for each in signals),
+        drift,
         min(each.pvalue for each in signals if each.pvalue is not None),
         alpha,
         correction,
@@ -83,6 +89,14 @@ def compare_batch(
         min_effect,
         "season" if contrast.in_season else "reference",
     )
+
+
+def _check_filled(signals: Sequence[Signal], min_effect: float) -> None:
+    """A column that is usually filled and now has no value was not tested, even if the reference had such outages."""
+    empty = {each.column for each in signals if each.reason == NO_VALUES}
+    for each in signals:
+        if each.column in empty and each.kind in CONDITIONS and (each.effect or 0.0) > min_effect:
+            raise InputError(f'The batch cannot be judged: "{each.column}" has no usable value. Mend or --mute it.')
 
 
 def _unweighted(period: Period) -> Frame:

@@ -24,7 +24,7 @@ class Comparison(Shown):
     """`drift` says whether any signal has an adjusted p-value of at most `alpha` and an effect of `min_effect` or more.
 
     `pvalue` is the smallest of any signal. `rows` and `rejected` count the records of the first sample, or of the
-    reference, and of the second. `signals` lists every signal: those that drifted, then the others, each strongest
+    reference, and of the second. `signals` lists every signal: those that drifted, then the others, strongest
     first. Effects are measured `against` the first `sample`, a whole `reference`, or its `season`: the hours that the
     batch has. `samples` holds a bounded draw from each side, without the values of private columns.
     """
@@ -64,8 +64,8 @@ class Comparison(Shown):
         small = [each for each in passed if fails(each, self.alpha, 0.0)]
         large = [each for each in passed if self.min_effect and fails(each, 1.0, self.min_effect)]
         usual = "chance" if self.against == "sample" else "chance and the reference's own ups and downs"
-        kinds = {f"Beyond chance, but smaller than {self.min_effect:g}": small}
-        kinds[f"At least {self.min_effect:g}, but within {usual}"] = large
+        kinds = {f"Beyond chance, but with an effect below {self.min_effect:g}": small}
+        kinds[f"An effect of {self.min_effect:g} or more, but within {usual}"] = large
         lines = [f"{words}: {listed(list(map(_with_effect, some)), 5)}." for words, some in kinds.items() if some]
         return [*lines, *filter(None, [_AGAINST.get(self.against)])]
 
@@ -86,7 +86,7 @@ class Comparison(Shown):
 
     def __repr__(self) -> str:
         verdict, drifted = "Drift" if self.drift else "No drift", self.drifted
-        verdict += f" of effect {self.min_effect:g} or more" * bool(self.min_effect)
+        verdict += f" with an effect of {self.min_effect:g} or more" * bool(self.min_effect)
         lines = [
             f"{verdict}: p = {self.pvalue:.2g} at alpha {self.alpha:g}, {self.rows[0]:,} and {self.rows[1]:,} rows"
         ]
@@ -100,4 +100,4 @@ class Comparison(Shown):
 
 
 def _with_effect(signal: Signal) -> str:
-    return f"{signal.name} {signal.effect:.3f}"
+    return f"{signal.name} ({signal.effect:.3f})"

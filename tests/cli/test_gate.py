@@ -15,7 +15,7 @@ def test_the_gate_passes_a_quiet_batch_and_fails_a_faulty_one(here):
     done = streamdrift("compare", "orders.sdref", "faulty.jsonl", *GATE, "--report", "gate.html", status=1)
     assert "amount: " in done.out
     assert "against the reference as a whole" in done.out
-    assert "Drift of 0.1 or more" in (here / "gate.html").read_text()
+    assert "Drift with an effect of 0.1 or more" in (here / "gate.html").read_text()
     # A sixth of the amounts are tenfold.
     for first in ("orders.sdref", "before.jsonl"):
         done = streamdrift("compare", first, "faulty.jsonl", "--min-effect", "0.2", "--fail-on-drift", "--json")
@@ -43,6 +43,7 @@ def test_the_options_of_the_reference_are_the_defaults(here):
         ("orders.sdref quiet.jsonl --test mmd --ignore weight", 2, "another value of --ignore, --test"),
         ("orders.sdref quiet.jsonl --mute amuont", 2, "amuont"),
         ("orders.sdref quiet.jsonl --min-effect 10", 2, "--min-effect"),
+        ("orders.sdref quiet.jsonl --model net.pt2", 2, "fitted without a model"),
         ("absent.sdref quiet.jsonl", 3, "Cannot read the reference absent.sdref"),
         ("orders.sdref quiet.jsonl --where country=ES", 3, "0 usable records"),
         ("orders.sdref torn.jsonl", 3, "100 records of 300 could not be used"),

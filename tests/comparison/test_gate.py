@@ -8,7 +8,7 @@ from scipy import signal, stats
 
 import streamdrift
 from streamdrift.comparison.gate import compare_batch
-from streamdrift.comparison.spread import spread_pvalue
+from streamdrift.comparison.stretches import spread_pvalue
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.report import render_comparison
 from streamdrift.settings.values import Decision
@@ -112,7 +112,7 @@ def test_a_change_fails_only_from_its_own_size_on(reference, history, week, save
     assert not above.drift
     assert not above.drifted
     assert above.pvalue < 1e-4
-    assert "Beyond chance, but smaller than" in repr(above)
+    assert "Beyond chance, but with an effect below" in repr(above)
     assert above.to_dict()["min_effect"] == size + 0.005
 
 
@@ -156,7 +156,7 @@ def test_a_night_is_set_beside_the_nights_of_the_reference(reference, history):
     result = streamdrift.compare(reference, night, min_effect=0.1)
     assert not result.drift
     assert result.against == "season"
-    assert "the same hours" in repr(result)
+    assert "those hours of the reference" in repr(result)
     as_by_day = night.assign(amount=night.amount / np.e, web=~night.web)
     result = streamdrift.compare(reference, as_by_day, min_effect=0.1)
     amount, web = (failed(result)[f"{name} distribution"] for name in ("amount", "web"))
@@ -190,6 +190,27 @@ def test_a_batch_without_times_is_judged_against_the_whole_and_says_so(reference
     assert result.against == "reference"
     assert 'lacks the time column "ts"' in result.notes[0]
     assert "amount distribution" in failed(streamdrift.compare(reference, batch.assign(amount=batch.amount * 2)))
+
+
+def test_dates_without_times_are_not_taken_for_midnight(reference, week):
+    for batch in (week, week[:PER_DAY]):
+        result = streamdrift.compare(reference, batch.assign(ts=batch.ts.dt.date), min_effect=0.1)
+        assert not result.drift
+        assert "dates without times" in result.notes[0]
+
+
+def test_a_column_with_outages_still_fails_when_it_is_half_empty_and_never_passes_when_empty():
+    rng, hours = np.random.default_rng(0), np.arange(63 * 24 * 12) / 12
+    lost = rng.random(len(hours)) < rng.choice([0, 0, 0, 0.001, 0.08], 63)[hours.astype(int) // 24]
+    lost |= hours % 200 < 3
+    log = pd.DataFrame({"ts": MONDAY + pd.to_timedelta(hours, "h"), "ozone": rng.normal(size=len(hours))})
+    log = log.assign(ozone=log.ozone.mask(lost))
+    reference, batch = streamdrift.fit(log[hours < 56 * 24], time="ts"), log[hours >= 56 * 24]
+    assert not streamdrift.compare(reference, batch, min_effect=0.1).drift
+    halved = batch.assign(ozone=batch.ozone.mask(batch.index % 2 == 0))
+    assert "ozone missing" in failed(streamdrift.compare(reference, halved, min_effect=0.1))
+    with pytest.raises(InputError, match='"ozone" has no usable value'):
+        streamdrift.compare(reference, log[(hours >= 1400) & (hours < 1403)], min_effect=0.1, alpha=1e-30)
 
 
 def test_a_missing_or_retyped_column_fails_and_a_new_one_is_noted(reference, week):
