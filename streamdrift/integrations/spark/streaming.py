@@ -218,7 +218,9 @@ class Watch:
                     )
                 with self._checkpoints.turn():
                     try:
-                        self._pass_on(self._engine.drive(lambda monitor: self._decide(monitor, rows)))
+                        events = self._engine.drive(lambda monitor: self._decide(monitor, rows))
+                        self._desk.before_telling(events)
+                        self._pass_on(events)
                     except Exception as error:
                         # An answer must not save a monitor that has taken half of a micro-batch.
                         self._checkpoints.fail(error)

@@ -83,7 +83,7 @@ def _await(journal: Journal, name: str, fields: Mapping[str, Any]) -> Receipt:
 def _rehearse(journal: Journal, name: str, fields: Mapping[str, Any]) -> list[Event]:
     from streamdrift.service.answers.rehearsal import rehearse
 
-    return rehearse(journal, name, fields)
+    return rehearse(journal, name, fields, [each.id for each, _ in standing(str(journal.path.parent), name)])
 
 
 def standing(folder: str, name: str) -> list[tuple[Answer, bool]]:

@@ -2,9 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, cast
 
+from streamdrift.core.answers import Answer
+from streamdrift.core.display import listed
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.results import Event
 from streamdrift.diagnosis.analyst import NoExplanations
@@ -28,10 +31,10 @@ class _Unloaded:
         pass
 
 
-def rehearse(journal: Journal, name: str, fields: Mapping[str, Any]) -> list[Event]:
+def rehearse(journal: Journal, name: str, fields: Mapping[str, Any], undoable: Sequence[str]) -> list[Event]:
     """The events that the answer would give at the next start, after those that wait before it. Changes nothing.
 
-    Raises SettingsError as the monitor would.
+    Raises SettingsError as the monitor would. `undoable` are the ids of the answers that stand or wait.
     """
     earlier = [entry.fields for stage in ("taken", "asked") for entry in journal.at(stage) if entry.id != fields["id"]]
     checkpoint = journal.checkpoint() or {}
@@ -46,7 +49,23 @@ def rehearse(journal: Journal, name: str, fields: Mapping[str, Any]) -> list[Eve
     options: dict[str, Any] = {"mute": (), "executor": NoExplanations()}
     monitor = Monitor(dataclasses.replace(reference, encoders=encoders), name=name, **options)
     monitor.restore(checkpoint.get("engine", checkpoint)["monitor"])
+    if fields["action"] in ("accept", "undo") and (told := journal.told()).rows > monitor.snapshot().rows:
+        return [_by_its_id(name, fields, told.open, undoable)]
     for each in earlier:
         with contextlib.suppress(SettingsError):
             monitor.answer(each)
     return monitor.answer(fields)
+
+
+def _by_its_id(name: str, fields: Mapping[str, Any], opened: Sequence[str], undoable: Sequence[str]) -> Event:
+    """After a crash, the checkpoint can lack what the answer is about."""
+    undoing, wanted = fields["action"] == "undo", fields.get("target")
+    known = undoable if undoing else opened
+    found = [each for each in known if each.startswith(wanted or "")]
+    if not found or (wanted and len(found) > 1):
+        kind = "answers stand" if undoing else "breaks and incidents are open"
+        problem = f'"{wanted}" does not name one id.' if wanted else "No break is open."
+        raise SettingsError(f"{problem} These {kind}: {listed(known) or 'none'}.")
+    given, target = datetime.fromisoformat(fields["given"]), wanted and found[0]
+    answer = Answer(fields["id"], fields["action"], given=given, note=fields.get("note", ""), target=target)
+    return Event.from_dict({"event": "answer", "monitor": name, "incident": None, "signals": [], **answer.to_dict()})

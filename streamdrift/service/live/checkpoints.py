@@ -113,7 +113,7 @@ class Checkpoints:
         self._events += [event for event in events if event.event != "summary"]
         self.gaps += sum(event.event == "notice" and event.details.get("kind") == "gap" for event in events)
         self._changed |= bool(events)
-        if not self._put_off and any(map(_urgent, events)):
+        if not self._put_off and any(map(is_urgent, events)):
             self._due = self._clock()
 
     def note_answer(self) -> None:
@@ -204,7 +204,7 @@ class Checkpoints:
         return size
 
 
-def _urgent(event: Event) -> bool:
+def is_urgent(event: Event) -> bool:
     return bool(event.incident) or "break" in event.details or event.event == "answer"
 
 

@@ -9,10 +9,14 @@ They are taken on other threads than the monitor's own, which may wait many seco
 
 A crash after 1 leaves no trace, and a command's answer is taken anew. After 2 or 3, the journal gives it to the
 restored monitor, where it waits until the records that are read again have reached its point.
+
+A crash can also come between an event and its checkpoint. New answers then wait until the monitor is back where it was,
+since they speak of what on-call has been told, and must not change it.
 """
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,7 +26,7 @@ from streamdrift.core.results import Event
 from streamdrift.service.answers.asking import CHECKPOINT_SECONDS, still_learning
 from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.answers.lines import answer_of, is_for
-from streamdrift.service.live.checkpoints import Checkpoints
+from streamdrift.service.live.checkpoints import Checkpoints, is_urgent
 from streamdrift.service.live.engine import Engine
 
 logger = logging.getLogger(__name__)
@@ -30,6 +34,8 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _BUSY_SECONDS = 20.0
 _CATCH_UP_SECONDS = 4.0
+# The source may be down, or have lost the records.
+_REREAD_SECONDS = 15.0
 _OUTDATED = "Answer {} was given earlier, and cannot be followed now. {}"
 
 
@@ -51,6 +57,7 @@ class Desk:
         self._pass_on, self._on_answer, self._exchange = pass_on, on_answer, exchange
         self._heard = 0
         self._open, self._closed = False, threading.Event()
+        self._told_rows, self._reread_by, self._back = 0, 0.0, threading.Event()
 
     def open(self) -> None:
         """Take what has come while the monitor was down, and go on taking answers.
@@ -68,9 +75,15 @@ class Desk:
             if self._exchange:
                 for entry in self._journal.unshared():
                     self._exchange.post(entry.fields)
+            self._told_rows, self._reread_by = self._journal.told().rows, time.monotonic() + _REREAD_SECONDS
             self._take_waiting()
             self._open = True
         threading.Thread(target=self._poll, name=f"desk-{self._engine.name}", daemon=True).start()
+
+    def before_telling(self, events: Sequence[Event]) -> None:
+        """Call it within the turn that gave these events."""
+        if self._open and any(map(is_urgent, events)):
+            self._journal.tell(self._engine.snapshot())
 
     def answer(self, given: Mapping[str, Any]) -> list[Event]:
         """Any thread may call it. It blocks until the answer is in effect and durable.
@@ -84,6 +97,8 @@ class Desk:
             raise SettingsError(f'This answer names another monitor than "{name}".')
         if self._engine.learner:
             raise still_learning(name)
+        if self._open:
+            self._back.wait(_REREAD_SECONDS)
         if not self._checkpoints.lock.acquire(timeout=_BUSY_SECONDS):
             raise ServiceError(f'Monitor "{name}" is too busy, and has not taken the answer. Give it again.')
         try:
@@ -120,6 +135,10 @@ class Desk:
                 self._journal.shared(_key(fields))
             elif refusal := self._attempt(fields, own=False):
                 self._announce(self._notice(f"The answer at {place} is skipped. {refusal}"))
+        if not self._back.is_set():
+            if self._engine.snapshot().rows < self._told_rows and time.monotonic() < self._reread_by:
+                return
+            self._back.set()
         for entry in self._journal.at("asked"):
             # A command that has left the events it expects has returned, and no longer hears of a refusal.
             if (refusal := self._attempt(entry.fields, own=True)) and entry.events:
@@ -141,8 +160,8 @@ class Desk:
         told = (each.to_dict() for each in events if each.event == "answer" and each.id == fields["id"])
         placed = next(told, {**fields, "id": _key(fields), "monitor": self._engine.name})
         try:
-            standing, earlier = self._engine.snapshot().answers, self._checkpoints.unsaved
-            self._journal.take(placed, events, standing, earlier=earlier, unshared=own and bool(self._exchange))
+            snapshot, earlier = self._engine.snapshot(), self._checkpoints.unsaved
+            self._journal.take(placed, events, snapshot, earlier=earlier, unshared=own and bool(self._exchange))
             if own and self._exchange:
                 self._exchange.post(placed)
             self._announce(events)

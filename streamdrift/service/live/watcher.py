@@ -162,6 +162,7 @@ class Watcher:
         with self._turn():
             events = self.engine.update(self._records, batch, health, now)
             events += self._add_labels(labels)
+            self.desk.before_telling(events)
             self._pass_on(events)
             if events or now >= self._status_due:
                 self._publish(health)

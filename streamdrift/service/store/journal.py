@@ -11,10 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from streamdrift.core.answers import Answer
-from streamdrift.core.results import Event
+from streamdrift.core.results import Event, Snapshot
 from streamdrift.service.store.database import ANSWERS_TABLE, TABLES, Archive, add_events
 
-STANDING = "answers"
+STANDING, _TOLD = "answers", "told"
 
 # Older answers keep only their ids, by which a shared log is never followed twice.
 _KEPT_WHOLE = 100
@@ -28,6 +28,13 @@ class Entry(NamedTuple):
     fields: dict[str, Any]
     events: tuple[Event, ...]
     refusal: str | None
+
+
+class Told(NamedTuple):
+    """How many `rows` the monitor had when it last told of a break, an incident or an answer, and what was `open`."""
+
+    rows: int = 0
+    open: tuple[str, ...] = ()
 
 
 def standing_blob(answers: Iterable[Answer]) -> bytes:
@@ -50,6 +57,15 @@ class Journal(Archive):
     def standing(self) -> list[Answer]:
         """Those that can be undone, as the monitor last saw them."""
         return list(map(Answer.from_dict, json.loads(self.blob(STANDING) or "[]")))
+
+    def told(self) -> Told:
+        """After a crash, it can be ahead of the checkpoint."""
+        saved = json.loads(self.blob(_TOLD) or '{"rows": 0, "open": []}')
+        return Told(saved["rows"], tuple(saved["open"]))
+
+    def tell(self, snapshot: Snapshot) -> None:
+        with self._database() as database, database:
+            _put_told(database, snapshot)
 
     def ask(self, fields: Mapping[str, Any], expected: Sequence[Event] = ()) -> None:
         with self._database() as database, database:
@@ -76,7 +92,7 @@ class Journal(Archive):
         self,
         fields: Mapping[str, Any],
         events: Sequence[Event],
-        standing: Iterable[Answer],
+        snapshot: Snapshot,
         *,
         earlier: Sequence[Event],
         unshared: bool,
@@ -86,7 +102,8 @@ class Journal(Archive):
             database.execute(ANSWERS_TABLE)
             _put(database, fields["id"], "taken", fields, events, unshared)
             add_events(database, [*earlier, *events])
-            database.execute("REPLACE INTO blobs VALUES (?, ?)", (STANDING, standing_blob(standing)))
+            database.execute("REPLACE INTO blobs VALUES (?, ?)", (STANDING, standing_blob(snapshot.answers)))
+            _put_told(database, snapshot)
             database.execute(
                 "UPDATE answers SET fields = NULL, events = NULL WHERE stage = 'saved' AND NOT unshared "
                 "AND fields IS NOT NULL AND place <= (SELECT max(place) FROM answers) - ?",
@@ -134,6 +151,14 @@ def _put(
         "REPLACE INTO answers (id, stage, fields, events, unshared) VALUES (?, ?, ?, ?, ?)",
         (key, stage, _json(fields), _json([each.to_dict() for each in events]), unshared),
     )
+
+
+def _put_told(database: sqlite3.Connection, snapshot: Snapshot) -> None:
+    """Records that are read again do not turn it back."""
+    before = database.execute("SELECT content FROM blobs WHERE name = ?", (_TOLD,)).fetchall()
+    if all(json.loads(content)["rows"] <= snapshot.rows for (content,) in before):
+        told = {"rows": snapshot.rows, "open": [each.id for each in (*snapshot.breaks, snapshot.incident) if each]}
+        database.execute("REPLACE INTO blobs VALUES (?, ?)", (_TOLD, _json(told).encode()))
 
 
 def _json(value: object) -> str:

@@ -59,19 +59,27 @@ def watcher(folder, source, events):
         yield built, checkpoints
 
 
-def run(folder, events, act=lambda watcher: None):
+def run(folder, events, act=lambda watcher: None, at=ANSWERED_AT):
     """To the end of the log. `act` is called between two batches, while the break is open."""
     with watcher(folder, source := Scripted(), events) as (built, checkpoints):
         save_if_due = checkpoints.save_if_due
 
         def before_read(records):
             checkpoints.save_if_due = (lambda *_: None) if SAVED_AT <= records < ANSWERED_AT else save_if_due
-            if records == ANSWERED_AT:
+            if records == at:
                 act(built)
 
         source.before_read = before_read
         built.run(threading.Event())
     return events
+
+
+def leave_a_break_open(folder):
+    def die(built):
+        raise Crash
+
+    with pytest.raises(Crash):
+        run(folder, [], die, SAVED_AT)
 
 
 @pytest.fixture(scope="module")
@@ -119,9 +127,28 @@ def test_a_command_s_answer_is_taken_anew_if_the_crash_came_before_the_journal(t
 
     with pytest.raises(Crash):
         run(tmp_path, events := [], ask_and_die)
-    run(tmp_path, events)
+    run(tmp_path, events, lambda built: until(lambda: not built.status.snapshot.breaks, 60))
     assert [each["id"] for each in events if each["event"] == "answer"] == ["a1"]
     assert [each["reason"] for each in events if each["event"] == "break_closed"] == ["accepted"]
+
+
+def test_answers_given_after_a_crash_find_what_was_told_but_not_saved(tmp_path, monkeypatch):
+    def die(self, engine, sources):
+        if any(each["event"] == "break_opened" for each in events):
+            raise Crash
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoints, "save_if_due", die)
+        with pytest.raises(Crash):
+            run(tmp_path, events := [])
+    (opened,) = (each for each in events if each["event"] == "break_opened")
+    assert opened["break"] in streamdrift("accept", "--state", tmp_path, "ffff", status=2).err
+    assert "not running" in streamdrift("accept", "--state", tmp_path, opened["break"][:6]).out
+    streamdrift("mute", "--state", tmp_path, "amount", "--for", "1h")
+    run(tmp_path, again := [], lambda built: until(lambda: built.status.snapshot.answers, 60))
+    assert opened in again
+    assert [each["action"] for each in again if each["event"] == "answer"] == ["accept", "mute"]
+    assert next(each["reason"] for each in again if each["event"] == "break_closed") == "accepted"
 
 
 def test_a_journal_that_cannot_be_written_stops_the_monitor_and_nothing_is_told(tmp_path, monkeypatch):
@@ -150,11 +177,7 @@ def test_a_fault_in_an_answer_costs_only_that_answer(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("hanging", ["open", "read", "flush"])
 def test_a_command_takes_effect_while_a_broker_hangs(tmp_path, hanging):
-    def die(built):
-        raise Crash
-
-    with pytest.raises(Crash):
-        run(tmp_path, [], die)
+    leave_a_break_open(tmp_path)
     reached, released, flushed = threading.Event(), threading.Event(), []
 
     def hang(*_):
@@ -190,11 +213,7 @@ def test_an_answer_gets_its_checkpoint_while_the_source_cannot_be_opened(tmp_pat
     def down(position):
         raise ServiceError("The broker is down.")
 
-    def die(built):
-        raise Crash
-
-    with pytest.raises(Crash):
-        run(tmp_path, [], die)
+    leave_a_break_open(tmp_path)
     source = Scripted()
     source.open = down
     with (
