@@ -13,7 +13,7 @@ body {{ max-width: 48rem; margin: 1rem auto 80vh; padding: 0 1rem; overflow-wrap
 h2 {{ margin: 2.5rem 0 0; padding: .4rem .5rem; border-bottom: 1px solid #8886; font-size: 1.2rem; }}
 h2:target {{ background: #f0b35455; }}
 ol {{ padding-left: 1.4rem; }}
-code {{ font-size: .9em; }}
+code {{ display: inline-block; max-width: 100%; font-size: .9em; }}
 pre {{ padding: .6rem; background: #8882; overflow-x: auto; }}
 table {{ display: block; margin: .6rem 0; border-collapse: collapse; overflow-x: auto; }}
 th, td {{ padding: .3rem .5rem; border-bottom: 1px solid #8886; text-align: left; vertical-align: top; }}
