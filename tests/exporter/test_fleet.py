@@ -4,6 +4,7 @@ import random
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -20,6 +21,7 @@ from tests.support.web import ask
 BREAK = still_open(within(opened("b1", 900, Signal("<i>", "missing")), country="FR"))
 INCIDENT = Incident("i1", 900, None, 800, None, 8, (AMOUNT,))
 MUTE = Answer("m1", "mute", column="amount", since=0, until=datetime(2024, 3, 12, tzinfo=UTC))
+DOCUMENTED = ("reference/http.md", "## status.json"), ("report.md", "## The fleet")
 ODD = '<b>"a&b" #1/é'
 
 
@@ -110,6 +112,14 @@ def test_the_json_has_the_breaks_the_drift_and_the_lag(server):
     assert [listed["w"][key] for key in ("drift", "verdict", "incident")] == [True, "harmful", INCIDENT.to_dict()]
     assert [(listed[name]["lag"], listed[name]["source_up"]) for name in "kt"] == [(12_000, True), (None, False)]
     assert (listed["u"]["blind"]["reason"], listed["m"]["answers"]) == ("frozen", [MUTE.to_dict()])
+
+
+def test_every_key_and_state_is_documented(server):
+    docs = Path(__file__).parents[2] / "docs"
+    keys, states = ((docs / name).read_text().partition(part)[2] for name, part in DOCUMENTED)
+    firsts = " ".join(re.findall(r"^\| (`.*?) \|", keys, re.MULTILINE))
+    assert set(re.findall("`(.*?)`", firsts)) == set(ask(server, "/status.json").json["monitors"][0])
+    assert tuple(re.findall(f"`({'|'.join(STATES)})`", states.partition("##")[0])) == STATES
 
 
 def test_an_unknown_monitor_gets_the_list_and_a_reason(server):
