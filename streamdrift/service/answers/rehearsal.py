@@ -14,7 +14,7 @@ from streamdrift.diagnosis.analyst import NoExplanations
 from streamdrift.encoders.pipeline import Encoder
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
-from streamdrift.service.store.journal import Journal
+from streamdrift.service.store.journal import Journal, Told
 from streamdrift.settings.values import Limits, Runtime
 
 
@@ -50,18 +50,18 @@ def rehearse(journal: Journal, name: str, fields: Mapping[str, Any], undoable: S
     monitor = Monitor(dataclasses.replace(reference, encoders=encoders), name=name, **options)
     monitor.restore(checkpoint.get("engine", checkpoint)["monitor"])
     if fields["action"] in ("accept", "undo") and (told := journal.told()).rows > monitor.snapshot().rows:
-        return [_by_its_id(name, fields, told.open, undoable)]
+        return [_by_its_id(name, fields, told, undoable)]
     for each in earlier:
         with contextlib.suppress(SettingsError):
             monitor.answer(each)
     return monitor.answer(fields)
 
 
-def _by_its_id(name: str, fields: Mapping[str, Any], opened: Sequence[str], undoable: Sequence[str]) -> Event:
+def _by_its_id(name: str, fields: Mapping[str, Any], told: Told, undoable: Sequence[str]) -> Event:
     """After a crash, the checkpoint can lack what the answer is about."""
     undoing, wanted = fields["action"] == "undo", fields.get("target")
-    known = undoable if undoing else opened
-    found = [each for each in known if each.startswith(wanted or "")]
+    known = undoable if undoing else [*told.breaks, *told.incidents]
+    found = [each for each in known if each.startswith(wanted)] if wanted else told.breaks
     if not found or (wanted and len(found) > 1):
         kind = "answers stand" if undoing else "breaks and incidents are open"
         problem = f'"{wanted}" does not name one id.' if wanted else "No break is open."

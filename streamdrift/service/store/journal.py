@@ -31,10 +31,11 @@ class Entry(NamedTuple):
 
 
 class Told(NamedTuple):
-    """How many `rows` the monitor had when it last told of a break, an incident or an answer, and what was `open`."""
+    """How many `rows` the monitor had when it last told of a break, an incident or an answer, and what was open."""
 
     rows: int = 0
-    open: tuple[str, ...] = ()
+    breaks: Sequence[str] = ()
+    incidents: Sequence[str] = ()
 
 
 def standing_blob(answers: Iterable[Answer]) -> bytes:
@@ -60,8 +61,8 @@ class Journal(Archive):
 
     def told(self) -> Told:
         """After a crash, it can be ahead of the checkpoint."""
-        saved = json.loads(self.blob(_TOLD) or '{"rows": 0, "open": []}')
-        return Told(saved["rows"], tuple(saved["open"]))
+        saved = json.loads(self.blob(_TOLD) or "{}")
+        return Told(saved["rows"], saved["breaks"], saved["incidents"]) if saved else Told()
 
     def tell(self, snapshot: Snapshot) -> None:
         with self._database() as database, database:
@@ -157,7 +158,8 @@ def _put_told(database: sqlite3.Connection, snapshot: Snapshot) -> None:
     """Records that are read again do not turn it back."""
     before = database.execute("SELECT content FROM blobs WHERE name = ?", (_TOLD,)).fetchall()
     if all(json.loads(content)["rows"] <= snapshot.rows for (content,) in before):
-        told = {"rows": snapshot.rows, "open": [each.id for each in (*snapshot.breaks, snapshot.incident) if each]}
+        breaks, incidents = [each.id for each in snapshot.breaks], [snapshot.incident.id] if snapshot.incident else []
+        told = {"rows": snapshot.rows, "breaks": breaks, "incidents": incidents}
         database.execute("REPLACE INTO blobs VALUES (?, ?)", (_TOLD, _json(told).encode()))
 
 

@@ -151,6 +151,17 @@ def test_answers_given_after_a_crash_find_what_was_told_but_not_saved(tmp_path, 
     assert next(each["reason"] for each in again if each["event"] == "break_closed") == "accepted"
 
 
+def test_after_a_crash_an_open_incident_does_not_pass_for_an_open_break(tmp_path):
+    def accept_and_die(built):
+        built.desk.answer(ACCEPT)
+        assert built.status.snapshot.incident
+        raise Crash
+
+    with pytest.raises(Crash):
+        run(tmp_path, [], accept_and_die)
+    assert "No break is open" in streamdrift("accept", "--state", tmp_path, status=2).err
+
+
 def test_a_journal_that_cannot_be_written_stops_the_monitor_and_nothing_is_told(tmp_path, monkeypatch):
     def full(*_, **__):
         raise ServiceError("The disk is full.")
