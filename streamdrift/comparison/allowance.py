@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamdrift.comparison.batch import Summed
 from streamdrift.detection.drift.calibration import Calibration, deflated
-from streamdrift.detection.drift.deviations import Scorer, adjusted
+from streamdrift.detection.drift.deviations import Deviations, Scorer, adjusted
 from streamdrift.detection.drift.probes import Kind
 from streamdrift.detection.drift.tails import Tails
 from streamdrift.diagnosis.sentences.periods import worth
@@ -35,7 +35,7 @@ def probe_pvalues(calibration: Calibration, sums: NDArray[np.float64], panes: fl
     # A pool's size grows with the traffic, which its law does not allow for. So it is scored at the usual traffic.
     usual = np.maximum(usual_rows, 1) * max(panes / calibration.windows[window], 1)
     thinned = score(sums * np.minimum(usual / np.maximum(sums[1], 1), 1))
-    found = found._make(np.where(probes.kind == Kind.POOL, *pair) for pair in zip(thinned, found, strict=True))
+    found = Deviations(*(np.where(probes.kind == Kind.POOL, *pair) for pair in zip(thinned, found, strict=True)))
     z = adjusted(found, between, usual_rows).astype(np.float64)
     plain = deflated(probes, found.z, calibration.design_factor).astype(np.float64)
     side, every = (z > 0).astype(np.intp), np.arange(len(probes))
