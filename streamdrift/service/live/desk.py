@@ -31,7 +31,8 @@ from streamdrift.service.live.engine import Engine
 
 logger = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
+# Each poll costs a quarter of a millisecond, and a process may have hundreds of monitors.
+_POLL_SECONDS = 0.25
 _BUSY_SECONDS = 20.0
 _CATCH_UP_SECONDS = 4.0
 # The source may be down, or have lost the records.
