@@ -73,11 +73,12 @@ class Desk:
             # A checkpoint counts them all as saved, so none may come between two of them.
             if taken := self._journal.at("taken"):
                 self._announce([event for entry in taken for event in self._retake(entry.fields)])
+            self._take_shared()
             if self._exchange:
                 for entry in self._journal.unshared():
                     self._exchange.post(entry.fields)
             self._told_rows, self._reread_by = self._journal.told().rows, time.monotonic() + _REREAD_SECONDS
-            self._take_waiting()
+            self._take_asked()
             self._open = True
         threading.Thread(target=self._poll, name=f"desk-{self._engine.name}", daemon=True).start()
 
@@ -122,11 +123,12 @@ class Desk:
             while not self._closed.wait(_POLL_SECONDS):
                 with self._checkpoints.turn():
                     if not self._closed.is_set():
-                        self._take_waiting()
+                        self._take_shared()
+                        self._take_asked()
         except Exception as error:
             self._checkpoints.fail(error)
 
-    def _take_waiting(self) -> None:
+    def _take_shared(self) -> None:
         while self._exchange and self._heard < len(self._exchange.answers):
             place, fields = self._exchange.answers[self._heard]
             self._heard += 1
@@ -136,6 +138,8 @@ class Desk:
                 self._journal.shared(_key(fields))
             elif refusal := self._attempt(fields, own=False):
                 self._announce(self._notice(f"The answer at {place} is skipped. {refusal}"))
+
+    def _take_asked(self) -> None:
         if not self._back.is_set():
             if self._engine.snapshot().rows < self._told_rows and time.monotonic() < self._reread_by:
                 return

@@ -24,6 +24,8 @@ _TYPES = {"time": pa.timestamp("us", "UTC"), "row": pa.int64(), "effect": pa.flo
 _SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in _COLUMNS})
 # The report has no script, and so the frame allows nothing.
 _FRAME = '<iframe sandbox title="{}" srcdoc="{}" style="width:100%;height:48rem;border:0;resize:vertical"></iframe>'
+# Without it, a link to a part of the report would load the notebook's own address into the frame.
+_HEAD = '<head><base href="about:srcdoc">'
 
 
 class Replay:
@@ -54,7 +56,7 @@ class Replay:
         return f"Replay of {_counts(self.snapshot.rows, self.snapshot.incidents, self.snapshot.breaks_total)}"
 
     def _repr_html_(self) -> str:
-        return _FRAME.format(escape(repr(self)), escape(self.report))
+        return _FRAME.format(escape(repr(self)), escape(self.report.replace("<head>", _HEAD, 1)))
 
 
 def _counts(rows: int, incidents: int, breaks: int) -> str:
@@ -74,6 +76,6 @@ def _row(event: Event) -> dict[str, Any]:
         row |= {"kind": details["action"], "description": with_note(Answer.from_dict(event.to_dict()))}
     elif event.event == "summary":
         row["description"] = _counts(details["rows"], details["incidents"], details["breaks"])
-    elif not event.signals:
-        row["description"] = details.get("message") or details.get("reason") or details.get("note")
+    elif words := details.get("message") or details.get("reason") or details.get("note"):
+        row["description"] = words
     return row

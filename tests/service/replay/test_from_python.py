@@ -59,13 +59,14 @@ def test_the_table_has_a_row_for_each_event_with_its_sentence(result):
     assert table.loc["break_opened", "description"].iloc[0].startswith("amount: median about 206 since 1 March")
     assert table.loc["break_closed", ["time", "reason"]].tolist() == [pd.Timestamp("2024-03-01 04:10Z"), "accepted"]
     assert table.loc["answer", "description"].iloc[0] == 'Marked a deploy at 2024-03-01T04:50:00Z: "v42"'
+    assert table.loc["harm", "description"].iloc[0].startswith("The model's outputs are not known")
     assert repr(result) == f"Replay of {table.loc['summary', 'description']}"
     assert result.snapshot.rows == len(LOG)
 
 
 def test_a_notebook_gets_the_whole_report_inside_one_sandboxed_frame(result):
     (page,) = re.fullmatch(r'<iframe sandbox [^<>]*srcdoc="([^"<>]*)"[^<>]*></iframe>', result._repr_html_()).groups()
-    assert html.unescape(page) == result.report
+    assert html.unescape(page) == result.report.replace("<head>", '<head><base href="about:srcdoc">')
     assert ("cents" in result.report, "<b>cents" in result.report) == (True, False)
 
 
