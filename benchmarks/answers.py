@@ -10,19 +10,22 @@ DIR holds logs/*.parquet with a time column `ts`. Finished trials are kept, so a
 
 import argparse
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import streamdrift
-from benchmarks.break_switches import constant, edit
+from benchmarks.break_switches import constant, edit, without
 from benchmarks.breaks import LOG_REFERENCE, NUMBER_FAULTS, WORD_FAULTS, opened, split, spoilt
 from benchmarks.false_alarms import kept, table
 from benchmarks.trials import DAY, HOUR
 from streamdrift.detection.breaks import accepted, gathering, scorer
 from streamdrift.diagnosis.analyst import NoExplanations
+from streamdrift.diagnosis.breaks.story import Story
+from streamdrift.monitor import breaker
+from streamdrift.monitor.describer import Describer
 
 EPISODES, WEEK = 13, 7 * DAY
 # The country of each log, and the zone in which its times are those of the wall clock.
@@ -37,7 +40,7 @@ CALENDARS = {
 SECOND_FAULTS = {"times 100": lambda values: values * 100, "missing": lambda values: values * np.nan}
 WITHOUT = {
     "Its level so far": edit(gathering.gather, "crossings = beyond_accepted(", "beyond_accepted("),
-    "A gross step": constant(accepted, GROSS=1.0),
+    "Caution": constant(accepted, _CAUTION=0.0),
     "Carrying forward": edit(scorer.Scorer.expect, "if place >= LONGEST", "if False"),
 }
 
@@ -58,10 +61,8 @@ def episodes(reference, log, rng):
         yield log.ts.iloc[done], monitor.state(), log[done:]
 
 
-def pages(reference, state, log, *answers, without=None):
-    with ExitStack() as stack:
-        for switch in WITHOUT.get(without, ()):
-            stack.enter_context(switch())
+def pages(reference, state, log, *answers, switch="Nothing"):
+    with without(switch, {"Nothing": [], **WITHOUT}):
         monitor = watching(reference, state)
         events = [event for answer in answers for event in monitor.answer(answer)]
         return opened(events + monitor.update(log))
@@ -94,7 +95,7 @@ def accept_trial(path, seed):
             continue
         answer = {"action": "accept", "target": first[0].details["break"], "time": first[0].time}
         ways = {"Unanswered": unanswered, "Accepted": pages(reference, state, faulty, answer)}
-        ways |= {name: pages(reference, state, faulty, answer, without=name) for name in list(WITHOUT)[:2]}
+        ways |= {name: pages(reference, state, faulty, answer, switch=name) for name in list(WITHOUT)[:2]}
         trial = {"kind": kind, "further": {name: further(own, clean, first[0].time, end) for name, own in ways.items()}}
         trial["second"] = []
         for name, change in SECOND_FAULTS.items() if kind in NUMBER_FAULTS and kind != "all missing" else ():
@@ -129,7 +130,9 @@ def expect_trial(path, seed):
             answer, plain = {"action": "expect", "since": start, "until": end}, rest[rest.ts < end + 2 * DAY]
             odd = changed(plain, str(rng.choice(numbers)), lambda values: values / 20, start, end)
             odd = odd[(odd.ts >= end) | (rng.random(len(odd)) < 0.3)]
-            found, bare = (pages(reference, state, odd, answer, without=each) for each in (None, "Carrying forward"))
+            found, bare = (
+                pages(reference, state, odd, answer, switch=each) for each in ("Nothing", "Carrying forward")
+            )
             onset = end + rng.uniform(0, 12) * HOUR
             span = onset, onset + DAY / 2
             faulty = [changed(each, column, SECOND_FAULTS["times 100"], *span) for each in (plain, odd)]
@@ -215,7 +218,13 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    parts[arguments.part](sorted((arguments.data / "logs").glob("*.parquet")), arguments.seed)
+    # Causes, slices and the sentences of drift take most of the time, and have no bearing on what pages.
+    with (
+        patch.multiple(Describer, describe=lambda _, signals, *__: signals, _placed=lambda _, signals, __: signals),
+        patch.object(Story, "cause", lambda *_: None),
+        patch.object(breaker, "place_break", lambda *_: None),
+    ):
+        parts[arguments.part](sorted((arguments.data / "logs").glob("*.parquet")), arguments.seed)
 
 
 if __name__ == "__main__":

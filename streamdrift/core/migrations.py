@@ -102,7 +102,7 @@ def _unanswered_detector(detector: State | None) -> State | None:
         detector["scorer"] | {"expected": [-(2**62)] * 2},
         [each | unaccepted for each in detector["faults"]],
     )
-    return detector | {"scorer": scorer, "faults": faults, "wary": []}
+    return detector | {"scorer": scorer, "faults": faults, "accepted": []}
 
 
 def _without_segments(analyst: State) -> State:

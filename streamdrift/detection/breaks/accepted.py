@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamdrift.detection.breaks.faults import GROSS, Fault
+from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.scorer import LOSS, SURGE, Crossings
 from streamdrift.detection.breaks.settled import RELATIVE
-from streamdrift.detection.breaks.steps import ABOVE, BELOW, LOW, TINY, WINDOWS, divergence
+from streamdrift.detection.breaks.steps import ABOVE, BELOW, LOW, TINY, WINDOWS, Steps, divergence
 
+_CAUTION = 1.0
 _GAPS = (Measure.MISSING, Measure.INVALID)
 
 
@@ -19,45 +21,67 @@ def beyond_accepted(
 ) -> Crossings:
     """Each accepted fault comes with the subjects that it holds.
 
-    A step in one of those is held against all that the fault has shown so far, and must be gross even so: a few ticks
-    say little of how the new level varies. Its edge is then that level, to which it can recover.
+    A step in one of those must cross its threshold from beyond all that the fault has shown so far. Its edge is then
+    that level, to which it can recover.
     """
     steps = crossings.steps
     edges, kept = steps.edge.copy(), np.ones(len(steps.probe), np.bool_)
     for fault, subjects in held:
+        own = np.isin(design.subject_of[steps.probe], subjects)
         # These hold values against the recent ones, which are not the accepted ones yet.
-        kept &= ~(np.isin(design.subject_of[steps.probe], subjects) & np.isin(design.measures[steps.probe], RELATIVE))
+        kept &= ~(own & np.isin(design.measures[steps.probe], RELATIVE))
         known = {design.probes[each].signal for each in fault.signals}
-        for at in np.flatnonzero(np.isin(design.subject_of[steps.probe], subjects) & kept).tolist():
-            probe, sign = steps.probe[at : at + 1], 1 if steps.side[at] else -1
-            if sign > 0 and design.measures[probe[0]] in _GAPS and design.probes[probe[0]].signal not in known:
+        for at in np.flatnonzero(own & kept).tolist():
+            probe, sign, step = int(steps.probe[at]), 1 if steps.side[at] else -1, steps.take(slice(at, at + 1))
+            if sign > 0 and design.measures[probe] in _GAPS and design.probes[probe].signal not in known:
                 continue
-            edge = _furthest(design, recent, fault, int(probe[0]), sign, int(steps.look[at]), int(steps.window[at]))
-            seen, edges[at] = steps.seen[at : at + 1], sign * max(sign * edge, sign * edges[at])
-            now, before = (divergence(design, probe, seen, each[at : at + 1])[0] for each in (edges, steps.edge))
-            kept[at] = sign * (seen[0] - edges[at]) > 0 and crossings.strength[at] ** 2 * now >= GROSS**2 * before
-            if design.counts[probe[0]]:
-                kept[at] = edges[at] > 0 and (seen[0] * LOSS <= edges[at] or seen[0] >= edges[at] * SURGE)
+            shown = _traffic if design.counts[probe] else _values
+            edge, bound = (sign * max(sign * each, sign * edges[at]) for each in shown(recent, fault, step, sign))
+            now, before = (
+                divergence(design, step.probe, step.seen, each)[0] for each in (np.array([bound]), step.edge)
+            )
+            edges[at], kept[at] = (
+                edge,
+                sign * (step.seen[0] - bound) > 0 and crossings.strength[at] ** 2 * now >= before,
+            )
     return crossings._replace(steps=steps._replace(edge=edges)).take(kept)
 
 
-def _furthest(design: Design, recent: Recent, fault: Fault, probe: int, sign: int, look: int, window: int) -> float:
-    """How far the fault would take this window, by its ticks so far. With none, the window itself is the fault's."""
-    start, places = look + 1 - int(WINDOWS[window]), [ABOVE, BELOW, LOW + (sign > 0)]
-    # The fault's first tick, and the one before the window, may each be partly of either.
-    shown = recent.terms[recent.at(fault.onset + 1, start - 1), :, probe][:, places]
-    above, below, band = shown[shown[:, 1] > 0].T
-    _, records, usual = recent.terms[recent.at(start, look + 1), :, probe][:, places].sum(axis=0).tolist()
-    if not len(below):
-        return float(usual / records if design.counts[probe] and _elsewhere(fault, probe, sign) else sign / TINY)
-    if design.counts[probe]:
-        return float((above.sum() + 1) / (band.sum() + 1) * usual / records)
+def _parts(recent: Recent, fault: Fault, step: Steps, sign: int) -> tuple[slice, NDArray[np.float64], float]:
+    """The fault's ticks before a step's window, their terms above, below and at the band's edge, and the window's edge.
+
+    The tick just before the window may already be partly of the next fault.
+    """
+    end, probe, places = int(step.look[0]) + 1, step.probe[0], [ABOVE, BELOW, LOW + (sign > 0)]
+    start = end - int(WINDOWS[step.window[0]])
+    ticks = recent.at(fault.onset, start - 1)
+    _, records, usual = recent.terms[recent.at(start, end), :, probe][:, places].sum(axis=0).tolist()
+    terms = recent.terms[ticks, :, probe][:, places]
+    return ticks, terms[terms[:, 1] > 0].T, usual / records
+
+
+def _values(recent: Recent, fault: Fault, step: Steps, sign: int) -> tuple[float, float]:
+    """How far the fault could take the window, and that with its range again, as a few ticks understate it."""
+    ticks, (above, below, band), usual = _parts(recent, fault, step, sign)
+    sums = recent.sums[ticks, :, step.probe[0]]
+    levels = sums[sums[:, 1] > 0, 0] / sums[sums[:, 1] > 0, 1]
+    # A segment's ticks have only terms.
+    levels = levels if len(levels) >= len(below) else above / below
+    # Its first tick may be only partly faulty.
+    if len(levels) < 2:
+        return sign / TINY, sign / TINY
     # It may keep the season of the column, as a change of unit does, or have none, as a default does.
-    levels = [*(above / below), *((above - band) / below + usual / records)]
-    levels += [each.levels[0] for each in fault.symptoms if each.probe == probe]
-    return float(sign * max(sign * np.array(levels)))
+    furthest = max(sign * np.concatenate([levels, (above - band) / below + usual]))
+    return float(sign * furthest), float(
+        sign * (furthest + np.ptp(levels[1:]) + _CAUTION / len(levels[1:]) * abs(sign * furthest - usual))
+    )
 
 
-def _elsewhere(fault: Fault, probe: int, sign: int) -> bool:
-    """Whether the fault has not moved the probe this way."""
-    return all((each.probe, each.side) != (probe, int(sign > 0)) for each in fault.symptoms)
+def _traffic(recent: Recent, fault: Fault, step: Steps, sign: int) -> tuple[float, float]:
+    """The usual volume at the fault's rate, and the point from which a change in that would be a break."""
+    _, (above, _, band), usual = _parts(recent, fault, step, sign)
+    if len(above) < 2:
+        moved = any((each.probe, each.side) == (step.probe[0], sign > 0) for each in fault.symptoms)
+        return (sign / TINY, sign / TINY) if moved else (usual, usual)
+    edge = float((above[1:].sum() + 1) / (band[1:].sum() + 1) * usual)
+    return edge, edge * SURGE if sign > 0 else edge / LOSS

@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
+from streamdrift.detection.breaks.accepted import beyond_accepted
 from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.changes import Change
-from streamdrift.detection.breaks.faults import GROSS, Fault
+from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.gathering import gather, held_by
 from streamdrift.detection.breaks.measures import Measured
 from streamdrift.detection.breaks.past import EPOCH, RECENT_DAYS, WARM_UP_DAYS
 from streamdrift.detection.breaks.probes import Design
 from streamdrift.detection.breaks.scorer import EXPECTED, Crossings, Scorer
 from streamdrift.detection.breaks.segments.panel import Segments
-from streamdrift.detection.breaks.settled import RELATIVE, Settled
+from streamdrift.detection.breaks.settled import Settled
 from streamdrift.detection.breaks.steps import REACH, WINDOWS, Steps
 from streamdrift.detection.breaks.symptoms import Symptom
 from streamdrift.panes.ticks import Ticks
@@ -41,8 +42,8 @@ class Detector:
         self._eras = 0
         # For each probe: until this tick it is learning a new norm, and opens no fault.
         self._resting = np.full(len(design.probes), _NEVER)
-        # For each probe: whether that norm was accepted. A gross step then opens a fault even so.
-        self._wary = np.zeros(len(design.probes), np.bool_)
+        # The accepted faults that have settled, with the end of their subjects' rest. They tell what is new in it.
+        self._accepted: list[tuple[Fault, int]] = []
         # The breaks for which each tick that shows their fault is told.
         self.watched: Collection[int] = ()
         # The first whole tick after the reference, whose records may have been only a part of the traffic.
@@ -142,10 +143,8 @@ class Detector:
                 own = crossings.take(slice(looks[place], looks[place + 1]))
                 undone = self._undone(tick, own)
                 leaving = [*(self._held(change.fault) for change in ended), *(each.subjects for each in undone)]
+                own, deaf = self._awake(tick, own)
                 of = design.subject_of[own.steps.probe]
-                deaf = (tick < self._resting[own.steps.probe]) & ~(
-                    self._wary[own.steps.probe] & (own.strength >= GROSS)
-                )
                 deaf |= np.isin(of, [subject for subjects in leaving for subject in subjects])
                 if self.segments:
                     mixed = self.segments.from_the_mix(own.steps)
@@ -166,6 +165,16 @@ class Detector:
                 recent.rewind(tick + 1)
                 return [*ended, *undone]
         return []
+
+    def _awake(self, tick: int, crossings: Crossings) -> tuple[Crossings, NDArray[np.bool_]]:
+        """The steps of one look that may be news, and which of them come from a probe that is resting."""
+        design, resting = self._design, self._resting.copy()
+        self._accepted = [(fault, until) for fault, until in self._accepted if tick < until]
+        for fault, until in self._accepted:
+            crossings = beyond_accepted(design, self.scorer.recent, crossings, [(fault, fault.subjects)])
+            # A constant that has come alive rests for longer, and has no thresholds to go by.
+            resting[np.isin(design.subject_of, fault.subjects) & (resting <= until)] = _NEVER
+        return crossings, tick < resting[crossings.steps.probe]
 
     def _showing(self, tick: int) -> Iterator[Change]:
         for key, faults in self.breaks().items():
@@ -211,6 +220,7 @@ class Detector:
         self.junction = None
         self._resting = np.maximum(self._resting - back, _NEVER)
         self._settled = [replace(each, tick=each.tick - back) for each in self._settled]
+        self._accepted = []
         for fault in self.faults:
             fault.move(-back)
 
@@ -287,17 +297,22 @@ class Detector:
         # A burn-in, until both contexts of every window lie in the new norm.
         of, values = self._design.subject_of, self._design.of_values
         np.maximum(self._resting, end + REACH, out=self._resting, where=np.isin(of, subjects) & values)
-        own = np.isin(of, subjects)
-        self._wary[own] = ~np.isin(self._design.measures[own], RELATIVE) & (fault.accepted is not None)
+        self._supersede(subjects)
+        if fault.accepted is not None:
+            self._accepted.append((replace(fault, subjects=subjects), end + REACH))
         if any(self._design.natural[each.probe] for each in fault.symptoms):
             # A constant that has come alive is a new column, and needs a week as a new stream does.
             alive = np.isin(of, scorer.relearn(subjects, tested=fault.accepted is not None)) & values
             self._resting[alive] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
-            self._wary[alive] = False
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
             kept = [each for each in self._settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]
             self._settled = [*kept, Settled(end, subjects, eras, *clearest)][-_MOST_SETTLED:]
+
+    def _supersede(self, subjects: list[int]) -> None:
+        """Their norm is no longer the one that was accepted."""
+        for each, _ in self._accepted:
+            each.subjects = [subject for subject in each.subjects if subject not in subjects]
 
     def _undone(self, tick: int, crossings: Crossings) -> list[Settled]:
         """The settled faults whose end these steps are."""
@@ -317,6 +332,7 @@ class Detector:
         self._settled.remove(settled)
         scorer.release(settled.subjects, bad_day=False)
         scorer.enter(settled.subjects, settled.eras)
+        self._supersede(settled.subjects)
         scorer.clear(settled.subjects, end)
         # After half of the band's recent days little is left of the former norm, and it has to be learnt again.
         forgotten = end - settled.tick > RECENT_DAYS // 2 * scorer.calendar.ticks_a_day
@@ -329,7 +345,7 @@ class Detector:
             "settled": [each.state() for each in self._settled],
             "eras": self._eras,
             "resting": self._resting.copy(),
-            "wary": np.flatnonzero(self._wary).tolist(),
+            "accepted": [[fault.state(), until] for fault, until in self._accepted],
             "junction": self.junction,
             "segments": self.segments and self.segments.state(),
         }
@@ -341,4 +357,4 @@ class Detector:
         self.faults = [Fault.from_state(each) for each in state["faults"]]
         self._settled = [Settled(*each) for each in state["settled"]]
         self._eras, self._resting, self.junction = state["eras"], state["resting"].copy(), state["junction"]
-        self._wary = np.isin(np.arange(len(self._wary)), state["wary"])
+        self._accepted = [(Fault.from_state(each), until) for each, until in state["accepted"]]
