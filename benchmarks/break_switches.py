@@ -10,7 +10,6 @@ from streamdrift.detection.breaks import (
     bad_days,
     choice,
     clustering,
-    detector,
     faults,
     gathering,
     known,
@@ -18,6 +17,7 @@ from streamdrift.detection.breaks import (
     past,
     scorer,
     settled,
+    settling,
     steps,
     symptoms,
 )
@@ -111,12 +111,12 @@ SWITCHES = {
     "Shewhart's limit": edit(symptoms.update_cusums, "odds_of(now) > -_RECOVERY", "True"),
     "Usual meets the fault": edit(symptoms.update_cusums, "& ~counts] = np.inf", "& False] = np.inf"),
     "Local shift in recovery": edit(symptoms.locate, "Symptom(probe, side, shift,", "Symptom(probe, side, 0.0,"),
-    "End of a settled fault": edit(detector.Detector._undone, "reversed(self._settled)", "()"),
+    "End of a settled fault": edit(settling.Settling.undone, "reversed(self.settled)", "()"),
     "End of settled volume": edit(settled.Settled.undone, "design.counts[self.probe]", "False"),
-    "Burn-in after settling": edit(detector.Detector._settle, "end + REACH", "end"),
-    "Burn-in after a settled fault ends": edit(detector.Detector._undo, "* forgotten", "* 0"),
+    "Burn-in after settling": edit(settling.Settling.settle, "resting, end + REACH", "resting, end"),
+    "Burn-in after a settled fault ends": edit(settling.Settling.undo, "* forgotten", "* 0"),
     "Burn-in of a former constant": edit(
-        detector.Detector._settle, "is not None)) & values", "is not None)) & False & values"
+        settling.Settling.settle, "accepted)) & values", "accepted)) & False & values"
     ),
     "Second extreme": edit(known.Known._summarise, "np.isfinite(second)", "False"),
     "Margin of the range": constant(known, _MOST_MARGIN=0),

@@ -14,7 +14,7 @@ from streamdrift.comparison.stretches import rise_pvalue, spread_pvalue
 from streamdrift.core.results import SignalName
 from streamdrift.detection.drift.probes import PAIRS, Kind
 from streamdrift.diagnosis.sentences import Contrast
-from streamdrift.diagnosis.sentences.pairs import _spearman
+from streamdrift.diagnosis.sentences.pairs import spearman
 from streamdrift.panes.conditions import CONDITIONS
 from streamdrift.panes.grid import CUTS, FAR_ABOVE, FAR_BELOW
 from streamdrift.reference.reference import Reference
@@ -115,7 +115,7 @@ def _pairs(
             break
         pair = [names[places[reference.calibration.probes.dimension[probe]]] for places in layout.pairs.indices]
         with np.errstate(invalid="ignore", divide="ignore"):
-            (new, n), (old, m) = (_spearman(period, pair) for period in (contrast.now, contrast.usuals[-1]))
+            (new, n), (old, m) = (spearman(period, pair) for period in (contrast.now, contrast.usuals[-1]))
         if min(n, m) >= _FEWEST_PAIRED and not np.isnan(effect := abs(new - old) / 2):
             if effect >= min_effect:
                 return Finding(PAIRS, pvalue, effect)

@@ -1,7 +1,7 @@
 """The monitor that `watch`, `replay`, the Python API and Spark all drive."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -26,6 +26,7 @@ from streamdrift.incidents.marks import mark_before
 from streamdrift.monitor.answers.desk import Desk
 from streamdrift.monitor.answers.rulers import ByCount, ByTime, Ruler
 from streamdrift.monitor.breaker import Breaker
+from streamdrift.monitor.closer import Closer
 from streamdrift.monitor.courts import court_for
 from streamdrift.monitor.decider import Decider
 from streamdrift.monitor.guard import Guard, most_tied
@@ -44,7 +45,6 @@ from streamdrift.tables import to_table
 
 _PANE_SAMPLE_ROWS, _PANE_SAMPLE_BYTES = 500, 2**20
 _MOST_NOTICES = 1000
-_MOST_PARTS = 32
 _GAPS = ("gap", "truncated")
 
 _Arguments = ParamSpec("_Arguments")
@@ -133,7 +133,6 @@ class Monitor:
             reference.breaks.design.ticker,
             tally_segments=reference.by_segment.expected if reference.by_segment else None,
         )
-        self._open = [self.summariser.nothing().panes]
         self._closed = Closed(self.summariser.nothing(), reference.calibration.windows[-1], per_pane)
         decision = chosen.decision.over(reference.decision)
         self._court = court_for(reference, decision, self._closed, lambda pane: self._decider.pane_start(pane).time)
@@ -162,7 +161,8 @@ class Monitor:
             anchor=reference.extent and reference.extent[1],
         )
         self._guard = Guard(self._timeline)
-        ruler: Ruler = ByCount(reference, self._closed, self._decider, self._open_panes)
+        self._closer = Closer(self.summariser.nothing().panes, self.breaker, self._decider)
+        ruler: Ruler = ByCount(reference, self._closed, self._decider, self._closer.merged)
         if reference.hop.timed:
             ruler = ByTime(reference, self._timeline, self.breaker, self._decider)
         self._desk = Desk(reference, name, decision, ruler, self.breaker, self._decider)
@@ -313,7 +313,7 @@ class Monitor:
     def finish(self) -> list[Event]:
         """Test the panes that are still open, wait for explanations, and end with a summary."""
         hop = self.reference.hop
-        if hop.timed and (filled := [part.index[-1] for part in self._open if len(part)]):
+        if hop.timed and (filled := [part.index[-1] for part in self._closer.parts if len(part)]):
             self._timeline.advance((int(max(filled)) + 1) * hop.size)
         elif not hop.timed:
             self._skipped += -(self._rows + self._skipped) % hop.size
@@ -410,7 +410,7 @@ class Monitor:
             self._court.gauge.measurer.observe(frame, places // hop.size)
 
     def _keep(self, summary: Summary) -> None:
-        self._open.append(summary.panes)
+        self._closer.parts.append(summary.panes)
         self._closed.add_sample(summary.sample)
         if summary.ticks is not None:
             self.breaker.keep(summary.ticks)
@@ -425,7 +425,7 @@ class Monitor:
         events = []
         if turn.back_to is not None:
             # Records under the wrong dates are tested too, before those dates are forgotten.
-            events = [event for _ in self._close_panes(2**63 - 1) for event in self._decider.look()]
+            events = self._closer.close_panes()
             self._decider.rewind(turn.back_to)
             closed = self.breaker.rewind(turn.back_to * self.breaker.per_pane, self._decider.now.row)
             events += self._decider.heed_breaks(closed) + self._desk.move_to(turn.back_to * self.breaker.per_pane)
@@ -440,32 +440,7 @@ class Monitor:
             mark = Mark(complete, complete)
         elif mark is None:
             mark = self._intake.mark()
-        return self._desk.close(mark.ticks, partial(self._close_below, mark.panes))
-
-    def _close_below(self, pane: int, end: int) -> list[Event]:
-        """The ticks below `end`, and their panes below `pane`: in order of time, and the incident's events first."""
-        row, ends = self._decider.now.row, self._close_panes(min(pane, end // self.breaker.per_pane))
-        breaks, events = defaultdict(list), []
-        for tick, event in self.breaker.close(end, row, ends):
-            breaks[tick].append(event)
-        looks = {(pane + 1) * self.breaker.per_pane - 1 for pane in ends}
-        for tick in sorted({*looks, *breaks}):
-            events += self._decider.look(breaks[tick]) if tick in looks else self._decider.heed_breaks(breaks[tick])
-        return events
-
-    def _open_panes(self) -> Panes:
-        self._open = [Panes.merge(self._open)]
-        return self._open[0]
-
-    def _close_panes(self, complete_below: int) -> dict[int, int]:
-        """The number of records at the end of each. The decider is then to look at them."""
-        due = any(len(part) and part.index[0] < complete_below for part in self._open)
-        if due or len(self._open) > _MOST_PARTS:
-            self._open = [Panes.merge(self._open)]
-        if not due:
-            return {}
-        complete, self._open[0] = self._open[0].split(complete_below)
-        return self._decider.take(complete)
+        return self._desk.close(mark.ticks, partial(self._closer.close, mark.panes))
 
     @_exclusive
     def state(self) -> State:
@@ -479,7 +454,7 @@ class Monitor:
             "rejected": dict(self._intake.rejected),
             "noticed": list(self._noticed),
             "timeline": self._timeline.state(),
-            "open": self._open_panes().state(),
+            "open": self._closer.merged().state(),
             "decider": self._decider.state(),
             "breaks": self.breaker.state(),
             "analyst": self.analyst.state(),
@@ -504,7 +479,7 @@ class Monitor:
             self._timeline.restore(state["timeline"], state["hop"])
         if same:
             self._noticed = dict.fromkeys(state["noticed"])
-            self._open = [Panes.from_state(state["open"]).widened(self.summariser.tally_width)]
+            self._closer.parts = [Panes.from_state(state["open"]).widened(self.summariser.tally_width)]
         events = self._decider.restore(state["decider"], self._rows, same_reference=same)
         self._guard.begin(self._decider.looks, self._rows, self._intake.rejected)
         if same and state["guard"]:

@@ -8,24 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.detection.breaks.accepted import beyond_accepted
-from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.changes import Change
 from streamdrift.detection.breaks.faults import Fault
 from streamdrift.detection.breaks.gathering import gather, held_by
 from streamdrift.detection.breaks.measures import Measured
-from streamdrift.detection.breaks.past import EPOCH, RECENT_DAYS, WARM_UP_DAYS
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.detection.breaks.scorer import EXPECTED, Crossings, Scorer
+from streamdrift.detection.breaks.scorer import Crossings, Scorer
 from streamdrift.detection.breaks.segments.panel import Segments
 from streamdrift.detection.breaks.settled import Settled
-from streamdrift.detection.breaks.steps import REACH, WINDOWS, Steps
+from streamdrift.detection.breaks.settling import Settling
+from streamdrift.detection.breaks.steps import Steps
 from streamdrift.detection.breaks.symptoms import Symptom
 from streamdrift.panes.ticks import Ticks
 
-# Bounds the state.
-_MOST_SETTLED = 64
-_NEVER = -(2**62)
 # Measuring many ticks at once saves calls, for as long as their values fit in the processor's cache. But each
 # column costs some calls, so wide records are measured in bulk even so.
 _MEASURED_VALUES, _MEASURED_RECORDS = 2**15, 1024
@@ -38,12 +33,7 @@ class Detector:
         self.segments = segments
         self._design, self.scorer, self._settle_ticks = design, scorer, settle_ticks
         self.faults: list[Fault] = []
-        self._settled: list[Settled] = []
-        self._eras = 0
-        # For each probe: until this tick it is learning a new norm, and opens no fault.
-        self._resting = np.full(len(design.probes), _NEVER)
-        # The accepted faults that have settled, with the end of their subjects' rest. They tell what is new in it.
-        self._accepted: list[tuple[Fault, int]] = []
+        self._settling, self._eras = Settling(design, scorer), 0
         # The breaks for which each tick that shows their fault is told.
         self.watched: Collection[int] = ()
         # The first whole tick after the reference, whose records may have been only a part of the traffic.
@@ -54,8 +44,8 @@ class Detector:
     ) -> Iterator[Change]:
         """The next ticks, as many as `rows` has ends. Volume counts in those that are `whole`.
 
-        The breaks must have been dropped if the ticks are `expected`.
-        While the caller handles a change, `scorer.recent` still holds its ticks.
+        While the caller handles a change, `scorer.recent` still holds its ticks. Before ticks that are `expected`, it
+        must have dropped the breaks.
         """
         if self.segments:
             self.segments.keep(ticks)
@@ -74,7 +64,7 @@ class Detector:
         """Through an expected period."""
         scorer, recent, first = self.scorer, self.scorer.recent, self.scorer.recent.end
         if self.junction is not None and (self.junction >= first or not all(each.told for each in self.faults)):
-            self.junction = first + len(rows)
+            self.junction = max(self.junction, first + len(rows))
         # The faults of an accepted break keep their age. One that is untold, or still being placed, ends.
         kept = {each.era for faults in self.breaks().values() for each in faults}
         for fault in [each for each in self.faults if each.era not in kept]:
@@ -115,7 +105,7 @@ class Detector:
                 scorer.disregard([subject for fault in self.faults for subject in self._held(fault)])
             for ending in endings:
                 if isinstance(ending, Settled):
-                    self._undo(ending)
+                    self._settling.undo(ending)
                 else:
                     self.end(ending.fault, ending.reason)
             if recent.end == epoch_end:
@@ -135,15 +125,15 @@ class Detector:
             if self.segments:
                 self.segments.step(self.faults)
             for fault in (each for each in self.faults if not each.is_overlaid(self.faults)):
-                if fault.recovered(design, recent.terms[recent.at(tick, tick + 1)], tick):
+                if fault.recovered(design, recent.terms[recent.at(tick, tick + 1)], tick, settle):
                     ended.append(Change(tick, fault, [], "recovered"))
                 elif tick + 1 - fault.onset >= settle:
                     ended.append(Change(tick, fault, [], "settled"))
             if looks[place] < looks[place + 1]:
                 own = crossings.take(slice(looks[place], looks[place + 1]))
-                undone = self._undone(tick, own)
+                undone = self._settling.undone(tick, own, self.faults)
                 leaving = [*(self._held(change.fault) for change in ended), *(each.subjects for each in undone)]
-                own, deaf = self._awake(tick, own)
+                own, deaf = self._settling.awake(tick, own)
                 of = design.subject_of[own.steps.probe]
                 deaf |= np.isin(of, [subject for subjects in leaving for subject in subjects])
                 if self.segments:
@@ -165,16 +155,6 @@ class Detector:
                 recent.rewind(tick + 1)
                 return [*ended, *undone]
         return []
-
-    def _awake(self, tick: int, crossings: Crossings) -> tuple[Crossings, NDArray[np.bool_]]:
-        """The steps of one look that may be news, and which of them come from a probe that is resting."""
-        design, resting = self._design, self._resting.copy()
-        self._accepted = [(fault, until) for fault, until in self._accepted if tick < until]
-        for fault, until in self._accepted:
-            crossings = beyond_accepted(design, self.scorer.recent, crossings, [(fault, fault.subjects)])
-            # A constant that has come alive rests for longer, and has no thresholds to go by.
-            resting[np.isin(design.subject_of, fault.subjects) & (resting <= until)] = _NEVER
-        return crossings, tick < resting[crossings.steps.probe]
 
     def _showing(self, tick: int) -> Iterator[Change]:
         for key, faults in self.breaks().items():
@@ -205,9 +185,9 @@ class Detector:
         assert self._settle_ticks is not None
         if first >= (end := min(end, self.scorer.recent.end)):
             return
-        for settled in reversed(self._settled[:]):
+        for settled in reversed(self._settling.settled[:]):
             if first + self._settle_ticks - 1 <= settled.tick <= end:
-                self._undo(settled)
+                self._settling.undo(settled)
         self.scorer.unlearn(first, end)
         if self.segments:
             self.segments.unlearn(first, end)
@@ -218,9 +198,7 @@ class Detector:
         self.scorer.skip(tick)
         self.count_from(row)
         self.junction = None
-        self._resting = np.maximum(self._resting - back, _NEVER)
-        self._settled = [replace(each, tick=each.tick - back) for each in self._settled]
-        self._accepted = []
+        self._settling.rewind(back)
         for fault in self.faults:
             fault.move(-back)
 
@@ -283,69 +261,15 @@ class Detector:
             eras = recent.eras[recent.at(recent.start if bad_day else fault.sound_from + 1)]
             np.copyto(eras, self._current_eras(), where=eras == fault.era)
         elif reason == "settled":
-            self._settle(fault, subjects)
+            self._settling.settle(fault, subjects)
         scorer.clear(subjects, fault.sound_from if reason == "recovered" else recent.end)
-
-    def _settle(self, fault: Fault, subjects: list[int]) -> None:
-        scorer, past, end = self.scorer, self.scorer.past, self.scorer.recent.end
-        day = scorer.calendar.day_of(end - 1)
-        eras, before = past.era[subjects].tolist(), past.overall(day)
-        held = scorer.recent.eras[scorer.recent.at(fault.onset + 1)]
-        held[:, subjects] = np.where(held[:, subjects] == EXPECTED, EXPECTED, fault.era)
-        scorer.enter(subjects, [fault.era] * len(subjects))
-        scorer.learn(end)
-        # A burn-in, until both contexts of every window lie in the new norm.
-        of, values = self._design.subject_of, self._design.of_values
-        np.maximum(self._resting, end + REACH, out=self._resting, where=np.isin(of, subjects) & values)
-        self._supersede(subjects)
-        if fault.accepted is not None:
-            self._accepted.append((replace(fault, subjects=subjects), end + REACH))
-        if any(self._design.natural[each.probe] for each in fault.symptoms):
-            # A constant that has come alive is a new column, and needs a week as a new stream does.
-            alive = np.isin(of, scorer.relearn(subjects, tested=fault.accepted is not None)) & values
-            self._resting[alive] = end + max(REACH, WARM_UP_DAYS * scorer.calendar.ticks_a_day)
-        # A reference that was a sample is no state for the stream to come back to.
-        if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
-            kept = [each for each in self._settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]
-            self._settled = [*kept, Settled(end, subjects, eras, *clearest)][-_MOST_SETTLED:]
-
-    def _supersede(self, subjects: list[int]) -> None:
-        """Their norm is no longer the one that was accepted."""
-        for each, _ in self._accepted:
-            each.subjects = [subject for subject in each.subjects if subject not in subjects]
-
-    def _undone(self, tick: int, crossings: Crossings) -> list[Settled]:
-        """The settled faults whose end these steps are."""
-        design, recent, found = self._design, self.scorer.recent, []
-        subjects = design.subject_of[crossings.steps.probe]
-        busy = {subject for fault in self.faults for subject in fault.subjects}
-        for settled in reversed(self._settled):
-            if design.subject_of[settled.probe] not in busy and (own := np.isin(subjects, settled.subjects)).any():
-                window = int(WINDOWS[crossings.steps.window[own].min()])
-                if settled.undone(design, recent.terms[recent.at(tick + 1 - window, tick + 1)].sum(axis=0)):
-                    found.append(settled)
-                    busy.update(settled.subjects)
-        return found
-
-    def _undo(self, settled: Settled) -> None:
-        scorer, end = self.scorer, self.scorer.recent.end
-        self._settled.remove(settled)
-        scorer.release(settled.subjects, bad_day=False)
-        scorer.enter(settled.subjects, settled.eras)
-        self._supersede(settled.subjects)
-        scorer.clear(settled.subjects, end)
-        # After half of the band's recent days little is left of the former norm, and it has to be learnt again.
-        forgotten = end - settled.tick > RECENT_DAYS // 2 * scorer.calendar.ticks_a_day
-        self._resting[np.isin(self._design.subject_of, settled.subjects)] = end + (REACH + EPOCH) * forgotten
 
     def state(self) -> State:
         return {
             "scorer": self.scorer.state(),
             "faults": [fault.state() for fault in self.faults],
-            "settled": [each.state() for each in self._settled],
+            **self._settling.state(),
             "eras": self._eras,
-            "resting": self._resting.copy(),
-            "accepted": [[fault.state(), until] for fault, until in self._accepted],
             "junction": self.junction,
             "segments": self.segments and self.segments.state(),
         }
@@ -355,6 +279,5 @@ class Detector:
         if self.segments:
             self.segments.restore(state["segments"])
         self.faults = [Fault.from_state(each) for each in state["faults"]]
-        self._settled = [Settled(*each) for each in state["settled"]]
-        self._eras, self._resting, self.junction = state["eras"], state["resting"].copy(), state["junction"]
-        self._accepted = [(Fault.from_state(each), until) for each, until in state["accepted"]]
+        self._settling.restore(state)
+        self._eras, self.junction = state["eras"], state["junction"]

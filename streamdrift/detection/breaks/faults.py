@@ -74,16 +74,17 @@ class Fault:
         if len(own) > _MOST_SYMPTOMS:
             self.symptoms.remove(min(own, key=lambda each: each.strength))
 
-    def recovered(self, design: Design, terms: NDArray[np.float64], tick: int) -> bool:
+    def recovered(self, design: Design, terms: NDArray[np.float64], tick: int, settle: int) -> bool:
         """Take one tick's `terms` (1, 4, probes). Every leading symptom must be over.
 
-        One that is accepted never recovers, since it may show only at some hours.
+        One that is accepted may show only at some hours. It must stay away for a day, half of its time to `settle`.
         """
         if moving := [each for each in self.symptoms if terms[0, BELOW, each.probe] > 0]:
             update_cusums(design, moving, terms, tick)
         leading = self.leading(design)
         self.showing = any(not each.quiet_ticks and terms[0, BELOW, each.probe] > 0 for each in leading)
-        return self.accepted is None and all(each.over for each in leading)
+        lasting = (each.quiet_ticks >= LONGEST and tick + 1 - each.quiet_since >= settle // 2 for each in leading)
+        return all(each.over for each in leading) and (self.accepted is None or all(lasting))
 
     def leading(self, design: Design) -> list[Symptom]:
         """The strongest symptoms of each subject, but for the subjects that only echo others."""

@@ -32,7 +32,7 @@ def moved_pair(schema: Schema, contrast: Contrast) -> Change | None:
 
 
 def _change(contrast: Contrast, pair: list[str], tries: int) -> Change | None:
-    (new, n), *usuals = (_spearman(period, pair) for period in (contrast.now, *contrast.usuals))
+    (new, n), *usuals = (spearman(period, pair) for period in (contrast.now, *contrast.usuals))
     expected, m = usuals[-1]
     if min(n, m) < _FEWEST:
         return None
@@ -55,7 +55,7 @@ def _z(correlation: NDArray[np.float64] | float) -> NDArray[np.float64]:
     return np.asarray(np.arctanh(np.clip(correlation, -_HIGHEST, _HIGHEST)))
 
 
-def _spearman(period: Period, pair: list[str]) -> tuple[float, float]:
+def spearman(period: Period, pair: list[str]) -> tuple[float, float]:
     """Among the records that have both values, and what those records are worth."""
     complete = ~(np.isnan(period.sample.columns[pair[0]].values) | np.isnan(period.sample.columns[pair[1]].values))
     return float(_correlations(period, pair, complete)[0, 1]), worth(period.weights_of(complete))

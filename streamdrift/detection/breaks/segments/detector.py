@@ -95,7 +95,7 @@ class SegmentDetector:
             if local.fault.is_overlaid(each.fault for each in self.faults if each.seat == local.seat):
                 continue
             self._note(local, tick)
-            if local.fault.recovered(self._design, self.scorer.terms(local.seat, 1), tick):
+            if local.fault.recovered(self._design, self.scorer.terms(local.seat, 1), tick, settle):
                 yield local, "recovered"
             elif tick + 1 - local.fault.onset >= settle:
                 yield local, "settled"
