@@ -83,7 +83,7 @@ SWITCHES = {
     "Two records": constant(steps, FEWEST_RECORDS=1e-9),
     "Ticks before a mean": constant(scorer, TICKS_OF_A_MEAN=1),
     "Least effect": constant(scorer, _LEAST_EFFECT=0),
-    "Least change of volume": constant(scorer, LOSS=1, _SURGE=1),
+    "Least change of volume": constant(scorer, LOSS=1, SURGE=1),
     "Busiest hour": edit(scorer.Scorer._large, "self.past.busiest()", "0"),
     "Weekdays": edit(_band, "np.fmin(daily, weekdays), np.fmax(daily, weekdays)", "daily.copy(), daily.copy()"),
     "Next hours": edit(_band, "int(self._calendar.slots > 1)", "0"),
