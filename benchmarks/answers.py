@@ -11,21 +11,18 @@ DIR holds logs/*.parquet with a time column `ts`. Finished trials are kept, so a
 import argparse
 from collections import Counter
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import streamdrift
-from benchmarks.break_switches import constant, edit, without
+from benchmarks.break_switches import edit, without
 from benchmarks.breaks import LOG_REFERENCE, NUMBER_FAULTS, WORD_FAULTS, opened, split, spoilt
 from benchmarks.false_alarms import kept, table
 from benchmarks.trials import DAY, HOUR
 from streamdrift.detection.breaks import accepted, gathering, scorer
 from streamdrift.diagnosis.analyst import NoExplanations
-from streamdrift.diagnosis.breaks.story import Story
-from streamdrift.monitor import breaker
-from streamdrift.monitor.describer import Describer
+from tests.support.answering import tersely
 
 EPISODES, WEEK = 13, 7 * DAY
 # The country of each log, and the zone in which its times are those of the wall clock.
@@ -40,8 +37,9 @@ CALENDARS = {
 SECOND_FAULTS = {"times 100": lambda values: values * 100, "missing": lambda values: values * np.nan}
 WITHOUT = {
     "Its level so far": edit(gathering.gather, "crossings = beyond_accepted(", "beyond_accepted("),
-    "Caution": constant(accepted, _CAUTION=0.0),
-    "Carrying forward": edit(scorer.Scorer.expect, "if place >= LONGEST", "if False"),
+    "The allowance": edit(accepted._values, "furthest + sign * float", "furthest + 0 * float"),
+    "Following": edit(scorer.Scorer.pass_over, "fromkeys(self.disturbed,", "fromkeys(of.tolist(),"),
+    "Carrying forward": edit(scorer.Scorer.pass_over, "since.items()", "()"),
 }
 
 
@@ -79,7 +77,7 @@ def further(found, clean, start, end):
 
 
 def changed(log, column, change, start, end):
-    return log.assign(**{column: log[column].mask(log.ts.between(start, end), change(log[column]))})
+    return log.assign(**{column: log[column].mask(log.ts.between(start, end, "left"), change(log[column]))})
 
 
 def accept_trial(path, seed):
@@ -130,21 +128,24 @@ def expect_trial(path, seed):
             answer, plain = {"action": "expect", "since": start, "until": end}, rest[rest.ts < end + 2 * DAY]
             odd = changed(plain, str(rng.choice(numbers)), lambda values: values / 20, start, end)
             odd = odd[(odd.ts >= end) | (rng.random(len(odd)) < 0.3)]
-            found, bare = (
-                pages(reference, state, odd, answer, switch=each) for each in ("Nothing", "Carrying forward")
-            )
+            found, bare = (pages(reference, state, odd, answer, switch=each) for each in ("Nothing", "Following"))
             onset = end + rng.uniform(0, 12) * HOUR
             span = onset, onset + DAY / 2
             faulty = [changed(each, column, SECOND_FAULTS["times 100"], *span) for each in (plain, odd)]
             seen = pages(reference, state, faulty[0]), pages(reference, state, faulty[1], answer)
+            lasting = changed(odd, column, SECOND_FAULTS["times 100"], end - hours * HOUR / 2, end + DAY)
+            ways = (pages(reference, state, lasting, answer, switch=each) for each in ("Nothing", "Carrying forward"))
+            outlasting = [len(naming(column, each, end, end + DAY)[:1]) for each in ways]
             counts = {
                 "Periods": 1,
                 "Pages in it": sum(start < page.time <= end for page in found),
                 "Untouched, 2 days after": sum(end < page.time <= end + 2 * DAY for page in clean),
                 "Expected, 2 days after": sum(end < page.time for page in found),
-                "Without carrying forward": sum(end < page.time for page in bare),
+                "Without following": sum(end < page.time for page in bare),
                 "Fault seen, untouched": len(naming(column, seen[0], onset, span[1] + HOUR)[:1]),
                 "Fault seen, expected": len(naming(column, seen[1], onset, span[1] + HOUR)[:1]),
+                "Outlasting fault seen": outlasting[0],
+                "Without carrying forward": outlasting[1],
             }
             trials.append([hours, counts, further(found, clean, end, end + 2 * DAY)])
     return trials
@@ -218,12 +219,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    # Causes, slices and the sentences of drift take most of the time, and have no bearing on what pages.
-    with (
-        patch.multiple(Describer, describe=lambda _, signals, *__: signals, _placed=lambda _, signals, __: signals),
-        patch.object(Story, "cause", lambda *_: None),
-        patch.object(breaker, "place_break", lambda *_: None),
-    ):
+    with tersely():
         parts[arguments.part](sorted((arguments.data / "logs").glob("*.parquet")), arguments.seed)
 
 

@@ -99,7 +99,7 @@ def _unanswered_detector(detector: State | None) -> State | None:
         cases = segments["cases"] | {"open": [each | unaccepted for each in segments["cases"]["open"]]}
         detector = detector | {"segments": segments | {"detectors": columns, "cases": cases}}
     scorer, faults = (
-        detector["scorer"] | {"expected": [-(2**62)] * 2},
+        detector["scorer"] | {"expected": [-(2**62)] * 2, "disturbed": []},
         [each | unaccepted for each in detector["faults"]],
     )
     return detector | {"scorer": scorer, "faults": faults, "accepted": []}

@@ -77,7 +77,7 @@ class Herald:
             )
             slack = self._ticker.stride if key < 0 else 1
             if ticks is None or ticks[0] - slack <= onset < ticks[1]:
-                self._detector.drop(key)
+                self._detector.excuse(key)
                 events += self._ledger.close(key, now, "muted", answer)
         self._watch()
         return events

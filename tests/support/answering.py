@@ -1,15 +1,31 @@
 """Running a log through a monitor while it is given answers."""
 
 import json
+from contextlib import contextmanager
 from functools import cache
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 
 import streamdrift
 from streamdrift.diagnosis.analyst import NoExplanations
+from streamdrift.diagnosis.breaks.story import Story
+from streamdrift.monitor import breaker
+from streamdrift.monitor.describer import Describer
 from streamdrift.packing import pack, unpack
 from tests.support.shop import DAY, MONDAY, REFERENCE_DAYS, shop
+
+
+@contextmanager
+def tersely():
+    """Without causes, slices and the sentences of drift. They take most of the time, and decide no page."""
+    with (
+        patch.multiple(Describer, describe=lambda _, signals, *__: signals, _placed=lambda _, signals, __: signals),
+        patch.object(Story, "cause", lambda *_: None),
+        patch.object(breaker, "place_break", lambda *_: None),
+    ):
+        yield
 
 
 @cache

@@ -12,7 +12,6 @@ from streamdrift.detection.breaks.scorer import LOSS, SURGE, Crossings
 from streamdrift.detection.breaks.settled import RELATIVE
 from streamdrift.detection.breaks.steps import ABOVE, BELOW, LOW, TINY, WINDOWS, Steps, divergence
 
-_CAUTION = 1.0
 _GAPS = (Measure.MISSING, Measure.INVALID)
 
 
@@ -61,20 +60,18 @@ def _parts(recent: Recent, fault: Fault, step: Steps, sign: int) -> tuple[slice,
 
 
 def _values(recent: Recent, fault: Fault, step: Steps, sign: int) -> tuple[float, float]:
-    """How far the fault could take the window, and that with its range again, as a few ticks understate it."""
+    """How far the fault could take the window, and the same with an allowance for what its ticks have not shown."""
     ticks, (above, below, band), usual = _parts(recent, fault, step, sign)
     sums = recent.sums[ticks, :, step.probe[0]]
     levels = sums[sums[:, 1] > 0, 0] / sums[sums[:, 1] > 0, 1]
     # A segment's ticks have only terms.
     levels = levels if len(levels) >= len(below) else above / below
-    # Its first tick may be only partly faulty.
-    if len(levels) < 2:
+    # The first tick may be only partly faulty. Until the others outlast the window, it is the fault's own.
+    if len(whole := levels[1:]) < WINDOWS[step.window[0]]:
         return sign / TINY, sign / TINY
     # It may keep the season of the column, as a change of unit does, or have none, as a default does.
-    furthest = max(sign * np.concatenate([levels, (above - band) / below + usual]))
-    return float(sign * furthest), float(
-        sign * (furthest + np.ptp(levels[1:]) + _CAUTION / len(levels[1:]) * abs(sign * furthest - usual))
-    )
+    furthest = sign * float(np.max(sign * np.concatenate([levels, (above - band) / below + usual])))
+    return furthest, furthest + sign * float(np.ptp(whole) + abs(furthest - usual) / (len(whole) + 1))
 
 
 def _traffic(recent: Recent, fault: Fault, step: Steps, sign: int) -> tuple[float, float]:

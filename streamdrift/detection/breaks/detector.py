@@ -68,14 +68,15 @@ class Detector:
         # The faults of an accepted break keep their age. One that is untold, or still being placed, ends.
         kept = {each.era for faults in self.breaks().values() for each in faults}
         for fault in [each for each in self.faults if each.era not in kept]:
+            subjects = self._held(fault)
             self.end(fault, None)
+            scorer.excuse(subjects)
         for fault in self.faults:
             fault.move(len(rows))
         while (start := recent.end) < first + len(rows):
             epoch_end = scorer.epoch_end
             part = slice(start - first, epoch_end - first)
-            scorer.score(measured, rows[part], whole[part], scorer.past.era)
-            scorer.expect(start, recent.end)
+            scorer.pass_over(measured, rows[part], whole[part])
             if self.segments:
                 self.segments.reconsider()
                 for _ in range(start, recent.end):
@@ -232,6 +233,12 @@ class Detector:
                 self.end(fault, None)
         if self.segments:
             self.segments.cases.drop(key)
+
+    def excuse(self, key: int) -> None:
+        """End a break that was expected."""
+        subjects = [each for fault in self.breaks()[key] if fault in self.faults for each in self._held(fault)]
+        self.drop(key)
+        self.scorer.excuse(subjects)
 
     def _held(self, fault: Fault) -> list[int]:
         return held_by(self._design, fault, self.faults)

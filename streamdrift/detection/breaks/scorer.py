@@ -146,6 +146,8 @@ class Scorer:
         # For each probe: windows must begin after this tick, to have something sound before them.
         self.clear_from = np.full(len(design.probes), _NEVER)
         self.expected = NOT_EXPECTED
+        # The subjects that have taken a step in the expected period that is under way.
+        self.disturbed: list[int] = []
         self._rarity = demands.rarity(design)
         self._least_z = least_z(self._rarity)
         # The peaks of subjects that are in a fault.
@@ -165,6 +167,7 @@ class Scorer:
         self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_], eras: NDArray[np.int32]
     ) -> tuple[Steps, NDArray[np.float64]]:
         """Add the next ticks, within one epoch and as many as `rows` has ends. Gives their steps, and each height."""
+        self.disturbed = []
         recent, first, count, end = self.recent, self.recent.end, len(rows), self.epoch_end
         if self._band is None or self._band[0] != end:
             slots = self.calendar.slot_of(np.arange(end - self.calendar.epoch, end))
@@ -184,21 +187,39 @@ class Scorer:
         usual = self._bad_days.usual_records[steps.probe] * WINDOWS[steps.window]
         return steps, steps.distance * np.sqrt(steps.records / (steps.records + usual))
 
-    def expect(self, first: int, end: int) -> None:
-        """These ticks, which have been added, are no evidence. Nor is anything learnt from them."""
-        recent = self.recent
-        for tick in range(max(first, recent.start), end):
-            # The last observation is carried forward, so that a trend is still followed when the period is over.
-            place = tick - recent.start
-            recent.terms[place] = recent.terms[place - LONGEST] if place >= LONGEST else 0
-        recent.eras[recent.at(first, end)] = EXPECTED
+    def pass_over(self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_]) -> None:
+        """Add the next ticks, within one epoch, of an expected period.
+
+        The band goes on following each subject until that takes a step. From there its last observations are carried
+        forward. So a trend is no break when the period is over, and a fault that has outlasted it is one.
+        """
+        recent, first, latest, of = self.recent, self.recent.end, self.expected, self._design.subject_of
+        since, self.expected = dict.fromkeys(self.disturbed, first), NOT_EXPECTED
+        steps = self.cross(*self.score(measured, rows, whole, self.past.era)).steps
+        for look in np.unique(steps.look).tolist():
+            for subject in np.unique(of[steps.probe[steps.look == look]]).tolist():
+                since.setdefault(subject, look + 1 - LONGEST)
+        self.disturbed, self.expected = sorted(since), latest
+        self._expect(first, recent.end)
+        for subject, start in since.items():
+            for place in range(max(start, self.expected[0]) - recent.start, recent.end - recent.start):
+                recent.terms[place][:, of == subject] = recent.terms[place - LONGEST][:, of == subject]
+
+    def _expect(self, first: int, end: int) -> None:
+        """These ticks are no evidence, and nothing is learnt from them."""
+        self.recent.eras[self.recent.at(first, end)] = EXPECTED
         if end >= self.expected[1]:
             self.expected = min(first, self.expected[0]) if first <= self.expected[1] else first, end
+
+    def excuse(self, subjects: list[int]) -> None:
+        """Their fault was expected, and has just been cleared. If the very next tick shows it, that is a step."""
+        self.disturbed = sorted({*self.disturbed, *subjects})
+        self.clear_from[np.isin(self._design.subject_of, subjects)] = self.recent.end - 1
 
     def unlearn(self, first: int, end: int) -> None:
         """These ticks have turned out to be expected."""
         calendar = self.calendar
-        self.expect(first, end)
+        self._expect(first, end)
         self._peaks = {at: each for at, each in self._peaks.items() if not first < at < end + calendar.epoch}
         if first < (end := min(end, self._learnt)):
             self.past.forget(*calendar.slot_of(np.array([first, end - 1])).tolist())
@@ -349,6 +370,7 @@ class Scorer:
             "peaks": [[end, peaks.copy()] for end, peaks in self._peaks.items()],
             "clear_from": self.clear_from.copy(),
             "expected": self.expected,
+            "disturbed": self.disturbed[:],
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -361,4 +383,4 @@ class Scorer:
         self._aside = state["aside"].copy()
         self._peaks = {end: peaks.copy() for end, peaks in state["peaks"]}
         self.clear_from, self._band = state["clear_from"].copy(), None
-        self.expected = state["expected"][0], state["expected"][1]
+        self.expected, self.disturbed = (state["expected"][0], state["expected"][1]), list(state["disturbed"])

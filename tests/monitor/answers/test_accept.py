@@ -72,6 +72,7 @@ def test_the_end_of_an_accepted_fault_is_no_break(end):
     assert reasons(answered(log, (22.6, ACCEPT))) == [("amount", "accepted")]
 
 
+@pytest.mark.usefixtures("worded")
 def test_two_faults_of_one_column_can_be_accepted_in_turn():
     log = broken(broken(shop_days(12), 22.5, 99, hundredfold), 23, 99, hundredfold)
     steps = (22.6, ACCEPT), (23.2, ACCEPT)

@@ -38,6 +38,7 @@ def test_what_was_expected_once_is_no_part_of_the_baseline():
     assert told(answered(log, *steps, restart=True)) == told(events) == told(rerun(log, events))
 
 
+@pytest.mark.usefixtures("worded")
 def test_a_break_right_after_it_pages_and_one_that_began_in_it_is_held_against_the_time_before():
     log = broken(shop_days(), 22.3, 23, hundredfold)
     events = answered(log, (22, expect(22.25, 22.5)))

@@ -98,6 +98,7 @@ def test_a_muted_segment_is_silent_and_the_others_are_not(pace):
     assert told(answered(log, *steps, reference=reference, restart=True)) == told(events)
 
 
+@pytest.mark.usefixtures("worded")
 def test_a_fault_that_spreads_from_a_muted_segment_pages():
     log = segmented.stream()[1]
     spread = segmented.during(log, "m3", hours=30) | segmented.during(log, start=day(16), hours=12)
