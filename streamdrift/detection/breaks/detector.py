@@ -137,7 +137,7 @@ class Detector:
                 own, deaf = self._settling.awake(tick, own)
                 of = design.subject_of[own.steps.probe]
                 deaf |= np.isin(of, [subject for subjects in leaving for subject in subjects])
-                if self.segments:
+                if self.segments and len(of):
                     mixed = self.segments.from_the_mix(own.steps)
                     heights[(steps.look == tick) & np.isin(design.subject_of[steps.probe], of[mixed])] = 0
                     deaf |= mixed
