@@ -50,13 +50,13 @@ def feed(folder, monitors, first, count):
             file.writelines(json.dumps(each) + "\n" for each in records(first, count, number, number % 10 == 0))
 
 
-def fetched(port, path):
-    connection, start = HTTPConnection("127.0.0.1", port), time.perf_counter()
+def fetched(port, path, clock=time.perf_counter):
+    connection, start = HTTPConnection("127.0.0.1", port), clock()
     connection.request("GET", path, headers={"Accept-Encoding": "gzip"})
     with connection.getresponse() as response:
         assert response.status == 200, (path, response.status)
         body = response.read()
-    return time.perf_counter() - start, body
+    return clock() - start, body
 
 
 def listed(port):
@@ -66,7 +66,7 @@ def listed(port):
 def report(title, rounds):
     print(f"\n{title}, {len(rounds)} requests each\n")
     print("| Path | Median ms | Slowest ms | kB, compressed |\n|---|---|---|---|")
-    for path, own in zip(PATHS, zip(*rounds, strict=True), strict=True):
+    for path, own in zip(PATHS, zip(*rounds, strict=True), strict=False):
         times = [1000 * seconds for seconds, _ in own]
         print(f"| `{path}` | {np.median(times):,.0f} | {max(times):,.0f} | {len(own[-1][1]) / 1000:,.0f} |", flush=True)
 
@@ -82,15 +82,19 @@ def server_alone(reference, monitors):
     assert one.snapshot.incident
     statuses = [replace(one, snapshot=replace(one.snapshot, monitor=f"m{number}")) for number in range(monitors)]
     with contextlib.closing(Server("127.0.0.1:0", lambda: statuses, lambda _: watched.page(False))) as server:
-        report("The server alone", [[fetched(server.port, path) for path in PATHS] for _ in range(ROUNDS)])
+        rounds = [[fetched(server.port, path, time.process_time) for path in PATHS] for _ in range(ROUNDS)]
+    report("The server alone, in CPU time", rounds)
 
 
 def measure(folder, monitors, port):
-    rounds = []
-    while any(each["rows"] < BACKLOG - 120 for each in listed(port)) or len(listed(port)) < monitors:
-        rounds.append([fetched(port, path) for path in PATHS])
-        time.sleep(1)
-    report("Starting and catching up", rounds)
+    rounds, start = [], time.monotonic()
+    try:
+        while sum(each["rows"] >= BACKLOG - 120 for each in listed(port)) < monitors:
+            # A monitor's own page would wait for that monitor.
+            rounds.append([fetched(port, path) for path in PATHS[:2]])
+            time.sleep(1)
+    finally:
+        report(f"Starting and catching up for {time.monotonic() - start:.0f} s", rounds)
     rounds = []
     for number in range(ROUNDS):
         feed(folder, monitors, REFERENCE + BACKLOG + 10 * number, 10)
