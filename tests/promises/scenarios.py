@@ -57,6 +57,10 @@ def _sold(rng, faulty):
     return _order(rng, faulty and shop == "007") | {"shop": shop, "p": score, "y": bool(rng.rand() < score)}
 
 
+def _order_in_shop(rng, faulty):
+    return _order(rng, faulty) | {"shop": ("007", "7", "17")[rng.randint(3)]}
+
+
 def _scored(rng, faulty):
     """In a fault the labels are reversed, which nothing but the labels can show."""
     score = round(rng.beta(0.3, 0.3), 3)
@@ -74,7 +78,8 @@ class Case:
     """Rows count from the end of the reference, except with `learns`, where the monitor reads those records too.
 
     `labels` holds the rows whose labels come before the stop, and those whose labels come after it. With it, the
-    records lack their labels. Formats before `first_format` do not have the case.
+    records lack their labels. Formats before `first_format` do not have the case. The `answers` are all given before
+    the stop, so that afterwards only the state has them.
     """
 
     record: Callable
@@ -88,6 +93,7 @@ class Case:
     source: str = "file"
     torch: bool = False
     first_format: int = 1
+    answers: tuple[dict, ...] = ()
 
     def records(self):
         """Three an hour, from the first of the reference on."""
@@ -126,6 +132,16 @@ _SCORED = f"{_TIMED} --probabilities p --label y"
 _MODEL = "--model tests.promises.classifier:build"
 # Learning counts from the median time of the first eleven records, so this length takes in 900.
 _LEARNS = {"running": f"{_TIMED} --learn 17900m", "learns": True, "fault": range(1100, 1400), "end": 1800}
+# The fault begins on 16 January at 06:40, and the stop is on the 18th at 02:00.
+_ANSWERS = (
+    {"action": "mark", "note": "v42", "since": "2024-01-16 06:00"},
+    {"action": "accept", "time": "2024-01-17 12:00"},
+    {"action": "accept", "kind": "drift", "time": "2024-01-17 18:00"},
+    {"action": "mute", "column": "app", "until": "2024-01-21"},
+    {"action": "mute", "segment": "shop=17", "until": "2024-01-20"},
+    {"action": "expect", "since": "2024-01-21", "for": "1d"},
+    {"action": "mark", "note": "v43", "time": "2024-01-21 18:00"},
+)
 
 CASES = {
     "text": Case(_message, _TIMED),
@@ -151,6 +167,14 @@ CASES = {
     ),
     # It stops while a break is open in one segment.
     "segments": Case(_sold, f"{_SCORED} --segment shop", first_format=5),
+    # It stops while an accepted break and incident are being learnt. `app` drifts once its mute and the period end.
+    "answered": Case(
+        _order_in_shop,
+        f"{_TIMED} --segment shop --holidays US",
+        fault=range(200, 900),
+        first_format=6,
+        answers=_ANSWERS,
+    ),
     "learning": Case(_order, "", stop=500, **_LEARNS),
     "learned": Case(_order, "", stop=1230, **_LEARNS),
     "kafka": Case(_order, _TIMED, source="kafka"),
@@ -165,9 +189,10 @@ def write_lines(path, lines):
 
 
 def decisions(events):
-    """The incident and harm events, and the counts of the last summary."""
+    """The incident and harm events, and the counts of the last summary. With answers, also those and the pages."""
     summary = [event for event in events if event["event"] == "summary"][-1]
     kinds = ("incident_opened", "incident_updated", "incident_closed", "harm")
+    kinds += ("answer", "break_opened") * any(event["event"] == "answer" for event in events)
     return {
         "events": [event for event in events if event["event"] in kinds],
         "summary": {name: summary[name] for name in SUMMARY},
@@ -187,6 +212,8 @@ def replay(case, reference, folder):
     arguments = [write_lines(folder / "whole.jsonl", lines), "--reference", reference, "--events", "-"]
     if case.labels:
         arguments += ["--labels", write_lines(folder / "truth.jsonl", case.label_lines())]
+    if case.answers:
+        arguments += ["--answers", write_lines(folder / "answers.jsonl", map(json.dumps, case.answers))]
     return commands.streamdrift("replay", *arguments, *([] if case.learns else case.running.split())).events
 
 
@@ -215,6 +242,9 @@ def follow(case, folder, *, stopped=False, broker=None, topic=None, logs="logs")
     if case.labels:
         write_lines(folder / "logs" / "truth.jsonl", case.label_lines(stopped=stopped))
         arguments += ["--labels", f"{logs}/truth.jsonl"]
+    if case.answers and stopped:
+        write_lines(folder / "logs" / "answers.jsonl", map(json.dumps, case.answers))
+        arguments += ["--answers", f"{logs}/answers.jsonl"]
     if case.source == "file":
         write_lines(folder / "logs" / "log.jsonl", case.lines(stopped=stopped))
     source = f"{logs}/log.jsonl" if case.source == "file" else broker.url(topic)

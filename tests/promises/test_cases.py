@@ -89,7 +89,7 @@ def resume(folder, scratch, **source):
 def assert_the_same_break_goes_on(folder, events, scratch):
     """A break that is open in the state does not page again, and closes under its id as it would have with no stop."""
     case, saved = CASES[folder.name], keys.checkpoint(folder)
-    if folder.parent.name == "reference-1-state-1" or case.labels or case.stop not in case.fault:
+    if folder.parent.name == "reference-1-state-1" or case.labels or case.answers or case.stop not in case.fault:
         return
     [(_, old)] = saved.get("engine", saved)["monitor"]["breaks"]["ledger"]["open"]
     [closed] = [event for event in events if event["event"] == "break_closed" and event["break"] == old["id"]]
@@ -165,6 +165,19 @@ def test_the_open_incident_of_an_old_state_can_be_explained(folder, tmp_path):
 @folders(lambda case: case.source == "file" and not case.labels and case.stop in case.fault)
 def test_an_old_state_goes_on_inside_its_incident_and_its_break(folder, tmp_path):
     assert_holds(incidents(resume(folder, tmp_path)), incidents(expected(folder)["resumed"]))
+
+
+@folders(lambda case: case.answers, runs=False)
+def test_the_answers_in_an_old_state_stand(folder):
+    """What they must lead to is in the events that the case was written with, which the test above compares."""
+    reference = streamdrift.load(folder / "reference.sdref")
+    monitor = streamdrift.Monitor(reference)
+    assert monitor.restore(keys.checkpoint(folder)["engine"]["monitor"]) == []
+    snapshot = monitor.snapshot()
+    assert [each.action for each in snapshot.answers] == ["expect", "mute", "mute", "expect", "mark"]
+    assert (snapshot.breaks, snapshot.incident, len(monitor.waiting_answers)) == ((), None, 1)
+    _, drift = expected(folder)["resumed"]["events"]
+    assert (drift["time"], [each["column"] for each in drift["signals"]]) == ("2024-01-22T06:00:00Z", ["app"])
 
 
 @folders(lambda case: case.labels and case.stop in case.fault[1:])
