@@ -37,7 +37,7 @@ _BUSY_SECONDS = 20.0
 _CATCH_UP_SECONDS = 4.0
 # The source may be down, or have lost the records.
 _REREAD_SECONDS = 15.0
-_OUTDATED = "Answer {} was given earlier, and cannot be followed now. {}"
+_OUTDATED = "Answer {} was given earlier, and cannot be followed now."
 
 
 class Desk:
@@ -136,8 +136,8 @@ class Desk:
                 continue
             if self._journal.entry(_key(fields)):
                 self._journal.shared(_key(fields))
-            elif refusal := self._attempt(fields, own=False):
-                self._announce(self._notice(f"The answer at {place} is skipped. {refusal}"))
+            else:
+                self._attempt(fields, f"The answer at {place} is skipped.", own=False)
 
     def _take_asked(self) -> None:
         if not self._back.is_set():
@@ -146,17 +146,16 @@ class Desk:
             self._back.set()
         for entry in self._journal.at("asked"):
             # A command that has left the events it expects has returned, and no longer hears of a refusal.
-            if (refusal := self._attempt(entry.fields, own=True)) and entry.events:
-                self._announce(self._notice(_OUTDATED.format(entry.id, refusal)))
+            self._attempt(entry.fields, _OUTDATED.format(entry.id) if entry.events else None, own=True)
 
-    def _attempt(self, fields: Mapping[str, Any], *, own: bool) -> str | None:
-        """Why it was refused, if it was."""
+    def _attempt(self, fields: Mapping[str, Any], notice: str | None, *, own: bool) -> None:
+        """`notice` begins the event that tells of a refusal. That comes first, so a crash only repeats it."""
         try:
             self._take(fields, own=own)
         except SettingsError as error:
+            if notice:
+                self._announce(self._notice(f"{notice} {error}"))
             self._journal.refuse(_key(fields), str(error))
-            return str(error)
-        return None
 
     def _take(self, fields: Mapping[str, Any], *, own: bool) -> list[Event]:
         """An answer that is this replica's `own` is posted to the others."""
@@ -180,7 +179,7 @@ class Desk:
         try:
             return self._apply(fields)
         except SettingsError as error:
-            return self._notice(_OUTDATED.format(fields["id"], error))
+            return self._notice(f"{_OUTDATED.format(fields['id'])} {error}")
 
     def _apply(self, fields: Mapping[str, Any]) -> list[Event]:
         try:

@@ -8,6 +8,7 @@ import pytest
 from streamdrift_connectors.memory import MemorySource
 
 from streamdrift.core.errors import ServiceError, SettingsError
+from streamdrift.core.results import Event
 from streamdrift.diagnosis.analyst import NoExplanations
 from streamdrift.monitor import Monitor
 from streamdrift.service.answers import asking
@@ -160,6 +161,21 @@ def test_after_a_crash_an_open_incident_does_not_pass_for_an_open_break(tmp_path
     with pytest.raises(Crash):
         run(tmp_path, [], accept_and_die)
     assert "No break is open" in streamdrift("accept", "--state", tmp_path, status=2).err
+
+
+def test_a_crash_does_not_hide_that_a_saved_answer_was_refused(tmp_path, monkeypatch):
+    def die(*_):
+        raise Crash
+
+    leave_a_break_open(tmp_path)
+    with contextlib.closing(Journal(str(tmp_path), "orders")) as journal:
+        journal.ask(ACCEPT | {"target": "ffff"}, [Event("answer", "a1", "orders")])
+    with monkeypatch.context() as patch:
+        patch.setattr(Watcher, "_pass_on", lambda self, events: events and die())
+        with pytest.raises(Crash):
+            run(tmp_path, [])
+    (notice,) = (each for each in run(tmp_path, []) if each.get("kind") == "answer")
+    assert "a1 was given earlier" in notice["message"]
 
 
 def test_a_journal_that_cannot_be_written_stops_the_monitor_and_nothing_is_told(tmp_path, monkeypatch):
