@@ -10,13 +10,13 @@ from streamdrift.cli.summaries import say_signals
 from streamdrift.cli.terminal import say, show_progress
 from streamdrift.core.display import counted, listed, pvalue, with_reasons
 from streamdrift.core.errors import SettingsError
-from streamdrift.core.ports import Progress
 from streamdrift.service.files import check_outputs, write_whole
 from streamdrift.settings.options import Settings
 from streamdrift.settings.table import ENCODING, FITTING, READING, names
 
 if TYPE_CHECKING:
     from streamdrift.comparison import Comparison
+    from streamdrift.core.ports import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def run(request: Request) -> int:
     return int(chosen.fail_on_drift and comparison.drift)
 
 
-def _two_samples(data: tuple[str, ...], settings: Settings, progress: Progress) -> "Comparison":
+def _two_samples(data: tuple[str, ...], settings: Settings, progress: "Progress") -> "Comparison":
     from streamdrift_connectors import batches
 
     from streamdrift.comparison.findings import DEFAULT_ALPHA
@@ -86,7 +86,7 @@ def _two_samples(data: tuple[str, ...], settings: Settings, progress: Progress) 
     )
 
 
-def _with_reference(data: tuple[str, ...], settings: Settings, progress: Progress) -> "Comparison":
+def _with_reference(data: tuple[str, ...], settings: Settings, progress: "Progress") -> "Comparison":
     from streamdrift_connectors import batches
 
     from streamdrift.comparison.gate import compare_batch
