@@ -84,7 +84,8 @@ class FollowedFiles(Source):
                 break
             # Keeping right behind a busy writer would take its lines one by one.
             if piece is None or (piece.table.nbytes < _SMALL_PIECE_BYTES and not self._unread_bytes()):
-                time.sleep(min(left, _POLL_SECONDS))
+                # The batch is given no sooner if a quiet file is looked at more often.
+                time.sleep(left if self._records == first and piece is None else min(left, _POLL_SECONDS))
         decoded = filling.joined()
         notices, self._notices = [*self._notices, *decoded.notices], []
         return dataclasses.replace(decoded, notices=notices).batch(first)

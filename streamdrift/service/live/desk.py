@@ -28,6 +28,7 @@ from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.answers.lines import answer_of, is_for
 from streamdrift.service.live.checkpoints import Checkpoints, is_urgent
 from streamdrift.service.live.engine import Engine
+from streamdrift.service.live.floor import spaced
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ class Desk:
 
     def _poll(self) -> None:
         try:
-            while not self._closed.wait(_POLL_SECONDS):
+            while not self._closed.wait(spaced(_POLL_SECONDS)):
                 with self._checkpoints.turn():
                     if not self._closed.is_set():
                         self._take_shared()

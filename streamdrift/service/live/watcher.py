@@ -19,6 +19,7 @@ from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.live.checkpoints import Checkpoints
 from streamdrift.service.live.desk import Desk
 from streamdrift.service.live.engine import Engine, Plan
+from streamdrift.service.live.floor import TESTING, spaced
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +77,8 @@ class Watcher:
     def run(self, stop: threading.Event) -> None:
         """Until the input ends or `stop` is set. After a failure nothing is saved, so the last checkpoint stands."""
         with contextlib.closing(self.desk):
-            self._pass_on(self._checkpoints.restore(self.engine))
+            with TESTING.seat():
+                self._pass_on(self._checkpoints.restore(self.engine))
             self.desk.open()
             # Whoever waits for a first run to be ready may count on it to see the next record.
             self._publish(Health(False, {}), ready=bool(self._checkpoints.saved))
@@ -154,12 +156,13 @@ class Watcher:
             self._save()
             self._pass_on(self.engine.graduate())
             self._save()
-        batch = self._records.read(_READ_SECONDS)
+        batch = self._records.read(spaced(_READ_SECONDS))
         if batch is None:
             return False
         health, now = self._records.health(), time.monotonic()
         labels = [each for source in self._labels if (each := source.read(0)) is not None]
-        with self._turn():
+        # Without records there is little to do, and a quiet monitor need not queue for that.
+        with TESTING.seat() if len(batch) else contextlib.nullcontext(), self._turn():
             events = self.engine.update(self._records, batch, health, now)
             events += self._add_labels(labels)
             self.desk.before_telling(events)

@@ -5,7 +5,6 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from streamdrift_connectors import is_kafka, open_dead_letters, open_sink
@@ -19,6 +18,7 @@ from streamdrift.service import references
 from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.live.checkpoints import Checkpoints
 from streamdrift.service.live.engine import Engine, Plan
+from streamdrift.service.live.floor import Explainer
 from streamdrift.service.live.learning import Lesson
 from streamdrift.service.live.watcher import Watcher
 from streamdrift.service.reading import sources
@@ -124,7 +124,7 @@ def watcher(
                 sink.write(event)
             show(event)
 
-        executor = ThreadPoolExecutor(1, f"explain-{run.name}")
+        executor = Explainer(run.name)
         stack.callback(executor.shutdown, wait=False, cancel_futures=True)
         lesson = Lesson(run.learn, settings) if run.learn else None
         idleness = Idleness(run.idle_after.size / SECOND)
