@@ -46,7 +46,8 @@ def test_events_have_their_pinned_fields_and_the_reference_names_them():
     for record in log[230:240]:
         record["amount"] = None
     fields = {}
-    for event in (each.to_dict() for each in monitor.update(log) + monitor.finish()):
+    events = monitor.update(log) + monitor.answer({"action": "mark"}) + monitor.finish()
+    for event in (each.to_dict() for each in events):
         fields.setdefault(event["event"], set()).update(event)
         fields.setdefault("signal", set()).update(*event["signals"])
     assert {kind: sorted(names) for kind, names in fields.items()} == PINNED["events"]
