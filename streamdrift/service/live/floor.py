@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-# Up to so many threads poll at their own pace. More slow down in proportion, as far as the time for an answer allows.
+# A monitor has two or three threads. More than so many poll less often, as far as the time for an answer allows.
 _CROWD, _SLOWEST = 100, 4
 
 
@@ -50,8 +50,15 @@ class Floor:
 
 
 # Two, so that one can run while the other waits for a disk or for compiled code.
-TESTING = Floor(2, lease_seconds=1)
+TESTING = Floor(2, lease_seconds=5)
 _EXPLAINING = Floor(1, lease_seconds=10)
+
+
+@contextlib.contextmanager
+def queued(floor: Floor) -> Iterator[None]:
+    """A few monitors do not queue, since each may be waiting for a model of its own."""
+    with floor.seat() if threading.active_count() > _CROWD else contextlib.nullcontext():
+        yield
 
 
 class Explainer(ThreadPoolExecutor):
@@ -61,4 +68,4 @@ class Explainer(ThreadPoolExecutor):
         super().__init__(1, f"explain-{monitor}")
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(_EXPLAINING.seat()(fn), *args, **kwargs)
+        return super().submit(queued(_EXPLAINING)(fn), *args, **kwargs)

@@ -19,7 +19,7 @@ from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.live.checkpoints import Checkpoints
 from streamdrift.service.live.desk import Desk
 from streamdrift.service.live.engine import Engine, Plan
-from streamdrift.service.live.floor import TESTING, spaced
+from streamdrift.service.live.floor import TESTING, queued, spaced
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Watcher:
     def run(self, stop: threading.Event) -> None:
         """Until the input ends or `stop` is set. After a failure nothing is saved, so the last checkpoint stands."""
         with contextlib.closing(self.desk):
-            with TESTING.seat():
+            with queued(TESTING):
                 self._pass_on(self._checkpoints.restore(self.engine))
             self.desk.open()
             # Whoever waits for a first run to be ready may count on it to see the next record.
@@ -162,7 +162,7 @@ class Watcher:
         health, now = self._records.health(), time.monotonic()
         labels = [each for source in self._labels if (each := source.read(0)) is not None]
         # Without records there is little to do, and a quiet monitor need not queue for that.
-        with TESTING.seat() if len(batch) else contextlib.nullcontext(), self._turn():
+        with queued(TESTING) if len(batch) else contextlib.nullcontext(), self._turn():
             events = self.engine.update(self._records, batch, health, now)
             events += self._add_labels(labels)
             self.desk.before_telling(events)
