@@ -190,26 +190,34 @@ def incidents(paths, seed):
 
 
 def holidays_trial(path):
-    import holidays
+    from holidays import country_holidays
 
     (code, zone), log = CALENDARS[path.stem], pd.read_parquet(path)
     early = log.ts < log.ts.iloc[0].floor("D") + LOG_REFERENCE
     reference, log = streamdrift.fit(log[early], time="ts", timezone=zone), log[~early]
-    calendar = holidays.country_holidays(*code.split("-"))
-    found = [opened(watching(reference, holidays=each).update(log)) for each in (None, code)]
-    days = [[(pd.Timestamp(page.time) - HOUR / 2).tz_convert(zone).date() for page in own] for own in found]
-    return [[[str(day), calendar.get(day)] for day in own] for own in days]
+    calendar, column = country_holidays(*code.split("-")), log.select_dtypes("number").nunique().idxmax()
+
+    def days(own, **options):
+        """The day of each page, and the page."""
+        found = opened(watching(reference, **options).update(own))
+        return [((pd.Timestamp(page.time) - HOUR / 2).tz_convert(zone).date(), page) for page in found]
+
+    plain, told = ([day for day, _ in days(log, holidays=each)] for each in (None, code))
+    ordinary = [day for day in pd.date_range(log.ts.iloc[0], log.ts.iloc[-1] + WEEK).date if day not in calendar]
+    after = {next(each for each in ordinary if each > day) for day in plain if day in calendar}
+    for start in (pd.Timestamp(day, tz=zone) + 12 * HOUR for day in after):
+        log = changed(log, column, SECOND_FAULTS["times 100"], start, start + 6 * HOUR)
+    seen = {day for day, page in days(log, holidays=code) if column in [each.column for each in page.signals]}
+    counts = [count for own in (plain, told) for count in (len(own), sum(day in calendar for day in own))]
+    return [*map(str, counts), f"{len(after & seen)} of {len(after)}"]
 
 
 def holidays(paths, _):
-    rows = []
-    for path in paths:
-        plain, told = kept(f"holidays-{path.stem}", lambda p=path: holidays_trial(p))
-        counts = [count for own in (plain, told) for count in (len(own), sum(name is not None for _, name in own))]
-        rows.append(
-            [path.stem, CALENDARS[path.stem][0], *map(str, counts), ", ".join(day for day, name in plain if name)]
-        )
-    table(["Log", "Country", "Pages", "On a holiday", "With the option", "On a holiday", "Silenced"], rows)
+    rows = [
+        [path.stem, CALENDARS[path.stem][0], *kept(f"holidays-{path.stem}", lambda p=path: holidays_trial(p))]
+        for path in paths
+    ]
+    table(["Log", "Country", "Pages", "On a holiday", "With the option", "On a holiday", "Next day's fault"], rows)
 
 
 def main():
