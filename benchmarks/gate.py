@@ -25,7 +25,7 @@ LOGS = ("flights", "bike_trips", "retail", "green_taxi", "beijing_air", "i94_tra
 HOUR, DAY, WEEK = pd.Timedelta(hours=1), pd.Timedelta(days=1), pd.Timedelta(weeks=1)
 MIN_EFFECT, WELL_ABOVE = 0.1, 0.15
 # The week of each log at which the reference starts.
-STARTS = {"First": (0,), "Development": (12, 24), "Held out": (6, 18, 27, 36, 60, 80)}
+STARTS = {"First": (0,), "Development": (12, 24, 31, 60), "Held out": (9, 21, 33, 50, 75)}
 
 GENERATED = ("plain", "sticky", "shop", "visits", "storms", "tides", "batches")
 LENGTHS = {"4 hours": 4 * HOUR, "A day": DAY, "A week": WEEK, "8 weeks": 8 * WEEK}
@@ -163,6 +163,8 @@ def _say_weeks(label, part):
     failed = part.failed.map(bool)
     large = [each for week in part.divided for each in week if each["true"] >= WELL_ABOVE]
     caught = [sum(each[key] for each in large) for key in ("failed", "named", "named_without")]
+    alone = [each["failed"] for week in part.divided[~failed] for each in week if each["true"] >= WELL_ABOVE]
+    caught.append(f"{sum(alone)} of {len(alone)}")
     passed = [(~failed).sum(), *(np.sum(part.two_samples.tolist(), axis=0).tolist() or ["", ""])]
     cells = [len(part), *passed, (failed & (part.largest < MIN_EFFECT)).sum(), len(large), *caught]
     print(f"| {label} | {' | '.join(map(str, cells))} |")

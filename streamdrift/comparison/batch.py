@@ -108,7 +108,8 @@ def _settled(reference: Reference, batches: Iterator[Batch]) -> tuple[Schema, It
             schema = with_own_clock(schema, ahead, reference.settings.private, "batch", uses_times=True)
         except InputError as error:
             raise InputError(f"{error} The reference keeps these options, so give them to fit.") from None
-        lack = "has dates without times" if _only_dates(reference, schema, ahead) else None
+        assert schema.clock is not None
+        lack = _lack(reference, np.concatenate([event_times(schema.clock, batch) for batch in ahead]))
     else:
         lack = f'lacks the time column "{schema.time}"' if schema.clock and any(map(len, ahead)) else None
     if lack:
@@ -117,22 +118,23 @@ def _settled(reference: Reference, batches: Iterator[Batch]) -> tuple[Schema, It
     return schema, chain((ahead.popleft() for _ in range(len(ahead))), batches), notes
 
 
-def _only_dates(reference: Reference, schema: Schema, batches: Iterable[Batch]) -> bool:
-    """Whether times were cut off at the day, and would be taken for midnight.
-
-    A single midnight may be one snapshot of an hourly stream, which has a 24th of its records there.
-    """
-    usual, zone = reference.sample.times, reference.settings.timezone
-    if schema.clock is None or usual is None or reference.season == "none":
-        return False
+def _lack(reference: Reference, written: NDArray[np.int64]) -> str | None:
+    """Why these times do not say at which hours the records came."""
+    usual, zone, times = reference.sample.times, reference.settings.timezone, np.setdiff1d(written, [NO_TIME])
+    if usual is None or not len(times):
+        return None
 
     def at_midnight(times: NDArray[np.int64]) -> NDArray[np.bool_]:
         return np.asarray((times + utc_offsets(times, zone)) % DAY == 0)
 
-    times = np.setdiff1d(np.concatenate([event_times(schema.clock, batch) for batch in batches]), [NO_TIME])
-    if not len(times) or not at_midnight(times[:1]).all() or not at_midnight(times).all():
-        return False
-    return bool(at_midnight(usual).mean() < (0.5 if len(times) > 1 else 1 / 100))
+    # A single midnight may be one snapshot of an hourly stream, which has a 24th of its records there.
+    rare = reference.season != "none" and at_midnight(usual).mean() < (0.5 if len(times) > 1 else 1 / 100)
+    if rare and at_midnight(times[:1]).all() and at_midnight(times).all():
+        return "has dates without times"
+    # More than a hop ever counts for, under the time of an export.
+    if len(times) == 1 and reference.hop.timed and len(written) > reference.calibration.probes.most_rows:
+        return "has one time for all its records"
+    return None
 
 
 def _drawn(frame: Frame, rows: int, seed: int) -> Frame:

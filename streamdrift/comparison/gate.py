@@ -57,7 +57,7 @@ def compare_batch(
     # The samples lack a private column, and so cannot say how far its pairs moved.
     hidden = any(field.private for field in scalar_inputs(schema.fields))
     if min_effect and "pca" not in reference.settings.encoder and not hidden:
-        findings = held_to_columns(findings, schema.heard(muted), samples, min_effect)
+        findings = held_to_columns(findings, schema.heard(muted), samples, alpha, min_effect)
     signals = adjusted(findings, correction)
     if not signals or signals[0].pvalue is None:
         raise InputError("No column is left to compare. Check --mute.")
@@ -120,9 +120,7 @@ def _contrast(reference: Reference, batch: Summed, season: Season, seed: int) ->
     usual = Period("in the reference", sample, reference.rows, Counts(layout, calibration.totals))
     if not len(batch.index) or sample.times is None or batch.sample.times is None:
         return Contrast(now, usual, None, Clustered(sample))
-    variation = Calibrated(layout, calibration, batch.index, batch.pane_rows)
-    # The period was not picked for its evidence.
-    variation.periods_tried = 1
+    variation = Calibrated(layout, calibration, batch.index, batch.pane_rows, picked=False)
     if (
         season.cycle == "none"
         or np.isin(season.hours(sample.times), season.hours(batch.sample.times)).mean() >= _COVERED

@@ -87,9 +87,9 @@ class Comparison(Shown):
     def __repr__(self) -> str:
         verdict, drifted = "Drift" if self.drift else "No drift", self.drifted
         verdict += f" with an effect of {self.min_effect:g} or more" * bool(self.min_effect)
-        lines = [
-            f"{verdict}: p = {self.pvalue:.2g} at alpha {self.alpha:g}, {self.rows[0]:,} and {self.rows[1]:,} rows"
-        ]
+        # The smallest p-value may be that of a signal whose effect is too small.
+        least = f"p = {self.pvalue:.2g} at " * (not self.min_effect)
+        lines = [f"{verdict}: {least}alpha {self.alpha:g}, {self.rows[0]:,} and {self.rows[1]:,} rows"]
         for each in drifted[:_LISTED]:
             lines.append(f"  {each.name}: p = {each.pvalue:.2g}, effect {each.effect:.2f}. {each.description or ''}")
         if len(drifted) > _LISTED:

@@ -25,13 +25,15 @@ def spread_pvalue(usual: NDArray[np.floating], now: NDArray[np.floating], share:
 
     A column whose level wanders, such as a temperature, gets so wide an allowance that no share can exceed it. Its
     spread is much steadier, and a change of unit moves it. The null is that it has neither halved nor doubled.
+
+    Zeros are left out, since no change of unit moves them. So are stretches of one value, if they are the fewer.
     """
-    usual, now = usual[np.isfinite(usual)].astype(np.float64), now[np.isfinite(now)].astype(np.float64)
+    usual, now = (each[np.isfinite(each) & (each != 0)].astype(np.float64) for each in (usual, now))
     if (found := _stretches(usual, len(now), share)) is None:
         return 1.0
     stretches, inflation = found
     logs, whole, own = _log_spread(stretches), _log_spread(usual), _log_spread(now)
-    if not np.isfinite([*logs, own]).all():
+    if 2 * len(logs := logs[np.isfinite(logs)]) <= len(stretches) or not np.isfinite([whole, own]).all():
         return 1.0
     # A batch that is longer than the stretches spreads as widely as the whole reference at most.
     beyond = abs(own - np.clip(own, *sorted([logs.mean(), whole]))) - np.log(2)

@@ -77,7 +77,7 @@ def compare_tables(
     elif CLASSIFIER in settings.test:
         findings.append(tree_finding(explain()))
     if min_effect and "pca" not in settings.encoder:
-        findings = held_to_columns(findings, schema.heard(muted), _drawn(views, settings.seed), min_effect)
+        findings = held_to_columns(findings, schema.heard(muted), _drawn(views, settings.seed), alpha, min_effect)
     signals = adjusted(findings, correction)
     pvalue = signals[0].pvalue if signals else None
     if pvalue is None:

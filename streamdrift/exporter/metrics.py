@@ -16,7 +16,7 @@ from streamdrift.core.display import printable, segment_value, shorten
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.results import BLIND_REASONS, Break, Snapshot
 from streamdrift.exporter.sentences import pieces
-from streamdrift.exporter.status import Pace, Status
+from streamdrift.exporter.status import SILENT_SECONDS, Pace, Status
 from streamdrift.monitor import Monitor
 
 VERDICTS = ("harmful", "likely_benign", "unknown")
@@ -28,8 +28,6 @@ _SIGNAL = ("column", "kind", "encoder")
 _FIGURE = ("metric", "figure")
 _BREAK, _SEGMENT = ("break", "column", "kind"), ("segment_column", "segment")
 _SENTENCE = ("break", "column", "form", "part", "words")
-# After so long without a record, the shipped rules call a stream silent.
-_SILENT_SECONDS = 900
 _NOTE_CHARACTERS = 100
 
 # The values of a family's first labels, and a number, or None for a series that is left out.
@@ -189,7 +187,7 @@ class Collector(BaseCollector):
         }
 
     def _expected(self, snapshot: Snapshot) -> bool:
-        if self._clock() - self._last_record(snapshot) < _SILENT_SECONDS and snapshot.expected:
+        if self._clock() - self._last_record(snapshot) < SILENT_SECONDS and snapshot.expected:
             return True
         # A silent stream's own time may stand still, and would then never enter a period, or never leave it.
         now = datetime.fromtimestamp(self._clock(), UTC)

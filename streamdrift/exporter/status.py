@@ -10,9 +10,12 @@ from streamdrift.report.sketch import Sketch
 
 # Worst first.
 STATES = (
-    *("broken", "harmful", "failed", "blind", "unreachable", "drift"),
+    *("broken", "harmful", "failed", "blind", "unreachable", "silent", "drift"),
     *("starting", "learning", "untested", "expected", "muted", "ok"),
 )
+
+# After so long without a record, and twice its longest pause, the shipped rules call a stream silent.
+SILENT_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,8 @@ class Pace:
 class Status:
     """A monitor and its source at one moment. `gaps` counts the times that records were lost, or the source replaced.
 
-    While it is `restoring` its state, the snapshot is empty and says nothing about the stream.
+    While it is `restoring` its state, the snapshot is empty and says nothing about the stream. `quiet_seconds` have
+    passed since the last record came, or since the start.
     """
 
     snapshot: Snapshot
@@ -44,6 +48,13 @@ class Status:
     pace: Pace = Pace()
     restoring: bool = False
     sketch: Sketch = field(default_factory=Sketch)
+    quiet_seconds: float = 0.0
+
+    @property
+    def silent(self) -> bool:
+        """Whether the source is up and has given nothing for too long, outside an expected period."""
+        overdue = self.quiet_seconds >= max(SILENT_SECONDS, 2 * (self.pace.pause_seconds or 0))
+        return overdue and self.ready and self.health.up and not self.failed and not self.snapshot.expected
 
     @property
     def lag(self) -> int | None:
@@ -61,6 +72,7 @@ class Status:
             "failed": self.failed,
             "blind": snapshot.blind is not None,
             "unreachable": self.ready and not self.health.up,
+            "silent": self.silent,
             "drift": snapshot.incident is not None,
             "starting": not self.ready,
             "learning": self.learning,
@@ -79,6 +91,7 @@ class Status:
             "This monitor is still starting.": not self.ready and not self.failed,
             "This monitor is collecting its reference and tests nothing yet.": self.learning and not self.failed,
             "The source cannot be reached, so no new records are being read.": not self.health.up and not self.failed,
+            f"No record has come for {self.quiet_seconds // 60:,.0f} minutes.": self.silent,
             "The source has lost records before they could be read, or was replaced by another.": self.gaps > 0,
         }
         return tuple(reason for reason, holds in reasons.items() if holds)

@@ -7,9 +7,12 @@ import pytest
 from scipy import signal, stats
 
 import streamdrift
+from streamdrift.comparison.components import held_to_columns
+from streamdrift.comparison.findings import Finding
 from streamdrift.comparison.gate import compare_batch
 from streamdrift.comparison.stretches import spread_pvalue
 from streamdrift.core.errors import InputError, SettingsError
+from streamdrift.core.results import SignalName
 from streamdrift.report import render_comparison
 from streamdrift.settings.values import Decision
 from streamdrift.tables import to_table
@@ -199,6 +202,12 @@ def test_dates_without_times_are_not_taken_for_midnight(reference, week):
         assert "dates without times" in result.notes[0]
 
 
+def test_the_time_of_an_export_is_not_taken_for_the_hour_of_its_records(reference, week):
+    result = streamdrift.compare(reference, week.assign(ts=week.ts.iloc[100]), min_effect=0.1)
+    assert not result.drift
+    assert "one time for all its records" in result.notes[0]
+
+
 def test_a_column_with_outages_still_fails_when_it_is_half_empty_and_never_passes_when_empty():
     rng, hours = np.random.default_rng(0), np.arange(63 * 24 * 12) / 12
     lost = rng.random(len(hours)) < rng.choice([0, 0, 0, 0.001, 0.08], 63)[hours.astype(int) // 24]
@@ -254,6 +263,30 @@ def test_a_column_that_wanders_still_fails_for_a_change_of_unit():
     assert effects(result)["celsius distribution"] > 0.2
     for wrong in (batch.celsius / 60, batch.celsius + 273.15):
         assert streamdrift.compare(reference, batch.assign(celsius=wrong), min_effect=0.1).drift
+
+
+@pytest.mark.parametrize("steady", [0.0, 90.0])
+def test_a_change_of_unit_shows_though_some_stretches_of_the_reference_hold_one_value(steady):
+    values = np.random.default_rng(0).uniform(1, 100, 1800)
+    values[300:600] = steady
+    assert spread_pvalue(values[:1600], values[1600:], 1 / 8) > 0.5
+    assert spread_pvalue(values[:1600], values[1600:] / 60, 1 / 8) < 0.001
+
+
+def test_a_change_of_unit_shows_in_a_column_that_is_mostly_zero():
+    rng = np.random.default_rng(0)
+    values = rng.exponential(size=3600) * (rng.random(3600) < 0.08)
+    assert spread_pvalue(values[:3200], values[3200:], 1 / 8) > 0.5
+    assert spread_pvalue(values[:3200], values[3200:] / 60, 1 / 8) < 0.001
+
+
+def test_the_components_do_not_borrow_their_size_from_a_column_that_is_as_usual():
+    rng = np.random.default_rng(0)
+    table = {"a": rng.normal(size=500), "b": rng.normal(size=500)}
+    reference = streamdrift.fit(table)
+    columns = [Finding(SignalName("a", "distribution"), 1e-9, 0.05), Finding(SignalName("b", "distribution"), 0.4, 0.3)]
+    findings = [Finding(SignalName(None, "joint", "pca"), 1e-9, 0.2), *columns]
+    assert held_to_columns(findings, reference.schema, (reference.sample,) * 2, 0.05, 0.1)[0].effect == 0.05
 
 
 def test_the_test_of_spread_keeps_its_level_when_the_spread_itself_wanders():

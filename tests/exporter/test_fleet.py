@@ -12,7 +12,7 @@ import pytest
 from streamdrift.core.answers import Answer
 from streamdrift.core.ports import Health
 from streamdrift.core.results import Blindness, Incident, Signal, Snapshot
-from streamdrift.exporter import Server, Status
+from streamdrift.exporter import Pace, Server, Status
 from streamdrift.exporter.status import STATES
 from streamdrift.report.sketch import Peak, Sketch
 from tests.support.breaks import AMOUNT, VOLUME, opened, still_open, within
@@ -38,17 +38,18 @@ WORST_FIRST = [
     ("failed", status("v", failed=True, ready=False, up=False)),
     ("blind", status("u", blind=Blindness("frozen", "The clock stands still."), incident=INCIDENT)),
     ("unreachable", status("t", up=False, lag=None)),
+    ("silent", replace(status("sz", incident=INCIDENT), quiet_seconds=1000)),
     ("drift", status("s", incident=INCIDENT, verdict="unknown")),
     ("drift", status("r", incident=INCIDENT, verdict="likely_benign")),
     ("starting", status("q", ready=False, up=False, windows=0)),
     ("learning", status("p", learning=True, windows=0)),
     ("untested", status("o", windows=0)),
-    ("expected", status("n", expected=True, answers=(MUTE,))),
+    ("expected", replace(status("n", expected=True, answers=(MUTE,)), quiet_seconds=1000)),
     ("muted", status("m", answers=(MUTE,))),
     ("ok", status("l", breaks_ready=False)),
     ("ok", status("k", lag=12_000)),
     ("ok", status("a", lag=10)),
-    ("ok", status("b", lag=90)),
+    ("ok", replace(status("b", lag=90), quiet_seconds=1000, pace=Pace(pause_seconds=600))),
 ]
 
 

@@ -73,15 +73,21 @@ class Calibrated(Independent):
     """What the replay of the reference found, for the panes numbered `index`, which hold so many `rows`."""
 
     def __init__(
-        self, layout: Layout, calibration: Calibration, index: NDArray[np.int64], rows: NDArray[np.int64]
+        self,
+        layout: Layout,
+        calibration: Calibration,
+        index: NDArray[np.int64],
+        rows: NDArray[np.int64],
+        *,
+        picked: bool = True,
     ) -> None:
         self._layout, self._calibration, self._probes = layout, calibration, calibration.probes
         self._expected = np.average(calibration.seasons.expected(self._probes, index), axis=0, weights=rows)
         # The longest window that fits in the period, which varies at least as much.
         window = max(int(np.searchsorted(calibration.windows, index[-1] - index[0] + 1, "right")) - 1, 0)
         self._between, self._usual_rows = calibration.between[window], calibration.usual_rows[window]
-        # An onset is picked for its evidence too. As in the budget, each length of window counts as one try.
-        self.periods_tried = len(calibration.windows)
+        # An onset is `picked` for its evidence too. As in the budget, each length of window counts as one try.
+        self.periods_tried = len(calibration.windows) if picked else 1
 
     def of_shares(self, signal: Signal, places: NDArray[np.intp]) -> Expected:
         """A share without a probe of its own varies like the middling one of its column."""

@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from streamdrift_connectors import open_sink
@@ -260,6 +261,4 @@ class Watch:
     def _statuses(self) -> list[Status]:
         # Spark keeps the consumer, so the lag is not known here.
         failed = self._failed or (self.query is not None and self.query.exception() is not None)
-        health, gaps = Health(not failed, {}), self._checkpoints.gaps
-        engine = self._engine
-        return [Status(engine.snapshot(), health, failed=failed, gaps=gaps, pace=engine.pace, sketch=engine.sketch)]
+        return [replace(self._engine.status(Health(not failed, {}), self._checkpoints.gaps), failed=failed)]

@@ -14,7 +14,7 @@ from streamdrift.core.errors import InputError
 from streamdrift.core.ports import Batch, Health, Notice, Rejection, Source, State
 from streamdrift.core.results import Event, Snapshot, opaque_id
 from streamdrift.core.spans import Span
-from streamdrift.exporter import Pace
+from streamdrift.exporter import Pace, Status
 from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
 from streamdrift.report import History, render_monitor
@@ -60,6 +60,8 @@ class Engine:
         self._usable: Counter[int] = Counter()
         # The number of tests, and since when there has been neither a further one nor a backlog.
         self._waiting: tuple[int, float] | None = None
+        # The number of records, and since when it has been that.
+        self._heard = 0, time.monotonic()
         self.learner = lesson
         self._executor = executor
         self._on_rejected = on_rejected
@@ -152,6 +154,14 @@ class Engine:
         if self.monitor:
             return self.monitor.snapshot()
         return self.learner.snapshot(self.name) if self.learner else Snapshot(self.name)
+
+    def status(self, health: Health, gaps: int) -> Status:
+        """The time since the last record is only as exact as this is called often."""
+        snapshot, now = self.snapshot(), time.monotonic()
+        if (records := snapshot.rows + sum(snapshot.rejected.values())) != self._heard[0]:
+            self._heard = records, now
+        quiet, learning = now - self._heard[1], self.learner is not None
+        return Status(snapshot, health, learning, gaps=gaps, pace=self.pace, sketch=self.sketch, quiet_seconds=quiet)
 
     def state(self) -> State:
         if self.monitor and self._history:

@@ -218,12 +218,8 @@ class Watcher:
     def _publish(self, health: Health, *, ready: bool = True) -> None:
         if health.up and not all(source.health().up for source in self._labels):
             health = dataclasses.replace(health, up=False)
-        engine, gaps = self.engine, self._checkpoints.gaps
         with self._turn():
-            snapshot, learning = engine.snapshot(), engine.learner is not None
-            self.status = Status(
-                snapshot, health, learning, ready=ready, gaps=gaps, pace=engine.pace, sketch=engine.sketch
-            )
+            self.status = dataclasses.replace(self.engine.status(health, self._checkpoints.gaps), ready=ready)
         self._status_due = time.monotonic() + _STATUS_SECONDS
 
     def _show_answer(self) -> None:

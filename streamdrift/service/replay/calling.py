@@ -35,6 +35,10 @@ _OPTIONS = (
 
 
 def replay_values(data: Any, reference: Any, options: Mapping[str, Any]) -> Replay:
+    if isinstance(data, Reference):
+        raise SettingsError("replay takes the records first, and then the reference: replay(data, reference).")
+    if isinstance(data, list | tuple) and any(hasattr(each, "columns") for each in data[:1]):
+        raise SettingsError("replay takes one table. Put these together first, as pandas.concat does.")
     values = {name: options[name] for name in ("labels", "answers") if not _is_location(options.get(name, ""))}
     settings = to_settings({name: value for name, value in options.items() if name not in values}, _OPTIONS)
     location = os.fspath(reference) if _is_location(reference) else None
