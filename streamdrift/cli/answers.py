@@ -1,7 +1,10 @@
 """`streamdrift accept`, `mute`, `expect`, `mark`, `answers` and `undo`."""
 
+import contextlib
 import json
+import re
 from collections.abc import Callable, Sequence
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 from streamdrift.cli.command import Command, Request
@@ -9,6 +12,7 @@ from streamdrift.cli.stories import subject_of
 from streamdrift.cli.summaries import say_answer
 from streamdrift.cli.terminal import say, say_table
 from streamdrift.core.answers import Answer
+from streamdrift.core.display import listed
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.results import Event
 from streamdrift.service.answers.wording import can_be_undone, point, sentence
@@ -69,6 +73,7 @@ def expect(request: Request) -> int:
     """Declare a period that neither pages nor enters the baseline.
 
     FROM..TO is in times or row numbers, past or future, and TO is not included. Leave FROM out to begin now.
+    A date alone is that day.
 
     \b
       streamdrift expect --state state/ 2024-11-29..2024-12-03 --note "Black Friday"
@@ -81,6 +86,9 @@ def expect(request: Request) -> int:
     period = {}
     for written in request.arguments:
         since, _, until = (part.strip() for part in written.partition(".."))
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", since) and ".." not in written:
+            with contextlib.suppress(ValueError, OverflowError):
+                until = str(date.fromisoformat(since) + timedelta(days=1))
         if not until:
             raise SettingsError(f'"{written}" is no period. Write FROM..TO, such as 2024-11-29..2024-12-03.')
         period = {"since": since or None, "until": until}
@@ -188,6 +196,13 @@ def _say(folder: str, receipt: "Receipt") -> None:
             say(f"  This closes {_named(folder, event)}.")
         elif event.event == "notice":
             say(f"  {event.details['message']}")
+    if receipt.status == "in effect" and any(
+        each.details.get("action") in ("accept", "mute") for each in receipt.events
+    ):
+        from streamdrift.service.answers.asking import still_open
+
+        if names := still_open(folder, receipt.monitor):
+            say(f"  Still open: {listed(names)}.")
     say(
         " ".join([_OUTLOOK[receipt.status].format(receipt.monitor), *(f"Undo it by its id, {key}." for key in lasting)])
     )

@@ -77,6 +77,8 @@ class Answering:
             raise SettingsError('The body must be one JSON object in UTF-8, such as {"action": "accept"}.') from None
         if leaks:
             raise SettingsError("This answer holds the token, which would end up in events and on the page.")
+        if fields.keys() & {"time", "row"} and fields.get("event") != "answer":
+            raise SettingsError('An answer is taken at once, with no "time" or "row". To begin later, give "since".')
         return {"id": secrets.token_hex(8), "given": iso(datetime.now(UTC).replace(microsecond=0))} | fields
 
 

@@ -243,7 +243,7 @@ class Breaker:
         else:
             joined = sorted(change.joined, key=lambda each: (each.pvalue, -each.strength))
             scenes = [self._scene(change, each) for each in joined]
-            story = Story(scenes[:_MOST_DESCRIBED], fault.signals, self._reference.sample)
+            story = Story(scenes[:_MOST_DESCRIBED], fault.signals)
             signals = [self._signal(each, story, rank < _MOST_DESCRIBED) for rank, each in enumerate(scenes)]
             if change.segment and not change.within and (sentence := signals[0].description):
                 signals[0] = replace(signals[0], description=f"{sentence}; seen in {segment_name(change.segment)}")
@@ -280,7 +280,7 @@ class Breaker:
         parts = reference.schema, reference.layout, reference.encoders, design
         segment = (within.column, within.value) if within else None
         tick = change.tick // self._design.ticker.stride if within else change.tick
-        return Scene(*parts, stage, tick, evidence, start, end, reference.settings.timezone, segment)
+        return Scene(*parts, stage, tick, evidence, start, end, reference.settings.timezone, segment, reference.sample)
 
     def _signal(self, scene: Scene, story: Story, described: bool) -> Signal:
         evidence = scene.evidence

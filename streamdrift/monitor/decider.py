@@ -17,6 +17,7 @@ from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
 from streamdrift.incidents.ledger import Ledger, Place, read_place, write_place
 from streamdrift.monitor.describer import Describer
+from streamdrift.monitor.hearing import Hearing
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.recent import Closed, RecentPanes
 from streamdrift.reference.reference import Reference
@@ -44,7 +45,7 @@ class Decider:
         self._court, self._verdicts = analyst.court, iter(list[Verdict]())
         self._describer = Describer(reference, reference.muted(decision)[0])
         self.ledger = Ledger(name)
-        self.looks = 0
+        self.looks, self._hears_performance = 0, True
         # The end of the newest tested window.
         self.now = Place(0, 0, None)
         self._signals: tuple[int, tuple[Signal, ...]] | None = None
@@ -114,14 +115,15 @@ class Decider:
         untested = np.full(len(self._reference.names), np.nan)
         return [*caused, *self._analyst.review(self._look(0, untested, [], recent, onsets))]
 
-    def hear(self, heard: NDArray[np.bool_], expected: bool, pane: int, answer: Answer | None) -> list[Event]:
-        """Which probes are heard from this pane on, and whether the panes are expected."""
+    def hear(self, hearing: Hearing, expected: bool, pane: int, answer: Answer | None) -> list[Event]:
+        """What is heard from this pane on, and whether the panes are expected."""
         judge, alarms, self._signals = self._judge, len(self._judge.alarms), None
         if judge.expected and not expected:
             judge.clear(pane)
         judge.expected = expected
-        judge.hear(heard, pane)
-        return self._reconsider("muted", answer) if len(judge.alarms) < alarms else []
+        judge.hear(hearing.probes(), pane)
+        fallen, self._hears_performance = self._fallen, hearing.performance
+        return self._reconsider("muted", answer) if len(judge.alarms) < alarms or fallen > self._fallen else []
 
     def accept(self, answer: Answer) -> list[Event]:
         """The open incident is the new normal."""
@@ -180,7 +182,7 @@ class Decider:
 
     @property
     def _fallen(self) -> bool:
-        return self._court is not None and self._court.gauge.measurer.fall is not None
+        return self._hears_performance and self._court is not None and self._court.gauge.measurer.fall is not None
 
     def _performance_moved(self) -> bool:
         signals = self.ledger.incident.signals if self.ledger.incident else ()
@@ -206,7 +208,7 @@ class Decider:
         told = self._told()
         signals = [_as_told(signal, told.get(signal.name, signal)) for signal in signals]
         signals = self._describer.describe(signals, onsets, recent, self.now)
-        if self._court and (fall := self._court.fall()):
+        if self._court and self._fallen and (fall := self._court.fall()):
             signals = self._describer.ordered(_strongest_first([*signals, self._court.performance()]))
             if PERFORMANCE not in told:
                 onsets[PERFORMANCE] = fall

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.answers import Answer
-from streamdrift.core.results import Break, Signal, SignalName
+from streamdrift.core.results import PERFORMANCE, Break, Signal, SignalName
 from streamdrift.detection.breaks.probes import Measure
 from streamdrift.reference.reference import Reference
 from streamdrift.schema.names import matching
@@ -32,6 +32,10 @@ class Hearing:
         kinds = {each.kind for each in mutes}
         free = np.array([name.column is not None or name.kind not in kinds for name in reference.names], np.bool_)
         return np.asarray(heard & free[reference.calibration.probes.signal])
+
+    @property
+    def performance(self) -> bool:
+        return not any(each.kind == PERFORMANCE.kind and each.segment is None for each in self.mutes)
 
     def of_break(self, found: Break, probes: Collection[int]) -> tuple[tuple[Signal, ...], Answer | None]:
         """The signals that are heard, and the latest mute that covers any other. They joined through these `probes`.

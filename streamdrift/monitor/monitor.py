@@ -23,7 +23,7 @@ from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.season import Season
 from streamdrift.incidents.ledger import Place
 from streamdrift.incidents.marks import mark_before
-from streamdrift.monitor.answers.desk import Desk
+from streamdrift.monitor.answers.clerk import Clerk
 from streamdrift.monitor.answers.rulers import ByCount, ByTime, Ruler
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.closer import Closer
@@ -165,7 +165,7 @@ class Monitor:
         ruler: Ruler = ByCount(reference, self._closed, self._decider, self._closer.merged)
         if reference.hop.timed:
             ruler = ByTime(reference, self._timeline, self.breaker, self._decider)
-        self._desk = Desk(reference, name, decision, ruler, self.breaker, self._decider)
+        self._clerk = Clerk(reference, name, decision, ruler, self.breaker, self._decider)
         self._intake = Intake(reference, self._timeline, on_rejected)
         # The earliest event time among the records that the last `update` accepted.
         self.earliest: int | None = None
@@ -246,12 +246,12 @@ class Monitor:
         >>> event.event, event.details["until"]
         ('answer', 500)
         """
-        return self._desk.take(answer)
+        return self._clerk.take(answer)
 
     @property
     def waiting_answers(self) -> tuple[str, ...]:
         """The ids of those whose point of the stream has not come."""
-        return tuple(each.answer.id for each in self._desk.book.waiting)
+        return tuple(each.answer.id for each in self._clerk.book.waiting)
 
     def expect(self, partitions: Iterable[int]) -> None:
         """Keep panes open until these partitions have passed them too, or until `advance`."""
@@ -361,7 +361,9 @@ class Monitor:
     def _describe(self) -> Snapshot:
         decider, court, breaks = self._decider, self._court, tuple(self.breaker.ledger.open.values())
         incident, segments = decider.incident(), self.breaker.segments()
-        incident = incident and replace(incident, mark=mark_before(self._desk.book.marks, incident, self.reference.hop))
+        incident = incident and replace(
+            incident, mark=mark_before(self._clerk.book.marks, incident, self.reference.hop)
+        )
         return Snapshot(
             self.name,
             self._rows,
@@ -378,8 +380,8 @@ class Monitor:
             self._guard.blindness(decider.looks),
             court.gauge.quality() if court else (),
             court.board.rated(segments) if court and court.board and segments else segments,
-            self._desk.standing(),
-            self._desk.hush.expected is not None,
+            self._clerk.standing(),
+            self._clerk.hush.expected is not None,
         )
 
     def _batch(self, records: Any) -> Batch:
@@ -428,7 +430,7 @@ class Monitor:
             events = self._closer.close_panes()
             self._decider.rewind(turn.back_to)
             closed = self.breaker.rewind(turn.back_to * self.breaker.per_pane, self._decider.now.row)
-            events += self._decider.heed_breaks(closed) + self._desk.move_to(turn.back_to * self.breaker.per_pane)
+            events += self._decider.heed_breaks(closed) + self._clerk.move_to(turn.back_to * self.breaker.per_pane)
         return events + self._notice(map(self._guard.notice, turn.findings))
 
     def _keep_watch(self) -> list[Event]:
@@ -440,7 +442,7 @@ class Monitor:
             mark = Mark(complete, complete)
         elif mark is None:
             mark = self._intake.mark()
-        return self._desk.close(mark.ticks, partial(self._closer.close, mark.panes))
+        return self._clerk.close(mark.ticks, partial(self._closer.close, mark.panes))
 
     @_exclusive
     def state(self) -> State:
@@ -459,7 +461,7 @@ class Monitor:
             "breaks": self.breaker.state(),
             "analyst": self.analyst.state(),
             "guard": self._guard.state(),
-            "answers": self._desk.book.state(),
+            "answers": self._clerk.book.state(),
         }
 
     @_exclusive
@@ -490,7 +492,6 @@ class Monitor:
             breaks, first_pane = self.breaker.ledger.open.values(), self._decider.first_pane_from
             now = self._decider.now if same and self._decider.looks else None
             self._court.resume(now, breaks, lambda each: first_pane(each.since_row, each.since_time))
-        self._desk.book.restore(state["answers"])
         hop = self.reference.hop
         tick = self._timeline.ticks_complete_below if hop.timed else (self._rows + self._skipped) // hop.size
-        return events + self._desk.move_to(tick)
+        return events + self._clerk.restore(state["answers"], tick)

@@ -103,7 +103,7 @@ def test_a_row_says_what_is_wrong_and_why_it_may_be_quiet(server, name, tone, sa
 
 def test_the_list_counts_the_worst_and_links_to_each_break(server):
     page = ask(server, "/").text
-    assert "7 of 18 monitors need attention" in page
+    assert "8 of 19 monitors need attention" in page
     assert all(f'href="?monitor={link}"' in page for link in ("z#break-b1", "s#incident"))
 
 

@@ -107,6 +107,8 @@ class Detector:
             for ending in endings:
                 if isinstance(ending, Settled):
                     self._settling.undo(ending)
+                    if self.segments and ending.accepted:
+                        self.segments.relearn(ending.subjects)
                 else:
                     self.end(ending.fault, ending.reason)
             if recent.end == epoch_end:

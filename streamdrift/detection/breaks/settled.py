@@ -17,7 +17,7 @@ RELATIVE = (Measure.OUTSIDE, Measure.NEW, Measure.SURPRISE)
 class Settled:
     """A fault that settled at `tick`, and ended these `eras` of its `subjects`.
 
-    It moved `probe` most, from `former` to `level`.
+    It moved `probe` most, from `former` to `level`, and may have been `accepted`.
     """
 
     tick: int
@@ -26,6 +26,7 @@ class Settled:
     probe: int
     former: float
     level: float
+    accepted: bool = False
 
     @staticmethod
     def clearest(
@@ -50,4 +51,4 @@ class Settled:
         return bool(abs(above / below - self.former) < abs(self.level - self.former) / 2)
 
     def state(self) -> list[Any]:
-        return [self.tick, self.subjects, self.eras, self.probe, self.former, self.level]
+        return [self.tick, self.subjects, self.eras, self.probe, self.former, self.level, self.accepted]

@@ -53,7 +53,7 @@ class Settling:
         # A reference that was a sample is no state for the stream to come back to.
         if fault.told and (clearest := Settled.clearest(self._design, fault.subjects, before, past.overall(day))):
             kept = [each for each in self.settled if each.tick > end - MEMORY_DAYS * scorer.calendar.ticks_a_day]
-            self.settled = [*kept, Settled(end, subjects, eras, *clearest)][-_MOST_SETTLED:]
+            self.settled = [*kept, Settled(end, subjects, eras, *clearest, accepted)][-_MOST_SETTLED:]
 
     def _enter(self, subjects: list[int], eras: list[int]) -> None:
         self._scorer.enter(subjects, eras)

@@ -28,6 +28,9 @@ def contrast_of(scene: Scene, since: int | None = None) -> Contrast:
         usual, now = _whole(scene, scene.earlier), _whole(scene, scene.ticks)
     name = period(start, (scene.end.time, scene.end.row), scene.timezone)
     usual = replace(usual, name=f"in the {before} before" + " the expected period" * (not adjacent))
+    if first == onset and not adjacent:
+        # The ticks before a long expected period are no longer held.
+        usual = Period("in the reference", scene.reference, None)
     return Contrast(replace(now, name=name), usual, variation=Clustered(usual.sample))
 
 

@@ -19,6 +19,8 @@ from streamdrift.panes.ticks import Sketch
 from streamdrift.schema import Field, Frame, Schema
 
 _MOST_RECORDS = 5000
+# So many records that show no fault tell that it began after an expected period. As for a reference.
+_FEWEST_SINCE = 30
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Scene:
     """The look is at `end`, after `tick`, and `onset` is where the first tick of the `evidence` begins.
 
     With a `segment`, a column and its value or None for its pool, the `scorer` has only that one's records.
+    `reference` is the reference's sample.
     """
 
     schema: Schema
@@ -38,7 +41,8 @@ class Scene:
     onset: Place
     end: Place
     timezone: str
-    segment: tuple[str, str | None] | None = None
+    segment: tuple[str, str | None] | None
+    reference: Frame
 
     @property
     def probe(self) -> Probe:
@@ -54,17 +58,20 @@ class Scene:
 
     @property
     def earlier(self) -> tuple[int, int]:
-        """Up to 24 ticks before those, back to the end of the last fault.
-
-        A fault that is there when an expected period ends may have begun in it, and is held against what came before.
-        """
-        first, end = self.scorer.expected
-        return self.sound(LONGEST, first if self.evidence.onset == end else self.evidence.onset)
+        """Up to 24 ticks before those, back to the end of the last fault."""
+        return self.sound(LONGEST, self.evidence.onset)
 
     def sound(self, ticks: int, end: int) -> tuple[int, int]:
-        """At most so many ticks before `end`, as far as they are held and belong to no earlier fault."""
-        clear_from = int(self.scorer.clear_from[self.evidence.probe])
-        return min(max(end - ticks, clear_from + 1, self.scorer.recent.start + 1), end), end
+        """At most so many ticks before `end`, as far as they are held and belong to no earlier fault.
+
+        None is of an expected period, in which the fault may have begun. Just after one, they are those before it.
+        """
+        first, last = self.scorer.expected
+        start = max(int(self.scorer.clear_from[self.evidence.probe]) + 1, self.scorer.recent.start + 1)
+        if last > max(end - ticks, start):
+            enough = end > last and self.records((last, end)) >= _FEWEST_SINCE
+            start, end = (last, end) if enough else (start, min(first, end))
+        return min(max(end - ticks, start), end), end
 
     @cached_property
     def now(self) -> Values:

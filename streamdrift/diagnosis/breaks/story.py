@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdrift.detection.breaks.probes import Measure
 from streamdrift.detection.breaks.segments.stage import SegmentStage
-from streamdrift.detection.breaks.steps import ABOVE, LONGEST, LOW, REACH
+from streamdrift.detection.breaks.steps import ABOVE, LOW, REACH
 from streamdrift.diagnosis.breaks.scene import Scene, unfolded
 from streamdrift.diagnosis.causes import MOST_SOUGHT, Cause, find_cause, loss, repetition
 from streamdrift.diagnosis.causes.records import REPEATED
@@ -24,10 +24,10 @@ _GONE = {"missing": GONE, "invalid": UNREAD}
 
 
 class Story:
-    """`probes` are those of all the break's signals so far, and `reference` is the reference's sample."""
+    """`probes` are those of all the break's signals so far."""
 
-    def __init__(self, scenes: Sequence[Scene], probes: Sequence[int], reference: Frame) -> None:
-        self._scenes, self._probes, self._reference = scenes, probes, reference
+    def __init__(self, scenes: Sequence[Scene], probes: Sequence[int]) -> None:
+        self._scenes, self._probes = scenes, probes
         columns = list(dict.fromkeys(each.field.name for each in scenes if each.field))
         self._found: dict[str, Cause | None] = dict.fromkeys(columns[MOST_SOUGHT:])
 
@@ -63,7 +63,7 @@ class Story:
                 sketches = [replace(each, copies=np.ones_like(each.copies)) for each in sketches]
             usual, now = map(unfolded, sketches)
             if (lacking := FEWEST_USUAL - len(usual)) > 0:
-                held = _of_segment(self._reference, scene)
+                held = _of_segment(scene.reference, scene)
                 latest = np.argsort(held.offsets if held.times is None else held.times, kind="stable")[-lacking:]
                 usual = concat([held.take(latest), usual])
             self._found[column] = cause = find_cause(scene.schema, column, usual, now)
@@ -87,7 +87,7 @@ class Story:
             return None
         if isinstance(scene.scorer, SegmentStage) and scene.scorer.made_up(scene.evidence.onset):
             return Cause("renamed", f"its records may now have another {scene.scorer.column}")
-        recent, first = scene.scorer.recent, scene.sound(LONGEST, scene.evidence.onset)[0]
+        recent, first = scene.scorer.recent, max(scene.earlier[0], scene.scorer.recent.start)
         counts, usual = recent.terms[recent.at(first, scene.tick + 1), :, scene.evidence.probe].T[[ABOVE, LOW]]
         return loss(counts, usual, scene.evidence.onset - first)
 

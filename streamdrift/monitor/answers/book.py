@@ -9,11 +9,9 @@ from streamdrift.core.answers import Answer, Point
 from streamdrift.core.holidays import NONE, holiday_after
 from streamdrift.core.ports import State
 from streamdrift.core.spans import Span, to_datetime, to_micros
-from streamdrift.monitor.answers.reading import Request
+from streamdrift.monitor.answers.reading import OPTION, Request
 from streamdrift.panes.clocks import UNKNOWN
 
-# The id under which `--holidays` stands among the answers.
-OPTION = "holidays"
 # Bounds on the state. Delivery may repeat an answer, so ids are remembered for long.
 _MOST_MARKS, _MOST_ENDED, _MOST_IDS = 100, 100, 10_000
 
@@ -83,6 +81,7 @@ class Book:
 
     def remove(self, key: str) -> None:
         self.periods, self.marks = ([each for each in own if each.id != key] for own in (self.periods, self.marks))
+        self.waiting = [each for each in self.waiting if each.answer.id != key]
 
     def lasting(self, now: Stretch) -> list[Answer]:
         """The periods that are not over. Holidays have the dates of the current one, or of the next."""

@@ -26,7 +26,9 @@ _KEYS = {
 }
 _OF_EVENTS = ("event", "monitor", "incident", "signals")
 # The signals that have no column, and are muted by their kind.
-_WHOLE_KINDS = ("volume", "duplicates", "joint", "model")
+_WHOLE_KINDS = ("volume", "duplicates", "joint", "model", "performance")
+# The id under which `--holidays` stands among the answers.
+OPTION = "holidays"
 _MOST_CHARACTERS = 1000
 # Ten digits or more are an epoch time.
 _MOST_ROWS = 10**9
@@ -61,6 +63,8 @@ def read_request(given: Mapping[str, Any] | Answer | Event, reference: Reference
         column, kind = _muted(column, kind, segment, reference)
     if action == "undo" and not target:
         raise SettingsError("undo needs the id of a mute, an expected period or a mark.")
+    if key == "" or (key == OPTION and "holidays" not in fields):
+        raise SettingsError(f'"{key}" cannot be the id of an answer. Give another, or none.')
     if target == "":
         raise SettingsError("The id is empty. Give that of a break or an incident, or none for every open break.")
     since, until = (_point(fields[each], reference) if each in fields else None for each in ("since", "until"))
@@ -158,6 +162,17 @@ def _check_unit(point: Point | Span | None, reference: Reference) -> None:
         raise SettingsError(
             "This monitor's windows are in time. Give times like 2024-03-11T09:00, or a length like 6h."
         )
+
+
+def fits(request: Request, reference: Reference) -> bool:
+    """Whether one that was read for another reference is in the units of this one."""
+    answer = request.answer
+    try:
+        for each in (answer.since, answer.until, request.length):
+            _check_unit(each, reference)
+    except SettingsError:
+        return False
+    return reference.extent is not None or not (answer.holidays or (request.placed and answer.time))
 
 
 def _check_period(

@@ -99,6 +99,13 @@ def standing(folder: str, name: str) -> list[tuple[Answer, bool]]:
     return list(found.values())
 
 
+def still_open(folder: str, name: str) -> list[str]:
+    """The breaks and the incident, as the monitor last told of them."""
+    with contextlib.closing(Journal(folder, name)) as journal:
+        told = journal.told()
+    return [*(f"break {each}" for each in told.breaks), *(f"incident {each}" for each in told.incidents)]
+
+
 def only_monitor(folder: str, name: str | None) -> str:
     monitors = chosen_monitors(folder, name)
     if len(monitors) > 1:

@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from streamdrift.core.answers import Answer, Point
-from streamdrift.core.display import segment_name
 from streamdrift.core.spans import iso
 
 
@@ -15,7 +14,7 @@ def sentence(answer: Answer) -> str:
     >>> sentence(Answer("5be0", "mute", column="amount", segment={"country": "FR"}, since=0, until=5000))
     'Muted amount in country=FR until row 5,000'
     """
-    subject = " in ".join(filter(None, (answer.column or answer.kind, segment_name(answer.segment))))
+    subject = answer.subject
     period = f"from {point(answer.since)} to {point(answer.until)}"
     if answer.action == "accept":
         return f"Accepted {answer.target or 'every open break'}{subject and f' ({subject})'} as the new normal"

@@ -5,6 +5,7 @@ import pytest
 import streamdrift
 from tests.support import segmented
 from tests.support.answering import answered, day, new_monitor, rerun, shop_days, shop_reference, the_incident, told
+from tests.support.markets import markets, split
 from tests.support.scored import scored
 from tests.support.shop import broken, hundredfold, lives, of_kind
 
@@ -201,3 +202,18 @@ def test_accepting_every_break_leaves_the_incident_and_says_how_to_accept_it():
         streamdrift.SettingsError, match=f"No break is open. To accept the open incident, give {incident.id}"
     ):
         monitor.answer(ACCEPT)
+
+
+def test_without_time_a_late_answer_accepts_nothing_that_began_after_its_row():
+    rng = np.random.default_rng(0)
+    monitor = new_monitor(streamdrift.fit({"x": rng.normal(size=10_000)}, hop="100rows"))
+    monitor.update({"x": np.r_[rng.normal(size=2000), rng.normal(5, size=300)]})
+    assert [each.event for each in monitor.answer(ACCEPT | {"row": 1000})] == ["notice"]
+
+
+@pytest.mark.parametrize("end", [99, 22])
+def test_segments_do_not_page_for_how_an_accepted_fault_of_all_has_changed_their_differences(end):
+    history, log = split(markets(np.random.default_rng(0), 27, 100, 4), 14)
+    reference = streamdrift.fit(history, time="ts", hop="1h", segment="market")
+    log = broken(log, 15.4, end, lambda rows: rows.assign(x0=(rows.x0**2).round(2)))
+    assert reasons(answered(log, (15.6, ACCEPT), reference=reference)) == [("x0", "accepted")]

@@ -187,3 +187,13 @@ def test_segments_neither_page_nor_learn_in_it(pace):
     assert segmented.pages(events) == [({"market": "m2"}, "x0")]
     assert lives(events)[0][1] > 18.2
     assert told(answered(log, *steps, reference=reference, restart=True)) == told(events)
+
+
+@pytest.mark.usefixtures("worded")
+def test_a_fault_that_outlasts_a_long_period_is_not_held_against_its_own_records():
+    log = broken(shop_days(8), 23, 99, hundredfold)
+    # The period ends on a Saturday, when the shop is closed.
+    [opened] = of_kind(answered(log, (22, expect(22.5, 26.5))), "break_opened")
+    assert opened.signals[0].description.startswith("amount: about 100 times its usual size")
+    usual = opened.signals[0].description.removesuffix(" in the reference").rpartition(" ")[2]
+    assert float(usual) == pytest.approx(shop(0, 21).amount.median(), rel=0.05)

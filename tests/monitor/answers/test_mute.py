@@ -4,6 +4,7 @@ import pytest
 import streamdrift
 from tests.support import segmented
 from tests.support.answering import answered, day, last_answer, new_monitor, rerun, shop_days, told
+from tests.support.scored import scored
 from tests.support.shop import broken, hundredfold, lives, of_kind
 
 
@@ -112,3 +113,16 @@ def test_a_mute_can_be_undone_after_a_restart():
     log = broken(shop_days(), 22.5, 23.2, hundredfold)
     [(_, opened, _, _)] = lives(answered(log, (22, mute(30)), (22.9, last_answer), restart=True))
     assert opened == pytest.approx(22.875)
+
+
+def test_a_fall_in_performance_is_muted_by_its_kind():
+    monitor = new_monitor(streamdrift.fit(scored(20_000, 0), probabilities="p", label="y", id="id", hop="200rows"))
+    monitor.update(scored(2000, 1, flip=0.3))
+    [closed] = of_kind(
+        monitor.answer({"action": "mute", "column": "performance", "for": "2000rows"}), "incident_closed"
+    )
+    assert closed.details["reason"] == "muted"
+    successor = new_monitor(monitor.reference)
+    assert successor.restore(monitor.state()) == []
+    [opened] = of_kind(successor.update(scored(4000, 2, first=2000, flip=0.3)), "incident_opened")
+    assert opened.row == 4200

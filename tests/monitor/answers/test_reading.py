@@ -32,6 +32,8 @@ def running():
         ({"action": "accept", "target": 12}, "is text, and not int"),
         ({"action": "accept", "note": "x" * 1001}, "Shorten it to 1,000"),
         ({"action": "accept", "row": 5}, "placed by its time"),
+        ({"action": "mark", "id": ""}, "cannot be the id"),
+        ({"action": "mark", "id": "holidays"}, "cannot be the id"),
         ({"action": "undo"}, "undo needs the id"),
         ({"action": "undo", "target": "xyz"}, 'has the id "xyz". None stands'),
         ({"action": "mute", "for": "1h"}, "needs a column or a segment"),
@@ -109,3 +111,32 @@ def test_answers_that_stand_outlast_a_new_reference():
     assert successor.snapshot().answers == monitor.snapshot().answers
     log = broken(shop_days(3), 22.5, 23, hundredfold)
     assert lives(successor.update(log[log.ts >= day(22)])) == []
+
+
+def test_an_answer_that_waits_can_be_undone():
+    monitor, late = new_monitor(), EXPECT | {"for": "5d", "id": "late", "time": day(22)}
+    monitor.answer(late)
+    monitor.answer({"action": "undo", "target": "late"})
+    assert (monitor.answer(late), monitor.waiting_answers) == ([], ())
+    assert len(lives(monitor.update(broken(shop_days(3), 22.5, 23, hundredfold)))) == 1
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_period_in_other_units_than_a_new_references_is_dropped_with_a_notice(timed):
+    untimed = streamdrift.fit(shop_days(3).drop(columns="ts"))
+    first, second = (shop_reference(), untimed) if timed else (untimed, shop_reference())
+    monitor, successor = new_monitor(first), new_monitor(second)
+    monitor.answer(EXPECT | ({"holidays": "US"} if timed else {"for": "100rows"}))
+    [notice] = successor.restore(monitor.state())
+    assert "no longer stands" in notice.details["message"]
+    events = successor.update(broken(shop_days(3), 22.5, 23, hundredfold))
+    assert "break_opened" in {each.event for each in events}
+
+
+def test_a_segment_is_found_in_any_case_and_one_that_was_never_seen_gets_a_notice():
+    monitor = new_monitor(segmented.fitted())
+    [muted] = monitor.answer({"action": "mute", "segment": "market=M3", "for": "1h"})
+    assert muted.details["segment"] == {"market": "m3"}
+    muted, notice = monitor.answer({"action": "mute", "segment": "market=m100", "for": "1h"})
+    assert muted.details["segment"] == {"market": "m100"}
+    assert 'market=m100, which has had no records (did you mean "m10"?)' in notice.details["message"]

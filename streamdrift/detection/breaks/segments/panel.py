@@ -128,6 +128,9 @@ class Segments:
             )
         for detector, local, reason in ended:
             detector.end(local, reason)
+        for change in (each for each in changes if each.reason == "settled" and each.fault.accepted is not None):
+            if (case := self.cases.case_of(change.fault)) and case.everywhere:
+                self.relearn(held_by(self._design, change.fault, faults))
         for change in [*changes, *(Change(tick, local.fault, [], reason) for _, local, reason in ended)]:
             yield from self.cases.end(change) if change.reason else ()
 
@@ -190,6 +193,10 @@ class Segments:
             for detector in self._detectors:
                 detector.scorer.learn(end - calendar.lag * detector.scorer.ready, origin)
                 detector.scorer.turn()
+
+    def relearn(self, subjects: list[int]) -> None:
+        for detector in self._detectors:
+            detector.scorer.relearn(subjects)
 
     def unlearn(self, first: int, end: int) -> None:
         """These ticks of the whole stream have turned out to be expected."""

@@ -280,6 +280,14 @@ class SegmentScorer:
         self._bad_days.forget(calendar.day_of(first), calendar.day_of(end + calendar.epoch - 2))
         self._limits = None
 
+    def relearn(self, subjects: list[int]) -> None:
+        """These have a new norm in the whole stream, among whose segments they may stand otherwise."""
+        probes, norms = np.isin(self._design.subject_of, subjects) & self._design.of_values, self.contrasts.norms
+        norms.sums[..., probes] = norms.dispersion.sums[..., probes] = 0
+        self._sound[:, subjects] = False
+        self._bad_days.reset_exposure(probes)
+        self.renew()
+
     def remember(self, peaks: NDArray[np.float32]) -> None:
         """As bad days."""
         self._bad_days.add([peaks], 0, 0, self._calendar.day_of(self._learnt - 1))

@@ -6,20 +6,21 @@ from datetime import datetime
 from typing import Any
 
 from streamdrift.core.answers import Answer, Point
-from streamdrift.core.display import listed
+from streamdrift.core.display import listed, segment_name
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.holidays import NONE, holidays_between
 from streamdrift.core.ports import Notice
 from streamdrift.core.results import Break, Event, Incident, opaque_id
 from streamdrift.core.spans import DAY, Span, iso, to_datetime
 from streamdrift.detection.breaks.past import DAYS
-from streamdrift.monitor.answers.book import OPTION, Book, Hush, Stretch, number
-from streamdrift.monitor.answers.reading import Request, read_request
+from streamdrift.monitor.answers.book import Book, Hush, Stretch, number
+from streamdrift.monitor.answers.reading import OPTION, Request, fits, read_request
 from streamdrift.monitor.answers.rulers import Ruler
 from streamdrift.monitor.breaker import Breaker
 from streamdrift.monitor.decider import LAST_TIME, Decider
 from streamdrift.monitor.hearing import Hearing
 from streamdrift.reference.reference import Reference
+from streamdrift.settings.parsers import suggestion
 from streamdrift.settings.values import Decision
 
 # The `kind` of an answer that accepts an incident.
@@ -27,7 +28,7 @@ _DRIFT = "drift"
 _SHOWN_MARKS = 20
 
 
-class Desk:
+class Clerk:
     """`hush` is what holds for the next tick."""
 
     def __init__(
@@ -75,6 +76,22 @@ class Desk:
         ruler.tick = max(ruler.tick, end)
         return events
 
+    def restore(self, state: Mapping[str, Any], tick: int) -> list[Event]:
+        """An answer is dropped if the reference is now of another kind, with or without times."""
+        book, self.ruler.tick = self.book, tick
+        book.restore(state)
+        standing = (Request(each, None, False) for each in (*book.periods, *book.marks))
+        unfit = [each.answer for each in (*standing, *book.waiting) if not fits(each, self._reference)]
+        for each in unfit:
+            book.remove(each.id)
+        said = "no longer stands, since the new reference counts its windows in other units. Give it again."
+        return [self._notice(each, said) for each in unfit if each.action != "mark"] + self.move_to(tick)
+
+    def _notice(self, answer: Answer, words: str) -> Event:
+        (_, row, time), message = self.ruler.place(), f"The answer {answer.id} ({answer.action}) {words}"
+        key = opaque_id(self._name, "answer", message)
+        return Event("notice", key, self._name, None, row, time, (), Notice("answer", message).to_dict())
+
     def move_to(self, tick: int) -> list[Event]:
         """After a restart, or when time has been turned back."""
         self.ruler.tick = tick
@@ -89,9 +106,7 @@ class Desk:
             return []
         now, expected = self.ruler.place(), self.hush.expected
         hearing, pane = Hearing(self._reference, self._decision, self.hush.mutes), self._panes(0, self.ruler.tick)[1]
-        events = self._decider.hear(
-            hearing.probes(), expected is not None, pane, answer or next(iter(hearing.mutes[-1:]), None)
-        )
+        events = self._decider.hear(hearing, expected is not None, pane, answer or next(iter(hearing.mutes[-1:]), None))
         breaks = self._breaker.hear(hearing, expected, self.book.marks, now, answer)
         return events + self._decider.heed_breaks(breaks)
 
@@ -103,10 +118,7 @@ class Desk:
                 events += self._apply(due)
             except SettingsError as error:
                 self.book.note(due.answer.id)
-                said = Notice("answer", f"The answer {due.answer.id} ({due.answer.action}) was not followed. {error}")
-                _, row, time = self.ruler.place()
-                key = opaque_id(self._name, "not followed", due.answer.id)
-                events.append(Event("notice", key, self._name, None, row, time, (), said.to_dict()))
+                events.append(self._notice(due.answer, f"was not followed. {error}"))
         return events
 
     def _apply(self, request: Request) -> list[Event]:
@@ -119,11 +131,14 @@ class Desk:
         elif answer.action == "undo":
             answer = replace(answer, target=self._undoing(str(answer.target)))
             self.book.remove(str(answer.target))
+            self.book.note(str(answer.target))
         elif answer.action == "mark":
             since = self.ruler.present(answer, self._reference.hop.timed) if answer.since is None else answer.since
             answer = replace(answer, since=since)
         elif not answer.holidays:
             answer = self._with_period(request)
+            if answer.segment:
+                answer, events = self._with_known_segment(answer, answer.segment)
         answer = replace(answer, row=now.row, time=now.time)
         self.book.note(answer.id)
         if answer.action in ("mute", "expect", "mark"):
@@ -161,6 +176,7 @@ class Desk:
 
     def _undoing(self, target: str) -> str:
         standing = [each.id for each in (*self.book.lasting(self.ruler.here()), *self.book.marks)]
+        standing += [each.answer.id for each in self.book.waiting]
         if (found := _starting(target, standing)) == OPTION:
             raise SettingsError("These holidays come from --holidays. Give --holidays none, and reload.")
         if found is None and self.book.knows_like(target):
@@ -192,6 +208,17 @@ class Desk:
             )
         return replace(answer, since=since, until=until)
 
+    def _with_known_segment(self, answer: Answer, segment: Mapping[str, str]) -> tuple[Answer, list[Event]]:
+        """A value that was never seen may be a slip, or a version that is about to come."""
+        [(column, value)] = segment.items()
+        seen = (each.value for each in self._breaker.segments() if each.column == column and each.value is not None)
+        known = list(dict.fromkeys([*self._reference.schema.field(column).levels, *seen]))
+        alike = [value] if value in known else [each for each in known if each.casefold() == value.strip().casefold()]
+        if len(alike) == 1:
+            return replace(answer, segment={column: alike[0]}), []
+        words = f"names {segment_name(segment)}, which has had no records{suggestion(value, known)}."
+        return answer, [self._notice(answer, words)]
+
     def _look_back(self, answer: Answer) -> list[Event]:
         """At the part of an expected period that has passed."""
         periods, events, now = [answer], list[Event](), self.ruler.place()
@@ -206,7 +233,9 @@ class Desk:
 
 
 def _began_by(opened: Break | Incident, answer: Answer) -> bool:
-    return answer.time is None or opened.since_time is None or opened.since_time <= answer.time
+    if answer.time is None or opened.since_time is None:
+        return not answer.row or opened.since_row <= answer.row
+    return opened.since_time <= answer.time
 
 
 def _is_named(found: Break, answer: Answer) -> bool:
