@@ -98,11 +98,12 @@ def _unanswered_detector(detector: State | None) -> State | None:
         ]
         cases = segments["cases"] | {"open": [each | unaccepted for each in segments["cases"]["open"]]}
         detector = detector | {"segments": segments | {"detectors": columns, "cases": cases}}
-    scorer, faults = (
-        detector["scorer"] | {"expected": [-(2**62)] * 2, "disturbed": []},
+    scorer = detector["scorer"] | {"expected": [-(2**62)] * 2, "disturbed": []}
+    faults, settled = (
         [each | unaccepted for each in detector["faults"]],
+        [[*each, False] for each in detector["settled"]],
     )
-    return detector | {"scorer": scorer, "faults": faults, "accepted": []}
+    return detector | {"scorer": scorer, "faults": faults, "settled": settled, "accepted": []}
 
 
 def _without_segments(analyst: State) -> State:

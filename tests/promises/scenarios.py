@@ -132,7 +132,7 @@ _SCORED = f"{_TIMED} --probabilities p --label y"
 _MODEL = "--model tests.promises.classifier:build"
 # Learning counts from the median time of the first eleven records, so this length takes in 900.
 _LEARNS = {"running": f"{_TIMED} --learn 17900m", "learns": True, "fault": range(1100, 1400), "end": 1800}
-# The fault begins on 16 January at 06:40, and the stop is on the 18th at 02:00.
+# The fault begins on 16 January at 06:40, and the stop is on the 18th at 15:20.
 _ANSWERS = (
     {"action": "mark", "note": "v42", "since": "2024-01-16 06:00"},
     {"action": "accept", "time": "2024-01-17 12:00"},
@@ -167,11 +167,12 @@ CASES = {
     ),
     # It stops while a break is open in one segment.
     "segments": Case(_sold, f"{_SCORED} --segment shop", first_format=5),
-    # It stops while an accepted break and incident are being learnt. `app` drifts once its mute and the period end.
+    # It stops while an accepted break and incident are being learnt. `app` drifts after its mute and the period.
     "answered": Case(
         _order_in_shop,
         f"{_TIMED} --segment shop --holidays US",
         fault=range(200, 900),
+        stop=370,
         first_format=6,
         answers=_ANSWERS,
     ),

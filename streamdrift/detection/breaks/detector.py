@@ -274,11 +274,14 @@ class Detector:
         scorer.clear(subjects, fault.sound_from if reason == "recovered" else recent.end)
 
     def state(self) -> State:
+        settled, resting, accepted = self._settling.state()
         return {
             "scorer": self.scorer.state(),
             "faults": [fault.state() for fault in self.faults],
-            **self._settling.state(),
+            "settled": settled,
             "eras": self._eras,
+            "resting": resting,
+            "accepted": accepted,
             "junction": self.junction,
             "segments": self.segments and self.segments.state(),
         }
@@ -288,5 +291,5 @@ class Detector:
         if self.segments:
             self.segments.restore(state["segments"])
         self.faults = [Fault.from_state(each) for each in state["faults"]]
-        self._settling.restore(state)
+        self._settling.restore(state["settled"], state["resting"], state["accepted"])
         self._eras, self.junction = state["eras"], state["junction"]

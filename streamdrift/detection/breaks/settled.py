@@ -26,7 +26,7 @@ class Settled:
     probe: int
     former: float
     level: float
-    accepted: bool = False
+    accepted: bool
 
     @staticmethod
     def clearest(

@@ -1,13 +1,12 @@
 """Making a fault the norm of its subjects, and taking that back when it ends after all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.core.ports import State
 from streamdrift.detection.breaks.accepted import beyond_accepted
 from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.faults import Fault
@@ -98,13 +97,10 @@ class Settling:
         self._resting = np.maximum(self._resting - back, _NEVER)
         self.settled, self._accepted = [replace(each, tick=each.tick - back) for each in self.settled], []
 
-    def state(self) -> State:
-        return {
-            "settled": [each.state() for each in self.settled],
-            "resting": self._resting.copy(),
-            "accepted": [[fault.state(), until] for fault, until in self._accepted],
-        }
+    def state(self) -> tuple[list[Any], NDArray[np.int64], list[Any]]:
+        accepted = [[fault.state(), until] for fault, until in self._accepted]
+        return [each.state() for each in self.settled], self._resting.copy(), accepted
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self.settled, self._resting = [Settled(*each) for each in state["settled"]], state["resting"].copy()
-        self._accepted = [(Fault.from_state(each), until) for each, until in state["accepted"]]
+    def restore(self, settled: Sequence[Any], resting: NDArray[np.int64], accepted: Sequence[Any]) -> None:
+        self.settled, self._resting = [Settled(*each) for each in settled], resting.copy()
+        self._accepted = [(Fault.from_state(each), until) for each, until in accepted]
