@@ -26,7 +26,8 @@ WRONG = [
     (("mute", "amount"), "--for LENGTH"),
     (("mute", "amount", "--for", "soon"), "positive length"),
     (("expect", "2024-03-02..2024-03-01"), "must come after"),
-    (("expect", "2024-03-02"), "FROM..TO"),
+    (("expect", "2024-03-02T09:00"), "FROM..TO"),
+    (("expect", "2024-02-30"), "FROM..TO"),
     (("expect", "someday..2024-03-02"), "someday"),
     (("expect", "--holidays", "Atlantis"), "Atlantis"),
     (("expect", "--holidays", "US", "--for", "2h"), "one period"),
@@ -69,9 +70,11 @@ def test_answers_outlive_a_kill_and_a_rerun_gives_the_same_events(tmp_path, monk
         said = streamdrift("accept", "--state", "state", opened[:6], "--note", "cents \x1b[2J now").out
         assert watch.metric("breaks_open") == 0
         watch.kill()
+        (incident,) = {each["incident"] for each in read_events("events.jsonl")} - {None}
         assert said.splitlines() == [
             f'Accepted {opened} (amount) as the new normal: "cents \\x1b[2J now".',
             f"  This closes break {opened} (amount).",
+            f"  Still open: incident {incident}.",
             "In effect on monitor default.",
         ]
         assert said.splitlines()[0] in watch.out
@@ -125,7 +128,7 @@ def test_a_stopped_monitor_takes_its_answers_at_the_next_start(stopped):
         "Monitor orders is not running. The answer is saved, and takes effect at its next start. "
         f"Undo it by its id, {muted['id']}.",
     ]
-    given = json.loads(streamdrift("expect", *orders, "2024-03-02..2024-03-03", "--json").out)
+    given = json.loads(streamdrift("expect", *orders, "2024-03-02", "--json").out)
     assert (given["pending"], given["events"][0]["until"]) == (True, "2024-03-03T00:00:00Z")
     streamdrift("undo", "--state", "state", given["events"][0]["id"][:8])
     streamdrift("expect", *orders, "--holidays", "DE-BY")

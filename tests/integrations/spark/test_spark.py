@@ -124,12 +124,15 @@ def test_a_remade_topic_stops_a_query_and_the_next_reads_it(cluster, kafka_broke
     class Remaker:
         """A checkpoint flushes it, so Spark sees nothing of the topic until that has grown past its offset."""
 
+        flushes = 0
+
         def write(self, event):
             pass
 
         def flush(self):
-            if not (tmp_path / "remade").exists():
-                (tmp_path / "remade").touch()
+            self.flushes += 1
+            # The first checkpoint comes before any micro-batch.
+            if self.flushes == 2:
                 kafka_broker.remake_topic(name)
                 kafka_broker.produce(name, records[100:250])
 
