@@ -68,8 +68,7 @@ def compare(first: Any, second: Any, **options: Any) -> "Comparison":
     >>> compare({"x": rng.normal(size=500)}, {"x": rng.normal(1, size=500)}).drift
     True
     """
-    from streamdrift.comparison.findings import DEFAULT_ALPHA
-    from streamdrift.comparison.tables import compare_tables
+    from streamdrift.comparison.tables import compare_with_settings
 
     deciding = ("alpha", "correction", "mute", "min_effect", "limit")
     settings = to_settings(options, (*names(FITTING, ENCODING), *deciding))
@@ -84,16 +83,8 @@ def compare(first: Any, second: Any, **options: Any) -> "Comparison":
         return compare_batch(first, parts, settings.decision, correction=correction, seed=settings.fit.seed)
     if isinstance(first, str | os.PathLike) and is_reference(first):
         raise SettingsError(f"{os.fspath(first)!r} is a path. Open it first: compare(streamdrift.load(path), records).")
-    return compare_tables(
-        _table(first, settings.runtime.limits),
-        _table(second, settings.runtime.limits),
-        settings.fit,
-        alpha=settings.decision.alpha or DEFAULT_ALPHA,
-        correction=settings.run.correction,
-        mute=settings.decision.mute or (),
-        min_effect=settings.decision.min_effect or 0.0,
-        runtime=settings.runtime,
-    )
+    limits = settings.runtime.limits
+    return compare_with_settings(_table(first, limits), _table(second, limits), settings)
 
 
 def replay(data: Any, reference: Any, **options: Any) -> "Replay":

@@ -67,23 +67,12 @@ def run(request: Request) -> int:
 def _two_samples(data: tuple[str, ...], settings: Settings, progress: "Progress") -> "Comparison":
     from streamdrift_connectors import batches
 
-    from streamdrift.comparison.findings import DEFAULT_ALPHA
-    from streamdrift.comparison.tables import compare_tables
+    from streamdrift.comparison.tables import compare_with_settings
     from streamdrift.service.reading import sources
 
     read = sources.pinned(settings.read, settings.fit)
     first, second = (batches(sources.records([location], read, settings.fit)) for location in data)
-    return compare_tables(
-        first,
-        second,
-        settings.fit,
-        alpha=settings.decision.alpha or DEFAULT_ALPHA,
-        correction=settings.run.correction,
-        mute=settings.decision.mute or (),
-        min_effect=settings.decision.min_effect or 0.0,
-        runtime=settings.runtime,
-        progress=progress,
-    )
+    return compare_with_settings(first, second, settings, progress)
 
 
 def _with_reference(data: tuple[str, ...], settings: Settings, progress: "Progress") -> "Comparison":

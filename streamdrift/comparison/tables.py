@@ -20,6 +20,7 @@ from streamdrift.encoders.modelled import RESNET
 from streamdrift.schema import Schema
 from streamdrift.schema.frame import Frame
 from streamdrift.schema.names import several
+from streamdrift.settings.options import Settings
 from streamdrift.settings.values import Decision, FitSettings, Runtime
 from streamdrift.twosample.method import Plan
 from streamdrift.twosample.table import CLASSIFIER, chosen_tests
@@ -30,6 +31,27 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 20_000
 _FEW_ROWS = 30
+
+
+def compare_with_settings(
+    first: Records,
+    second: Records,
+    settings: Settings,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """`compare_tables`, with the options as the command and the Python API read them."""
+    decision = settings.decision
+    return compare_tables(
+        first,
+        second,
+        settings.fit,
+        alpha=decision.alpha or DEFAULT_ALPHA,
+        correction=settings.run.correction,
+        mute=decision.mute or (),
+        min_effect=decision.min_effect or 0.0,
+        runtime=settings.runtime,
+        progress=progress,
+    )
 
 
 def compare_tables(

@@ -56,6 +56,20 @@ class Span:
         return f"{self.size // _UNITS[unit]}{unit}" if unit else f"{self.size / 1000:g}ms"
 
 
+def add_range(ranges: list[tuple[int, int]], first: int, end: int) -> None:
+    """Append one. If it begins within the last, or at its end, the two become one.
+
+    Examples
+    --------
+    >>> ranges = [(0, 5)]
+    >>> add_range(ranges, 5, 8), add_range(ranges, 9, 10), ranges
+    (None, None, [(0, 8), (9, 10)])
+    """
+    if ranges and ranges[-1][0] <= first <= ranges[-1][1]:
+        first, end = ranges[-1][0], max(ranges.pop()[1], end)
+    ranges.append((first, end))
+
+
 def to_datetime(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(micros))
 

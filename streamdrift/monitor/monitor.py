@@ -162,9 +162,11 @@ class Monitor:
         )
         self._guard = Guard(self._timeline)
         self._closer = Closer(self.summariser.nothing().panes, self.breaker, self._decider)
-        ruler: Ruler = ByCount(reference, self._closed, self._decider, self._closer.merged)
-        if reference.hop.timed:
-            ruler = ByTime(reference, self._timeline, self.breaker, self._decider)
+        ruler: Ruler = (
+            ByTime(reference, self._timeline, self.breaker, self._decider)
+            if reference.hop.timed
+            else ByCount(reference, self._closed, self._decider, self._closer.merged)
+        )
         self._clerk = Clerk(reference, name, decision, ruler, self.breaker, self._decider)
         self._intake = Intake(reference, self._timeline, on_rejected)
         # The earliest event time among the records that the last `update` accepted.

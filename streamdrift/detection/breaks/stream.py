@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.core.spans import DAY
+from streamdrift.core.spans import DAY, add_range
 from streamdrift.detection.breaks.changes import Change
 from streamdrift.detection.breaks.detector import Detector
 from streamdrift.detection.breaks.past import EPOCH
@@ -135,9 +135,7 @@ class Stream:
 
     def excuse(self, first: int, end: int) -> None:
         """The volume of these ticks says nothing."""
-        if self._excused and self._excused[-1][0] <= first <= self._excused[-1][1]:
-            first, end = self._excused[-1][0], max(self._excused.pop()[1], end)
-        self._excused.append((first, end))
+        add_range(self._excused, first, end)
 
     def rewind(self, tick: int, row: int) -> Iterator[Change]:
         """Go on within an earlier tick, before which there were `row` records."""

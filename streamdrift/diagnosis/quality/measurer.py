@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
-from streamdrift.core.spans import Span
+from streamdrift.core.spans import Span, add_range
 from streamdrift.diagnosis.quality import earlier
 from streamdrift.diagnosis.quality.join import LabelJoin, Outcomes, hash_ids
 from streamdrift.diagnosis.quality.lessons import FEWEST_PANES, Learn, Lessons
@@ -56,9 +56,8 @@ class Measurer:
         self._excused: list[tuple[int, int]] = []
 
     def excuse(self, first: int, end: int) -> None:
-        if self._excused and self._excused[-1][0] <= first <= self._excused[-1][1]:
-            first, end = self._excused[-1][0], max(self._excused.pop()[1], end)
-        self._excused = [*self._excused, (first, end)][-_MOST_EXCUSED:]
+        add_range(self._excused, first, end)
+        del self._excused[:-_MOST_EXCUSED]
 
     @property
     def norms(self) -> Norms | None:
