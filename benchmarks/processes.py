@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 # A child inherits its parent's peak memory, so each process is started from a small one.
 _MEASURE = """
-import os, resource, subprocess, sys, time
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
+import os, random, resource, subprocess, sys, time
+cores = list(os.sched_getaffinity(0))
+random.shuffle(cores)
+os.sched_setaffinity(0, cores[: int(sys.argv[1])])
 start = time.perf_counter()
 for process in [subprocess.Popen(sys.argv[3:]) for _ in range(int(sys.argv[2]))]:
     if process.wait():
@@ -30,6 +32,12 @@ class Cost(NamedTuple):
 
 def command(*arguments):
     return [sys.executable, "-m", "streamdrift", *arguments]
+
+
+def checkout(folder):
+    """The variables with which `command` runs the streamdrift of that folder."""
+    folder = os.path.abspath(folder)
+    return {"PYTHONPATH": os.pathsep.join([folder, os.path.join(folder, "connectors")]), "PYTHONSAFEPATH": "1"}
 
 
 def measured(*arguments, cores=1, copies=1, **variables):
