@@ -13,7 +13,6 @@ from streamdrift.core.results import PERFORMANCE, Event, Incident, Signal, opaqu
 from streamdrift.core.spans import DAY, Span, to_micros
 from streamdrift.diagnosis.clusters.inquiry import clusters_in, searched
 from streamdrift.diagnosis.clusters.question import Question, in_reference
-from streamdrift.diagnosis.domain_classifier import Scored, score_out_of_fold
 from streamdrift.diagnosis.harm.court import Court, harm_details
 from streamdrift.diagnosis.harm.findings import LIKELY_BENIGN, UNKNOWN
 from streamdrift.diagnosis.harm.study import Study
@@ -119,7 +118,7 @@ class Analyst:
     a day or every 100,000 records on an executor, and every 5,000,000 records inline, where it holds the stream up.
 
     With `defer_to`, the events are those of running inline, but an explanation that no verdict waits for runs there
-    and has `Deferred` details. `score` may be replaced by anything that gives the same result.
+    and has `Deferred` details.
     """
 
     def __init__(
@@ -139,7 +138,6 @@ class Analyst:
         self._schema, self._sample, self._encoders = schema, sample, encoders
         self._monitor, self._executor, self._seed = monitor, executor, seed
         self.defer_to: Executor | None = None
-        self.score: Callable[..., Scored] = score_out_of_fold
         self._season, self._segments = season, segments
         timed = sample.times is not None
         if explain_every is not None and explain_every.timed and not timed:
@@ -305,7 +303,6 @@ class Analyst:
                 season=self._season,
                 suspects=suspects,
                 segments=self._segments,
-                score=self.score,
             )
             if ranking is None:
                 return None

@@ -1,6 +1,6 @@
 """The records of a window, from most to least anomalous."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -126,7 +126,6 @@ def rank_records(
     season: Season | None = None,
     suspects: Collection[str | None] = (),
     segments: Sequence[str] = (),
-    score: Callable[..., Scored] = score_out_of_fold,
 ) -> Ranking | None:
     """Train a domain classifier on at most 5,000 records a side. None if a side has fewer than 20.
 
@@ -151,7 +150,7 @@ def rank_records(
         without |= Mix(schema, encoders, segments, *frames).followers()
 
     def attempt(features: Features) -> tuple[Scored, float]:
-        scored = score(features, weights, references, rng, ordered=season is not None)
+        scored = score_out_of_fold(features, weights, references, rng, ordered=season is not None)
         return scored, classifier_pvalue(scored.logits, weights, references, features.bins, stretches)
 
     features = column_features(schema.fields, encoders, frames, without)

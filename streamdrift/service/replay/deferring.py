@@ -1,45 +1,27 @@
 """Explanations on a second core, with the events in the order that one core gives them."""
 
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 from streamdrift.core.results import Event
 from streamdrift.diagnosis.analyst import Analyst, Deferred
-from streamdrift.service.replay.classifier_process import ClassifierProcess
 
 # Each explanation under way holds a sample of records, and each event behind it some memory.
 _MOST_UNDER_WAY, _MOST_HELD = 8, 1000
-_SLOW_START_SECONDS, _LONG_RECORDS = 0.25, 1_000_000
 
 
-class SecondCore:
-    """Until it is closed, the analyst's events must pass through `HeldEvents`.
-
-    A long log also gets a process for the classifier. That takes longer to start than a short one takes to replay.
-    """
-
-    def __init__(self, analyst: Analyst) -> None:
-        self._analyst, self._inline = analyst, analyst.score
-        self._explainer, self._process = ThreadPoolExecutor(1, "streamdrift-explain"), ClassifierProcess()
-        analyst.defer_to, analyst.score = self._explainer, self._process.score
-        # A long log is first checked for order, or sorted, and the second core has nothing else to do meanwhile.
-        self._slow_start = threading.Timer(_SLOW_START_SECONDS, self._process.start)
-        self._slow_start.start()
-
-    def note(self, records: int) -> None:
-        """How many have been read."""
-        self._slow_start.cancel()
-        if records >= _LONG_RECORDS:
-            self._process.start()
-
-    def close(self) -> None:
-        self._slow_start.cancel()
-        self._analyst.defer_to, self._analyst.score = None, self._inline
-        self._explainer.shutdown(wait=False, cancel_futures=True)
-        self._process.close()
+@contextmanager
+def second_core(analyst: Analyst) -> Iterator[None]:
+    """Meanwhile the analyst's events must pass through `HeldEvents`."""
+    analyst.defer_to = explainer = ThreadPoolExecutor(1, "streamdrift-explain")
+    try:
+        yield
+    finally:
+        analyst.defer_to = None
+        explainer.shutdown(wait=False, cancel_futures=True)
 
 
 class HeldEvents:

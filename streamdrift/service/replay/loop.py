@@ -10,7 +10,7 @@ from streamdrift.monitor import Monitor
 from streamdrift.monitor.workers import Prepared, Workers
 from streamdrift.service.reading.pacing import keep_abreast
 from streamdrift.service.replay.ahead import read_ahead, usable_cores
-from streamdrift.service.replay.deferring import HeldEvents, SecondCore
+from streamdrift.service.replay.deferring import HeldEvents, second_core
 
 READ_SECONDS = 0.5
 _IDLE_SECONDS = 0.2
@@ -39,7 +39,7 @@ def replay(
     threaded = ahead and usable_cores() > 1
     read = _read(source, batches or reads(source), monitor.workers if threaded else None)
     steps = read_ahead(read, _IDLE_SECONDS) if threaded else read
-    held, second = HeldEvents(), SecondCore(monitor.analyst) if defer and monitor.workers.parallel else None
+    held = HeldEvents()
 
     def decide() -> Iterator[list[Event]]:
         records = 0
@@ -51,8 +51,6 @@ def replay(
                 continue
             batch, prepared, health = step
             records += len(batch) + len(batch.rejected)
-            if second:
-                second.note(records)
             for labelled in labels(batch) if labels else ():
                 yield monitor.add_labels(labelled)
             monitor.attend(health.lag)
@@ -63,22 +61,20 @@ def replay(
             progress("replaying", records, records + sum(lags) if len(lags) == len(health.lag) else None)
         yield monitor.finish()
 
-    try:
+    with second_core(monitor.analyst) if defer and monitor.workers.parallel else contextlib.nullcontext():
         try:
-            with contextlib.closing(steps):
-                for events in decide():
-                    held.add(events)
-                    yield from held.release()
-        except Exception:
+            try:
+                with contextlib.closing(steps):
+                    for events in decide():
+                        held.add(events)
+                        yield from held.release()
+            except Exception:
+                yield from held.release(wait=True)
+                raise
             yield from held.release(wait=True)
+        except KeyboardInterrupt:
+            yield from held.abandon()
             raise
-        yield from held.release(wait=True)
-    except KeyboardInterrupt:
-        yield from held.abandon()
-        raise
-    finally:
-        if second:
-            second.close()
 
 
 def reads(source: Source) -> Iterator[Batch]:
