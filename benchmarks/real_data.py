@@ -1,7 +1,8 @@
 """Two public logs through the whole product.
 
-python -m benchmarks.real_data --data DIR [speakers] [flights] [spark]
+python -m benchmarks.real_data --data DIR [--earlier CHECKOUT] [speakers] [flights] [spark]
 
+`flights` also times the streamdrift of each earlier checkout, with a reference of its own.
 `spark` starts Apache Kafka and Spark with two executor processes on loopback, as the tests do.
 """
 
@@ -10,19 +11,22 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 import streamdrift
-from benchmarks.processes import command, measured
+from benchmarks.false_alarms import table
+from benchmarks.processes import checkout, command, measured
 from tests.support.orders import incidents
 
 FLIGHT_COLUMNS = ["dep_delay", "arr_delay", "air_time", "distance", "carrier", "origin", "dest"]
+FIRST_FLIGHTS, TURNS = 2000, 3
 
 
-def replayed(log, reference):
-    cost = measured(*command("replay", log, "--reference", reference, "--events", "-"))
+def replayed(log, reference, **variables):
+    cost = measured(*command("replay", log, "--reference", reference, "--events", "-"), **variables)
     return [json.loads(line) for line in cost.output.splitlines()], cost
 
 
@@ -45,15 +49,31 @@ def flights_files(data, folder):
     log = log[FLIGHT_COLUMNS].assign(ts=left.dt.tz_convert("UTC")).sort_values("ts", kind="stable")
     log.to_parquet(folder / "flights.parquet", index=False, row_group_size=50_000)
     log.to_csv(folder / "flights.csv", index=False)
-    streamdrift.fit(log[log.ts < "2013-02-26"], time="ts", timezone="America/New_York").save(folder / "reference.sdref")
+    log[log.ts < "2013-02-26"].to_parquet(folder / "past.parquet", index=False)
     return log
 
 
-def flights(data, folder):
-    flights_files(data, folder)
-    for name in ("flights.csv", "flights.parquet"):
-        events, cost = replayed(folder / name, folder / "reference.sdref")
-        print(f"{name}: {events[-1]['rows']:,} records, {events[-1]['incidents']} incidents, {cost}")
+def fit_flights(folder, **variables):
+    (reference := folder / "reference.sdref").unlink(missing_ok=True)
+    options = "--time", "ts", "--timezone", "America/New_York", "-o", reference
+    measured(*command("fit", folder / "past.parquet", *options), **variables)
+    return reference
+
+
+def flights(data, folder, earlier=()):
+    """Start-up is the time of a replay of the first flights alone."""
+    flights_files(data, folder)[:FIRST_FLIGHTS].to_parquet(folder / "first.parquet", index=False)
+    lines = []
+    for version, variables in {"this": {}, **{str(each): checkout(each) for each in earlier}}.items():
+        reference = fit_flights(folder, **variables)
+        start = min(replayed(folder / "first.parquet", reference, **variables)[1].cpu_seconds for _ in range(TURNS))
+        for name in ("flights.parquet",) if variables else ("flights.parquet", "flights.csv"):
+            turns = [replayed(folder / name, reference, **variables) for _ in range(TURNS)]
+            (*events, summary), cost = min(turns, key=lambda turn: turn[1])
+            rate = (summary["rows"] - FIRST_FLIGHTS) / (cost.cpu_seconds - start)
+            figures = f"{cost.cpu_seconds:.2f}", f"{start:.2f}", f"{rate:,.0f}", f"{cost.megabytes:.0f} MB"
+            lines.append([version, name, str(len(events)), *figures])
+    table(["Checkout", "Log", "Events", "CPU seconds", "Of which start-up", "Rate without it", "Peak memory"], lines)
 
 
 def spark(data, folder):
@@ -63,7 +83,7 @@ def spark(data, folder):
     from tests.support.spark import session
 
     log = flights_files(data, folder)
-    expected = incidents(replayed(folder / "flights.parquet", folder / "reference.sdref")[0])
+    expected = incidents(replayed(folder / "flights.parquet", fit_flights(folder))[0])
 
     def verdict(name, events, until=None):
         wanted = [each for each in expected if until is None or each[1][3] <= until]
@@ -95,8 +115,10 @@ def main():
     parts = {each.__name__: each for each in (speakers, flights, spark)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--earlier", type=Path, action="append", default=[], metavar="CHECKOUT")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     arguments = parser.parse_args()
+    parts["flights"] = partial(flights, earlier=arguments.earlier)
     for name in arguments.parts or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](arguments.data, Path(folder))

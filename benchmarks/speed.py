@@ -212,7 +212,7 @@ def cores(folder, peer):
 def memory(folder, peer):
     reference, fit = fitted(folder)
     found = {}
-    # Each log gets four explanations, since the first one loads scikit-learn.
+    # Each log gets four explanations, which have their own peak.
     for rows in (LOG_ROWS // 10, LOG_ROWS):
         log = write(folder / "log.parquet", chunks(REFERENCE_ROWS, rows))
         found[rows] = replayed(log, reference, rows, "--explain-every", f"{rows // 4}rows").megabytes
