@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, Step
+from streamdrift.kernels import compiled
+from streamdrift.kernels.images import pool_edges
 
 # These five were chosen by how often an image's nearest neighbours share its class: docs/benchmarks/content.md.
 # Cells along a side.
@@ -40,20 +43,28 @@ class Edges(Step):
         return cls(tuple(shape), float(pixels.std(dtype=np.float64)) or 1.0)
 
     def __call__(self, rows: Array) -> Array:
-        images, size = rows.reshape(-1, *self.shape), max(1, _PIXELS_AT_ONCE // math.prod(self.shape[:2]))
+        cells = math.prod(windows.shape[1] for windows in self._fine)
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.concatenate([self._of(images[start : start + size]) for start in range(0, len(images), size)])
+            pooled = self.pooled(rows.reshape(-1, *self.shape))
+            edges, grey, colours = np.split(pooled, [8 * cells, 9 * cells], axis=1)
+            # The root keeps a few strong edges from drowning the faint ones (Arandjelović and Zisserman, 2012).
+            return np.hstack([np.sqrt(edges), _BRIGHTNESS * grey, _COLOUR * colours], dtype=np.float32)
+
+    def pooled(self, images: Array) -> Array:
+        """For each image, the cells of the eight directions, of the grey, and of each colour if it has several."""
+        if library := compiled():
+            return pool_edges(library, images, self.contrast, self._fine, self._coarse)
+        size = max(1, _PIXELS_AT_ONCE // math.prod(self.shape[:2]))
+        return np.concatenate([self._of(images[start : start + size]) for start in range(0, len(images), size)])
 
     def _of(self, images: Array) -> Array:
         # (channels, height, width, images), since NumPy is slow on short last axes.
         planes = np.divide(images.transpose(3, 1, 2, 0), self.contrast, dtype=np.float32, order="C")
         grey = planes.mean(axis=0)
-        # The root keeps a few strong edges from drowning the faint ones (Arandjelović and Zisserman, 2012).
-        parts = [np.sqrt(_pooled(part, self._fine)) for part in _directions(grey)]
-        parts.append(_BRIGHTNESS * _pooled(grey, self._fine))
+        parts = [_pooled(part, self._fine) for part in chain(_directions(grey), [grey])]
         if len(planes) > 1:
-            parts += [_COLOUR * _pooled(plane - grey, self._coarse) for plane in planes]
-        return np.concatenate(parts).T.astype(np.float32, order="C")
+            parts += [_pooled(plane - grey, self._coarse) for plane in planes]
+        return np.ascontiguousarray(np.concatenate(parts).T)
 
     def describe(self) -> str:
         return "the directions of edges and a thumbnail"

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, Step, squared_norms
+from streamdrift.kernels import compiled
+from streamdrift.kernels.ngrams import add_ngrams
 
 _CHARACTERS = 1000
 _LENGTHS = (3, 5)
@@ -41,16 +43,23 @@ class Ngrams(Step):
         return cls(counts.clip(max=2**16 - 1).astype(np.uint16))
 
     def __call__(self, rows: pa.Array) -> Array:
+        vectors, mean_rarity = self.sums(rows)
+        vectors /= np.sqrt(squared_norms(vectors)).clip(1e-9)[:, None]
+        return np.hstack([vectors, mean_rarity[:, None]], dtype=np.float32)
+
+    def sums(self, rows: pa.Array) -> tuple[Array, Array]:
+        """The signed rarities of each text's n-grams, folded to a vector, and their mean."""
+        if library := compiled():
+            hashing = _LENGTHS, int(MULTIPLIER), self._rarity, BUCKET_BITS, _WIDTH
+            return add_ngrams(library, *characters_of(rows), *hashing)
         count = len(rows)
         owners, buckets = map(np.concatenate, zip(*_hashed(rows), strict=True))
         rarity = self._rarity[buckets]
         signed = np.where(buckets & _WIDTH, rarity, -rarity)
         # Without any n-gram, bincount gives integers.
         sums = np.bincount(owners * _WIDTH + buckets % _WIDTH, signed, count * _WIDTH).astype(np.float64, copy=False)
-        vectors = sums.reshape(count, _WIDTH)
-        vectors /= np.sqrt(squared_norms(vectors)).clip(1e-9)[:, None]
         mean_rarity = np.bincount(owners, rarity, count) / np.bincount(owners, minlength=count).clip(1)
-        return np.hstack([vectors, mean_rarity[:, None]], dtype=np.float32)
+        return sums.reshape(count, _WIDTH), mean_rarity
 
     def describe(self) -> str:
         return "hashed character n-grams and their rarity"
@@ -79,19 +88,20 @@ def holders(texts: pa.Array) -> Iterator[Any]:
 
 
 def characters_of(texts: pa.Array) -> tuple[Array, Array]:
-    """The code point and the row of each character that is read, in lower case, with a space around each text."""
+    """The code points that are read, in lower case and with a space around each text, and how many each text has."""
     lowered = pc.utf8_lower(pc.utf8_slice_codeunits(texts.cast(pa.large_string()).fill_null(""), 0, _CHARACTERS))
     space, nothing = pa.scalar(" ", pa.large_string()), pa.scalar("", pa.large_string())
     padded = pc.binary_join_element_wise(space, lowered, space, nothing)
     offsets = np.frombuffer(padded.buffers()[1], np.int64, len(padded) + 1, 8 * padded.offset)
     content = padded.buffers()[2][offsets[0] : offsets[-1]].to_pybytes().decode()
     characters = np.frombuffer(content.encode("utf-32-le"), np.uint32)
-    return characters, np.repeat(np.arange(len(padded)), pc.utf8_length(padded).to_numpy())
+    return characters, pc.utf8_length(padded).to_numpy()
 
 
 def _hashed(texts: pa.Array) -> Iterator[tuple[Array, Array]]:
     """For each length of n-gram, the row and the bucket of every one."""
-    characters, owners = characters_of(texts)
+    characters, sizes = characters_of(texts)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
     hashes = np.zeros(len(characters), np.uint64)
     for length in range(1, max(_LENGTHS) + 1):
         last = characters[length - 1 :]

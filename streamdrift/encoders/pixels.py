@@ -8,6 +8,8 @@ import numpy as np
 
 from streamdrift.core.ports import State
 from streamdrift.encoders.stages import Array, Encoded, Head, Step, quantise
+from streamdrift.kernels import compiled
+from streamdrift.kernels.images import add_blocks, measure_quality
 
 _LONGEST_SIDE = 48
 
@@ -22,6 +24,16 @@ def shrunk_shape(shape: Sequence[int]) -> tuple[int, int, int]:
     return height // math.ceil(height / _LONGEST_SIDE), width // math.ceil(width / _LONGEST_SIDE), channels
 
 
+def block_sums(images: Array, bands: int, blocks: int) -> Array:
+    """(rows, bands, blocks, channels). Pixels that fill no block are left out."""
+    if images.dtype == np.uint8 and (library := compiled()):
+        return add_blocks(library, images, bands, blocks)
+    down, across = images.shape[1] // bands, images.shape[2] // blocks
+    lines = images[:, : bands * down, : blocks * across].reshape(len(images), bands, down, -1)
+    sums: Array = lines.sum(axis=2, dtype=np.float32).reshape(len(images), bands, blocks, across, -1).sum(axis=3)
+    return sums
+
+
 @dataclass(eq=False)
 class Pixels(Step):
     """Each image as one vector, with white at 1. A side over 48 pixels is first shrunk by averaging blocks."""
@@ -29,11 +41,10 @@ class Pixels(Step):
     white: float
 
     def __call__(self, rows: Array) -> Array:
-        height, width, channels = shrunk_shape(rows.shape[1:])
+        height, width, _ = shrunk_shape(rows.shape[1:])
         down, across = rows.shape[1] // height, rows.shape[2] // width
         if down * across > 1:
-            bands = rows[:, : height * down, : width * across].reshape(len(rows), height, down, -1)
-            rows = bands.sum(axis=2, dtype=np.float32).reshape(len(rows), height, width, across, channels).sum(axis=3)
+            rows = block_sums(rows, height, width)
         pixels: Array = np.divide(rows.reshape(len(rows), -1), self.white * down * across, dtype=np.float32)
         return pixels
 
@@ -55,6 +66,8 @@ class Quality(Step):
     white: float
 
     def __call__(self, rows: Array) -> Array:
+        if library := compiled():
+            return measure_quality(library, rows, self.white)
         planes = np.array(rows.transpose(0, 3, 1, 2), np.float32, order="C")
         planes /= np.float32(self.white)
         flat = planes.reshape(len(rows), -1)

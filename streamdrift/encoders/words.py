@@ -25,16 +25,21 @@ class Words(Stage):
 
     common: Array
 
+    def __post_init__(self) -> None:
+        self._rare = np.ones(2**BUCKET_BITS, np.bool_)
+        self._rare[self.common] = False
+
     @classmethod
     def fit(cls, texts: pa.Array) -> "Words":
-        buckets = [_words(texts[start : start + TEXTS_AT_ONCE])[1] for start in range(0, len(texts), TEXTS_AT_ONCE)]
-        return cls(np.flatnonzero(np.bincount(np.concatenate(buckets)) > _RARE * len(texts)))
+        found = (_words(texts[start : start + TEXTS_AT_ONCE]) for start in range(0, len(texts), TEXTS_AT_ONCE))
+        distinct = [np.unique(owners << BUCKET_BITS | buckets) % 2**BUCKET_BITS for owners, buckets in found]
+        return cls(np.flatnonzero(np.bincount(np.concatenate(distinct)) > _RARE * len(texts)))
 
     def __call__(self, texts: pa.Array) -> NDArray[np.bool_]:
         marks = np.zeros((len(texts), _CELLS), np.bool_)
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             owners, buckets = _words(texts[start : start + TEXTS_AT_ONCE])
-            rare = ~np.isin(buckets, self.common)
+            rare = self._rare[buckets]
             marks[start + owners[rare], buckets[rare] % _CELLS] = True
         return marks
 
@@ -46,13 +51,13 @@ class Words(Stage):
 
 
 def _words(texts: pa.Array) -> tuple[Array, Array]:
-    """The row and the bucket of each distinct run of letters. Numbers are left out, since most are new every time."""
-    characters, owners = characters_of(texts)
+    """The row and the bucket of each run of letters. Numbers are left out, since most are new every time."""
+    characters, sizes = characters_of(texts)
     letters = np.strings.isalpha(characters.view("<U1"))
     # Each text starts and ends with a space.
     starts, ends = (np.flatnonzero(letters[1:] != letters[:-1]) + 1).reshape(-1, 2).T
     places = np.flatnonzero(letters) - np.repeat(starts, ends - starts)
     powers = np.cumprod(np.full(places.max(initial=0) + 1, MULTIPLIER))
     hashes = np.add.reduceat(characters[letters] * powers[places], np.flatnonzero(places == 0)) * MULTIPLIER
-    buckets = (hashes >> np.uint64(64 - BUCKET_BITS)).astype(np.intp)
-    return np.divmod(np.unique(owners[starts] << BUCKET_BITS | buckets), 2**BUCKET_BITS)
+    owners = np.repeat(np.arange(len(sizes)), np.diff(starts.searchsorted(np.cumsum(sizes)), prepend=0))
+    return owners, (hashes >> np.uint64(64 - BUCKET_BITS)).astype(np.intp)

@@ -1,11 +1,14 @@
 """Hashes of values and of whole records. They depend on nothing but the content, so every reader gets the same."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamdrift.kernels import compiled
+from streamdrift.kernels.images import hash_arrays
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column, Frame
 
@@ -51,8 +54,7 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
         return np.zeros(len(values), np.uint64) if column.text is None else of_text(column.text)
     if field.shape:
         width = int(np.prod(field.shape))
-        weights = scrambled(np.arange(1, width + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
-        return of_arrays(values.reshape(len(values), width), weights)
+        return of_arrays(values.reshape(len(values), width), _weights(width))
     if field.type == "number":
         # Adding zero makes the two zeros one.
         if field.precision == "single":
@@ -70,8 +72,15 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
     return codes
 
 
+@lru_cache(maxsize=8)
+def _weights(width: int) -> NDArray[np.uint64]:
+    return scrambled(np.arange(1, width + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
+
+
 def of_arrays(rows: NDArray[np.generic], weights: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The bits of each row's values in single precision, times odd `weights`, summed."""
+    if library := compiled():
+        return hash_arrays(library, rows, weights)
     words, step = np.empty(len(rows), np.uint64), max(1, _BLOCK_VALUES // rows.shape[1])
     for start in range(0, len(rows), step):
         block = np.ascontiguousarray(rows[start : start + step], np.float32).view(np.uint32)
