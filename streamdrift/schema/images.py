@@ -4,7 +4,10 @@ import base64
 import io
 import json
 import math
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,11 @@ SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*",
 # Pillow reads many more, some of them by running other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP")
 _CHANNELS = (1, 3, 4)
+_MODES = {1: "L", 2: "LA", 4: "RGBA"}
+# Pillow unpacks pixels without the interpreter's lock. In a smaller file most of the work is Python's, on the header.
+_LARGE_FILE_BYTES = 8192
+# Each holds one image at its full size.
+_MOST_THREADS = 4
 
 
 def array_shape(array: pa.Array) -> tuple[int, ...]:
@@ -80,36 +88,73 @@ def read_image(field: Field, column: pa.Array, limits: Limits) -> Column:
 def _read_files(field: Field, array: pa.Array, limits: Limits) -> Column:
     values = np.zeros((len(array), *field.shape), np.uint8 if field.precision == "byte" else np.float32)
     missing, invalid = np.zeros(len(array), bool), np.zeros(len(array), bool)
-    for row, content in enumerate(array):
-        if not (encoded := content.as_py()):
+
+    def read(row: int) -> None:
+        if not (encoded := array[row].as_py()):
             missing[row] = True
-        elif (pixels := decode(encoded, limits, field.shape)) is None:
+        elif (pixels := _decoded(encoded, limits, field.shape)) is None:
             invalid[row] = True
         else:
             values[row] = pixels
+
+    large = len(array) > 1 and array.nbytes > _LARGE_FILE_BYTES * len(array)
+    threads = min(pa.cpu_count(), _MOST_THREADS) if large else 1
+    with _QUIETLY, ThreadPoolExecutor(threads, "streamdrift-decode") as pool:
+        list((pool.map if threads > 1 else map)(read, range(len(array))))
     return Column(values, if_any(missing), if_any(invalid))
 
 
 def decode(content: bytes | str, limits: Limits, shape: tuple[int, ...] | None = None) -> NDArray[Any] | None:
     """(height, width, channels) bytes, or None for a file that is damaged or past the limit on pixels."""
+    with _QUIETLY:
+        return _decoded(content, limits, shape)
+
+
+def _decoded(content: bytes | str, limits: Limits, shape: tuple[int, ...] | None) -> NDArray[Any] | None:
     pillow, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
     try:
         if isinstance(content, str):
             content = base64.b64decode(content.rpartition(",")[2])
-        with warnings.catch_warnings(action="ignore"):
-            image = pillow.open(io.BytesIO(content), formats=_FORMATS)
-            if limits.image_pixels is not None and image.width * image.height > limits.image_pixels:
-                return None
-            if shape:
-                image.draft(None, (2 * max(shape), 2 * max(shape)))
-            image = operations.exif_transpose(image)
-            if image.mode.startswith("I"):
-                # Pillow would clip 16-bit grey at 255.
-                image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            channels = shape[2] if shape else 1 if image.mode in ("1", "L", "LA", "F") else 3
-            image = image.convert({1: "L", 2: "LA", 4: "RGBA"}.get(channels, "RGB"))
-            if shape and image.size != (shape[1], shape[0]):
-                image = image.resize((shape[1], shape[0]), pillow.Resampling.BILINEAR)
-            return np.asarray(image).reshape(image.height, image.width, channels)
+        image = pillow.open(io.BytesIO(content), formats=_FORMATS)
+        if limits.image_pixels is not None and image.width * image.height > limits.image_pixels:
+            return None
+        if shape:
+            image.draft(None, (2 * max(shape), 2 * max(shape)))
+        operations.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):
+            # Pillow would clip 16-bit grey at 255.
+            image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        channels = shape[2] if shape else 1 if image.mode in ("1", "L", "LA", "F") else 3
+        if image.mode != (mode := _MODES.get(channels, "RGB")):
+            image = image.convert(mode)
+        if shape and image.size != (shape[1], shape[0]):
+            image = image.resize((shape[1], shape[0]), pillow.Resampling.BILINEAR)
+        return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, channels)
     except (OSError, ValueError, SyntaxError, TypeError, pillow.DecompressionBombError):
         return None
+
+
+class _Quietly:
+    """Hides Pillow's warnings while any thread is inside.
+
+    The filters belong to the process, so two threads that each saved and restored them could leave them off for good.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._saved = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._saved.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", module=r"PIL\.")
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._saved.close()
+
+
+_QUIETLY = _Quietly()
