@@ -116,6 +116,10 @@ class Model(ModelStep):
     def prepare(self) -> None:
         _ = self.opened
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.opened.on_gpu
+
     def __call__(self, rows: Rows) -> Array:
         opened = self.opened
         return guarded(

@@ -91,6 +91,10 @@ class Network(ModelStep):
     def prepare(self) -> None:
         _ = self.batcher
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.batcher.device.type == "cuda"
+
     def __call__(self, rows: Array) -> Array:
         return self.batcher.on_array(self._scaled(rows))
 

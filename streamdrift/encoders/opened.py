@@ -23,6 +23,7 @@ class Opened:
     classifies: bool | None = None
     regresses = False
     sealed = False
+    on_gpu = False
 
     def accepts(self, kind: str) -> bool:
         """Whether it could take an image, text or numbers."""

@@ -96,6 +96,10 @@ class Encoder:
             if isinstance(step, ModelStep):
                 step.prepare()
 
+    @property
+    def on_gpu(self) -> bool:
+        return any(isinstance(step, ModelStep) and step.on_gpu for step in self.steps)
+
     @cached_property
     def _fused(self) -> Callable[[Library, Frame], Encoded] | None:
         return self.head.fused(self.view) if self.may_fuse and not self.steps else None

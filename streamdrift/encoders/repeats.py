@@ -6,6 +6,7 @@ a record that makes up a tenth of the traffic would move a tenth of it across a 
 
 import hashlib
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -47,6 +48,10 @@ class Repeats(ModelStep):
     def prepare(self) -> None:
         self.step.prepare()
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.step.on_gpu
+
     def __call__(self, rows: Rows) -> Array:
         hashes = _hashes(rows)
         places = self.keys.searchsorted(hashes).clip(max=len(self.keys) - 1)
@@ -76,6 +81,10 @@ def _hashes(rows: Rows) -> Array:
     if rows.dtype.names:
         return input_hashes(rows)
     flat = rows.reshape(len(rows), -1)
-    weights = np.frombuffer(hashlib.shake_128(b"repeats").digest(8 * flat.shape[1]), "<u8") | np.uint64(1)
     with np.errstate(over="ignore"):
-        return fingerprints.of_arrays(flat, weights)
+        return fingerprints.of_arrays(flat, _weights(flat.shape[1]))
+
+
+@lru_cache(maxsize=8)
+def _weights(width: int) -> Array:
+    return np.frombuffer(hashlib.shake_128(b"repeats").digest(8 * width), "<u8") | np.uint64(1)

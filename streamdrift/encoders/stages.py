@@ -126,6 +126,11 @@ class ModelStep(Step):
     @abstractmethod
     def prepare(self) -> None: ...
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether the host only waits while it runs. It loads the model."""
+        return False
+
 
 class Head(Stage):
     """Turns finite vectors, possibly none, into what the tests read."""

@@ -1,8 +1,9 @@
 """Encoding and counting the parts of a batch, on several threads if asked, with the results in order."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,13 @@ from streamdrift.schema import Applied, Frame
 _LEAST_PART_ROWS = 16_384
 # A summary can be large, so only so many of a batch are made before their turn.
 _PARTS_AHEAD = 2
+# Images, text, vectors and whatever a GPU gets go in parts of at most so many numbers and records. One is a full batch
+# for a GPU, and a batch of the stream still has several.
+_HEAVY_NUMBERS, _HEAVY_ROWS = 2**24, 8192
+# Decoded images are far larger than their files, so a batch of more numbers is left until its turn.
+_NUMBERS_AHEAD = 2**27
+# While the device works on one part, the next is staged and the last is counted.
+_GPU_THREADS = 3
 
 _Counted = tuple[Frame, Summary, list[Rejection]]
 
@@ -42,9 +50,13 @@ class Workers:
         if threads < 1:
             raise SettingsError(f"threads is {threads}. Give 1 or more.")
         self._summariser, self._hop = summariser, hop
-        # The encoders of images, text and vectors have threads, or a GPU, of their own.
-        scalar = not any(field.shape or field.type == "text" for field in summariser.schema.fields)
-        self._threads = threads if scalar else 1
+        fields, on_gpu = summariser.schema.fields, any(encoder.on_gpu for encoder in summariser.encoders)
+        self._threads = threads = max(threads, _GPU_THREADS) if on_gpu else threads
+        self._numbers = sum(math.prod(field.shape) for field in fields if field.shape)
+        self._least_rows, self._most_rows = _LEAST_PART_ROWS, math.inf
+        if threads > 1 and (on_gpu or self._numbers or any(field.type == "text" for field in fields)):
+            self._most_rows = max(4, min(_HEAVY_ROWS, _HEAVY_NUMBERS // max(self._numbers, 1)))
+            self._least_rows = self._most_rows // 4
         self.parallel = self._threads > 1
         self._pool = ThreadPoolExecutor(threads, "streamdrift-count") if self.parallel else None
         self._given = 0
@@ -54,14 +66,16 @@ class Workers:
     def prepare(self, batch: Batch, shares: int | None = None) -> Prepared:
         """`shares` is how many threads will count it: by default all."""
         applied, hop = self._summariser.schema.apply(batch), self._hop
-        rows = max(_LEAST_PART_ROWS, -(-len(applied.frame) // (shares or self._threads)))
+        rows = int(np.clip(-(-len(applied.frame) // (shares or self._threads)), self._least_rows, self._most_rows))
         parts = self._summariser.parts(applied.frame, hop.size, timed=hop.timed, most_rows=rows)
         return Prepared(batch, applied, list(parts))
 
     def prepare_ahead(self, batch: Batch) -> Future[Prepared] | None:
         """Start on a batch while earlier ones are decided, if there are threads. One thread calls it, in order."""
         given, self._given = self._given, self._given + len(batch)
-        return self._pool.submit(self._prepare_and_count, batch, given) if self._pool else None
+        if self._pool is None or len(batch) * self._numbers > _NUMBERS_AHEAD:
+            return None
+        return self._pool.submit(self._prepare_and_count, batch, given)
 
     def _prepare_and_count(self, batch: Batch, given: int) -> Prepared:
         prepared, counted, row = self.prepare(batch, 1), [], given + self._renumbering
@@ -86,25 +100,30 @@ class Workers:
         waiting: deque[tuple[Future[_Counted] | None, Frame, int, Mark]] = deque()
         parts = ((place, piece) for place, part in enumerate(prepared.parts) for piece in admit(part))
         expected_row, punctual = first_row, True
-        while True:
-            while len(waiting) < 2 * self._threads - 1 and (part := next(parts, None)):
-                place, (frame, mark) = part
-                whole = frame is prepared.parts[place]
-                future, row, punctual = None, expected_row, punctual and whole
-                if whole and place < len(prepared.counted):
-                    row, future = prepared.counted[place]
-                elif self._pool and 2 * len(frame) >= _LEAST_PART_ROWS:
-                    future = self._pool.submit(self.count, frame, row)
-                waiting.append((future, frame, row, mark))
-                expected_row += len(frame)
-            if not waiting:
-                break
-            future, frame, assumed_row, mark = waiting.popleft()
-            # Where earlier records were set aside, the later parts were counted into the wrong panes.
-            valid = future is not None and (self._hop.timed or assumed_row == first_row)
-            frame, summary, rejected = future.result() if future and valid else self.count(frame, first_row)
-            first_row += len(frame)
-            yield frame, summary, rejected, mark
+        try:
+            while True:
+                while len(waiting) < 2 * self._threads - 1 and (part := next(parts, None)):
+                    place, (frame, mark) = part
+                    whole = frame is prepared.parts[place]
+                    future, row, punctual = None, expected_row, punctual and whole
+                    if whole and place < len(prepared.counted):
+                        row, future = prepared.counted[place]
+                    elif self._pool and 2 * len(frame) >= self._least_rows:
+                        future = self._pool.submit(self.count, frame, row)
+                    waiting.append((future, frame, row, mark))
+                    expected_row += len(frame)
+                if not waiting:
+                    break
+                future, frame, assumed_row, mark = waiting.popleft()
+                # Where earlier records were set aside, the later parts were counted into the wrong panes.
+                valid = future is not None and (self._hop.timed or assumed_row == first_row)
+                frame, summary, rejected = future.result() if future and valid else self.count(frame, first_row)
+                first_row += len(frame)
+                expected_row -= len(rejected)
+                yield frame, summary, rejected, mark
+        finally:
+            # After an error, no thread is left inside the user's model.
+            wait([each for each, *_ in waiting if each and not each.cancel()])
         if prepared.given is not None:
             self._renumbering, self._punctual = first_row - prepared.given - len(prepared.batch), punctual
 

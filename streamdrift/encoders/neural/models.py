@@ -63,6 +63,7 @@ class Program(OpenedWithTorch):
         else:
             # A function cannot be moved, so it gets its input on the CPU and places it itself.
             self.network, self._device = model, torch.device("cpu")
+        self.on_gpu = self._device.type == "cuda"
         parameters = self.network.parameters() if isinstance(self.network, nn.Module) else ()
         self._dtype = next((p.dtype for p in parameters if p.is_floating_point()), torch.float32)
 
@@ -80,11 +81,13 @@ class Program(OpenedWithTorch):
 
     def _forward(self, batch: torch.Tensor, white: float) -> torch.Tensor:
         count = len(batch)
-        batch = batch.to(self._dtype)
         if count < self._least_rows:
             batch = torch.cat([batch, batch[-1:].expand(self._least_rows - count, *batch.shape[1:])])
         with self._turns.lock:
-            output = self._on_images(batch.permute(0, 3, 1, 2), white) if batch.ndim == 4 else self.network(batch)
+            if batch.ndim == 4:
+                output = self._on_images(batch.permute(0, 3, 1, 2), white)
+            else:
+                output = self.network(batch.to(self._dtype))
             # A copy, since the model may use the same memory for its next output.
             return _matrix(output, len(batch))[:count].clone()
 
@@ -94,14 +97,18 @@ class Program(OpenedWithTorch):
 
     def _on_images(self, images: torch.Tensor, white: float) -> Any:
         """Convolutions and pooling are faster with the channels last in memory, but a model that calls view() fails."""
+
+        def floats(layout: torch.memory_format) -> torch.Tensor:
+            return images.to(self._dtype, copy=True, memory_format=layout).div_(white)
+
         if self._channels_last:
             try:
-                return self.network(images.clone(memory_format=torch.channels_last).div_(white))
+                return self.network(floats(torch.channels_last))
             except torch.OutOfMemoryError:
                 raise
             except Exception:
                 pass
-        output = self.network(images.clone(memory_format=torch.contiguous_format).div_(white))
+        output = self.network(floats(torch.contiguous_format))
         self._channels_last = False
         return output
 
