@@ -18,12 +18,11 @@ from benchmarks.false_alarms import table
 from benchmarks.streams import autoregression, stamped
 from benchmarks.trials import incidents, summarised
 from streamdrift.detection.drift import recovery
-from streamdrift.detection.drift.judge import Judge
 
 SWITCHES = {
-    "All evidence": edit(Judge._is_back, "return ", "return True or "),
+    "All evidence": edit(recovery.Course.is_over, "if evidence.convincing", "if True"),
     "Nothing": [],
-    "Odds by age": edit(recovery.Course.is_over, "_ODDS * max(looks, 1)", "_ODDS"),
+    "Odds by age": edit(recovery.Course.weigh, "_ODDS * np.maximum(ages, 1)", "_ODDS + 0 * ages"),
     "Support interval": edit(recovery._mildest, "<= _SUPPORT", "<= 0.01"),
     "Longest wait": constant(recovery, _LONGEST_WAIT=np.inf),
     "Bound on a gross change": constant(recovery, _GROSS=np.inf),

@@ -34,14 +34,7 @@ LOG_DAYS, BUDGET_DAYS, FAULT_DAYS, ONSETS = 120, 30, 4, 3
 
 
 class QuickJudge(Judge):
-    """Passes over the looks at which nothing is in alarm and nothing crosses, since they change no state."""
-
-    def _looks(self, first):
-        for places, sums in self._window_sums(first):
-            strength = self._rule.strength(sums)
-            for at, crosses in enumerate((np.abs(strength).max(axis=(1, 2)) >= 1).tolist()):
-                if crosses or self.alarms:
-                    yield places[at], sums[at], strength[at]
+    """Seeks no onsets."""
 
     def _onset(self, place, signal, window, probe):
         return place
@@ -76,8 +69,9 @@ def measured(reference, inputs, quiet, faults):
     judge = QuickJudge(reference.calibration, rule, reference.hop, heard, Closed(blank, windows[-1], 0))
     alarmed, anyway = np.zeros(len(quiet) + 1, np.bool_), set()
     for verdict in judge.judge(quiet, 0):
-        alarmed[verdict.place + 1] = bool(judge.alarms)
-        anyway |= {(int(quiet.index[verdict.place]), reference.names[signal].column) for signal in judge.alarms}
+        alarmed[1:][verdict.places] = bool(judge.alarms)
+        panes = quiet.index[verdict.places].tolist()
+        anyway |= {(pane, reference.names[signal].column) for signal in judge.alarms for pane in panes}
     delays, probes = [], reference.calibration.probes
     for column, faulty in faults:
         before = quiet[slice(*np.searchsorted(quiet.index, faulty.index[0] - [windows[-1], 0]))]

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.core.ports import Batch, State
 from streamdrift.core.results import PERFORMANCE, Event, Incident, Signal, opaque_id, read_signal
@@ -206,6 +209,23 @@ class Analyst:
             event = self._event("harm", None, details["break"], number)
             self._events.append(replace(event, signals=signals, details=details))
 
+    def is_due(self, rows: NDArray[np.int64], times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether `review` would have work at each of the next looks, which end at these rows and microseconds.
+
+        Until the first that has, it need not be called, provided that the incident stays as it is.
+        """
+        case = self._case
+        if self.court or self._jobs or self._waiting or self._due is None or (case and not case.explained):
+            return np.ones(len(rows), np.bool_)
+        due = (times if self._every.timed else rows) >= self._due
+        return due | self._has_grown(case, rows) if case else due
+
+    def _has_grown(self, case: _Case, row: int | NDArray[np.int64]) -> np.bool_ | NDArray[np.bool_]:
+        """Whether by this row the incident has so many more records that it is explained again."""
+        enough = max(4 * _LEAST_ROWS, 2 * case.explained, min(4 * case.explained, _AMPLE_ROWS))
+        allowed = (self._executor is not None) | (self._repeats < _FREE_REPEATS + row // _ROWS_PER_REPEAT)
+        return np.logical_and(0 < case.explained < _AMPLE_ROWS, (row - case.trial.since.row >= enough) & allowed)
+
     def review(self, look: Look) -> list[Event]:
         """Start what is due after this look, and return the events that are ready."""
         if look.rows or look.row > self._row:
@@ -261,9 +281,7 @@ class Analyst:
         # A benign verdict silences the page, so it must not outlive the ranking that it rests on.
         stale = trial.verdict == LIKELY_BENIGN and (bool(look.events) or rows >= 2 * case.explained)
         stale = stale and not (self.court and self.court.has_labels(trial))
-        enough = max(4 * _LEAST_ROWS, 2 * case.explained, min(4 * case.explained, _AMPLE_ROWS))
-        grown = 0 < case.explained < _AMPLE_ROWS and rows >= enough
-        grown &= self._executor is not None or self._repeats < _FREE_REPEATS + look.row // _ROWS_PER_REPEAT
+        grown = bool(self._has_grown(case, look.row))
         if (not case.explained or stale or grown or periodic) and not any(job.case is case for job in self._jobs):
             first = min(trial.since.pane, look.recent.pane_for(_LEAST_ROWS))
             self._repeats += grown

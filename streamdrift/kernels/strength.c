@@ -29,6 +29,16 @@ INLINE floats logarithm_1p(floats x) {
 
 #define AT(table, row) load((table) + (row) * stride + at)
 
+INLINE void subtract(const double *restrict end, const double *restrict start, int64_t probes, float *restrict work,
+                     int64_t stride) {
+    for (int64_t at = 0; at < probes; at++) {
+        double expected = end[2 * probes + at] - start[2 * probes + at];
+        work[GAP * stride + at] = (float)(end[at] - start[at] - expected);
+        work[EXPECTED * stride + at] = (float)expected;
+        work[ROWS * stride + at] = (float)(end[probes + at] - start[probes + at]);
+    }
+}
+
 INLINE void deviate(const float *constants, float *work, int64_t stride, int64_t at) {
     floats rows = AT(work, ROWS), n = larger(rows, all(1e-3f)), gap = choose(rows > 1e-3f, AT(work, GAP), all(0));
     floats size = gap / n * AT(constants, UNIT), distance = absolute(size);
@@ -80,21 +90,18 @@ INLINE floats weigh(const float *constants, const float *limits, const float *wo
     return clipped(with_sign(strength, z), AT(constants, LOWEST), AT(constants, HIGHEST));
 }
 
-/* `sums` is (looks, windows, 3, probes) and `output` (looks, windows, probes). The rows of `constants` and `limits` are
- * `stride` apart, a multiple of 16. `pools` has the place, the number of members and the freedom of each.
+/* `running` is (any, 3, probes). `rows` (looks, 1 + windows) has a look's end in it, and then the start of each window.
+ * `output` is (looks, windows, probes). The rows of `constants` and `limits` are `stride` apart, a multiple of 16.
+ * `pools` has the place, the number of members and the freedom of each.
  */
-int score_windows(const double *sums, int64_t looks, int64_t windows, int64_t probes, const float *constants,
-                  const float *limits, int64_t stride, const double *pools, int64_t pool_count, float min_effect,
-                  float *output) {
+int score_windows(const double *running, const int64_t *rows, int64_t looks, int64_t windows, int64_t probes,
+                  const float *constants, const float *limits, int64_t stride, const double *pools, int64_t pool_count,
+                  float min_effect, float *output) {
     float *work = allocate(sizeof(float) * WORKING * stride);
     if (!work) return NO_MEMORY;
     for (int64_t done = 0; done < looks * windows; done++) {
-        const double *above = sums + done * 3 * probes, *below = above + probes, *expected = below + probes;
-        for (int64_t at = 0; at < probes; at++) {
-            work[GAP * stride + at] = (float)(above[at] - expected[at]);
-            work[EXPECTED * stride + at] = (float)expected[at];
-            work[ROWS * stride + at] = (float)below[at];
-        }
+        const int64_t *own = rows + done / windows * (1 + windows);
+        subtract(running + own[0] * 3 * probes, running + own[1 + done % windows] * 3 * probes, probes, work, stride);
         for (int64_t at = 0; at < probes; at += LANES) deviate(constants, work, stride, at);
         for (const double *each = pools; each < pools + 3 * pool_count; each += 3)
             pool(constants, work, stride, (int64_t)each[0], (int64_t)each[1], each[2]);

@@ -35,13 +35,19 @@ class Strength:
         self._limits[..., : self._probes] = np.stack([limits[name] for name in _LIMITS], axis=1)
         self._pools, self._min_effect = np.array(pools, np.float64), float(min_effect)
 
-    def __call__(self, library: Library, sums: NDArray[np.float64]) -> NDArray[np.float32]:
-        """From (..., windows, 3 times probes) to (..., windows, probes)."""
-        output = np.empty((*sums.shape[:-2], self._windows, self._probes), np.float32)
+    def __call__(
+        self, library: Library, running: NDArray[np.float64], starts: NDArray[np.intp], ends: NDArray[np.intp]
+    ) -> NDArray[np.float32]:
+        """From the arrays of `detection.drift.windows.Windows` to (looks, windows, probes)."""
+        rows = packed(np.column_stack([ends, starts]), np.int64, len(ends), 1 + self._windows)
+        if rows.size and not 0 <= rows.min() <= rows.max() < len(running):
+            raise ValueError("A window starts or ends outside the running sums.")
+        output = np.empty((len(ends), self._windows, self._probes), np.float32)
         library.call(
             "score_windows",
-            packed(sums, np.float64, *output.shape[:-1], 3 * self._probes),
-            int(np.prod(output.shape[:-2])),
+            packed(running, np.float64, len(running), 3 * self._probes),
+            rows,
+            len(ends),
             self._windows,
             self._probes,
             self._constants,

@@ -28,14 +28,18 @@ class Closer:
         breaks, events = defaultdict(list), []
         for tick, event in breaker.close(end, row, ends):
             breaks[tick].append(event)
-        looks = {(each + 1) * breaker.per_pane - 1 for each in ends}
-        for tick in sorted({*looks, *breaks}):
-            events += decider.look(breaks[tick]) if tick in looks else decider.heed_breaks(breaks[tick])
-        return events
+        for tick in sorted(breaks):
+            own, place = divmod(tick, breaker.per_pane)
+            if own in ends and place == breaker.per_pane - 1:
+                events += decider.look(own + 1, breaks[tick])
+            else:
+                events += decider.look(own) + decider.heed_breaks(breaks[tick])
+        return events + decider.look()
 
     def close_panes(self) -> list[Event]:
         """All of them, for drift alone."""
-        return [event for _ in self._take(2**63 - 1) for event in self._decider.look()]
+        self._take(2**63 - 1)
+        return self._decider.look()
 
     def _take(self, complete_below: int) -> dict[int, int]:
         """The number of records at the end of each. The decider is then to look at them."""

@@ -44,6 +44,8 @@ class Decider:
             reference.calibration, reference.rule(decision), reference.hop, reference.heard(decision), closed
         )
         self._court, self._verdicts = analyst.court, iter(list[Verdict]())
+        # The places among the closed panes that wait for their look, and the verdict on the next of them.
+        self._waiting, self._verdict = range(0), Verdict(range(0), np.zeros((0, 0)))
         self._describer = Describer(reference, reference.muted(decision)[0])
         self.ledger = Ledger(name)
         self.looks, self._hears_performance = 0, True
@@ -54,22 +56,58 @@ class Decider:
     def take(self, panes: Panes) -> dict[int, int]:
         """Take panes that have closed, for a `look` at each. Gives the number of records at the end of each."""
         self._verdicts = self._judge.judge(panes, self.now.row)
-        return dict(zip(panes.index.tolist(), (self.now.row + np.cumsum(panes.rows)).tolist(), strict=True))
+        self._waiting = range(len(self._closed.panes) - len(panes), len(self._closed.panes))
+        self._verdict = replace(self._verdict, places=range(0))
+        return dict(zip(panes.index.tolist(), self._closed.ends[self._waiting.start :].tolist(), strict=True))
 
-    def look(self, breaks: Sequence[Event] = ()) -> list[Event]:
-        """At the next of those panes, whose last tick had these events. They come after the incident's."""
-        verdict = next(self._verdicts)
-        pane, rows = int(self._closed.panes.index[verdict.place]), int(self._closed.panes.rows[verdict.place])
-        self.now, self.looks = Place(pane, self.now.row + rows, self._time(pane + 1)), self.looks + 1
+    def look(self, below: int | None = None, breaks: Sequence[Event] = ()) -> list[Event]:
+        """At those of them that lie below this pane. `breaks` are the events of the last one's last tick.
+
+        All are tested. A look is made known only if it may have consequences, as the first and the last may.
+        """
+        waiting, events = self._waiting, list[Event]()
+        if below is not None and waiting:
+            waiting = range(waiting.start, int(np.searchsorted(self._closed.panes.index, below)))
+        due = waiting.start
+        while waiting:
+            verdict = self._verdict
+            while verdict.places.stop <= due and not (verdict.places.stop > waiting.start and verdict.changes):
+                verdict = self._verdict = next(self._verdicts)
+            place = min(due, verdict.places[-1])
+            self.looks += place + 1 - waiting.start
+            waiting, self._waiting = range(place + 1, waiting.stop), range(place + 1, self._waiting.stop)
+            events += self._announce(verdict, place, () if waiting else breaks)
+            due = self._first_due(waiting)
+        return events
+
+    def _first_due(self, places: range) -> int:
+        """The first of these looks that something waits for, though no signal joins or leaves; or else the last."""
+        if len(places) <= 1 or self._on_look or self._court:
+            return places.start
+        at, hop, incident = slice(places.start, places.stop), self._reference.hop, self.ledger.incident
+        panes = self._closed.panes.index[at]
+        times = (panes + 1) * hop.size if hop.timed else self._closed.panes.latest[at]
+        due = self._analyst.is_due(self._closed.ends[at], times)
+        if incident:
+            due |= self._describer.is_reviewed(incident, panes)
+            if any(each.follows for each in incident.signals):
+                due[-(self.looks + 1) % _MIX_LOOKS :: _MIX_LOOKS] = True
+        due[-1] = True
+        return places[int(due.argmax())]
+
+    def _announce(self, verdict: Verdict, place: int, breaks: Sequence[Event]) -> list[Event]:
+        """Tell the ledger, the analyst and the court of the look at this place. Its own events precede the `breaks`."""
+        pane, rows = int(self._closed.panes.index[place]), int(self._closed.panes.rows[place])
+        self.now = Place(pane, int(self._closed.ends[place]), self._time(pane + 1))
         if self._court:
             self._court.score(self.now)
-        recent = RecentPanes(self._closed, verdict.place)
-        onsets = {self._reference.names[signal]: self._start(place) for signal, place in verdict.joined.items()}
+        recent = RecentPanes(self._closed, place)
+        onsets = {self._reference.names[signal]: self._start(onset) for signal, onset in verdict.joined.items()}
         onsets = self._no_longer_following(recent) | onsets
         if incident := self.ledger.incident:
             self.ledger.incident = replace(incident, signals=self._describer.review(incident, recent, self.now))
         caused = self._record(onsets, recent) if onsets or verdict.left or self._performance_moved() else []
-        look = self._look(rows, verdict.strength, caused, recent, onsets)
+        look = self._look(rows, verdict.strength[place - verdict.places.start], caused, recent, onsets)
         if self._on_look:
             self._on_look(look)
         self._heed(breaks)
@@ -210,7 +248,7 @@ class Decider:
 
     def _record(self, onsets: dict[SignalName, Place], recent: RecentPanes, reason: str = "recovered") -> list[Event]:
         """The onset of a new fall in performance is added to `onsets`."""
-        signals = self._judge.signals(list(self._judge.alarms)) if self._judge.alarms else []
+        signals = self._judge.signals(list(self._judge.alarms), recent.place) if self._judge.alarms else []
         told = self._told()
         signals = [_as_told(signal, told.get(signal.name, signal)) for signal in signals]
         signals = self._describer.describe(signals, onsets, recent, self.now)
@@ -243,7 +281,8 @@ class Decider:
         reference = self._reference
         if self._signals is None or self._signals[0] != self.looks:
             if len(self._closed.panes):
-                tested = self._judge.signals(list(range(len(reference.names))))
+                place = len(self._closed.panes) - len(self._waiting) - 1
+                tested = self._judge.signals(list(range(len(reference.names))), place)
             else:
                 tested = [Signal(*name, reason="no window has been tested yet") for name in reference.names]
             untested = [Signal(*name, reason=reason) for name, reason in reference.calibration.untested.items()]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.core.results import PERFORMANCE, Incident, Signal, SignalName
 from streamdrift.diagnosis.clusters.inquiry import strongest_cluster
@@ -82,6 +83,10 @@ class Describer:
         """What follows from the mix comes last, and a segment column before the signals of all columns together."""
         moved = any(each.column in self._reference.settings.segment for each in signals)
         return sorted(signals, key=lambda each: 2 if each.follows else moved and each.name[:2] == (None, "joint"))
+
+    def is_reviewed(self, incident: Incident, panes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether `review` may change anything at the look at each of these panes."""
+        return np.asarray(np.equal.outer(panes + 1 - incident.since_pane, _REVIEWS).any(axis=-1))
 
     def review(self, incident: Incident, recent: RecentPanes, now: Place) -> tuple[Signal, ...]:
         """The incident's signals, with the place that twice as many records show for its first fault."""

@@ -20,7 +20,8 @@ def look_at(watcher, start_day, days, shift, ahead_days=0):
     frame, encoded, _ = watcher.summariser.encode(frame)
     summary = watcher.summariser.summarise(frame, encoded, frame.times // reference.hop.size)
     watcher._closed.add_sample(summary.sample)
-    return [event for _ in watcher._decider.take(summary.panes) for event in watcher._decider.look()]
+    watcher._decider.take(summary.panes)
+    return watcher._decider.look()
 
 
 def rewound(watcher, day):

@@ -37,14 +37,22 @@ class Accepted:
         self._learning |= np.isin(self._rule.gap_signals, signals)
         self._since = since
 
-    def learn(self, sums: Floats, pane: int) -> None:
-        """From the sums (windows, terms) of the look at this pane."""
-        if not self._learning.any():
+    @property
+    def learnt_at(self) -> int | None:
+        """The pane from whose look on nothing is being learnt any more, or None if nothing is."""
+        return self._since + self._panes - 1 if self._learning.any() else None
+
+    def learn(self, sums: Floats, panes: NDArray[np.int64]) -> None:
+        """From the sums (looks, windows, terms) of the looks at these panes."""
+        if (last := self.learnt_at) is None:
             return
-        gaps, rows = self._rule.gaps(sums)
-        within = self._learning & (rows >= 1) & (pane + 1 - self._windows >= self._since)[:, None]
-        _widen(self._range, np.where(within, gaps / np.maximum(rows, 1), np.nan))
-        if pane + 1 >= self._since + self._panes:
+        looks = int(np.searchsorted(panes, last)) + 1
+        gaps, rows = self._rule.gaps(sums[:looks])
+        within = self._learning & (rows >= 1) & (panes[:looks, None] + 1 - self._windows >= self._since)[..., None]
+        each = np.where(within, gaps / np.maximum(rows, 1), np.nan)
+        _widen(self._range, np.fmin.reduce(each))
+        _widen(self._range, np.fmax.reduce(each))
+        if looks <= len(panes):
             self._finish()
 
     def _finish(self) -> None:
@@ -70,12 +78,14 @@ class Accepted:
         self._since = min(self._since, pane)
 
     def excuse(self, sums: Floats) -> Floats:
-        """The sums (windows, terms) of one look, without the part of their gaps that is accepted."""
+        """The sums (..., windows, terms), without the part of their gaps that is accepted."""
         gaps, rows = self._rule.gaps(sums)
-        return self._rule.excuse(sums, np.where(self._learning, gaps, gaps.clip(*self._band * rows)))
+        return self._rule.excuse(
+            sums, np.where(self._learning, gaps, gaps.clip(self._band[0] * rows, self._band[1] * rows))
+        )
 
     def excuse_panes(self, terms: Floats) -> Floats:
-        """The same for (panes, terms), each by as much as they are together."""
+        """The same for (panes, ..., terms), each by as much as they are together."""
         gaps, rows = self._rule.gaps(terms)
         together = gaps.sum(axis=0) / np.maximum(rows.sum(axis=0), 1)
         return self._rule.excuse(terms, rows * together.clip(*self._band[:, -1]))

@@ -1,8 +1,7 @@
 """Sliding windows over the closed panes, and which signals are in alarm at each look."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,24 +11,25 @@ from streamdrift.core.ports import State
 from streamdrift.core.results import Signal
 from streamdrift.core.spans import DAY, WEEK, Span
 from streamdrift.detection.drift.accepted import Accepted
-from streamdrift.detection.drift.alarm import STIRRING, Alarm
+from streamdrift.detection.drift.alarm import Alarm, seeks_probes
 from streamdrift.detection.drift.calibration import Calibration
-from streamdrift.detection.drift.deviations import Scores, running_sums
+from streamdrift.detection.drift.deviations import Scores
+from streamdrift.detection.drift.outlook import STIRRING, Outlook
 from streamdrift.detection.drift.probes import Kind
-from streamdrift.detection.drift.recovery import Course
+from streamdrift.detection.drift.recovery import Course, Evidence
 from streamdrift.detection.drift.rules import Rule, probe_sums
+from streamdrift.detection.drift.strengths import Strengths
+from streamdrift.detection.drift.windows import Windows
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.recent import Closed
 from streamdrift.panes.tape import Tape
 
 _NEVER = -(2**62)
-_CHUNK_VALUES = 30_000
-# For so few looks, adding up each window is quicker than running sums over the longest.
-_FEW_LOOKS = 2
+# Bounds on memory, and on the work that is done in vain for the looks after a change: the strengths that are held at
+# once, and the looks times probes for which the evidence of a recovery is weighed at once.
+_HELD_STRENGTHS, _WEIGHED = 2**19, 48
 # In looks: a signal that returns within this many had not recovered.
 _SOON = 32
-# An alarm older than this seldom gains a probe, so only one look in `_BLAME_EVERY` seeks one.
-_OLD, _BLAME_EVERY = 16, 4
 # An onset is sought this many lengths back from the window that crossed.
 _ONSET_WINDOWS = 8
 _SEASONS = {"week": WEEK, "day": DAY, "none": 0}
@@ -37,16 +37,20 @@ _SEASONS = {"week": WEEK, "day": DAY, "none": 0}
 
 @dataclass(frozen=True)
 class Verdict:
-    """One look at pane number `place` of the closed ones.
+    """The looks at these `places` among the closed panes. One at which a signal joins or leaves comes alone.
 
-    `strength` is per signal. `joined` gives the place at which each signal that has just crossed seems to have begun,
-    and `left` says whether any has recovered.
+    `strength` is (looks, signals). `joined` gives the place at which each signal that has just crossed seems to have
+    begun, and `left` says whether any has recovered.
     """
 
-    place: int
+    places: range
     strength: Scores
-    joined: Mapping[int, int]
-    left: bool
+    joined: Mapping[int, int] = field(default_factory=dict)
+    left: bool = False
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.joined) or self.left
 
 
 class Judge:
@@ -71,99 +75,119 @@ class Judge:
         # For each signal that has recovered: the pane at which it did, and how patient it had been.
         self._recovered: dict[int, tuple[int, int]] = {}
         self._relapse = max(_SOON, DAY // hop.size if hop.timed else 0)
-        self._last: tuple[int, NDArray[np.float64], Scores] | None = None
         self._accepted: Accepted | None = None
         self.expected = False
 
     def judge(self, panes: Panes, rows_before: int) -> Iterator[Verdict]:
-        """Take panes that have just closed, at once, and look at each in turn as its verdict is asked for."""
+        """Take panes that have just closed, at once, and look at them as their verdicts are asked for."""
         self._terms.drop(self.closed.forget())
         first = len(self.closed.panes)
         self._terms.add(self._rule.terms(self.closed.add(panes, rows_before)))
-        return self._verdicts(first)
+        return self._verdicts(range(first, len(self.closed.panes)))
 
-    def _verdicts(self, first: int) -> Iterator[Verdict]:
-        for place, sums, strength in self._looks(first):
-            pane = int(self.closed.panes.index[place])
-            self._last = pane, sums, strength
-            if self.expected:
-                self.clear(pane + 1)
-                yield Verdict(place, np.full(len(self._starts), np.nan, np.float32), {}, False)
-                continue
-            best = self._strongest(strength, pane)
-            joined, left = {}, False
-            if self.alarms or best.max() >= 1:
-                for signal, course in self._courses.items():
-                    course.total += self._sums_of(signal, place, place + 1)[0]
-                joined = self._raise(place, strength, np.flatnonzero(best >= 1))
-                left = self._lower(place, strength)
-            best[self._unheard] = np.nan
-            yield Verdict(place, best, joined, left)
-
-    def _looks(self, first: int) -> Iterator[tuple[int, NDArray[np.float64], Scores]]:
-        for places, sums in self._window_sums(first):
-            strength = self._rule.strength(self._excused(self._accepted, places, sums) if self._accepted else sums)
-            if self._muted:
-                strength *= self._heard
-            yield from zip(places, sums, strength, strict=True)
-
-    def _excused(self, accepted: Accepted, places: range, sums: NDArray[np.float64]) -> NDArray[np.float64]:
-        excused = np.empty_like(sums)
-        for at, pane in enumerate(self.closed.panes.index[places].tolist()):
-            if self.expected:
-                accepted.postpone(pane + 1)
-            else:
-                accepted.learn(sums[at], pane)
-            excused[at] = accepted.excuse(sums[at])
-        return excused
-
-    def _window_sums(self, first: int) -> Iterator[tuple[range, NDArray[np.float64]]]:
-        """For a few of the places from `first` on at a time, (looks, windows, terms)."""
-        index, terms = self.closed.panes.index, self._terms.rows
-        starts = np.searchsorted(index, index[first:, None] - self._windows, "right")
-        if len(starts) <= _FEW_LOOKS:
-            for place, own in enumerate(starts.tolist(), first):
-                # Each window is the next shorter one and the panes before that.
-                sums = np.empty((len(own), terms.shape[1]))
-                for window, (end, start) in enumerate(pairwise([place + 1, *own])):
-                    terms[start:end].sum(axis=0, out=sums[window])
-                    sums[window] += sums[window - 1] if window else 0
-                yield range(place, place + 1), sums[None]
+    def _verdicts(self, places: range) -> Iterator[Verdict]:
+        if self.expected:
+            self.clear(end := int(self.closed.panes.index[-1]) + 1)
+            if self._accepted:
+                self._accepted.postpone(end)
+            yield Verdict(places, np.full((len(places), len(self._starts)), np.nan, np.float32))
             return
-        base = int(starts[0, -1])
-        running = running_sums(terms[base:])
-        step = max(1, _CHUNK_VALUES // (len(self._windows) * len(self._probes)))
-        for done in range(0, len(starts), step):
-            places = range(first + done, min(first + done + step, len(index)))
-            sums = running.take(starts[done : done + step] - base, axis=0)
-            yield places, np.subtract(running[places.start + 1 - base : places.stop + 1 - base, None], sums, out=sums)
+        for strengths in self._strengths(places):
+            place, end = strengths.places.start, strengths.places.stop
+            while place < end:
+                for verdict in self._until_change(strengths, place):
+                    verdict.strength[:, self._unheard] = np.nan
+                    yield verdict
+                place = verdict.places.stop
+                if verdict.left and place < end:
+                    strengths = strengths.within(range(place, end), self._clear_from)
 
-    def _strongest(self, strength: Scores, pane: int) -> Scores:
-        """Of each signal, over its probes and the windows that count."""
-        if self._clear_from.max() <= pane + 1 - self._calibration.windows[-1]:
-            return np.maximum.reduceat(np.abs(strength).max(axis=0), self._starts)
-        best: Scores = (np.maximum.reduceat(np.abs(strength), self._starts, axis=-1) * self._counting(pane)).max(axis=0)
-        return best
+    def _windows_at(self, places: range) -> Windows:
+        return Windows.over(self._terms.rows, self.closed.panes.index, self._windows, places)
 
-    def _counting(self, pane: int) -> NDArray[np.bool_]:
-        """(windows, signals)."""
-        counting: NDArray[np.bool_] = (pane + 1 - self._windows)[:, None] >= self._clear_from
-        return counting
+    def _strengths(self, places: range) -> Iterator[Strengths]:
+        """For some hundreds of these looks at a time."""
+        windows, done = self._windows_at(places), 0
+        panes, rows = self.closed.panes.index[places.start :], self.closed.panes.rows[places.start :]
+        while done < len(places):
+            end = done + max(1, _HELD_STRENGTHS // (len(self._windows) * len(self._probes)))
+            # What is accepted changes when it has been learnt, so that look begins a run.
+            if self._accepted and (learnt := self._accepted.learnt_at) is not None and learnt > panes[done]:
+                end = min(end, int(np.searchsorted(panes, learnt)))
+            at, done = slice(done, end), end
+            if self._accepted:
+                self._learn(self._accepted, windows[at], panes[at])
+            values = self._strength_in(windows[at])
+            yield Strengths(self._calibration, places[at], panes[at], rows[at], values, self._clear_from)
 
-    def _raise(self, place: int, strength: Scores, crossed: NDArray[np.intp]) -> dict[int, int]:
+    @staticmethod
+    def _learn(accepted: Accepted, windows: Windows, panes: NDArray[np.int64]) -> None:
+        for looks, sums in windows.parts() if accepted.learnt_at is not None else ():
+            accepted.learn(sums, panes[looks])
+
+    def _strength_in(self, windows: Windows) -> Scores:
+        if self._accepted:
+            values = np.concatenate([self._rule.strength(self._accepted.excuse(sums)) for _, sums in windows.parts()])
+        else:
+            values = self._rule.strength_in(windows)
+        return values * self._heard if self._muted else values
+
+    def _until_change(self, strengths: Strengths, place: int) -> Iterator[Verdict]:
+        """The looks from this place on, until a further probe is to be blamed or a signal has recovered."""
+        joined = self._raise(strengths, place)
+        end = self._next_blame(strengths, place)
+        if not self.alarms:
+            yield Verdict(places := range(place, end), strengths.best[strengths.looks(places)].copy())
+            return
+        outlook = Outlook(self.alarms, strengths, range(place, end))
+        weighed: dict[tuple[int, int], Evidence] = {}
+        singles = {each for hopes in outlook.hopes.values() for each in hopes} | ({place} if joined else set())
+        for stop in sorted({end, *singles, *(each + 1 for each in singles)} - {place}):
+            places, left = range(place, stop), False
+            self._add_to_courses(places, joined)
+            if place in singles:
+                left = self._lower(strengths, outlook, weighed, place)
+            else:
+                for signal, alarm in self.alarms.items():
+                    alarm.looks += len(places)
+                    self._courses[signal].stir(len(places))
+            if stop == end and not left:
+                for signal, alarm in self.alarms.items():
+                    outlook.settle(signal, alarm, stop)
+            yield Verdict(places, strengths.best[strengths.looks(places)].copy(), joined, left)
+            if left:
+                return
+            place, joined = stop, {}
+
+    def _raise(self, strengths: Strengths, place: int) -> dict[int, int]:
         pane, joined = int(self.closed.panes.index[place]), {}
-        for signal in crossed.tolist():
-            first, own = int(self._starts[signal]), self._own(strength, signal, pane)
+        for signal in np.flatnonzero(strengths.best[place - strengths.places.start] >= 1).tolist():
             if signal not in self.alarms:
+                own = strengths.of(signal, place)
                 self.alarms[signal] = Alarm.raised(len(self._windows), self._grace(signal, pane))
                 window, probe = np.unravel_index(np.abs(own).argmax(), own.shape)
-                joined[signal] = self._onset(place, signal, int(window), first + int(probe))
+                joined[signal] = self._onset(place, signal, int(window), int(self._starts[signal] + probe))
                 self._courses[signal] = self._course(signal, joined[signal], place)
-            elif self.alarms[signal].looks > _OLD and self.alarms[signal].looks % _BLAME_EVERY:
-                continue
-            windows, probes = np.nonzero(np.abs(own) >= 1)
-            self.alarms[signal].blame(probes, np.sign(own[windows, probes]))
+            if seeks_probes(self.alarms[signal].looks):
+                self.alarms[signal].blame(strengths.of(signal, place))
         return joined
+
+    def _next_blame(self, strengths: Strengths, place: int) -> int:
+        """The first later place at which a probe is to be blamed, of a signal in alarm or of another; or their end."""
+        if place + 1 == strengths.places.stop:
+            return place + 1
+        blamed, first_looks = (
+            np.zeros((len(self._probes), 2), np.bool_),
+            np.full(len(self._starts), strengths.places.stop),
+        )
+        for signal, alarm in self.alarms.items():
+            blamed[self._starts[signal] + alarm.probes, np.greater(alarm.signs, 0).astype(np.intp)] = True
+            first_looks[signal] = place - alarm.looks
+        places, probes, sides = strengths.crossings
+        fresh = np.flatnonzero((places > place) & ~blamed[probes, sides])
+        # A signal that is not in alarm has an age below zero.
+        due = fresh[seeks_probes(places[fresh] - first_looks[self._probes.signal[probes[fresh]]])]
+        return int(places[due[0]]) if len(due) else strengths.places.stop
 
     def _grace(self, signal: int, pane: int) -> int:
         """A signal that comes back soon must next stay away for longer than it did. So must one that keeps coming back
@@ -174,33 +198,63 @@ class Judge:
             return 0
         return min(max(grace, pane - ended) + _SOON // 4, 2 * self._relapse) if grace or pane - ended <= _SOON else 1
 
-    def _lower(self, place: int, strength: Scores) -> bool:
-        pane, rows = int(self.closed.panes.index[place]), int(self.closed.panes.rows[place])
-        before, usual, names = len(self.alarms), self._calibration.rows_per_look, self._probes.names
+    def _lower(
+        self, strengths: Strengths, outlook: Outlook, weighed: dict[tuple[int, int], Evidence], place: int
+    ) -> bool:
+        """Take one look, alarm by alarm. If any is lowered, the others are settled and the outlook is spent."""
+        pane, clear_from = int(self.closed.panes.index[place]), self._clear_from.copy()
+        outlooks = dict.fromkeys(self.alarms, outlook)
         for signal, alarm in list(self.alarms.items()):
             if signal not in self.alarms:
                 continue
-            own = self._own(strength, signal, pane)
-            clear_from = alarm.recovered_at(own, self._calibration.windows, pane, rows, usual)
-            # Another probe of the signal may have crossed in a window that holds nothing of the change that is over.
-            if clear_from is None or np.abs(own[pane + 1 - self._windows >= clear_from]).max(initial=0) >= 1:
-                self._courses[signal].stir()
+            if self._clear_from[signal] != clear_from[signal]:
+                # One of its kin has just recovered, so fewer of its windows count.
+                outlook.settle(signal, alarm, place)
+                look = range(place, place + 1)
+                outlooks[signal] = Outlook({signal: alarm}, strengths.within(look, self._clear_from), look)
+                weighed.pop((signal, place), None)
+            alarm.looks += 1
+            if place not in (hopes := outlooks[signal].hopes.get(signal, {})):
+                self._courses[signal].stir(1)
                 continue
-            if not self._is_back(signal, place):
-                continue
-            self._release(signal, pane, clear_from)
-            for other in self._kin(signal):
-                echo = self.alarms.get(other)
-                if echo is None:
-                    self._clear_from[other] = max(self._clear_from[other], clear_from)
-                elif clear_from > pane - self._windows[-1] and echo.looks <= alarm.looks + _SOON:
-                    fresh = self._own(strength, other, pane)[pane + 1 - self._windows >= clear_from]
-                    if np.abs(fresh).max(initial=0) < STIRRING:
-                        self._clear_from[other] = max(self._clear_from[other], clear_from)
-                        # That a column is back is the evidence for the joint signals that it moved.
-                        if names[other].column != names[signal].column or self._is_back(other, place):
-                            self._release(other, pane, clear_from)
-        return len(self.alarms) < before
+            if (signal, place) not in weighed:
+                ahead = [each for each in hopes if each >= place]
+                weighed |= zip(((signal, each) for each in ahead), self._weigh(signal, ahead), strict=False)
+            if self._courses[signal].is_over(weighed.pop((signal, place))):
+                self._release(signal, pane, hopes[place])
+                self._clear_kin(strengths, place, signal, alarm.looks, hopes[place])
+        if left := len(self.alarms) < len(outlooks):
+            for signal, alarm in self.alarms.items():
+                outlooks[signal].settle(signal, alarm, place + 1)
+        return left
+
+    def _clear_kin(self, strengths: Strengths, place: int, signal: int, age: int, clear_from: int) -> None:
+        """After this signal has recovered, at such an `age` in looks."""
+        pane, names = int(self.closed.panes.index[place]), self._probes.names
+        for other in self._kin(signal):
+            echo = self.alarms.get(other)
+            if echo is None:
+                self._clear_from[other] = max(self._clear_from[other], clear_from)
+            elif clear_from > pane - self._windows[-1] and echo.looks <= age + _SOON:
+                since = max(self._clear_from[other], clear_from)
+                if np.abs(strengths.of(other, place)[pane + 1 - self._windows >= since]).max(initial=0) < STIRRING:
+                    self._clear_from[other] = since
+                    # That a column is back is the evidence for the joint signals that it moved.
+                    joint = names[other].column != names[signal].column
+                    if joint or self._courses[other].is_over(self._weigh(other, [place])[0]):
+                        self._release(other, pane, clear_from)
+
+    def _add_to_courses(self, places: range, joined: Container[int]) -> None:
+        """The course of a signal that has `joined` at them holds them already."""
+        sums, bounds = self._each_pane(places.start, places.stop).sum(axis=0), self._probes.bounds
+        for signal, course in self._courses.items():
+            if signal not in joined:
+                course.total += sums[:, bounds[signal] : bounds[signal + 1]]
+
+    def _each_pane(self, start: int, end: int) -> NDArray[np.float64]:
+        """(panes, 3, probes), of the panes at these places, each excused by itself."""
+        terms = self._terms.rows[start:end]
+        return probe_sums(self._probes, self._accepted.excuse_panes(terms[None])[0] if self._accepted else terms)
 
     def _sums_of(self, signal: int, start: int, end: int) -> NDArray[np.float64]:
         """(panes, 3, probes), of the panes at these places."""
@@ -215,21 +269,24 @@ class Judge:
         total = self._sums_of(signal, onset, place + 1).sum(axis=0)
         return Course(int(self.closed.panes.index[onset]), total, np.zeros_like(total))
 
-    def _is_back(self, signal: int, place: int) -> bool:
-        """Whether there is evidence of a recovery, in the probes that crossed or in those that they stand for."""
-        alarm, first, index = self.alarms[signal], int(self._starts[signal]), self.closed.panes.index
-        places = np.unique(np.concatenate([self._rule.parts(first + probe) for probe in alarm.probes])) - first
-        start = int(np.searchsorted(index, max(self._courses[signal].since, index[place] - self.closed.reach + 1)))
-        latest = self._sums_of(signal, start, place + 1)[:, :, places]
-        return self._courses[signal].is_over(self._calibration, first, places, latest, alarm.looks)
+    def _weigh(self, signal: int, places: list[int]) -> list[Evidence]:
+        """The evidence of a recovery, in the probes that crossed or in those that they stand for.
 
-    def _own(self, strength: Scores, signal: int, pane: int) -> Scores:
-        """The strengths of a signal's probes, with zeros in the windows that do not count."""
-        own = strength[:, self._probes.bounds[signal] : self._probes.bounds[signal + 1]]
-        if self._clear_from[signal] <= pane + 1 - self._calibration.windows[-1]:
-            return own
-        counted: Scores = own * (pane + 1 - self._windows >= self._clear_from[signal])[:, None]
-        return counted
+        It is for the first few of these places. The first is the present one.
+        """
+        alarm, course, index = self.alarms[signal], self._courses[signal], self.closed.panes.index
+        first = int(self._starts[signal])
+        chosen = np.array(sorted({part for probe in alarm.probes for part in self._rule.parts(first + probe).tolist()}))
+        at = np.array(places[: max(1, _WEIGHED // len(chosen))])
+        starts = np.searchsorted(index, np.maximum(course.since, index[at] - self.closed.reach + 1))
+        latest = np.zeros((3, len(at), len(chosen), (at + 1 - starts).max()))
+        for look, (start, place) in enumerate(zip(starts.tolist(), at.tolist(), strict=True)):
+            sums = self._probe_sums(start, place + 1)[::-1, :, chosen]
+            latest[:, look, :, : len(sums)] = sums.transpose(1, 2, 0)
+        later = self._each_pane(at[0] + 1, at[-1] + 1)[:, :, chosen]
+        totals = np.concatenate([course.total[None, :, chosen - first], later]).cumsum(axis=0)[at - at[0]]
+        ages = alarm.looks + at - at[0]
+        return course.weigh(self._calibration, first, chosen - first, totals.swapaxes(0, 1), latest, ages)
 
     def _release(self, signal: int, pane: int, clear_from: int) -> None:
         self._recovered[signal] = pane, self.alarms.pop(signal).grace
@@ -262,16 +319,15 @@ class Judge:
         evidence = (terms[:, 0] - terms[:, 2]) ** 2 / (np.maximum(terms[:, 1], 1) * variance)
         return place - int(evidence.sum(axis=1).argmax())
 
-    def _last_look(self) -> tuple[int, NDArray[np.float64], Scores]:
-        if self._last is None:
-            place, sums, strength = next(self._looks(len(self.closed.panes) - 1))
-            self._last = int(self.closed.panes.index[place]), sums, strength
-        return self._last
+    def _look_at(self, place: int) -> tuple[int, NDArray[np.float64], Scores]:
+        """Its pane, and the sums and strengths of its windows."""
+        windows = self._windows_at(range(place, place + 1))
+        return int(self.closed.panes.index[place]), windows.sums()[0], self._strength_in(windows)[0]
 
-    def signals(self, chosen: list[int]) -> list[Signal]:
-        """The evidence on these signals at the last look. There must have been one."""
-        pane, sums, strength = self._last_look()
-        counting = self._counting(pane)[:, self._probes.signal]
+    def signals(self, chosen: list[int], place: int | None = None) -> list[Signal]:
+        """The evidence on these signals at a look of the last verdict, or else at the newest. There must be one."""
+        pane, sums, strength = self._look_at(len(self.closed.panes) - 1 if place is None else place)
+        counting = (pane + 1 - self._windows)[:, None] >= self._clear_from[self._probes.signal]
         rows = sums[:, len(self._probes) : 2 * len(self._probes)]
         ranked = np.where(counting & (rows > 0.5) & self._heard & (self._probes.weight > 0), np.abs(strength), -1)
         windows, highest = ranked.argmax(axis=0), ranked.max(axis=0)
@@ -295,7 +351,7 @@ class Judge:
         """From this pane on. A signal that is heard again does not look back into the time when it was not."""
         again = np.logical_or.reduceat(heard & ~self._heard, self._starts)
         self.clear(pane, np.flatnonzero(again).tolist())
-        self._heard, self._muted, self._last = heard, not heard.all(), None
+        self._heard, self._muted = heard, not heard.all()
         self._unheard = ~np.logical_or.reduceat(heard, self._starts)
         for signal in [each for each, alarm in self.alarms.items() if not self._hears(each, alarm)]:
             del self.alarms[signal], self._courses[signal]
@@ -312,11 +368,12 @@ class Judge:
         """These panes have turned out to be expected. An alarm that began in them stays if later panes bear it out."""
         if not len(self.closed.panes):
             return
-        pane, _, strength = self._last_look()
-        later = pane + 1 - self._windows >= end
+        pane, _, strength = self._look_at(len(self.closed.panes) - 1)
+        later = (pane + 1 - self._windows)[:, None] >= np.maximum(self._clear_from, end)[self._probes.signal]
+        borne_out = np.logical_or.reduceat((later & (np.abs(strength) >= 1)).any(axis=0), self._starts)
         for signal, course in list(self._courses.items()):
             # An onset may be placed a pane early.
-            if first - 1 <= course.since < end and np.abs(self._own(strength, signal, pane)[later]).max(initial=0) < 1:
+            if first - 1 <= course.since < end and not borne_out[signal]:
                 del self.alarms[signal], self._courses[signal]
         self.clear(min(end, pane + 1))
 
@@ -328,13 +385,11 @@ class Judge:
         columns = {None, *(names[each].column for each in self.alarms)} if self.alarms else set()
         # The pane of an onset is only partly changed, and older panes than these are held or not by chance.
         since = max([index[-1] + 1 - self.closed.reach, *(each.since + 1 for each in self._courses.values())])
-        self._accepted.take(
-            self._last_look()[1], [at for at, each in enumerate(names) if each.column in columns], int(since)
-        )
-        for places, sums in self._window_sums(int(np.searchsorted(index, since))):
-            for pane, own in zip(index[places].tolist(), sums, strict=True):
-                self._accepted.learn(own, pane)
-        self.alarms, self._courses, self._last = {}, {}, None
+        sums = self._windows_at(range(len(index) - 1, len(index))).sums()[0]
+        self._accepted.take(sums, [at for at, each in enumerate(names) if each.column in columns], int(since))
+        if places := range(int(np.searchsorted(index, since)), len(index)):
+            self._learn(self._accepted, self._windows_at(places), index[places.start :])
+        self.alarms, self._courses = {}, {}
 
     def _nothing_accepted(self) -> Accepted:
         season = _SEASONS[self._calibration.seasons.season] // self._hop.size
@@ -342,7 +397,7 @@ class Judge:
 
     def rewind(self, pane: int) -> None:
         """After the closed panes from `pane` on have been forgotten. Alarms stay raised."""
-        self._terms, self._last = Tape(self._rule.terms(self.closed.panes)), None
+        self._terms = Tape(self._rule.terms(self.closed.panes))
         self._clear_from = np.minimum(self._clear_from, pane)
         self._recovered = {signal: (min(ended, pane), grace) for signal, (ended, grace) in self._recovered.items()}
         for signal, alarm in self.alarms.items():
@@ -362,7 +417,7 @@ class Judge:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """After the closed panes have been restored. The alarms of signals that are now muted are dropped."""
-        self._terms, self._last = Tape(self._rule.terms(self.closed.panes)), None
+        self._terms = Tape(self._rule.terms(self.closed.panes))
         alarms = {signal: Alarm.from_state(alarm) for signal, alarm in state["alarms"]}
         self.alarms = {signal: alarm for signal, alarm in alarms.items() if self._hears(signal, alarm)}
         if state["accepted"]:

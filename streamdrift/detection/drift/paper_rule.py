@@ -8,6 +8,7 @@ from streamdrift.detection.drift.calibration import Calibration
 from streamdrift.detection.drift.deviations import Deviations, Scorer, Scores
 from streamdrift.detection.drift.probes import Kind
 from streamdrift.detection.drift.rules import MinimumEffect, excuse_probes, probe_gaps, probe_sums, signal_effects
+from streamdrift.detection.drift.windows import Windows
 from streamdrift.panes.grid import CUTS
 from streamdrift.panes.layout import Layout
 from streamdrift.panes.panes import Panes
@@ -72,6 +73,9 @@ class PaperRule:
     def strength(self, sums: NDArray[np.float64]) -> Scores:
         found = self._tests(sums)
         return self._minimum.signed(found, np.abs(found.z) * self._scale)
+
+    def strength_in(self, windows: Windows) -> Scores:
+        return np.concatenate([self.strength(sums) for _, sums in windows.parts()])
 
     def pvalues(
         self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]

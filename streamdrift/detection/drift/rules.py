@@ -9,6 +9,7 @@ from streamdrift.detection.drift.calibration import Calibration, deflated, weigh
 from streamdrift.detection.drift.deviations import KS_PER_SHIFT, TINY, Deviations, Scorer, Scores, adjusted
 from streamdrift.detection.drift.probes import Kind, Probes
 from streamdrift.detection.drift.tails import Tails
+from streamdrift.detection.drift.windows import Windows
 from streamdrift.kernels import compiled
 from streamdrift.kernels.strength import Strength
 from streamdrift.panes.layout import Layout
@@ -45,6 +46,9 @@ class Rule(Protocol):
 
     def strength(self, sums: NDArray[np.float64]) -> Scores:
         """From sums (looks, windows, terms) to (looks, windows, probes), with the sign of the deviation."""
+
+    def strength_in(self, windows: Windows) -> Scores:
+        """The same, for any number of looks."""
 
     def pvalues(
         self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]
@@ -103,12 +107,17 @@ class Thresholds:
 
     def strength(self, sums: NDArray[np.float64]) -> Scores:
         if library := compiled():
-            return self._kernel(library, sums)
+            windows = Windows.of(sums)
+            strength = self._kernel(library, windows.running, windows.starts, windows.ends)
+            return strength.reshape(*sums.shape[:-1], -1)
         found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
         z = adjusted(found, self._calibration.between, self._calibration.usual_rows)
         plain = np.maximum(found.z * self._plain_up, found.z * self._plain_down)
         strength = np.minimum(plain, np.maximum(z * self._up, -z * self._down))
         return self._minimum.signed(found, strength)
+
+    def strength_in(self, windows: Windows) -> Scores:
+        return np.concatenate([self.strength(sums) for _, sums in windows.parts()])
 
     def pvalues(
         self, sums: NDArray[np.float64], windows: NDArray[np.intp], chosen: NDArray[np.intp]
@@ -139,6 +148,11 @@ class BudgetRule(Thresholds):
     def __init__(self, layout: Layout, calibration: Calibration, budget_looks: float, min_effect: float) -> None:
         super().__init__(calibration, budget_looks, min_effect)
         self._layout = layout
+
+    def strength_in(self, windows: Windows) -> Scores:
+        if library := compiled():
+            return self._kernel(library, windows.running, windows.starts, windows.ends)
+        return super().strength_in(windows)
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
         above, below = self._probes.ratios(self._layout, panes)
