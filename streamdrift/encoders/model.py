@@ -117,6 +117,10 @@ class Model(ModelStep):
         _ = self.opened
 
     @property
+    def torch_gpu(self) -> Any:
+        return self.opened.torch_gpu
+
+    @property
     def on_gpu(self) -> bool:
         return self.opened.on_gpu
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -92,8 +92,8 @@ class Network(ModelStep):
         _ = self.batcher
 
     @property
-    def on_gpu(self) -> bool:
-        return self.batcher.device.type == "cuda"
+    def torch_gpu(self) -> Any:
+        return self.batcher.device if self.batcher.device.type == "cuda" else None
 
     def __call__(self, rows: Array) -> Array:
         return self.batcher.on_array(self._scaled(rows))

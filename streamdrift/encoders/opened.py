@@ -24,6 +24,7 @@ class Opened:
     regresses = False
     sealed = False
     on_gpu = False
+    torch_gpu: Any = None
 
     def accepts(self, kind: str) -> bool:
         """Whether it could take an image, text or numbers."""

@@ -7,7 +7,7 @@ a record that makes up a tenth of the traffic would move a tenth of it across a 
 import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +47,10 @@ class Repeats(ModelStep):
 
     def prepare(self) -> None:
         self.step.prepare()
+
+    @property
+    def torch_gpu(self) -> Any:
+        return self.step.torch_gpu
 
     @property
     def on_gpu(self) -> bool:

@@ -127,9 +127,14 @@ class ModelStep(Step):
     def prepare(self) -> None: ...
 
     @property
+    def torch_gpu(self) -> Any:
+        """The CUDA device on which torch runs it, or None. It loads the model."""
+        return None
+
+    @property
     def on_gpu(self) -> bool:
-        """Whether the host only waits while it runs. It loads the model."""
-        return False
+        """Whether the host only waits while it runs."""
+        return self.torch_gpu is not None
 
 
 class Head(Stage):

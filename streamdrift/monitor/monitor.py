@@ -21,6 +21,7 @@ from streamdrift.core.spans import Span, to_micros
 from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.season import Season
+from streamdrift.encoders.placing import placed
 from streamdrift.incidents.ledger import Place
 from streamdrift.incidents.marks import mark_before
 from streamdrift.monitor.answers.clerk import Clerk
@@ -81,7 +82,8 @@ class Monitor:
     executor
         Where the domain classifier runs. Without one it runs inside `update`.
     threads
-        How many threads encode and count a large batch. It changes the figures in events only by rounding.
+        How many threads encode and count a large batch. It changes the figures in events only by rounding. A model on a
+        GPU gets at least three.
     on_rejected
         Called with each record that is set aside.
 
@@ -125,7 +127,7 @@ class Monitor:
         per_pane = int(np.clip(_PANE_SAMPLE_BYTES / max(row_bytes, 1), 16, _PANE_SAMPLE_ROWS))
         self.summariser = Summariser(
             reference.schema,
-            reference.encoders,
+            placed(reference.encoders),
             reference.layout,
             per_pane,
             reference.scoring.expected if reference.scoring else None,

@@ -1,8 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
+import streamdrift
+from streamdrift.encoders.pixels import Quality
 from tests.support.encoders import encode, fitted, images, pvalue, reloaded, table, vectors
 from tests.support.needs import module
+from tests.support.streams import decisions
 
 torch = module("torch", "torch")
 nn = torch.nn
@@ -64,6 +69,34 @@ def test_batches_stay_whole_while_copies_run_ahead_of_a_slow_model():
     batcher, rows = batcher_of(slow), np.random.default_rng(0).random((6400, 4000), np.float32)
     batcher.rows = 100
     np.testing.assert_array_equal(batcher.on_array(rows), rows[:, ::1000] + 1)
+
+
+def test_each_thread_gets_its_own_finished_outputs_from_a_slow_model():
+    def slow(batch):
+        torch.cuda._sleep(20_000_000)
+        return batch[:, ::1000] + 1
+
+    batcher, parts = batcher_of(slow), np.random.default_rng(0).random((12, 250, 4000), np.float32)
+    batcher.rows = 100
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(list(pool.map(batcher.on_array, parts)), parts[:, :, ::1000] + 1)
+
+
+@pytest.mark.parametrize("shape", [(1, 9, 3), (28, 28, 1), (224, 224, 3)])
+def test_the_gpu_measures_quality_to_the_last_bit(shape):
+    from streamdrift.encoders.neural.quality import DeviceQuality
+
+    pixels, step = np.random.default_rng(0).integers(0, 256, (50, *shape), np.uint8), Quality(255.0)
+    np.testing.assert_array_equal(DeviceQuality(step, shape, torch.device("cuda", 0))(pixels), step(pixels))
+
+
+def test_a_monitor_on_the_gpu_overlaps_its_work_and_decides_as_on_the_cpu(tmp_path):
+    rng, model = np.random.default_rng(0), classifier()
+    streamdrift.fit(images(rng, 3000), model=model, device="cpu").save(path := tmp_path / "reference.sdref")
+    stream = {"image": np.concatenate([images(rng, 20_000)["image"], images(rng, 500, True)["image"]])}
+    here, there = (streamdrift.Monitor(streamdrift.load(path, model=model, device=name)) for name in ("cpu", "cuda"))
+    assert there.workers.parallel
+    assert decisions(there.update(stream))[0] == decisions(here.update(stream))[0]
 
 
 def test_transfers_are_pinned_and_on_a_stream_of_their_own():

@@ -48,7 +48,7 @@ class Pretrained(OpenedWithTorch):
                 "or give a folder that holds the model."
             ) from error
         self.network.eval().to(device)
-        self.on_gpu = device.type == "cuda"
+        self._note(device)
         forward, width = (self._forward_text, 2048) if self._reads_text else (self._forward_images, 3 * 224 * 224)
         self._batcher = Batcher(forward, device, half=runtime.half, width=width)
         self._batcher.rows = min(self._batcher.rows, 256)

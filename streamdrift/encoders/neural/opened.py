@@ -12,6 +12,10 @@ from streamdrift.encoders.opened import Opened
 class OpenedWithTorch(Opened):
     network: Any
 
+    def _note(self, device: torch.device) -> None:
+        self.on_gpu = device.type == "cuda"
+        self.torch_gpu = device if self.on_gpu else None
+
     def digest(self) -> str:
         """Of its parameters, whatever their names and order, so that a module and its export agree."""
         if not isinstance(self.network, nn.Module):
