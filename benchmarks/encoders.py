@@ -1,10 +1,11 @@
 """What a torch encoder costs in the pipeline, against its bare model.
 
-python -m benchmarks.encoders [--device cpu|cuda]
+python -m benchmarks.encoders [--device cpu|cuda|stand-in]
 """
 
 import argparse
 import copy
+import io
 import platform
 import time
 from pathlib import Path
@@ -15,6 +16,13 @@ import numpy as np
 import streamdrift
 from streamdrift.core.ports import Batch
 from streamdrift.tables import to_table
+
+# Each model's images, so many of them to a batch, and its bare rate on an H200 in torch's usual layout.
+ON_H200 = {
+    "Three-stage CNN, 28x28": ((28, 28, 1), 200_000, 3_032_229),
+    "ResNet-18, 32x32x3": ((32, 32, 3), 60_000, 258_232),
+    "ResNet-18, 224x224x3": ((224, 224, 3), 3000, 21_781),
+}
 
 
 class Row(NamedTuple):
@@ -39,7 +47,7 @@ def rates(jobs, device, repeats=3):
         for name, (job, count) in jobs.items():
             start = clock()
             job()
-            if device != "cpu":
+            if device.startswith("cuda"):
                 torch.cuda.synchronize()
             best[name] = max(best[name], count / (clock() - start))
     return best
@@ -107,6 +115,52 @@ def convolutional(name, model, shape, count, sizes, device):
         yield Row(f"{name}: encoder with `--half`", rate["half"], "encoder alone", rate["encoder"])
 
 
+def without_a_gpu(name, shape, count, bare):
+    """The monitor of `convolutional`: in CPU time with a model that costs nothing, and in wall time with a stand-in."""
+    from benchmarks.stand_in import StandIn, corner
+
+    rng = np.random.default_rng(0)
+    known, images = (rng.integers(0, 256, (rows, *shape), dtype=np.uint8) for rows in (min(count, 5000), count))
+    for hop in (None, "1000rows"):
+        reference = streamdrift.fit(known, encoder="bbsds", model=corner, device="cpu", hop=hop)
+        for what, model, clock in (("free model", StandIn(), "cpu"), ("stand-in", StandIn(bare), "wall")):
+            reference.encoders[0].steps[0].opened = model
+            rate = rates({"monitor": product_jobs(reference, images)["monitor"]}, clock)["monitor"]
+            yield Row(f"{name}: monitor, {what}, hop of {reference.hop}", rate, "bare model on an H200", bare)
+
+
+def without_a_model():
+    """The default encoders, from an Arrow batch to their outputs: each kind of record, and its rate."""
+    from PIL import Image
+
+    rng = np.random.default_rng(0)
+
+    def pictures(side, count, form=None):
+        small = rng.integers(0, 256, (count, side // 4, side // 4, 3), dtype=np.uint8)
+        images = [Image.fromarray(each).resize((side, side)) for each in small]
+        files = [io.BytesIO() for _ in images]
+        for image, file in zip(images, files if form else (), strict=False):
+            image.save(file, form)
+        return [file.getvalue() for file in files] if form else np.stack(images)
+
+    words = ["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), rng.integers(2, 9))) for _ in range(5000)]
+    kinds = {
+        "Images of 32x32x3": pictures(32, 3000),
+        "Images of 224x224x3": pictures(224, 400),
+        "PNG files of 32x32x3": pictures(32, 3000, "PNG"),
+        "JPEG files of 224x224x3": pictures(224, 400, "JPEG"),
+        "Texts of 25 words": [" ".join(words[at] for at in text) for text in rng.zipf(1.3, (3000, 25)) % len(words)],
+    }
+    for name, values in kinds.items():
+        reference = streamdrift.fit({"x": values})
+        batch, monitor = Batch.of(to_table({"x": values}, reference.schema.limits)), streamdrift.Monitor(reference)
+
+        def encode(batch=batch, summariser=monitor.summariser):
+            summariser.encode(summariser.schema.apply(batch).frame)
+
+        yield name, rates({name: (encode, len(values))}, "cpu")[name]
+
+
 def dense(device):
     import torch
 
@@ -131,7 +185,7 @@ def dense(device):
 
 
 def rows(device="cpu"):
-    """Every measurement. On the CPU they are in CPU seconds of one thread, and on a GPU in wall time."""
+    """Every measurement. On the CPU they are in CPU seconds of one thread, and on a GPU or its stand-in in wall time."""
     import torch
 
     from benchmarks.paper.models import small_cnn
@@ -139,13 +193,16 @@ def rows(device="cpu"):
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
+    if device == "stand-in":
+        return [row for name, measured in ON_H200.items() for row in without_a_gpu(name, *measured)]
     if device == "cpu":
         models = [("Three-stage CNN, 28x28", small_cnn(), (28, 28, 1), 5000, (32, 128, 512))]
     else:
+        networks = small_cnn(), resnet18(3, 10), resnet18(3, 10)
+        sizes = (1024, 4096, 16_384), (1024, 4096, 8192), (64, 128, 512)
         models = [
-            ("Three-stage CNN, 28x28", small_cnn(), (28, 28, 1), 200_000, (1024, 4096, 16_384)),
-            ("ResNet-18, 32x32x3", resnet18(3, 10), (32, 32, 3), 60_000, (1024, 4096, 8192)),
-            ("ResNet-18, 224x224x3", resnet18(3, 10), (224, 224, 3), 3000, (64, 128, 512)),
+            (name, network, shape, count, tried)
+            for (name, (shape, count, _)), network, tried in zip(ON_H200.items(), networks, sizes, strict=True)
         ]
     return [*(row for model in models for row in convolutional(*model, device)), *dense(device)]
 
@@ -155,7 +212,8 @@ def hardware(device):
 
     info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
     cpu = next((line.partition(": ")[2] for line in info if line.startswith("model name")), platform.processor())
-    return f"{cpu}{'' if device == 'cpu' else ', ' + torch.cuda.get_device_name(device)}, torch {torch.__version__}"
+    gpu = f", {torch.cuda.get_device_name(device)}" if device.startswith("cuda") else ""
+    return f"{cpu}{gpu}, torch {torch.__version__}"
 
 
 def main():
@@ -167,6 +225,10 @@ def main():
     for row in rows(device):
         figures = f"{row.rate:,.0f} | {row.baseline} | {row.baseline_rate:,.0f} | {row.ratio:.2f}"
         print(f"| {row.work} | {figures} |")
+    if device == "cpu":
+        print("\n| Default encoders on | Records/s |\n|---|---|")
+        for name, rate in without_a_model():
+            print(f"| {name} | {rate:,.0f} |")
 
 
 if __name__ == "__main__":
