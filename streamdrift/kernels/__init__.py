@@ -6,7 +6,7 @@ None. The modules here check every array that C will read, and a call does not h
 
 from streamdrift.kernels.cells import add_contrasts, add_stretches, learn_contrasts
 from streamdrift.kernels.columns import Columns
-from streamdrift.kernels.counting import add_pairs, count_grid
+from streamdrift.kernels.counting import add_pairs, count_cells, count_grid
 from streamdrift.kernels.library import Library, compiled
 from streamdrift.kernels.steps import beyond_band, count_ties
 
@@ -18,6 +18,7 @@ __all__ = [
     "add_stretches",
     "beyond_band",
     "compiled",
+    "count_cells",
     "count_grid",
     "count_ties",
     "learn_contrasts",

@@ -1,4 +1,4 @@
-"""The sums of a pane's numbers: its counts on the grid, and its pairs."""
+"""The sums of a pane: its counts on the grid and in cells, and its pairs."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,32 @@ def count_grid(
         high,
     )
     return low, high
+
+
+def count_cells(
+    library: Library,
+    codes: NDArray[np.integer],
+    cells: NDArray[np.int64],
+    first: int,
+    bounds: NDArray[np.intp],
+    into: NDArray[np.float64],
+) -> None:
+    """`panes.grid.count_cells`."""
+    stretches, size = len(bounds) - 1, into.shape[1] - 1
+    unknown = len(codes) and (codes.min() < first or codes.max() >= first + len(cells))
+    if unknown or cells.min() < 0 or cells.max() > size:
+        raise ValueError(f"A kernel was given a code that has none of the {size} cells.")
+    library.call(
+        "count_cells",
+        packed(codes, np.int32, len(codes)),
+        packed(cells, np.int64, len(cells)),
+        first,
+        size,
+        _within(bounds, len(codes)),
+        stretches,
+        into,
+        _row_step(into, stretches, size + 1),
+    )
 
 
 def add_pairs(

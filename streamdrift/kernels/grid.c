@@ -2,7 +2,14 @@
 
 #include "column.h"
 
-enum { LEVELS = 6, CELLS = 1 << LEVELS, CUTS = CELLS - 1, CHUNK = 256, TALLIES = 4, GROUP = LANES == 4 ? 16 : LANES };
+enum { LEVELS = 6, CELLS = 1 << LEVELS, CUTS = CELLS - 1, GROUP = LANES == 4 ? 16 : LANES };
+
+/* Counts are gathered in bytes, so a chunk has fewer than 256 rows. */
+enum { CHUNK = 240, BYTES = LANES == 4 ? 16 : 32, PARTS = CELLS / BYTES };
+typedef uint8_t bytes __attribute__((vector_size(BYTES), may_alias));
+
+/* What a value adds to the counts, by its cell: 1 from that cell on, and nothing for NaN. */
+typedef bytes Steps[CELLS + 1][PARTS];
 
 /* `find_cells` gives the number of cuts below each of a GROUP of values, or CELLS for NaN. The cuts stand as a search
  * tree whose level n starts at tree[2 ** n]. Short vectors have no quick way to look a node up, and try every one.
@@ -44,52 +51,82 @@ INLINE void find_cells(const float *values, const float *tree, int32_t *cells) {
 }
 #endif
 
-static void count_stretch(const Column *column, const float *tree, int64_t start, int64_t end, double *counts,
-                          float *low, float *high) {
-    /* Neighbours often share a cell, and an increment would wait for the one before it if they shared a tally. */
-    uint32_t tallies[TALLIES][CELLS + 1] = {{0}};
+static void count_stretch(const Column *column, const float *tree, Steps steps, int64_t start, int64_t end,
+                          double *counts, float *low, float *high) {
+    uint32_t below[CELLS] = {0};
     _Alignas(64) float values[CHUNK];
     _Alignas(64) int32_t cells[CHUNK];
     floats least = all(INFINITY), most = all(-INFINITY);
     for (; start < end; start += CHUNK) {
         int64_t rows = fewer(CHUNK, end - start), padded = rounded_up(rows, GROUP);
+        for (int64_t row = padded - GROUP; row < padded; row += LANES) store(values + row, all(NAN));
         read_column(column, start, rows, values);
         fetch_after(column, start, rows);
-        for (int64_t row = rows; row < padded; row++) values[row] = NAN;
         for (int64_t row = 0; row < padded; row += LANES) {
             least = smaller(load(values + row), least);
             most = larger(load(values + row), most);
         }
         for (int64_t row = 0; row < padded; row += GROUP) find_cells(values + row, tree, cells + row);
-        for (int64_t row = 0; row < padded; row += TALLIES)
-            UNROLLED for (int tally = 0; tally < TALLIES; tally++) tallies[tally][cells[row + tally]]++;
+        bytes sums[PARTS] = {{0}};
+        for (int64_t row = 0; row < padded; row += GROUP)
+            UNROLLED for (int at = 0; at < GROUP; at++)
+                UNROLLED for (int part = 0; part < PARTS; part++) sums[part] += steps[cells[row + at]][part];
+        uint8_t gathered[CELLS];
+        memcpy(gathered, sums, CELLS);
+        for (int cell = 0; cell < CELLS; cell++) below[cell] += gathered[cell];
     }
-    int64_t below = 0;
-    for (int cell = 0; cell < CELLS; cell++) {
-        UNROLLED for (int tally = 0; tally < TALLIES; tally++) below += tallies[tally][cell];
-        counts[cell] = (double)below;
-    }
+    for (int cell = 0; cell < CELLS; cell++) counts[cell] = below[cell];
     float lowest = least[0], highest = most[0];
     for (int lane = 1; lane < LANES; lane++) {
         lowest = least[lane] < lowest ? least[lane] : lowest;
         highest = most[lane] > highest ? most[lane] : highest;
     }
-    *low = below ? lowest : NAN;
-    *high = below ? highest : NAN;
+    *low = below[CUTS] ? lowest : NAN;
+    *high = below[CUTS] ? highest : NAN;
 }
 
 int count_grid(const Column *columns, int64_t dimensions, const float *cuts, const int64_t *bounds, int64_t stretches,
                double *sums, int64_t width, float *low, float *high) {
     float tree[CELLS + LANES] = {0};
+    Steps steps;
+    for (int cell = 0; cell <= CELLS; cell++)
+        for (int at = 0; at < CELLS; at++) ((uint8_t *)steps[cell])[at] = at >= cell;
     for (int64_t dimension = 0; dimension < dimensions; dimension++) {
         for (int size = 1; size < CELLS; size *= 2)
             for (int node = 0; node < size; node++)
                 tree[size + node] = cuts[dimension * CUTS + (2 * node + 1) * (CELLS / 2 / size) - 1];
         for (int64_t stretch = 0; stretch < stretches; stretch++) {
             int64_t at = stretch * dimensions + dimension;
-            count_stretch(columns + dimension, tree, bounds[stretch], bounds[stretch + 1],
+            count_stretch(columns + dimension, tree, steps, bounds[stretch], bounds[stretch + 1],
                           sums + stretch * width + dimension * CELLS, low + at, high + at);
         }
     }
+    return DONE;
+}
+
+/* The records of each stretch in each of `size` cells, and then in all of them. `cells` has that of each
+ * code from `first` on, and `size` for a code that counts in none.
+ */
+int count_cells(const int32_t *codes, const int64_t *cells, int64_t first, int64_t size, const int64_t *bounds,
+                int64_t stretches, double *sums, int64_t width) {
+    /* Neighbours often share a cell, and an increment would wait for the one before it if they shared a tally. */
+    enum { TALLIES = 4 };
+    uint32_t(*tallies)[TALLIES] = allocate((size + 1) * sizeof *tallies);
+    if (!tallies) return NO_MEMORY;
+    for (int64_t stretch = 0; stretch < stretches; stretch++, sums += width) {
+        int64_t row = bounds[stretch], end = bounds[stretch + 1], counted = 0;
+        for (; row + TALLIES <= end; row += TALLIES)
+            UNROLLED for (int tally = 0; tally < TALLIES; tally++) tallies[cells[codes[row + tally] - first]][tally]++;
+        for (; row < end; row++) tallies[cells[codes[row] - first]][0]++;
+        for (int64_t cell = 0; cell < size; cell++) {
+            int64_t count = 0;
+            UNROLLED for (int tally = 0; tally < TALLIES; tally++) count += tallies[cell][tally];
+            sums[cell] = (double)count;
+            counted += count;
+        }
+        sums[size] = (double)counted;
+        memset(tallies, 0, (size + 1) * sizeof *tallies);
+    }
+    free(tallies);
     return DONE;
 }

@@ -13,10 +13,10 @@ from streamdrift.core.results import SignalName
 from streamdrift.encoders import Encoded
 from streamdrift.encoders.stages import squared_norms
 from streamdrift.panes.conditions import CONDITIONS
-from streamdrift.panes.grid import CUTS, count_below
+from streamdrift.panes.grid import CUTS, count_below, count_cells, count_marked
 from streamdrift.panes.pairs import Pairs
 from streamdrift.schema.fields import Field
-from streamdrift.schema.frame import Frame
+from streamdrift.schema.frame import ABSENT, Frame
 
 
 class Dimension(NamedTuple):
@@ -108,19 +108,20 @@ class Layout:
         stretches, starts = len(bounds) - 1, bounds[:-1]
         sums = np.zeros((stretches, self.width))
         low, high = self._count_numbers(frame, encoded, bounds, sums)
-        stretch = np.repeat(np.arange(stretches), np.diff(bounds)) if self.cells or self.unions else starts
+        stretch = np.repeat(np.arange(stretches), np.diff(bounds)) if self.unions else starts
         for cells, at in zip(self.cells, self.cells_at, strict=True):
+            into = sums[:, at : at + cells.size + 1]
             if cells.encoder < 0:
-                # The codes below zero, ABSENT and UNSEEN, index from the end.
-                cell = np.r_[cells.of_level, cells.size, cells.size - 1][frame.columns[str(cells.signal.column)].values]
+                # ABSENT counts in no cell, and UNSEEN, the code after it, in the last.
+                of_code = np.concatenate([[cells.size, cells.size - 1], cells.of_level])
+                count_cells(frame.columns[str(cells.signal.column)].values, of_code, ABSENT, bounds, into)
             else:
-                cell = np.r_[cells.of_level, cells.size][encoded[cells.encoder].classes]
-            counts = np.bincount(stretch * (cells.size + 1) + cell, None, stretches * (cells.size + 1))
-            sums[:, at : at + cells.size] = counts.reshape(stretches, -1)[:, :-1]
-            sums[:, at + cells.size] = sums[:, at : at + cells.size].sum(axis=1)
+                classes = encoded[cells.encoder].classes
+                assert classes is not None
+                count_cells(classes, np.concatenate([[cells.size], cells.of_level]), -1, bounds, into)
         for at, name in enumerate(self.conditions, self.gaps_at):
             if (marks := CONDITIONS[name.kind].holds(frame.columns[str(name.column)])) is not None:
-                sums[:, at] = np.add.reduceat(marks, starts, dtype=np.int64)
+                sums[:, at] = count_marked(marks, bounds)
         for column, at in self.totals_at.items():
             void = frame.columns[column].void
             sums[:, at] = np.diff(bounds) if void is None else np.add.reduceat(~void, starts, dtype=np.int64)

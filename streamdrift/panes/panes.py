@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,19 +42,29 @@ class Panes:
         filled = [part for part in parts if len(part)] or parts[:1]
         if len(filled) == 1:
             return filled[0]
-        joined = cls(**{name: np.concatenate([vars(part)[name] for part in filled]) for name in vars(filled[0])})
-        steps = np.diff(joined.index)
-        if (steps > 0).all():
-            return joined
-        if (steps < 0).any():
-            joined = joined[np.argsort(joined.index, kind="stable")]
-        first = np.r_[True, np.diff(joined.index) > 0]
-        merged, into = joined[first], np.cumsum(first) - 1
-        for row in np.flatnonzero(~first).tolist():
-            place = slice(into[row], into[row] + 1)
-            for name, combine in _MERGED_BY.items():
-                combine(vars(merged)[name][place], vars(joined)[name][row], out=vars(merged)[name][place])
-        return merged
+        index = np.concatenate([part.index for part in filled])
+        if (index[1:] > index[:-1]).all():
+            return cls(**{name: np.concatenate([vars(part)[name] for part in filled]) for name in vars(filled[0])})
+        index, arrays = np.unique(index), [vars(part) for part in filled]
+        merged = {
+            name: np.empty((len(index), *arrays[0][name].shape[1:]), np.result_type(*(each[name] for each in arrays)))
+            for name in _MERGED_BY
+        }
+        held = np.zeros(len(index), np.bool_)
+        for part in arrays:
+            places = index.searchsorted(part["index"])
+            # Sums are wide, so each stretch of neighbours is copied or added once, and in place.
+            cuts = np.flatnonzero((places[1:] != places[:-1] + 1) | (held[places[1:]] != held[places[:-1]])) + 1
+            for start, end in pairwise([0, *cuts.tolist(), len(places)]):
+                first = int(places[start])
+                for name, combine in _MERGED_BY.items():
+                    into = merged[name][first : first + end - start]
+                    if held[first]:
+                        combine(into, part[name][start:end], out=into)
+                    else:
+                        into[:] = part[name][start:end]
+            held[places] = True
+        return cls(index, **merged)
 
     def split(self, pane: int) -> tuple["Panes", "Panes"]:
         """The panes below this one, and a copy of the others."""
@@ -76,3 +87,18 @@ class Panes:
 def bounds_of(index: NDArray[np.integer]) -> NDArray[np.intp]:
     """Where each run of equal pane numbers begins, and where the last one ends."""
     return np.concatenate([[0], np.flatnonzero(index[1:] != index[:-1]) + 1, [len(index)]])
+
+
+def ranks_of(index: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The place of each number among the distinct ones. They come in runs, and only the first of each is sorted."""
+    if not len(index):
+        return np.zeros(0, np.intp)
+    bounds = bounds_of(index)
+    firsts = index[bounds[:-1]]
+    return np.repeat(np.unique(firsts).searchsorted(firsts), bounds[1:] - bounds[:-1])
+
+
+def places_in_runs(index: NDArray[np.integer]) -> NDArray[np.intp]:
+    """How many equal numbers stand just before each."""
+    bounds = bounds_of(index)
+    return np.arange(len(index)) - np.repeat(bounds[:-1], bounds[1:] - bounds[:-1])

@@ -42,10 +42,11 @@ class Closed:
 
     def add_sample(self, sample: Sample) -> None:
         """Records of any panes, open ones too."""
-        self._samples.append(sample)
-        self._fresh_rows += len(sample.panes) + 100
+        # The new records' panes have yet to close, so none of them could be dropped now.
         if self._fresh_rows > max(48 * self._per_pane, len(self._samples[0].panes), 1000):
             self._compact()
+        self._samples.append(sample)
+        self._fresh_rows += len(sample.panes) + 100
 
     def forget(self) -> int:
         """Drop what no later look can use, and return the number of panes dropped."""

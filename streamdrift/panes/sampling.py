@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.panes.panes import places_in_runs, ranks_of
 from streamdrift.schema import Frame, concat
 from streamdrift.schema.fingerprints import scrambled
 
@@ -82,11 +83,12 @@ class Pool:
 
     def first_of_panes(self, per_pane: int | NDArray[np.int64]) -> NDArray[np.bool_]:
         """The records whose rank by hash in their pane is below `per_pane`, which may be given for each record."""
-        _, which, held = np.unique(self.panes, return_inverse=True, return_counts=True)
-        crowded = np.flatnonzero(held[which] > per_pane)
+        allowed = np.broadcast_to(per_pane, len(self.panes))
+        which, chosen = ranks_of(self.panes), allowed > 0
+        held = np.bincount(which)
+        crowded = np.flatnonzero(chosen & (held[which] > allowed))
         order = crowded[np.argsort(self.hashes[crowded])]
         # A stable sort of small integers is a radix sort.
         order = order[np.argsort(which[order].astype(np.min_scalar_type(len(held))), kind="stable")]
-        ranks = np.zeros(len(which), np.int64)
-        ranks[order] = np.arange(len(order)) - np.searchsorted(which[order], which[order])
-        return ranks < per_pane
+        chosen[order] = places_in_runs(which[order]) < allowed[order]
+        return chosen

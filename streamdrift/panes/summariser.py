@@ -13,7 +13,7 @@ from streamdrift.core.ports import Rejection, State
 from streamdrift.encoders import Encoded, Encoder
 from streamdrift.panes.cells import Cells
 from streamdrift.panes.layout import Layout
-from streamdrift.panes.panes import Panes, bounds_of
+from streamdrift.panes.panes import Panes, bounds_of, ranks_of
 from streamdrift.panes.sampling import Pool, Sample
 from streamdrift.panes.strata import Stratifier
 from streamdrift.panes.ticks import Ticker, Ticks
@@ -97,7 +97,7 @@ class Summariser:
             small = True
         elif timed and frame.times is not None and len(frame) <= rows:
             reach = (int(frame.times.max()) - int(frame.times.min())) // hop
-            small = min(len(frame), reach) <= panes or len(np.unique(frame.times // hop)) <= panes
+            small = min(len(frame), reach) <= panes or ranks_of(frame.times // hop).max() < panes
         else:
             small = len(frame) <= min(rows, panes * hop)
         if not small:

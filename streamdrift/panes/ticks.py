@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.core.spans import Span
-from streamdrift.panes.panes import bounds_of
+from streamdrift.panes.panes import bounds_of, places_in_runs, ranks_of
 from streamdrift.panes.segments import KEY_BITS, pooled
 from streamdrift.schema import Frame, Schema, concat, fingerprints
 
@@ -47,20 +47,24 @@ class Sketch:
 
     def thinned(self, most: int, among: NDArray[np.intp]) -> "Sketch":
         """The sketch of the rows `among` these, which may be in any order and repeat. It shares no memory with them."""
-        ranks = np.unique(self.ticks[among], return_inverse=True)[1].astype(np.uint64)
+        ranks = ranks_of(self.ticks[among]).astype(np.uint64)
         words = ranks << np.uint64(fingerprints.KEY_BITS) | self.keys[among]
         order = np.argsort(words)
         rows, words, fresh = among[order], words[order], np.ones(len(order), np.bool_)
         fresh[1:] = words[1:] != words[:-1]
+        copies = self.copies[rows]
         if not fresh.all():
             # Of equal records, the first in the log stands for all.
             tied = np.flatnonzero(~(fresh & np.roll(fresh, -1)))
             places = self.frame.offsets[rows[tied]], self.frame.partitions[rows[tied]]
             rows[tied] = rows[tied][np.lexsort((*places, words[tied]))]
-        ticks, keys, firsts = self.ticks[rows], self.keys[rows], np.flatnonzero(fresh)
-        copies, ticks = np.add.reduceat(self.copies[rows], firsts), ticks[firsts]
-        kept = np.arange(len(ticks)) - np.searchsorted(ticks, ticks) < most
-        return Sketch(self.frame.take(rows[firsts[kept]]), ticks[kept], keys[firsts[kept]], copies[kept])
+            firsts = np.flatnonzero(fresh)
+            rows, copies = rows[firsts], np.diff(np.cumsum(copies)[np.append(firsts[1:], len(rows)) - 1], prepend=0)
+        ticks = self.ticks[rows]
+        if (ticks[most:] == ticks[: max(len(ticks) - most, 0)]).any():
+            kept = np.flatnonzero(places_in_runs(ticks) < most)
+            rows, ticks, copies = rows[kept], ticks[kept], copies[kept]
+        return Sketch(self.frame.take(rows), ticks, self.keys[rows], copies)
 
     def state(self, schema: Schema) -> State:
         return {"records": schema.to_table(self.frame), "ticks": self.ticks, "keys": self.keys, "copies": self.copies}
@@ -215,6 +219,8 @@ class Ticker:
     def _hopeful(self, keys: NDArray[np.uint64], bounds: NDArray[np.intp]) -> NDArray[np.intp]:
         """The records that can be in their tick's sketch, and a few more."""
         rows = np.diff(bounds)
+        if rows.max(initial=0) <= 2 * self.most:
+            return np.arange(len(keys))
         # Keys are uniform, so about twice as many as are needed lie below this.
         limits = np.minimum(2**fingerprints.KEY_BITS * 2 * self.most // rows, 2**fingerprints.KEY_BITS)
         low = np.flatnonzero(keys < np.repeat(limits.astype(np.uint64), rows))

@@ -11,7 +11,7 @@ from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import ABSENT, UNSEEN, Column, if_any
 from streamdrift.schema.numbers import AMOUNT, parse_numbers
 from streamdrift.schema.spelling import FALSE, TRUE, canonical, matches, without_missing, without_missing_words
-from streamdrift.tables.arrays import blank, flags, is_number, is_text, plain, single, to_text
+from streamdrift.tables.arrays import blank, filled, flags, is_number, is_text, plain, single, to_text
 
 MAX_LEVELS = 1000
 
@@ -28,6 +28,14 @@ def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.i
         array = to_text(array)
     encoded = array.dictionary_encode(null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _indexed(array: pa.Array) -> tuple[pa.Array, NDArray[np.integer]]:
+    """As `distinct`, but a dictionary with gaps stays one too, though it may have values that no row has."""
+    if not (pa.types.is_dictionary(array.type) and array.null_count and len(array.dictionary) <= len(array)):
+        return distinct(array)
+    values = plain(array.dictionary)
+    return pa.concat_arrays([values, pa.nulls(1, values.type)]), filled(array.indices.cast(pa.int32()), len(values))
 
 
 def digests(text: pa.Array) -> pa.Array:
@@ -55,11 +63,11 @@ class Levels:
         self._by_value = by_value(self._levels)
 
     def __call__(self, array: pa.Array) -> Column:
-        values, places = distinct(array)
+        values, places = _indexed(array)
         if is_text(values.type) and not self._field.private:
             known = pc.index_in(values, self._levels)
             if known.null_count == values.null_count:
-                codes = known.fill_null(ABSENT).to_numpy()[places]
+                codes = filled(known, ABSENT).take(places)
                 return Column(codes, if_any(codes == ABSENT) if known.null_count else None)
         text = without_missing_words(canonical(values), self._field.words)
         if self._field.private:
@@ -68,8 +76,8 @@ class Levels:
         as_written = self._field.notation in ("version", "written") and is_text(values.type)
         if known.null_count > text.null_count and self._by_value.null_count < len(self._levels) and not as_written:
             known = pc.coalesce(known, pc.index_in(self._valued(text), self._by_value, skip_nulls=True))
-        lookup = np.where(flags(text.is_null()), np.int32(ABSENT), known.fill_null(UNSEEN).to_numpy())
-        codes = lookup[places]
+        lookup = np.where(flags(text.is_null()), np.int32(ABSENT), filled(known, UNSEEN))
+        codes = lookup.take(places)
         if self._field.notation == "written":
             text = canonical(values, keep_zeros=True)
         spellings = blank(text, lookup != UNSEEN).take(places) if (codes == UNSEEN).any() else None
@@ -96,13 +104,16 @@ def coded(text: pa.Array, levels: pa.Array, absent: NDArray[np.bool_]) -> tuple[
 
 def read_boolean(field: Field, array: pa.Array) -> Column:
     if pa.types.is_boolean(array.type):
-        codes = array.cast(pa.int32()).fill_null(ABSENT).to_numpy()
-        return Column(codes, codes == ABSENT if array.null_count else None)
-    values, places = distinct(array)
+        codes = flags(array).astype(np.int32)
+        if not array.null_count:
+            return Column(codes)
+        missing = flags(array.is_null())
+        return Column(np.where(missing, np.int32(ABSENT), codes), missing)
+    values, places = _indexed(array)
     text = without_missing(canonical(values))
     true, false = (flags(pc.is_in(pc.ascii_lower(text), pa.array(words))) for words in (TRUE, FALSE))
-    codes = np.select([true, false], [1, 0], ABSENT).astype(np.int32)[places]
-    missing = flags(text.is_null())[places]
+    codes = np.select([true, false], [1, 0], ABSENT).astype(np.int32).take(places)
+    missing = flags(text.is_null()).take(places)
     invalid = if_any((codes == ABSENT) & ~missing)
     spellings = None if invalid is None or field.private else blank(text, true | false).take(places)
     return Column(codes, if_any(missing), invalid, spellings)

@@ -8,9 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdrift.kernels import compiled
+from streamdrift.kernels.hashes import hash_text
 from streamdrift.kernels.images import hash_arrays
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column, Frame
+from streamdrift.tables.arrays import is_text, utf8
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK_VALUES = 2**16
@@ -29,17 +31,17 @@ def scrambled(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 def of_text(text: pa.Array) -> NDArray[np.uint64]:
     """Eight bytes at a time. A null counts as the empty string."""
-    text = text.cast(pa.large_string()).fill_null("")
-    _, offsets, content = text.buffers()
-    edges = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
-    padded = np.zeros(edges[-1] - edges[0] + 8, np.uint8)
-    padded[:-8] = np.frombuffer(content or b"", np.uint8)[edges[0] : edges[-1]]
+    text = text if is_text(text.type) else text.cast(pa.large_string())
+    edges, content = utf8(text.fill_null("") if text.null_count else text)
+    if library := compiled():
+        return hash_text(library, edges, content)
+    padded = np.concatenate([content, np.zeros(8, np.uint8)])
     word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
     lengths = np.diff(edges)
     counts = lengths // 8 + 1
     ends = np.cumsum(counts)
     within = np.arange(counts.sum()) - np.repeat(ends - counts, counts)
-    words = word_at[np.repeat(edges[:-1] - edges[0], counts) + 8 * within]
+    words = word_at[np.repeat(edges[:-1], counts) + 8 * within]
     words[ends - 1] &= (np.uint64(1) << (8 * (lengths % 8)).astype(np.uint64)) - np.uint64(1)
     words[ends - 1] |= np.uint64(1) << (8 * (lengths % 8)).astype(np.uint64)
     words += (within + 1).astype(np.uint64) * _ODD
@@ -64,7 +66,7 @@ def of_values(field: Field, column: Column) -> NDArray[np.uint64]:
             # A round number has nothing in its low bits, and multiplying carries bits only upward.
             words ^= words >> np.uint64(32)
         if (absent := column.absent) is not None:
-            words[absent] = _ODD
+            words[np.flatnonzero(absent)] = _ODD
         return np.asarray(words)
     codes: NDArray[np.uint64] = values.astype(np.int64).view(np.uint64)
     if column.text is not None and len(unseen := np.flatnonzero(values == UNSEEN)):

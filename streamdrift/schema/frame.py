@@ -38,10 +38,7 @@ class Column:
         return _either(_either(self.missing, self.invalid), self.void)
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Column":
-        if self.values.ndim == 1 and isinstance(rows, np.ndarray) and rows.dtype == np.intp:
-            values = self.values.take(rows)
-        else:
-            values = self.values[rows]
+        values = self.values[rows]
         missing, invalid = _mask(self.missing, rows), _mask(self.invalid, rows)
         return Column(values, missing, invalid, _take(self.text, rows), _mask(self.void, rows))
 

@@ -12,7 +12,7 @@ from streamdrift.schema.durations import NANOSECONDS, parse_durations
 from streamdrift.schema.fields import Field, Notation
 from streamdrift.schema.frame import Column, if_any
 from streamdrift.schema.spelling import MISSING_WORDS, matches, without_missing
-from streamdrift.tables.arrays import blank, flags, is_number, plain, to_text
+from streamdrift.tables.arrays import blank, filled, flags, is_number, plain, to_text
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 # A currency, brackets or groups of digits show that a number is no code.
@@ -68,6 +68,8 @@ def parse_numbers(column: pa.Array | pa.ChunkedArray, notation: Notation = "usua
         ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
         return _clean(plain(pc.divide(pc.multiply(ticks, NANOSECONDS[column.type.unit]), NANOSECONDS[unit])))
     array = plain(column)
+    if pa.types.is_integer(array.type) and not array.null_count:
+        return Column(array.to_numpy().astype(np.float64))
     if is_number(array.type) or pa.types.is_boolean(array.type) or pa.types.is_null(array.type):
         return _clean(array if pa.types.is_floating(array.type) else array.cast(pa.float64(), safe=False))
     text = to_text(array)
@@ -102,9 +104,9 @@ def cast_floats(text: pa.Array) -> pa.Array | None:
 
 
 def _clean(array: pa.Array) -> Column:
-    values = array.to_numpy(zero_copy_only=False)
+    values = filled(array, np.nan)
     # The minimum is NaN if any value is, and takes less time than marking them.
-    return Column(values, np.isnan(values) if len(values) and np.isnan(values.min()) else None)
+    return Column(values, np.isnan(values) if array.null_count or (len(values) and np.isnan(values.min())) else None)
 
 
 def _spelled_out(text: pa.Array, notation: Notation, unit: str | None) -> NDArray[np.float64]:

@@ -160,10 +160,38 @@ def nested_lists(tensors: pa.Array) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(values, shape[0], mask=storage.is_null() if storage.null_count else None)
 
 
-def flags(array: pa.Array) -> NDArray[np.bool_]:
+def flags(array: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
     """A boolean array for NumPy, false where it is null."""
-    found: NDArray[np.bool_] = (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
-    return found
+    array = single(array)
+    valid, values = array.buffers()
+    return _bits(array, values) & _bits(array, valid) if array.null_count else _bits(array, values)
+
+
+def _bits(array: pa.Array, bitmap: pa.Buffer | None) -> NDArray[np.bool_]:
+    """Arrow's own conversion goes bit by bit."""
+    skipped, start = divmod(array.offset, 8)
+    packed = np.frombuffer(bitmap or b"", np.uint8)[skipped:]
+    return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(np.bool_)
+
+
+def filled(array: pa.Array, gap: float) -> NDArray[Any]:
+    """Numbers for NumPy, with `gap` for each null. Without nulls they are not copied."""
+    if not array.null_count:
+        return np.asarray(array.to_numpy())
+    valid, content = array.buffers()
+    values = np.array(pa.Array.from_buffers(array.type, len(array), [None, content], 0, array.offset).to_numpy())
+    values[np.flatnonzero(~_bits(array, valid))] = gap
+    return values
+
+
+def utf8(text: pa.Array) -> tuple[NDArray[np.integer], NDArray[np.uint8]]:
+    """Where each value begins and the last one ends, and the bytes in which they do. A null may have bytes too."""
+    if not len(text):
+        return np.zeros(1, np.int32), np.zeros(0, np.uint8)
+    _, offsets, content = text.buffers()
+    kind = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    edges: NDArray[np.integer] = np.frombuffer(offsets, kind, text.offset + len(text) + 1)[text.offset :]
+    return edges - edges[0] if edges[0] else edges, np.frombuffer(content or b"", np.uint8)[edges[0] : edges[-1]]
 
 
 def blank(array: pa.Array, where: NDArray[np.bool_]) -> pa.Array:
