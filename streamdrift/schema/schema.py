@@ -16,7 +16,7 @@ from streamdrift.core.ports import Batch, Notice, Rejection, State
 from streamdrift.schema import changes, tables
 from streamdrift.schema.categories import Levels, digests, read_boolean, read_text
 from streamdrift.schema.dates import NO_TIME
-from streamdrift.schema.fields import EVENT_TIME, IDENTITY, Field
+from streamdrift.schema.fields import EMPTY, EVENT_TIME, IDENTITY, Field
 from streamdrift.schema.frame import Column, Frame
 from streamdrift.schema.images import read_image
 from streamdrift.schema.lists import Opening, marked, read_length
@@ -66,6 +66,19 @@ class Schema:
     def columns(self) -> list[str]:
         """Every column that the reference had."""
         return list(self._known)
+
+    @property
+    def unread(self) -> list[str]:
+        """The columns whose values go only into dead letters. One that was empty is watched for values."""
+        ignored = (name for name, reason in self.left_out.items() if reason not in (EMPTY, EVENT_TIME, IDENTITY))
+        used = {*self._paths.steps, *(self.clock.columns if self.clock else ()), self.id}
+        used |= {field.name for field in self.fields}
+        return [name for name in ignored if name not in used]
+
+    @property
+    def time_is_spare(self) -> bool:
+        """Whether the time is one column, which is neither a field nor the id."""
+        return self.left_out.get(self.time or "") == EVENT_TIME and self.time not in self._paths.steps
 
     def omissions(self) -> str | None:
         """A sentence that names the columns of which nothing is used, if there are any."""

@@ -54,6 +54,9 @@ class ReadSettings:
     # the columns and globs that options name: a key, a header or a field of an envelope is a column only if it is.
     messages: bool = False
     named: tuple[str, ...] = ()
+    # Nor are these, by which a source may give `coded` columns as dictionaries, and `unused` ones empty.
+    coded: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

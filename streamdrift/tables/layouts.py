@@ -1,5 +1,7 @@
 """Arrow can lay the same values out in many ways, and can filter, sort and join only some. These are made ordinary."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +25,8 @@ _MONTH_DAYS = 30
 
 def with_ordinary_layouts(table: pa.Table) -> pa.Table:
     """No views, runs, unions, intervals or extensions, at any depth. Tensors and dictionaries of text stay columns.
+
+    Such dictionaries stay in structs too, whose members become columns.
 
     Examples
     --------
@@ -48,11 +52,9 @@ def _column(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column
     try:
         chunks = column.chunks or [pa.nulls(0, kind)]
-        if pa.types.is_dictionary(kind) and (is_text(kind.value_type) or pa.types.is_string_view(kind.value_type)):
-            return _chunked([_coded_text(chunk) for chunk in chunks])
         if is_tensor(kind):
             return _chunked([_tensors(chunk) for chunk in chunks])
-        return _chunked([_ordinary(chunk) for chunk in chunks])
+        return _chunked([_member(chunk) for chunk in chunks])
     # pyarrow raises KeyError for a type that has no class in Python.
     except (pa.ArrowException, KeyError) as error:
         raise InputError(
@@ -64,10 +66,26 @@ def _chunked(chunks: list[pa.Array]) -> pa.ChunkedArray:
     return pa.chunked_array(chunks if len({chunk.type for chunk in chunks}) == 1 else [join(chunks)])
 
 
+def _member(array: pa.Array) -> pa.Array:
+    """`_ordinary`, for what is or will be a column."""
+    kind = array.type
+    if pa.types.is_dictionary(kind) and (is_text(kind.value_type) or pa.types.is_string_view(kind.value_type)):
+        return _coded_text(array)
+    return _of_struct(array, _member) if pa.types.is_struct(kind) and not _is_ordinary(kind) else _ordinary(array)
+
+
+def _of_struct(array: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    members = [convert(array.field(place)) for place in range(array.type.num_fields)]
+    absent = array.is_null() if array.null_count else None
+    return pa.StructArray.from_arrays(members, [field.name for field in array.type], mask=absent)
+
+
 def _coded_text(array: pa.Array) -> pa.Array:
     """Arrow cannot join dictionaries that hold a null, or whose words together outnumber a narrow code."""
     if array.dictionary.null_count:
         return _ordinary(array).dictionary_encode()
+    if array.type.index_type == pa.int32() and is_text(array.type.value_type) and not array.type.ordered:
+        return array
     return pa.DictionaryArray.from_arrays(array.indices.cast(pa.int32()), plain(array.dictionary))
 
 
@@ -90,6 +108,8 @@ def _ordinary(array: pa.Array) -> pa.Array:
         if kind.extension_name == "arrow.bool8":
             return array.storage.cast(pa.bool_())
         return plain(array) if kind.extension_name == "arrow.uuid" else _ordinary(array.storage)
+    if pa.types.is_struct(kind):
+        return _of_struct(array, _ordinary)
     if pa.types.is_union(kind):
         return _of_union(array)
     if pa.types.is_interval(kind):
@@ -99,9 +119,6 @@ def _ordinary(array: pa.Array) -> pa.Array:
 
 def _of_nested(array: pa.Array) -> pa.Array:
     kind, absent = array.type, array.is_null() if array.null_count else None
-    if pa.types.is_struct(kind):
-        members = [_ordinary(array.field(place)) for place in range(kind.num_fields)]
-        return pa.StructArray.from_arrays(members, [field.name for field in kind], mask=absent)
     if pa.types.is_fixed_size_list(kind):
         items = _ordinary(array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size))
         return pa.FixedSizeListArray.from_arrays(items, type=pa.list_(items.type, kind.list_size), mask=absent)

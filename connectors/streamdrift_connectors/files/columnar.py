@@ -3,10 +3,12 @@
 Each is a generator of tables that starts `skip` rows in.
 """
 
+import contextlib
 import math
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from numpy.typing import NDArray
 from streamdrift.core.errors import InputError, LimitError
 from streamdrift.core.ports import Notice
 from streamdrift.settings.values import MEBIBYTE, Limits
-from streamdrift.tables import check_columns, flatten, to_table
+from streamdrift.tables import check_columns, flatten, fold, to_table
 from streamdrift_connectors.codecs.base import Decoded, too_large
 from streamdrift_connectors.files.interface import Reading
 from streamdrift_connectors.files.stream import FREE_GROWTH, growth_error
@@ -24,6 +26,8 @@ from streamdrift_connectors.files.stream import FREE_GROWTH, growth_error
 BATCH_ROWS, BATCH_BYTES = 65_536, 16 * MEBIBYTE
 _COLUMN_BYTES = 2**17
 _IMAGES_A_BATCH = 256
+# Text that Parquet writes out in full takes this much for its length alone.
+_LENGTH_BYTES = 4
 
 
 def check_loaded(size: int, what: str, limits: Limits) -> None:
@@ -48,14 +52,20 @@ def _batch_rows(row_bytes: float, limits: Limits, columns: int = 1) -> int:
 
 
 def parquet(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
-    limits = reading.settings.limits
-    return (Decoded.of(flatten(table, limits)) for table in parquet_tables(file, skip, limits, reading.only))
+    settings = reading.settings
+    tables = parquet_tables(file, skip, settings.limits, reading.only, settings.coded, settings.unused)
+    return (Decoded.of(flatten(table, settings.limits)) for table in tables)
 
 
 def parquet_tables(
-    file: IO[bytes], skip: int, limits: Limits, only: Callable[[str], bool] | None
+    file: IO[bytes],
+    skip: int,
+    limits: Limits,
+    only: Callable[[str], bool] | None,
+    coded: Collection[str] = (),
+    unused: Collection[str] = (),
 ) -> Iterator[pa.Table]:
-    """As they are stored, with their nested columns."""
+    """As they are stored, with their nested columns. `coded` and `unused` are those of `ReadSettings`."""
     import pyarrow.parquet
 
     # Given a path, pyarrow reads without copying through Python. A temporary file has none.
@@ -64,31 +74,65 @@ def parquet_tables(
     # A small buffer lets large pages go past it, which saves copying them.
     # Spark's and Hive's INT96 times would be read as nanoseconds, which wrap around outside the years 1678 to 2262.
     options = {"pre_buffer": False, "buffer_size": 2**15, "coerce_int96_timestamp_unit": "us"}
-    with pyarrow.parquet.ParquetFile(source, **options) as reader:
+    with contextlib.ExitStack() as readers:
+        reader = readers.enter_context(pyarrow.parquet.ParquetFile(source, **options))
         layout, about = reader.schema_arrow, reader.metadata
         check_columns(about.num_columns, limits)
         # pandas stores an index that only numbers the rows under such a name.
         names = [f.name for f in layout if not (f.name.startswith("__index_level_") and pa.types.is_integer(f.type))]
         names = [name for name in names if only is None or only(name)]
-        columns = None if len(names) == len(layout) else names
-        groups, row_bytes = list[int](), 8.0 * about.num_columns
+        unread = _unread(layout, names, unused)
+        read = [name for name in names if name not in unread]
+        columns = None if len(read) == len(layout) else read
+        groups, row_bytes = dict[int, int](), 8.0 * about.num_columns
         for place in range(about.num_row_groups):
             group = about.row_group(place)
             if not groups and skip >= group.num_rows:
                 skip -= group.num_rows
             elif group.num_rows:
-                groups.append(place)
+                groups[place] = group.num_rows
                 row_bytes = max(row_bytes, group.total_byte_size / group.num_rows)
         if not groups:
             return
         # Dictionaries and runs make rows look small on disk, so a few are read to see their size in memory.
         _batch_rows(row_bytes, limits)
-        first = next(reader.iter_batches(8, groups[:1], columns, use_threads=False))
+        first = next(reader.iter_batches(8, list(groups)[:1], columns, use_threads=False))
         rows = _batch_rows(max(row_bytes, first.get_total_buffer_size() / max(first.num_rows, 1)), limits, len(names))
-        for batch in reader.iter_batches(rows, groups, columns, use_threads=False):
+        reads = [(rows, list(groups))]
+        # Each group has dictionaries of its own and so ends a batch, which small groups would make too small to pay.
+        if 4 * sum(groups.values()) >= rows * len(groups) and (kept := _dictionaries(about, groups, coded)):
+            reader = pyarrow.parquet.ParquetFile(source, metadata=about, read_dictionary=kept, **options)
+            readers.enter_context(reader)
+            reads = [(math.ceil(size / math.ceil(size / rows)), [place]) for place, size in groups.items()]
+        for batch in chain.from_iterable(reader.iter_batches(*each, columns, use_threads=False) for each in reads):
             if skip < batch.num_rows:
-                yield pa.Table.from_batches([batch]).slice(skip)
+                table = pa.Table.from_batches([batch])
+                for name, place in unread.items():
+                    table = table.add_column(place, name, pa.nulls(len(table)))
+                yield table.slice(skip)
             skip = max(0, skip - batch.num_rows)
+
+
+def _unread(layout: pa.Schema, names: Sequence[str], unused: Collection[str]) -> dict[str, int]:
+    """The columns to leave unread, with their places. A struct or a map may have gained members, which are news."""
+    if len(set(layout.names)) < len(layout):
+        return {}
+    flat = {f.name for f in layout if f.name in unused and not (pa.types.is_struct(f.type) or pa.types.is_map(f.type))}
+    return {} if flat.issuperset(names) else {name: place for place, name in enumerate(names) if name in flat}
+
+
+def _dictionaries(about: Any, groups: Collection[int], coded: Collection[str]) -> list[str]:
+    """The paths of those `coded` columns whose text the file holds as codes."""
+    wanted, found = set(map(fold, coded)), []
+    for place in range(about.num_columns) if wanted else ():
+        column = about.schema.column(place)
+        if fold(column.path) in wanted and column.logical_type.type == "STRING" and not column.max_repetition_level:
+            chunks = [about.row_group(group).column(place) for group in groups]
+            size, values = sum(c.total_uncompressed_size for c in chunks), sum(c.num_values for c in chunks)
+            # pyarrow cannot put the delta encodings in a dictionary.
+            if size < _LENGTH_BYTES * values and not any("DELTA" in each for c in chunks for each in c.encodings):
+                found.append(column.path)
+    return found
 
 
 def arrow(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:

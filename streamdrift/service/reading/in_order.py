@@ -22,6 +22,7 @@ from streamdrift.schema.times import Clock, event_times, time_arrays
 from streamdrift.service.reading.sorting import by_time
 from streamdrift.settings.values import MEBIBYTE
 from streamdrift.tables import fold
+from streamdrift.tables.arrays import is_text
 
 LOOK_AHEAD_BYTES = 64 * MEBIBYTE
 
@@ -85,13 +86,21 @@ class _Disorder:
 
 
 def in_order(
-    source: Source, fitted: Clock, lateness_micros: int = 0, sort: bool = False, private: Sequence[str] = ()
+    source: Source,
+    fitted: Clock,
+    lateness_micros: int = 0,
+    sort: bool = False,
+    private: Sequence[str] = (),
+    *,
+    stamp: bool = False,
 ) -> Iterator[Batch]:
     """The batches of an open, bounded source in order of event time, by the reference's clock.
 
     The start of the log is read ahead. If it is out of order, or with `sort`, the whole log is sorted on disk.
     Disorder that shows only later is an error that names --sort. A source may offer `preview(wanted)`, a cheap second
     reading of some columns, and is then judged whole. Records keep their offsets.
+
+    `stamp` is for a time column that nothing else reads. Its text may then come as the timestamps that it was read as.
     """
     rest, ahead = iter(lambda: source.read(1.0), None), deque[Batch]()
     disorder = _previewed(source, fitted, lateness_micros)
@@ -100,10 +109,20 @@ def in_order(
         ahead.append(batch)
         size += batch.table.nbytes + sum(200 + len(each.payload or b"") for each in batch.rejected)
     clock = _settled(fitted, ahead, private)
-    for batch in () if disorder.rows else ahead:
-        disorder.add(batch, event_times(clock, batch))
     log = chain((ahead.popleft() for _ in range(len(ahead))), rest)
-    timed = ((_restated(fitted, clock, batch), event_times(clock, batch)) for batch in log)
+    if (
+        disorder.rows
+        and disorder.late <= min(_REFUSE_ROWS, _SORT_FROM * disorder.rows)
+        and clock == fitted
+        and not sort
+    ):
+        # The whole log has too few late records for any part of it to be refused.
+        yield from log
+        return
+    known = deque(() if disorder.rows else (event_times(clock, batch) for batch in ahead))
+    for batch, times in zip(ahead, known, strict=False):
+        disorder.add(batch, times)
+    timed = ((_restated(fitted, clock, b), known.popleft() if known else event_times(clock, b)) for b in log)
     complaint = f'The log is not in order of "{",".join(clock.columns)}"'
     if (unsorted := disorder.late > _SORT_FROM * disorder.rows) or sort:
         notices = [Notice("sorted", f"{complaint}, so it was sorted.")] if unsorted else []
@@ -119,7 +138,7 @@ def in_order(
                 f"{complaint}: {disorder.late:,} of its first {disorder.rows:,} records would be dropped as late. "
                 "Run again with --sort."
             )
-        yield batch
+        yield _stamped(clock, batch, times) if stamp else batch
 
 
 def _previewed(source: Source, clock: Clock, lateness: int) -> _Disorder:
@@ -148,6 +167,15 @@ def _settled(fitted: Clock, start: Iterable[Batch], private: Sequence[str]) -> C
         return survey.clock()
     except InputError as error:
         raise InputError(f"{error} The reference keeps these options, so give them to fit.") from None
+
+
+def _stamped(clock: Clock, batch: Batch, times: NDArray[np.int64]) -> Batch:
+    """With the `times` in place of their text. A batch with an unreadable one keeps it, for the dead letters."""
+    place = batch.table.schema.get_field_index(name := clock.columns[0])
+    if len(clock.columns) > 1 or place < 0 or not is_text(batch.table.field(place).type) or (times == NO_TIME).any():
+        return batch
+    stamps = pa.array(times, pa.timestamp("us", "UTC"))
+    return dataclasses.replace(batch, table=batch.table.set_column(place, name, stamps))
 
 
 def _restated(fitted: Clock, clock: Clock, batch: Batch) -> Batch:

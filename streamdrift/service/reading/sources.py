@@ -17,10 +17,12 @@ from streamdrift_connectors.memory import MemoryMessages, MemorySource
 
 from streamdrift.core.ports import RECORD_TIME, Batch, Source
 from streamdrift.core.spans import iso, to_datetime, to_micros
-from streamdrift.schema import parse_instant
+from streamdrift.reference.reference import Reference
+from streamdrift.schema import parse_instant, paths
 from streamdrift.service.reading import envelopes
 from streamdrift.service.reading.selected import Selected
 from streamdrift.settings.values import FitSettings, ReadSettings
+from streamdrift.tables import fold
 
 # A record's own time may be ahead of the time at which Kafka received it.
 _SEEK_MARGIN = timedelta(days=1)
@@ -63,6 +65,17 @@ def records(locations: Sequence[str], read: ReadSettings, fit: FitSettings, **fo
     wait_seconds = read.limits.response_seconds if following.get("follow") else None
     source = Unwrapped(messages(**following), envelopes.opener(envelope, read, fit, topic=topic), again, wait_seconds)
     return _selected(source, read, fit, envelope)
+
+
+def records_for(reference: Reference, locations: Sequence[str], read: ReadSettings, *, whole: bool) -> Source:
+    """`records`, with no more work than the reference needs. `whole` asks for the columns that it leaves out too."""
+    fit, schema = envelopes.settings_of(reference), reference.schema
+    if envelopes.chosen(read, fit) is None:
+        coded = tuple(field.name for field in schema.fields if field.type in ("category", "boolean"))
+        asked = {fold(stem) for name in envelopes.named_in(read, fit) for stem in (name, *dict(paths.steps(name)))}
+        unused = () if whole else tuple(name for name in schema.unread if fold(name) not in asked)
+        read = dataclasses.replace(read, coded=coded, unused=unused)
+    return records(locations, read, fit)
 
 
 def _selected(

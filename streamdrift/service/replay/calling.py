@@ -47,9 +47,9 @@ def replay_values(data: Any, reference: Any, options: Mapping[str, Any]) -> Repl
     check_outputs(outputs, [*run.data, run.reference, run.labels, run.answers])
     table = None if values.get("labels") is None else to_table(values["labels"], read.limits)
     fitted, labels = _reference(reference, settings, table), run.labels if table is None else table
-    fit = envelopes.settings_of(fitted)
+    fit, whole = envelopes.settings_of(fitted), bool(run.dead_letters or run.inject)
     inputs = Inputs(
-        sources.records(run.data, read, fit) if run.data else sources.in_memory(data, read, fit),
+        sources.records_for(fitted, run.data, read, whole=whole) if run.data else sources.in_memory(data, read, fit),
         None if labels is None else LabelLog(labels, settings, fitted.settings),
         read_answers(run.answers, read) if run.answers else _answers(values.get("answers")),
     )

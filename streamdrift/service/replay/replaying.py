@@ -15,7 +15,7 @@ from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
 from streamdrift.service.answers.rerun import Found, give_all, read_answers, warn_of_unreached
 from streamdrift.service.files import write_whole
-from streamdrift.service.reading import envelopes, sources
+from streamdrift.service.reading import sources
 from streamdrift.service.reading.in_order import in_order
 from streamdrift.service.reading.labels import LabelLog
 from streamdrift.service.replay.ahead import usable_cores
@@ -43,7 +43,7 @@ class Inputs:
         """Those at the locations that the settings name."""
         run = settings.run
         return cls(
-            sources.records(run.data, settings.read, envelopes.settings_of(reference)),
+            sources.records_for(reference, run.data, settings.read, whole=bool(run.dead_letters or run.inject)),
             LabelLog(run.labels, settings, reference.settings) if run.labels else None,
             read_answers(run.answers, settings.read) if run.answers else (),
         )
@@ -66,7 +66,8 @@ def replay_log(
     # A topic is in order within each partition, which is all that the monitor asks.
     batches = reads(source)
     if clock and (files or run.sort):
-        batches = in_order(source, clock, reference.lateness, run.sort, reference.settings.private)
+        stamp = reference.schema.time_is_spare and not run.inject
+        batches = in_order(source, clock, reference.lateness, run.sort, reference.settings.private, stamp=stamp)
     for text in run.inject:
         from streamdrift.shifts import Injection
 
