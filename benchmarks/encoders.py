@@ -185,7 +185,7 @@ def dense(device):
 
 
 def rows(device="cpu"):
-    """Every measurement. On the CPU they are in CPU seconds of one thread, and on a GPU or its stand-in in wall time."""
+    """Every measurement. On the CPU they are in CPU seconds of one thread, and otherwise in wall time."""
     import torch
 
     from benchmarks.paper.models import small_cnn

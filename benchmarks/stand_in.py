@@ -19,7 +19,7 @@ def corner(images):
 
 
 class StandIn(Opened):
-    """Gives what `corner` gives, and does a GPU's work on the host: it stages each batch and makes the calls into torch.
+    """Gives what `corner` gives, and does the host's part for a GPU: it stages each batch and calls into torch.
 
     With a `rate`, batches then take their time one after another, during which the caller sleeps.
     """

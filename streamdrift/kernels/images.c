@@ -25,6 +25,8 @@ int hash_bytes(const uint8_t *values, int64_t rows, int64_t width, const uint64_
         EACH(i, count) low[i] = weights[start + i] & 0xFFFF, high[i] = weights[start + i] >> 16;
         EACH(row, rows) {
             const uint8_t *from = values + row * width + start;
+            /* The next row lies too far on for the processor to guess it. */
+            if (row + 1 < rows) EACH(line, count / 64) __builtin_prefetch(from + width + 64 * line);
             uint32_t wrapped = 0, carried = 0, upper = 0;
             EACH(i, count) {
                 uint32_t bits = bits_of(from[i]) >> 16, product = bits * low[i];
