@@ -36,11 +36,13 @@ def design_layout(
     numeric = [field for field in watched if field.type in ("number", "text") and field.role != "probability"]
     own = [Dimension(_signal(field), "column") for field in numeric]
     centres = np.array([_centre(sample.columns[field.name].values) for field in numeric])
-    values = matrix(own, centres, sample, ())
-    cuts = [
-        fit_cuts(row, *np.subtract(extremes[field.name], centre))
-        for field, row, centre in zip(numeric, values, centres, strict=True)
-    ]
+    step = -(-len(sample) // _PAIR_ROWS)
+    cuts, paired = [], np.full((len(own), -(-len(sample) // step)), np.nan, np.float32)
+    for place, (field, centre) in enumerate(zip(numeric, centres, strict=True)):
+        (values,) = matrix([own[place]], centres[place:], sample, ())
+        cuts.append(fit_cuts(values, *np.subtract(extremes[field.name], centre)))
+        if pairs and field.type == "number" and field.role == "input":
+            paired[place] = values[::step]
     dimensions, features, unions = list(own), [], []
     cells = [_cells(field, sample) for field in watched if field.type in ("category", "boolean")]
     for number, (signal, view) in enumerate(zip(signals, encoded, strict=True)):
@@ -65,8 +67,6 @@ def design_layout(
             features.append(_features(signal, number, view.features))
         if view.directions is not None:
             features.append(_directions(signal, number, view.directions))
-    paired = values[:, :: -(-len(sample) // _PAIR_ROWS)].copy()
-    paired[[not pairs or field.type != "number" or field.role != "input" for field in numeric]] = np.nan
     return Layout(
         tuple(SignalName(field.name, kind) for field in watched for kind in kinds_for(field)),
         tuple(dimensions),

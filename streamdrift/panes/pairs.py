@@ -41,17 +41,20 @@ class Pairs:
             reach = limits[1] - limits[0]
         dimensions = np.flatnonzero((reach > 1e-30) & np.isfinite(reach))
         low, high = limits[:, dimensions, None]
-        clipped = np.clip(values[dimensions], low, high).astype(np.float64)
-        mean, deviation = np.nanmean(clipped, axis=1, keepdims=True), np.nanstd(clipped, axis=1, keepdims=True)
-        scores = ((clipped - mean) / deviation).astype(np.float32)
+        mean, scale = np.empty((2, len(dimensions), 1), np.float32)
         correlation, variance = [], []
-        for first, second in zip(*_indices(len(dimensions)), strict=True):
-            both, squares = scores[first] * scores[second], (scores[first] ** 2 + scores[second] ** 2) / 2
-            if not (present := ~np.isnan(both)).all():
-                both, squares = both[present], squares[present]
-            correlation.append(both.sum() / max(squares.sum(), 1e-9))
-            variance.append(np.var(both - correlation[-1] * squares) if len(both) >= 30 else 1.0)
-        mean, scale = mean.astype(np.float32), (1 / deviation).astype(np.float32)
+        for start in range(0, len(dimensions), BLOCK):
+            block = slice(start, start + BLOCK)
+            clipped = np.clip(values[dimensions[block]], low[block], high[block]).astype(np.float64)
+            centre, deviation = np.nanmean(clipped, axis=1, keepdims=True), np.nanstd(clipped, axis=1, keepdims=True)
+            scores = ((clipped - centre) / deviation).astype(np.float32)
+            mean[block], scale[block], squared = centre, 1 / deviation, scores**2
+            for first, second in zip(*_triangle(len(scores)), strict=True):
+                both, squares = scores[first] * scores[second], (squared[first] + squared[second]) / 2
+                if not (present := ~np.isnan(both)).all():
+                    both, squares = both[present], squares[present]
+                correlation.append(both.sum() / max(squares.sum(), 1e-9))
+                variance.append(np.var(both - correlation[-1] * squares) if len(both) >= 30 else 1.0)
         # Two copies of one column leave only rounding, which must not count as a change.
         return cls(dimensions, low, high, mean, scale, np.array(correlation, float), np.maximum(variance, 1e-4))
 

@@ -14,7 +14,7 @@ _TIMES = (
 )
 _ROWS = tuple(int(step * 10**power) for power in range(1, 12) for step in (1, 2.5, 5))
 
-# Calibration holds every pane of the reference, so panes times their width is bounded.
+# Calibration goes through every pane of the reference many times, so panes times their width is bounded.
 PANE_VALUES = 24_000_000
 _MOST_PANES = 6000
 _LONGEST_PANES = 256

@@ -1,6 +1,6 @@
 """A detector on a real stream, which begins somewhere, has gaps and ends, and the past that `fit` leaves it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,8 +58,13 @@ class Prepared:
         return cls(Design.from_state(state["design"]), state["past"])
 
 
-def prepare(schema: Schema, design: Design, timezone: str, ticks: Ticks, left_out: list[tuple[int, int]]) -> Prepared:
-    """Learn from a reference's `ticks`. No records are missed in the ranges of ticks that were `left_out`."""
+def prepare(
+    schema: Schema, design: Design, timezone: str, ticks: Ticks, pages: Iterable[Ticks], left_out: list[tuple[int, int]]
+) -> Prepared:
+    """Learn from a reference's `ticks`, whose sums and sketches come in `pages`, in order.
+
+    No records are missed in the ranges of ticks that were `left_out`.
+    """
     stream = Stream(schema, design, timezone, Demands(np.inf, 0, np.zeros(len(design.probes), np.bool_)), None)
     for stretch in left_out:
         stream.excuse(*stretch)
@@ -68,8 +73,11 @@ def prepare(schema: Schema, design: Design, timezone: str, ticks: Ticks, left_ou
     if _SHORTEST + READY_TICKS <= end - first < EPOCH + READY_TICKS:
         # Ready on a few ticks is better than blind, and thresholds are high on so short a past.
         stream.begin(first, 0).scorer.hasten(EPOCH + READY_TICKS - (end - first))
-    for _ in stream.take(ticks.between(-(2**63), end), end, 0, {}):
-        raise AssertionError("a detector that only learns has found a fault")
+    for page in pages:
+        following = ticks.index[ticks.index > page.index[-1]]
+        until = int(following.min(initial=end))
+        for _ in stream.take(page.between(-(2**63), until), until, 0, {}):
+            raise AssertionError("a detector that only learns has found a fault")
     if stream.detector is None:
         return Prepared(design)
     stream.detector.learn_all()

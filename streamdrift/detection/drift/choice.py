@@ -1,6 +1,7 @@
 """Choosing the probes that a reference can support."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,9 +60,13 @@ class _Probe:
     skew: float = 0.0
 
 
-def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName, str]]:
-    """The probes, and the reason for each signal that cannot be tested."""
-    totals = panes.sums.sum(axis=0, dtype=np.float64)
+def choose_probes(
+    layout: Layout, pages: Iterable[Panes], rows: NDArray[np.int64], totals: NDArray[np.float64]
+) -> tuple[Probes, dict[SignalName, str]]:
+    """The probes, and the reason for each signal that cannot be tested.
+
+    `pages` give the reference's panes in order, as often as asked. They have so many `rows`, and add up to `totals`.
+    """
     grids = layout.grids(totals)
     shares = np.diff(grids, prepend=0) / np.maximum(grids[:, -1:], 1)
     cell_scores = _normal_scores(shares, grids[:, -1])
@@ -71,10 +76,7 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
     centred = cell_scores - (shares * cell_scores).sum(axis=2, keepdims=True)
     variances = (shares * centred**2).sum(axis=2) + 1e-12
     skews = np.abs((shares * centred**3).sum(axis=2)) / variances**1.5
-    stretches = np.unique(np.linspace(0, len(panes), _STRETCHES, endpoint=False).astype(int))
-    by_stretch = layout.grids(np.add.reduceat(panes.sums, stretches, dtype=np.float64))
-    occasions = np.minimum((by_stretch > 0).sum(axis=0), (by_stretch < by_stretch[:, :, -1:]).sum(axis=0))
-    supported = occasions >= min(_OCCASIONS, len(stretches) // 3 + 1)
+    supported = _supported(layout, pages, len(rows))
 
     chosen: dict[SignalName, list[_Probe]] = defaultdict(list)
     untested = {}
@@ -135,11 +137,25 @@ def choose_probes(layout: Layout, panes: Panes) -> tuple[Probes, dict[SignalName
             chosen[SignalName(owner.signal.column, "stuck")].append(probe)
     order = {column: place for place, column in enumerate(layout.columns)}
     names = sorted(chosen, key=lambda name: order.get(name.column or "", len(order)))
-    probes_ = _assemble({name: chosen[name] for name in names}, derived, layout, panes)
+    probes_ = _assemble({name: chosen[name] for name in names}, derived, layout, pages, trimmed_rows(rows))
     return probes_, {name: reason for name, reason in untested.items() if name not in chosen}
 
 
-def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: Layout, panes: Panes) -> Probes:
+def _supported(layout: Layout, pages: Iterable[Panes], panes: int) -> NDArray[np.bool_]:
+    """The cuts that have had values on each side on enough occasions."""
+    starts = np.unique(np.linspace(0, panes, _STRETCHES, endpoint=False).astype(int))
+    visited, done = np.zeros((len(starts), 2, len(layout.dimensions), CUTS + 1), np.bool_), 0
+    for page in pages:
+        stretches = np.searchsorted(starts, np.arange(done, done := done + len(page)), "right") - 1
+        for stretch in np.unique(stretches).tolist():
+            grids = layout.grids(page.sums)[stretches == stretch]
+            visited[stretch] |= np.stack([(grids > 0).any(axis=0), (grids < grids[:, :, -1:]).any(axis=0)])
+    return np.asarray(visited.sum(axis=0).min(axis=0) >= min(_OCCASIONS, len(starts) // 3 + 1))
+
+
+def _assemble(
+    chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: Layout, pages: Iterable[Panes], most_rows: float
+) -> Probes:
     listed = [probe for probes in chosen.values() for probe in probes]
     arrays = {name: np.array([getattr(probe, name) for probe in listed]) for name in _Probe.__dataclass_fields__}
     signal = np.repeat(np.arange(len(chosen)), [len(probes) for probes in chosen.values()])
@@ -149,14 +165,14 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     probes = Probes(
         tuple(chosen),
         derived,
-        trimmed_rows(panes.rows),
+        most_rows,
         signal,
         mean=blank,
         floor=blank,
         rows=blank,
         **arrays,
     )
-    above, below = (sums.sum(axis=0) for sums in probes.ratios(layout, panes))
+    above, below = added_up(np.stack(probes.ratios(layout, page), axis=1) for page in pages)
     mean, rows = above / np.maximum(below, 1), np.maximum(below, 1)
     by_pane = np.isin(probes.kind, (Kind.FAR, Kind.FLAT))
     # Jeffreys's estimate of a share that was never seen.
@@ -165,6 +181,14 @@ def _assemble(chosen: dict[SignalName, list[_Probe]], derived: Derived, layout: 
     floor = np.where(sparse, np.minimum((above + RULE_OF_THREE) / rows, 0.5), floor)
     # A share of panes is tested against its floor, which is a choice and so has no error of its own.
     return replace(probes, mean=mean, floor=floor, rows=np.where(by_pane, 1e15, rows))
+
+
+def added_up(pages: Iterable[NDArray[np.floating]]) -> NDArray[np.float64]:
+    """The sum of their rows. They are added one by one, so that it is the same however they were cut into pages."""
+    found = np.zeros(())
+    for page in pages:
+        found = np.concatenate([np.broadcast_to(found, page[:1].shape), page]).sum(axis=0)
+    return found
 
 
 def trimmed_rows(rows: NDArray[np.number]) -> float:

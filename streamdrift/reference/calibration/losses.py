@@ -88,7 +88,7 @@ def _law(
     probe = _probe(float(np.abs(influence * reach).max()), trimmed_rows(ratio[1]))
     above, below = ratio * probe.trimming(ratio[1])
     probe = replace(probe, mean=above.sum(axis=0) / below.sum(axis=0), rows=below.sum(axis=0))
-    calibration = calibrate_ratios(probe, index, [above, below], windows, hop, timezone)[0]
+    calibration = calibrate_ratios(probe, index, [(above, below)], windows, hop, timezone)[0]
     return Law(influence, deviation, replace(calibration, rows_per_look=float(ratio[1].mean())))
 
 

@@ -3,26 +3,27 @@
 docs/benchmarks/false-alarms.md measures each correction that is made here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri, digamma
 
 from streamdrift.core.ports import Progress, no_progress
+from streamdrift.core.shelf import Shelf
 from streamdrift.core.spans import Span
 from streamdrift.detection.drift.calibration import FAMILY_SHARES, Calibration, deflated, families, weights
-from streamdrift.detection.drift.choice import choose_probes
-from streamdrift.detection.drift.deviations import Deviations, Scorer, adjusted, running_sums
+from streamdrift.detection.drift.choice import added_up, choose_probes
+from streamdrift.detection.drift.deviations import Deviations, Scorer, adjusted
 from streamdrift.detection.drift.probes import Kind, Probes
-from streamdrift.detection.drift.seasons import fit_seasons
 from streamdrift.detection.drift.tails import Tails
 from streamdrift.panes.layout import Layout
-from streamdrift.panes.panes import Panes
-from streamdrift.reference.calibration.peaks import fit_tails
+from streamdrift.reference.calibration.pages import Pages
+from streamdrift.reference.calibration.peaks import Peaks, fit_tails
+from streamdrift.reference.calibration.running import Ratios, Running
 
 # A signal looks independent while its design effect stays below this, give or take a standard error. Its variance then
 # has independence for a prior, with so many degrees of freedom: the reference holds too few long windows to measure it.
@@ -52,43 +53,52 @@ class Episode(NamedTuple):
     surprise: float
 
 
+class _Scored(NamedTuple):
+    """Of some windows: the mean squares of the plain and of the adjusted scores, `between` and the usual rows."""
+
+    effects: NDArray[np.float64]
+    squares: NDArray[np.float64]
+    between: NDArray[np.float32]
+    usual_rows: NDArray[np.float32]
+
+
+# For each block of probes, the plain and the adjusted scores (windows, probes).
+_Scores = Shelf[int, tuple[NDArray[np.float32], NDArray[np.float32]]]
+
+
 def calibrate(
-    layout: Layout, panes: Panes, windows: Sequence[int], hop: Span, timezone: str, progress: Progress = no_progress
-) -> tuple[Calibration, list[Episode], NDArray[np.float64]]:
+    layout: Layout, pages: Pages, windows: Sequence[int], hop: Span, timezone: str, progress: Progress = no_progress
+) -> tuple[Calibration, list[Episode], Running]:
     """Also returns the most surprising episodes, and the running sums of the probes' terms, for a review."""
-    probes, untested = choose_probes(layout, panes)
-    ratios = list(probes.ratios(layout, panes))
+    panes, totals = pages.outline(), added_up(page.sums for page in pages)
+    probes, untested = choose_probes(layout, pages, panes.rows, totals)
+    ratios = (probes.ratios(layout, page) for page in pages)
     calibration, episodes, running = calibrate_ratios(probes, panes.index, ratios, windows, hop, timezone, progress)
-    totals, rows = panes.sums.sum(axis=0, dtype=np.float64), float(panes.rows.mean())
+    rows = float(panes.rows.mean())
     return replace(calibration, untested=untested, totals=totals, rows_per_look=rows), episodes, running
 
 
 def calibrate_ratios(
     probes: Probes,
     panes: NDArray[np.int64],
-    ratios: list[NDArray[np.float64]],
+    ratios: Iterable[Ratios],
     windows: Sequence[int],
     hop: Span,
     timezone: str,
     progress: Progress = no_progress,
-) -> tuple[Calibration, list[Episode], NDArray[np.float64]]:
-    """`ratios` are the sums above and below in each of the `panes`. They are taken out, so that they can be freed.
+) -> tuple[Calibration, list[Episode], Running]:
+    """`ratios` are the sums above and below in each of the `panes`, for one stretch of them after the other.
 
     What only a layout knows is left empty in the calibration.
     """
-    below, above = ratios.pop(), ratios.pop()
-    seasons, held_out = fit_seasons(probes, panes, above, below, hop, timezone)
-    held_out *= below
-    running = running_sums(np.stack([above, below, held_out], axis=1))
-    del above, below, held_out
-    index = closed_up(panes)
+    running, index, scores = Running(probes, panes, ratios, hop, timezone), closed_up(panes), _Scores()
     span, family, log_weights = int(index[-1]), families(probes), np.log(weights(probes))
     single = np.arange(0, len(panes), max(1, len(panes) // _SINGLES))
-    plain, _, most_between, _ = _scores(probes, running, single, single + 1, 0.0)
-    design_factor = _design_factor(probes, _mean_squares(plain), running[-1, 1])
+    effects, _, most_between, _ = _scored(running, single, single + 1, 0.0)
+    design_factor = _design_factor(probes, effects, running.at(np.array([-1]))[0, 1])
     # The variance of the reference's own mean, by overlapping batch means (Meketon and Schmeiser 1984).
     batch = max(span // _BATCHES, 1)
-    of_mean = _scores(probes, running, *full_windows(index, batch)[:2], batch / span)[2] * batch / span
+    of_mean = _scored(running, *full_windows(index, batch)[:2], batch / span).between * batch / span
     squared, independent = np.isin(probes.kind, (Kind.SPREAD, Kind.PAIR, Kind.POOL)), np.ones(len(probes), np.bool_)
     fitted, episodes = [], []
     for done, window in enumerate(windows):
@@ -96,16 +106,16 @@ def calibrate_ratios(
         # A window too long for the reference takes the law of the longest that fits, whose level varies as much.
         window = min(window, max(span // _FEWEST_WINDOWS, 1))
         (starts, ends, stride), share = full_windows(index, window), window / span
-        plain, scores, between, usual_rows = _scores(probes, running, starts, ends, share)
-        effects = _mean_squares(plain) + 1e-9
+        effects, squares, between, usual_rows = _scored(running, starts, ends, share, scores)
+        effects += 1e-9
         of_signal = np.bincount(probes.signal, probes.weight * effects)[probes.signal]
         independent &= of_signal < _INDEPENDENT + np.sqrt(2 * share)
-        prior = _mean_squares(scores) / effects, min(_PRIOR_FREEDOM, span) * independent
+        prior = squares / effects, min(_PRIOR_FREEDOM, span) * independent
         # When a column's level moves, a probe of squares or products moves as its square, with a tail that few
         # references show. That holds for the part of its variance that is due to the level and not yet averaged away.
         most_between = np.maximum(most_between, between + 1e-30)
         skew = squared * _SQUARE_SKEW * np.sqrt(_heterogeneity(effects) * between / most_between)
-        tails, peaks = fit_tails(deflated(probes, plain, design_factor), scores, window, stride, prior, skew)
+        tails, peaks = _tails(running, scores, design_factor, window, stride, prior, skew)
         lent = _lent_to_cells(probes, between, effects, 1 / share)
         # The error of the mean is missing from the reference's windows once, and adds to a later window's once.
         fitted.append((lent + 2 * np.maximum(of_mean - between * share, 0), usual_rows, tails))
@@ -130,7 +140,7 @@ def calibrate_ratios(
         tuple(windows),
         probes,
         {},
-        seasons,
+        running.seasons,
         np.zeros(0),
         len(panes),
         len(panes) / span,
@@ -156,6 +166,41 @@ def full_windows(index: NDArray[np.int64], window: int) -> tuple[NDArray[np.intp
     stride = max(1, window // _STEPS)
     ends = np.flatnonzero(index >= window)[::stride] + 1
     return np.searchsorted(index, index[ends - 1] - window, "right"), ends, stride
+
+
+def _scored(
+    running: Running, starts: NDArray[np.intp], ends: NDArray[np.intp], share: float, kept: _Scores | None = None
+) -> _Scored:
+    found = []
+    for block, (probes, sums) in enumerate(running):
+        plain, scores, between, usual_rows = _scores(probes, sums, starts, ends, share)
+        found.append((_mean_squares(plain), _mean_squares(scores), between, usual_rows))
+        if kept is not None:
+            kept[block] = plain, scores
+    return _Scored(*_side_by_side(found))
+
+
+def _tails(
+    running: Running,
+    scores: _Scores,
+    design_factor: NDArray[np.float32],
+    window: int,
+    stride: int,
+    prior: tuple[NDArray[np.float64], NDArray[np.floating]],
+    skew: NDArray[np.float64],
+) -> tuple[Tails, Peaks]:
+    found = []
+    for block, (part, probes) in enumerate(running.blocks):
+        plain, own = scores.pop(block)
+        plain = deflated(probes, plain, design_factor[part])
+        found.append(fit_tails(plain, own, window, stride, (prior[0][part], prior[1][part]), skew[part]))
+    laws = _side_by_side(vars(tails).values() for tails, _ in found)
+    return Tails(*laws), Peaks(*_side_by_side(peaks for _, peaks in found))
+
+
+def _side_by_side(blocks: Iterable[Iterable[NDArray[Any]]]) -> list[NDArray[Any]]:
+    """The arrays of each block of probes, as those of all."""
+    return [np.concatenate(arrays, axis=-1) for arrays in zip(*blocks, strict=True)]
 
 
 def _scores(

@@ -1,41 +1,62 @@
 """The second pass over a reference: its size, its extremes, and samples of it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.core.spans import DAY
 from streamdrift.panes.sampling import frame_bytes, keys, smallest
-from streamdrift.schema import Frame, Schema, concat
+from streamdrift.schema import Column, Frame, Schema, concat
 
 _TRAINING_ROWS, _OTHER_ROWS = 20_000, 50_000
 _SAMPLE_BYTES = 256 * 2**20
 _STRETCHES, _RUNS = 64, 8
+# A sample holds so many times its size before it is thinned, and is copied in so many blocks of columns.
+_SLACK, _BLOCKS = 1.25, 8
 
 
 class _Reservoir:
     """The records with the smallest hashes so far, in the order they came."""
 
     def __init__(self, rows: int, empty: Frame, seed: int) -> None:
-        self._rows, self._seed, self._parts = rows, seed, [empty]
+        self._rows, self._seed, self._parts = rows, seed, [replace(empty, columns=dict(empty.columns))]
         self._limit = np.uint64(2**64 - 1)
 
     def add(self, frame: Frame, wanted: NDArray[np.bool_], hashes: NDArray[np.uint64]) -> None:
         self._rows = min(self._rows, max(200, _SAMPLE_BYTES * len(frame) // max(frame_bytes(frame), 1)))
         rows = np.flatnonzero(wanted & (hashes <= self._limit))
         self._parts.append(frame.take(rows[smallest(hashes[rows], self._rows)]))
-        if sum(map(len, self._parts)) > 1.5 * self._rows or len(self._parts) > 256:
-            self.frame()
+        if sum(map(len, self._parts)) > _SLACK * self._rows or len(self._parts) > 256:
+            self._parts = [self.take()]
 
-    def frame(self) -> Frame:
-        joined = concat(self._parts)
-        hashes = keys(joined.partitions, joined.offsets, self._seed)
-        if len(joined) > self._rows:
-            rows = smallest(hashes, self._rows)
-            joined, self._limit = joined.take(rows), hashes[rows].max()
-        self._parts = [joined]
-        return joined
+    def take(self) -> Frame:
+        """Leaves it empty."""
+        parts, self._parts = self._parts, []
+        hashes = np.concatenate([keys(part.partitions, part.offsets, self._seed) for part in parts])
+        if len(hashes) <= self._rows:
+            return moved(parts)
+        rows = smallest(hashes, self._rows)
+        self._limit = hashes[rows].max()
+        return moved(parts, rows)
+
+
+def moved(frames: Sequence[Frame], rows: NDArray[np.intp] | None = None) -> Frame:
+    """Some `rows` of the frames, end to end. These lose each column as it is copied, so no record is held twice."""
+    names, columns = list(frames[0].columns), dict[str, Column]()
+    step = len(names) // _BLOCKS + 1
+    for start in range(0, len(names) + 1, step):
+        block = names[start : start + step]
+        joined = concat(replace(frame, columns=_taken_out(frame, block)) for frame in frames)
+        joined = joined if rows is None else joined.take(rows)
+        columns |= joined.columns
+    return replace(joined, columns=columns)
+
+
+def _taken_out(frame: Frame, names: Sequence[str]) -> dict[str, Column]:
+    assert isinstance(frame.columns, dict)
+    return {name: frame.columns.pop(name) for name in names}
 
 
 class Census:
@@ -88,8 +109,8 @@ class Census:
         self.rows += len(frame)
 
     def samples(self) -> tuple[Frame, Frame]:
-        """The training records, and a sample of the others."""
-        return self._training.frame(), self._others.frame()
+        """The training records, and a sample of the others. They are handed over, and the census is then closed."""
+        return self._training.take(), self._others.take()
 
     def passing_levels(self) -> dict[str, NDArray[np.bool_]]:
         """For each category, the levels found in one stretch only. They show how often a level will be a new one."""

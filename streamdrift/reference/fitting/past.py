@@ -1,9 +1,13 @@
 """The end of a reference, as the recent past from which breaks are judged."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from streamdrift.core.shelf import Shelf
 from streamdrift.detection.breaks.bad_days import MEMORY_DAYS
 from streamdrift.detection.breaks.past import Calendar
 from streamdrift.detection.breaks.probes import Design
@@ -13,43 +17,74 @@ from streamdrift.panes.ticks import Ticks
 from streamdrift.reference.fitting.exclusions import Stretch
 from streamdrift.schema import Schema
 
-_HELD_BYTES = 192 * 2**20
-_MOST_PARTS = 64
+_KEPT_BYTES = 192 * 2**20
+_TRIM_EVERY = 64
+# A tick's sketch takes a quarter of a megabyte at most, and those of its segments several times that.
+_PAGE_TICKS, _PAGE_TICKS_WITH_SEGMENTS = 64, 8
+
+
+class _Outline(NamedTuple):
+    ticks: NDArray[np.int64]
+    rows: NDArray[np.int64]
+    size: int
 
 
 class LatestTicks:
-    """Collects ticks in any order, and keeps the newest: half a year of them, or as many as memory allows."""
+    """Collects ticks in any order, and keeps the newest on a shelf: half a year of them, or `_KEPT_BYTES`."""
 
     def __init__(self, schema: Schema, design: Design) -> None:
-        self._schema, self.design = schema, design
-        self._parts = [design.ticker.nothing(schema)]
-        self._reach = MEMORY_DAYS * Calendar(design.ticker.span, "UTC").ticks_a_day
-        self._first = -(2**62)
+        self._schema, self.design, ticker = schema, design, design.ticker
+        self._nothing = ticker.nothing(schema)
+        self._pages, self._outlines = Shelf[int, Ticks](), dict[int, _Outline]()
+        # A cell must be on the page of its ticks.
+        wanted = _PAGE_TICKS_WITH_SEGMENTS if ticker.segmented else _PAGE_TICKS
+        self._per_page = -(-wanted // ticker.stride) * ticker.stride
+        self._reach = MEMORY_DAYS * Calendar(ticker.span, "UTC").ticks_a_day
+        self._first, self._parts, self._size = -(2**62), 0, 0
 
     def add(self, ticks: Ticks | None) -> None:
         if ticks is not None:
-            self._parts.append(ticks.between(self._first, 2**62))
-        if len(self._parts) > _MOST_PARTS or sum(map(_size, self._parts)) > 1.5 * _HELD_BYTES:
+            ticks = ticks.between(self._first, 2**62)
+            for page in np.unique(ticks.index // self._per_page).tolist():
+                # As a slice, its text would take that of all the others along.
+                own = ticks.between(-(2**62), (page + 1) * self._per_page).since(page * self._per_page)
+                self._put(page, Ticks.merge([self._pages.get(page, self._nothing), own]))
+            self._parts, self._size = self._parts + 1, self._size + _size(ticks)
+        if self._parts >= _TRIM_EVERY or self._size > 1.5 * _KEPT_BYTES:
             self._trim()
 
+    def _put(self, page: int, ticks: Ticks) -> None:
+        self._pages[page], self._outlines[page] = ticks, _Outline(ticks.index.copy(), ticks.rows.copy(), _size(ticks))
+
+    def _outline(self) -> _Outline:
+        none = _Outline(self._nothing.index, self._nothing.rows, 0)
+        ticks, rows, sizes = zip(none, *(self._outlines[page] for page in sorted(self._outlines)), strict=True)
+        return _Outline(np.concatenate(ticks), np.concatenate(rows), sum(sizes))
+
     def _trim(self) -> None:
-        ticks = Ticks.merge(self._parts)
-        if len(ticks):
-            fitting = int(len(ticks) * min(_HELD_BYTES / _size(ticks), 1))
-            self._first = max(self._first, int(ticks.index[-1]) - self._reach)
-            self._first = max(self._first, int(ticks.index[-fitting]) if 0 < fitting < len(ticks) else self._first)
-        self._parts = [ticks.split(self._first)[1] if len(ticks) and ticks.index[0] < self._first else ticks]
+        index, _, size = self._outline()
+        if len(index):
+            fitting = int(len(index) * min(_KEPT_BYTES / size, 1))
+            self._first = max(self._first, int(index[-1]) - self._reach)
+            self._first = max(self._first, int(index[-fitting]) if 0 < fitting < len(index) else self._first)
+        for page, own in list(self._outlines.items()):
+            if own.ticks[-1] < self._first:
+                del self._pages[page], self._outlines[page]
+            elif own.ticks[0] < self._first:
+                self._put(page, self._pages[page].since(self._first))
+        self._parts, self._size = 0, self._outline().size
 
     def prepared(self, timezone: str, without: Sequence[Stretch]) -> Prepared:
         self._trim()
-        ticks, span = self._parts[0], self.design.ticker.span
+        (index, rows, _), span = self._outline(), self.design.ticker.span
         left_out = [(each.start // span.size, each.end // span.size + 1) for each in without if each.timed]
         if not all(each.timed for each in without):
             # A stretch that was given in rows has left a hole at some time. So may any silence have been.
-            holes = np.flatnonzero(np.diff(ticks.index) > 1)
-            longest = holes[np.argsort(np.diff(ticks.index)[holes])[-len(without) :]]
-            left_out += [(int(ticks.index[at]), int(ticks.index[at + 1]) + 1) for at in longest]
-        return prepare(self._schema, self.design, timezone, ticks, left_out)
+            holes = np.flatnonzero(np.diff(index) > 1)
+            longest = holes[np.argsort(np.diff(index)[holes])[-len(without) :]]
+            left_out += [(int(index[at]), int(index[at + 1]) + 1) for at in longest]
+        outline, pages = replace(self._nothing, index=index, rows=rows), map(self._pages.pop, sorted(self._pages))
+        return prepare(self._schema, self.design, timezone, outline, pages, left_out)
 
 
 def _size(ticks: Ticks) -> int:

@@ -11,6 +11,7 @@ from streamdrift.detection.drift.probes import Kind
 from streamdrift.panes.local_time import is_weekend, local_times
 from streamdrift.panes.panes import Panes
 from streamdrift.reference.calibration.replay import Episode
+from streamdrift.reference.calibration.running import Running
 from streamdrift.reference.fitting.exclusions import Stretch
 from streamdrift.reference.fitting.silences import records_due
 from streamdrift.reference.reference import Reference
@@ -106,7 +107,7 @@ def review(
     reference: Reference,
     panes: Panes,
     episodes: Sequence[Episode],
-    running: NDArray[np.float64],
+    running: Running,
     left_out: Sequence[Stretch],
 ) -> list[Finding]:
     """`running` holds the running sums of every probe's terms over the reference's panes."""
@@ -117,13 +118,13 @@ def review(
     return [*step, *odd, *_outages(reference, panes, left_out)]
 
 
-def _step(reference: Reference, panes: Panes, running: NDArray[np.float64]) -> list[Finding]:
+def _step(reference: Reference, panes: Panes, running: Running) -> list[Finding]:
     """A lasting change: the best split of the reference's blocks leaves far more between its sides than within them."""
     probes = reference.calibration.probes
     own = np.array([name.encoder is None or name.column is not None for name in probes.names])[probes.signal]
     chosen = np.flatnonzero(np.isin(probes.kind, (Kind.LOCATION, Kind.LEVEL, Kind.GAP, Kind.CUT)) & own)
     edges = np.linspace(0, len(panes), _BLOCKS + 1).astype(int)
-    above, below, _ = np.diff(running[edges][:, :, chosen], axis=0).transpose(1, 0, 2)
+    above, below, _ = np.diff(running.at(edges)[:, :, chosen], axis=0).transpose(1, 0, 2)
     means = np.where(below > 0, above / np.maximum(below, 1), probes.mean[chosen])
     unit = np.where(probes.kind[chosen] == Kind.LOCATION, 0.4, 1.0)
     best, split, probe = 0.0, 0, 0
@@ -139,7 +140,8 @@ def _step(reference: Reference, panes: Panes, running: NDArray[np.float64]) -> l
     if best < _STEP_SCORE:
         return []
     places = np.arange(edges[split - 1], edges[split + 1] + 1)
-    early, late = running[places, :2, probe], running[-1, :2, probe] - running[places, :2, probe]
+    sums = running.of(probe)[:, :2]
+    early, late = sums[places], sums[-1] - sums[places]
     rows = np.maximum(early[:, 1], 1), np.maximum(late[:, 1], 1)
     place = int(places[((early[:, 0] / rows[0] - late[:, 0] / rows[1]) ** 2 / (1 / rows[0] + 1 / rows[1])).argmax()])
     stretch = _stretch(reference, panes, 0, place - 1)
@@ -150,15 +152,13 @@ def _step(reference: Reference, panes: Panes, running: NDArray[np.float64]) -> l
     return [Finding(what, stretch, "If the later one is the normal one, leave out the earlier")]
 
 
-def _episodes(
-    reference: Reference, panes: Panes, episodes: Sequence[Episode], running: NDArray[np.float64]
-) -> list[Finding]:
+def _episodes(reference: Reference, panes: Panes, episodes: Sequence[Episode], running: Running) -> list[Finding]:
     findings: list[Finding] = []
     for episode in sorted(episodes, key=lambda episode: -episode.surprise):
         rate = reference.calibration.rate_for(np.array([episode.surprise]), np.array([episode.probe]), fitted=False)
         if rate[0] * len(panes) * _ODDS > 1 or len(findings) == _MOST_OF_A_KIND:
             continue
-        stretch = _stretch(reference, panes, *_extent(running[:, :, episode.probe], episode))
+        stretch = _stretch(reference, panes, *_extent(running.of(episode.probe), episode))
         if all(not f.stretch or stretch.start > f.stretch.end or stretch.end < f.stretch.start for f in findings):
             between = f"from {_point(stretch.start, stretch.timed)} to {_point(stretch.end, stretch.timed)}"
             what = f"In the reference, {_subject(reference, episode.probe)} is unusual {between}."

@@ -7,7 +7,6 @@ import pytest
 import streamdrift
 from streamdrift.core.errors import InputError, LimitError, ServiceError, SettingsError
 from streamdrift.core.ports import Batch
-from streamdrift.reference.fitting import fit
 from streamdrift.reference.fitting.fit import fit_reference
 from streamdrift.settings.values import Decision, FitSettings, Runtime
 from tests.support.streams import between, decisions, run, stream
@@ -90,7 +89,7 @@ def test_a_log_too_large_to_hold_is_streamed_in_any_order_to_the_same_result(mon
     table, log = pa.table(stream(0, 14)), stream(0, 2, start_day=14)
     log["x0"] += 0.6 * between(log, 15)
     held = streamdrift.fit(table, time="ts")
-    monkeypatch.setattr(fit, "_CACHE_BYTES", 0)
+    monkeypatch.setattr("streamdrift.reference.fitting.log._SHELVED_BYTES", 0)
     starts = np.random.default_rng(0).permutation(np.arange(0, len(table), 700)).tolist()
     read = lambda: (Batch.of(table.slice(start, 700), start) for start in starts)  # noqa: E731
     streamed = fit_reference(read, FitSettings(time="ts"), Decision(), Runtime())
