@@ -12,6 +12,8 @@ from streamdrift.kernels import compiled
 from streamdrift.kernels.images import add_blocks, measure_quality
 
 _LONGEST_SIDE = 48
+# The most values that NumPy adds in one pairwise sum. Before 2.3 it took a buffer of them at a time.
+_LONGEST_SUM = math.inf if np.lib.NumpyVersion(np.__version__) >= "2.3.0" else 8192
 
 
 def white_of(images: Array) -> float:
@@ -22,6 +24,11 @@ def white_of(images: Array) -> float:
 def shrunk_shape(shape: Sequence[int]) -> tuple[int, int, int]:
     height, width, channels = shape
     return height // math.ceil(height / _LONGEST_SIDE), width // math.ceil(width / _LONGEST_SIDE), channels
+
+
+def sums_pairwise(shape: Sequence[int]) -> bool:
+    """Whether NumPy adds such an image in the order that the kernel and the GPU keep, and so rounds as they do."""
+    return math.prod(shape) <= _LONGEST_SUM
 
 
 def block_sums(images: Array, bands: int, blocks: int) -> Array:
@@ -66,7 +73,7 @@ class Quality(Step):
     white: float
 
     def __call__(self, rows: Array) -> Array:
-        if library := compiled():
+        if sums_pairwise(rows.shape[1:]) and (library := compiled()):
             return measure_quality(library, rows, self.white)
         planes = np.array(rows.transpose(0, 3, 1, 2), np.float32, order="C")
         planes /= np.float32(self.white)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from streamdrift.encoders.pipeline import Encoder
-from streamdrift.encoders.pixels import Quality
+from streamdrift.encoders.pixels import Quality, sums_pairwise
 from streamdrift.encoders.stages import ModelStep
 from streamdrift.encoders.views import Images
 
@@ -21,7 +21,7 @@ def placed(encoders: Sequence[Encoder]) -> Sequence[Encoder]:
 
     def moved(encoder: Encoder) -> Encoder:
         match encoder.view, encoder.steps:
-            case Images(shape=shape), [Quality() as step]:
+            case Images(shape=shape), [Quality() as step] if sums_pairwise(shape):
                 return replace(encoder, steps=[DeviceQuality(step, tuple(shape), device)])
         return encoder
 
