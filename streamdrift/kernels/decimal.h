@@ -2,12 +2,14 @@
 
 #pragma once
 
+#include <float.h>
 #include <stdio.h>
 
 #include "vector.h"
 
-/* A double holds any 15 digits, and 64 bits hold any 19 and five to the 27th. */
-enum { EXACT_DIGITS = 15, WHOLE_DIGITS = 19, MOST_PLACES = 27, MOST_DIGITS = 64, MOST_EXPONENT = 9999 };
+/* A double holds any 15 digits and ten to the 22nd, and 64 bits hold any 19 and five to the 27th. */
+enum { EXACT_DIGITS = 15, EXACT_TENS = 22, WHOLE_DIGITS = 19, MOST_PLACES = 27 };
+enum { MOST_DIGITS = 64, MOST_EXPONENT = 9999 };
 
 typedef const unsigned char *Text;
 
@@ -29,24 +31,51 @@ INLINE uint64_t word_at(Text at) {
     return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? word : __builtin_bswap64(word);
 }
 
+/* Eight bytes less '0', so that a digit is its own value. */
+INLINE uint64_t digits_at(Text at) { return word_at(at) ^ 0x3030303030303030; }
+
+/* The top bit of each of those that is no digit. */
+INLINE uint64_t others_in(uint64_t word) {
+    const uint64_t ones = 0x0101010101010101;
+    return (word | ((word & 127 * ones) + (128 - 10) * ones)) & 128 * ones;
+}
+
+/* The first `count` of them as one number. */
+INLINE uint32_t joined(uint64_t word, int count) {
+    word = word << (32 - 4 * count) << (32 - 4 * count);
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+    return (uint32_t)(word * 10000 + (word >> 32));
+}
+
+/* The processor cannot foresee where the digits end, so this takes eight at a time and does not branch on it. */
 INLINE Text read_digits(Text at, uint64_t *digits) {
-    for (; is_digit(*at); at++) *digits = *digits * 10 + (*at - '0');
+    static const uint32_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    for (int count = 8; count == 8; at += count) {
+        const uint64_t word = digits_at(at), others = others_in(word);
+        count = others ? __builtin_ctzll(others) / 8 : 8;
+        *digits = *digits * tens[count] + joined(word, count);
+    }
     return at;
 }
 
-/* The same, eight at a time. The processor cannot foresee where a fraction ends, so this does not branch on it. */
-INLINE Text read_many_digits(Text at, uint64_t *digits) {
-    static const uint32_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
-    const uint64_t ones = 0x0101010101010101;
-    for (int count = 8; count == 8; at += count) {
-        uint64_t word = word_at(at) ^ '0' * ones, others = (word | (word + (128 - 10) * ones)) & 128 * ones;
-        count = others ? __builtin_ctzll(others) / 8 : 8;
-        word = word << (32 - 4 * count) << (32 - 4 * count);
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-        *digits = *digits * tens[count] + (uint32_t)(word * 10000 + (word >> 32));
+/* Most numbers fit in eight bytes with the byte that ends them, sign aside, and have no exponent. NULL for the rest. */
+INLINE Text read_short_decimal(Text at, Decimal *number) {
+    const int negative = *at == '-';
+    uint64_t word = digits_at(at += negative), others = others_in(word);
+    if (!others) return NULL;
+    const int whole = __builtin_ctzll(others) / 8;
+    int size = whole, places = 0;
+    if (at[whole] == '.') {
+        if (!(others &= others - 1)) return NULL;
+        size = __builtin_ctzll(others) / 8;
+        if (!(places = size - whole - 1)) return NULL;
+        const uint64_t before = ((uint64_t)1 << 8 * whole) - 1;
+        word = (word & before) | (word >> 8 & ~before);
     }
-    return at;
+    if ((whole == 0) | ((*at == '0') & (whole > 1)) | ((at[size] | 0x20) == 'e')) return NULL;
+    *number = (Decimal){at, whole + places, -places, joined(word, whole + places), negative, !places};
+    return at + size;
 }
 
 /* Where the number ends, or NULL if there is none. Some other byte must follow, and seven more be readable. */
@@ -62,7 +91,7 @@ INLINE Text read_decimal(Text at, Decimal *number) {
     number->count = at - number->first;
     if (*at == '.') {
         Text fraction = at + 1;
-        if ((at = read_many_digits(fraction, &number->digits)) == fraction) return NULL;
+        if ((at = read_digits(fraction, &number->digits)) == fraction) return NULL;
         number->count += at - fraction;
         number->exponent = fraction - at;
         for (; number->count > WHOLE_DIGITS && (*number->first == '.' || *number->first == '0'); number->first++)
@@ -91,7 +120,8 @@ static double size_by_library(Text at, int64_t count, int64_t exponent) {
 }
 
 #ifdef __SIZEOF_INT128__
-static const double TENS[] = {1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+static const double TENS[EXACT_TENS + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                            1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 static const uint64_t FIVES[MOST_PLACES + 1] = {
     1, 5, 25, 125, 625, 3125, 15625, 78125, 390625, 1953125, 9765625, 48828125, 244140625, 1220703125, 6103515625,
     30517578125, 152587890625, 762939453125, 3814697265625, 19073486328125, 95367431640625, 476837158203125,
@@ -112,18 +142,17 @@ INLINE double long_division(uint64_t digits, int64_t places) {
 }
 #endif
 
-/* Without its sign. It is infinite if the number is too large. `slow` counts those that the library had to read. */
-INLINE double size_of(const Decimal *number, int64_t *slow) {
+/* Without its sign. It is infinite if the number is too large. */
+INLINE double size_of(const Decimal *number) {
 #ifdef __SIZEOF_INT128__
     const int64_t places = -number->exponent;
     if (number->count <= WHOLE_DIGITS && places >= 0) {
         /* Both sides of this division are exact, so it rounds once. */
-        if (number->count <= EXACT_DIGITS && places <= EXACT_DIGITS)
+        if (number->count <= EXACT_DIGITS && places <= EXACT_TENS)
             return (double)(int64_t)number->digits / TENS[places];
         if (number->digits && places <= MOST_PLACES) return long_division(number->digits, places);
-    } else if (number->count <= EXACT_DIGITS && number->exponent <= EXACT_DIGITS)
+    } else if (number->count <= EXACT_DIGITS && number->exponent <= EXACT_TENS)
         return (double)(int64_t)number->digits * TENS[number->exponent];
 #endif
-    ++*slow;
     return size_by_library(number->first, number->count, number->exponent);
 }

@@ -1,194 +1,213 @@
-/* Lines of flat JSON objects with known keys, as columns. It gives up at anything else, and a full parser takes over.
+/* JSON objects as the nodes of a tree. A record that Python might read otherwise is declined, and left to Python.
  *
- * No step passes a line break or looks more than seven bytes ahead. The text ends with one, and seven more bytes can be
- * read, which keeps every read in bounds. A step returns where it stopped, or NULL to give up.
+ * No step passes a zero byte, nor a line break where records are lines, and none looks more than MOST_LEAD bytes ahead.
+ * The text ends with such a byte and MOST_LEAD more can be read, which keeps every read in bounds. A step returns where
+ * it stopped, or NULL to decline the record.
  */
 
-#include "decimal.h"
+#include "nodes.h"
 
-/* As `objects.py` numbers them. */
-enum { NUMBER, INTEGER, STRING, BOOLEAN, NOTHING };
-
-/* Where the C library has to read more of the numbers than this, a full parser is quicker. */
-enum { SLOW_FREELY = 64, BYTES_A_SLOW = 512 };
-
-/* Key n is names[bounds[n]] up to names[bounds[n + 1]], with its closing quote. They are sorted, and
- * seven more bytes can be read. */
 typedef struct {
-    Text names;
-    const int64_t *bounds;
-    int64_t count;
-} Keys;
+    Tree *tree;
+    /* A bit for each byte that counts as white space. */
+    uint64_t spaces;
+    /* Whether the record has something that only Python's own parser reads: NaN, Infinity or half a surrogate pair. */
+    int lenient;
+    Bytes key;
+} Reader;
 
-/* The strings of all columns, end to end. None is longer than it was in the text. */
-typedef struct {
-    unsigned char *bytes;
-    int32_t *bounds;
-    int64_t count;
-} Strings;
+#define BIT(byte) ((uint64_t)1 << (byte))
+#define BLANKS (BIT(' ') | BIT('\t'))
+#define BREAKS (BIT('\n') | BIT('\r'))
 
-INLINE Text past_spaces(Text at) {
-    while (*at == ' ' || *at == '\t') at++;
+INLINE int is_among(unsigned char byte, uint64_t bits) { return byte <= ' ' && bits >> byte & 1; }
+
+INLINE Text past_spaces(const Reader *reader, Text at) {
+    while (is_among(*at, reader->spaces)) at++;
     return at;
 }
 
-INLINE Text past_word(Text at, const char *word) {
-    while (*word)
-        if (*at++ != *word++) return NULL;
-    return at;
+static Text read_object(Reader *reader, Text at, Node *node, int64_t slot, int64_t depth);
+static Text read_list(Reader *reader, Text at, Node *node, int64_t slot, int64_t depth);
+
+/* The JSON of the slot's value, in place of any text that it has. */
+static Text keep_json(Text from, Text to, Node *node, int64_t slot) {
+    node->bytes.size = (uint32_t)node->cells[slot];
+    if (!reserve(&node->bytes, to - from)) return NULL;
+    memcpy(node->bytes.data + node->bytes.size, from, to - from);
+    node->bytes.size += to - from;
+    return to;
 }
 
-/* Zero if the key stands at `at`, and else the side on which the text sorts. No key holds a line break. */
-INLINE int against_key(Text at, const Keys *keys, int64_t key) {
-    for (Text name = keys->names + keys->bounds[key], end = keys->names + keys->bounds[key + 1]; name < end;)
-        if (*at++ != *name++) return at[-1] - name[-1];
-    return 0;
+INLINE void put(Node *node, int64_t slot, uint8_t tag, int64_t cell) {
+    node->cells[slot] = cell;
+    node->tags[slot] = tag;
 }
 
-INLINE int is_key(Text at, const Keys *keys, int64_t key) {
-    Text name = keys->names + keys->bounds[key];
-    int64_t left = keys->bounds[key + 1] - keys->bounds[key];
-    for (; left > 8; left -= 8, at += 8, name += 8)
-        if (word_at(at) != word_at(name)) return 0;
-    return !((word_at(at) ^ word_at(name)) << (64 - 8 * left));
+INLINE void put_float(Node *node, int64_t slot, double size, int negative) {
+    uint64_t bits;
+    memcpy(&bits, &size, sizeof bits);
+    put(node, slot, FLOAT, (int64_t)(bits | (uint64_t)negative << 63));
 }
 
-static int64_t find_key(Text at, const Keys *keys) {
-    for (int64_t low = 0, high = keys->count; low < high;) {
-        int64_t middle = (low + high) / 2;
-        int side = against_key(at, keys, middle);
-        if (!side) return middle;
-        if (side < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return -1;
+INLINE void put_number(Node *node, int64_t slot, const Decimal *number) {
+    if (number->integer)
+        put(node, slot, INTEGER, (int64_t)(number->negative ? -number->digits : number->digits));
+    else
+        put_float(node, slot, size_of(number), number->negative);
 }
 
-static Text read_hex(Text at, uint32_t *unit) {
-    *unit = 0;
-    for (Text end = at + 4; at < end; at++) {
-        unsigned char letter = (*at | 0x20) - 'a';
-        if (!is_digit(*at) && letter >= 6) return NULL;
-        *unit = *unit << 4 | (is_digit(*at) ? *at - '0' : letter + 10);
-    }
-    return at;
-}
-
-/* From after a backslash. A surrogate has to come with its partner. */
-static Text read_escape(Text at, uint32_t *point) {
-    static const char written[] = "\"\\/bfnrt", meant[] = "\"\\/\b\f\n\r\t";
-    const char *found = memchr(written, *at, sizeof written - 1);
-    if (found) {
-        *point = meant[found - written];
-        return at + 1;
-    }
-    if (*at != 'u' || !(at = read_hex(at + 1, point))) return NULL;
-    if (*point >> 11 != 0xD800 >> 11) return at;
-    uint32_t low;
-    if (*point >= 0xDC00 || !(at = past_word(at, "\\u")) || !(at = read_hex(at, &low))) return NULL;
-    *point = 0x10000 + ((*point & 0x3FF) << 10 | (low & 0x3FF));
-    return low >> 10 == 0xDC00 >> 10 ? at : NULL;
-}
-
-static unsigned char *write_utf8(unsigned char *into, uint32_t point) {
-    static const unsigned char leads[] = {0x00, 0xC0, 0xE0, 0xF0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *into++ = leads[more] | point >> 6 * more;
-    while (more--) *into++ = 0x80 | (point >> 6 * more & 0x3F);
-    return into;
-}
-
-/* Whether the bytes are valid UTF-8 is left to the caller. */
-INLINE Text read_string(Text at, Strings *strings) {
-    unsigned char *into = strings->bytes + strings->bounds[strings->count];
-    if (*at++ != '"') return NULL;
-    while (*at != '"') {
-        uint32_t point;
-        if (*at < ' ') return NULL;
-        if (*at != '\\')
-            *into++ = *at++;
-        else if ((at = read_escape(at + 1, &point)))
-            into = write_utf8(into, point);
-        else
-            return NULL;
-    }
-    strings->bounds[++strings->count] = (int32_t)(into - strings->bytes);
-    return at + 1;
-}
-
-/* The cell gets the bits of a double, an integer, a string's number, or 0 or 1. */
-INLINE Text read_value(Text at, int64_t kind, int64_t *cell, Strings *strings, int64_t *slow) {
+static Text read_any_number(Reader *reader, Text at, Node *node, int64_t slot) {
     Decimal number;
-    switch (kind) {
-    case NUMBER: {
-        if (!(at = read_decimal(at, &number))) return NULL;
-        /* Parsers differ on the sign of "-0". */
-        if (number.integer && !number.count && number.negative) return NULL;
-        double size = size_of(&number, slow);
-        uint64_t bits;
-        memcpy(&bits, &size, sizeof size);
-        *cell = (int64_t)(bits | (uint64_t)number.negative << 63);
-        return isinf(size) ? NULL : at;
+    Text end = read_decimal(at, &number);
+    if (!end) {
+        const int negative = *at == '-';
+        reader->lenient = 1;
+        put_float(node, slot, *at == 'N' ? NAN : INFINITY, negative);
+        return past_word(at + negative, *at == 'N' ? "NaN" : "Infinity");
     }
-    case INTEGER:
-        if (!(at = read_decimal(at, &number)) || !number.integer || number.count > WHOLE_DIGITS) return NULL;
-        *cell = (int64_t)(number.negative ? -number.digits : number.digits);
-        return number.digits <= (uint64_t)INT64_MAX + number.negative ? at : NULL;
-    case STRING: *cell = strings->count; return read_string(at, strings);
-    case BOOLEAN: *cell = *at == 't'; return past_word(at, *cell ? "true" : "false");
-    default: return NULL;
+    if (number.integer && (number.count > WHOLE_DIGITS || number.digits > (uint64_t)INT64_MAX + number.negative)) {
+        put(node, slot, RAW, node->bytes.size);
+        return keep_json(at, end, node, slot);
     }
+    put_number(node, slot, &number);
+    /* Only Python's own parser reads a number that overflows, as infinite. */
+    reader->lenient |= number.exponent + number.count > DBL_MAX_10_EXP;
+    return end;
 }
 
-typedef struct {
-    /* The key that followed this one last time, and so is tried first. */
-    int64_t next;
-    /* Counting from 1. */
-    int64_t last_row;
-} Seen;
+/* `depth` is how many more lists and objects may be opened. A slot that is full means a repeated key. */
+INLINE Text read_value(Reader *reader, Text at, Node *node, int64_t slot, int64_t depth) {
+    if ((slot >= node->room && !make_room(reader->tree, node, slot)) || node->tags[slot]) return NULL;
+    at = past_spaces(reader, at);
+    Decimal number;
+    Text end;
+    if (*at == '"') {
+        int lone = 0;
+        put(node, slot, STRING, node->bytes.size);
+        if (!(end = read_string(at, &node->bytes, &lone)) || !lone) return end;
+        reader->lenient = 1;
+        node->tags[slot] = RAW;
+        return keep_json(at, end, node, slot);
+    }
+    if (*at < '[') {
+        if (!(end = read_short_decimal(at, &number))) return read_any_number(reader, at, node, slot);
+        put_number(node, slot, &number);
+        return end;
+    }
+    if (*at == '{') return read_object(reader, at, node, slot, depth);
+    if (*at == '[') return read_list(reader, at, node, slot, depth);
+    if (!memcmp(at, "null", 4)) {
+        node->tags[slot] = NOTHING;
+        return at + 4;
+    }
+    const int truth = !memcmp(at, "true", 4), falsehood = !memcmp(at, "fals", 4) & (at[4] == 'e');
+    put(node, slot, BOOLEAN, truth);
+    return truth | falsehood ? at + 5 - truth : NULL;
+}
 
-/* `cells` and `present` have a row of `step` entries for each key, and `seen` has one more entry, for the start. */
-INLINE Text read_object(Text at, const Keys *keys, const int64_t *kinds, Seen *seen, int64_t row, int64_t step,
-                        int64_t *cells, uint8_t *present, Strings *strings, int64_t *slow) {
-    if (*at++ != '{') return NULL;
-    if (*(at = past_spaces(at)) == '}') return at + 1;
-    for (int64_t before = keys->count, key;; before = key) {
-        if (*at++ != '"') return NULL;
-        if (!is_key(at, keys, key = seen[before].next)) {
-            if ((key = find_key(at, keys)) < 0) return NULL;
-            seen[before].next = key;
+static Text read_list(Reader *reader, Text at, Node *node, int64_t slot, int64_t depth) {
+    Node *items = depth ? items_of(reader->tree, node) : NULL;
+    if (!items) return NULL;
+    put(node, slot, LIST, items->count << 32 | node->bytes.size);
+    Text from = at;
+    if (*(at = past_spaces(reader, at + 1)) != ']') {
+        for (;; at++) {
+            if (!(at = read_value(reader, at, items, items->count++, depth - 1))) return NULL;
+            if (*(at = past_spaces(reader, at)) != ',') break;
         }
-        if (seen[key].last_row > row) return NULL;
-        seen[key].last_row = row + 1;
-        if (*(at = past_spaces(at + keys->bounds[key + 1] - keys->bounds[key])) != ':') return NULL;
-        at = past_spaces(at + 1);
-        int null = *at == 'n';
-        present[key * step + row] = !null;
-        at = null ? past_word(at, "null") : read_value(at, kinds[key], cells + key * step + row, strings, slow);
-        if (!at) return NULL;
-        if (*(at = past_spaces(at)) != ',') return *at == '}' ? at + 1 : NULL;
-        at = past_spaces(at + 1);
+        if (*at != ']') return NULL;
+    }
+    return node->listed ? at + 1 : keep_json(from, at + 1, node, slot);
+}
+
+INLINE int is_as_guessed(Text at, const Guess *guess) {
+    for (int64_t done = 0;; done += STRIDE) {
+        const int same = first_marked(stride_at(at + done) != stride_at(guess->lead + done));
+        if (done + same >= guess->size) return guess->size > 0;
+        if (same < STRIDE) return 0;
     }
 }
 
-/* `found` gets the number of strings, or -1 unless the text is `rows` such lines of at most `most_bytes` each. */
-int read_objects(Text text, int64_t size, int64_t rows, int64_t most_bytes, Text names, const int64_t *name_bounds,
-                 const int64_t *kinds, int64_t key_count, int64_t step, int64_t *cells, uint8_t *present,
-                 unsigned char *string_bytes, int32_t *string_bounds, int64_t *found) {
-    const Keys keys = {names, name_bounds, key_count};
-    Strings strings = {string_bytes, string_bounds, 0};
-    Seen *seen = allocate((key_count + 1) * sizeof *seen);
-    if (!seen) return NO_MEMORY;
-    Text line = text, end = text + size;
-    int64_t row = 0, slow = 0;
-    for (; row < rows && line < end && slow < SLOW_FREELY + (line - text) / BYTES_A_SLOW; row++) {
-        Text at = read_object(line, &keys, kinds, seen, row, step, cells, present, &strings, &slow);
-        if (!at || *(at += *at == '\r') != '\n' || at - line > most_bytes) break;
-        line = at + 1;
+/* From the opening quote to the value. `from` is where the value before it ended, or else the object's brace. */
+static Text read_key(Reader *reader, Text from, Text at, Node *parent, Guess *guess) {
+    int lone = 0;
+    reader->key.size = 0;
+    if (*at != '"' || !(at = read_string(at, &reader->key, &lone)) || lone) return NULL;
+    if (*(at = past_spaces(reader, at)) != ':') return NULL;
+    at = past_spaces(reader, at + 1);
+    guess->node = member_of(reader->tree, parent, reader->key.data, reader->key.size);
+    guess->size = guess->node && at - from <= MOST_LEAD ? at - from : 0;
+    memcpy(guess->lead, from, MOST_LEAD);
+    return guess->node ? at : NULL;
+}
+
+static Text read_object(Reader *reader, Text at, Node *node, int64_t slot, int64_t depth) {
+    if (!depth) return NULL;
+    node->tags[slot] = OBJECT;
+    for (Guess *guess = &node->first; at; guess = &guess->node->next) {
+        if (is_as_guessed(at, guess)) {
+            at += guess->size;
+        } else {
+            const int first = guess == &node->first;
+            Text mark = past_spaces(reader, at + first);
+            if (*mark == '}') return mark + 1;
+            if (!first && *mark++ != ',') return NULL;
+            if (!(at = read_key(reader, at, past_spaces(reader, mark), node, guess))) return NULL;
+        }
+        at = read_value(reader, at, guess->node, slot, depth - 1);
     }
-    free(seen);
-    *found = row == rows && line == end ? strings.count : -1;
+    return NULL;
+}
+
+static int is_ascii(Text at, Text end) {
+    unsigned char seen = 0;
+    while (at < end) seen |= *at++;
+    return seen < 0x80;
+}
+
+/* With the white space around it. Before its own parser, Python would have chardet choose the record's encoding. */
+INLINE Text read_record(Reader *reader, Text from, int64_t most_bytes, int64_t depth) {
+    Node *root = reader->tree->nodes[0];
+    Text at = past_spaces(reader, from);
+    reader->lenient = 0;
+    if (*at != '{' || (root->count >= root->room && !make_room(reader->tree, root, root->count))) return NULL;
+    if (!(at = read_object(reader, at, root, root->count, depth))) return NULL;
+    at = past_spaces(reader, at);
+    return at - from <= most_bytes && (!reader->lenient || is_ascii(from, at)) ? at : NULL;
+}
+
+/* Adds lines from the byte `*place` of the text on, and passes blank ones. `*place` is left at the first that is
+ * declined, or at `size`. */
+int read_lines(Tree *tree, Text text, int64_t size, int64_t most_bytes, int64_t depth, int64_t *place) {
+    Reader reader = {.tree = tree, .spaces = BLANKS};
+    Text line = text + *place;
+    for (Text at, end = text + size;; line = at + 1, tree->nodes[0]->count++) {
+        while (line < end && is_among(*line, BLANKS | BREAKS)) line++;
+        if (line == end) break;
+        const int64_t nodes = tree->count;
+        if (!(at = read_record(&reader, line, most_bytes, depth)) || !is_among(*at, BREAKS)) {
+            take_back(tree, nodes);
+            break;
+        }
+    }
+    *place = line - text;
+    free(reader.key.data);
+    return DONE;
+}
+
+/* Adds messages from number `*place` on, which is left at the first that is declined, or at `count`. Message n starts at
+ * `starts[n]`, and a zero byte lies between it and the next start. */
+int read_messages(Tree *tree, Text text, const int64_t *starts, int64_t count, int64_t most_bytes, int64_t depth,
+                  int64_t *place) {
+    Reader reader = {.tree = tree, .spaces = BLANKS | BREAKS};
+    for (; *place < count; ++*place, tree->nodes[0]->count++) {
+        const int64_t nodes = tree->count;
+        if (read_record(&reader, text + starts[*place], most_bytes, depth) != text + starts[*place + 1] - 1) {
+            take_back(tree, nodes);
+            break;
+        }
+    }
+    free(reader.key.data);
     return DONE;
 }

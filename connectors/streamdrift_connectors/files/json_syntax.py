@@ -40,14 +40,7 @@ class JsonLines:
     def parse(self, block: bytes, last: bool) -> Decoded:
         if self._reading.settings.messages:
             return _message_lines(block, self._reading)
-        decoded = self._decoder.decode_lines(block)
-        if not decoded.failures:
-            return decoded
-        lines = record_lines(block)
-        parted = {each.place: parted_line(lines[each.place]) for each in decoded.failures}
-        if all(parts == [lines[place]] for place, parts in parted.items()):
-            return decoded
-        return self._decoder.decode([part for place, line in enumerate(lines) for part in parted.get(place, [line])])
+        return self._decoder.decode_lines(block, parted_line)
 
     def state(self) -> dict[str, Any]:
         return {}

@@ -21,6 +21,8 @@ from streamdrift.settings.values import MEBIBYTE, Limits
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 
 _HEAD, _TAIL = 1024, 256
+# A block of fewer lines than this is not worth ending on one.
+_LINES_A_BLOCK = 64
 # Small inputs may grow by any ratio: a megabyte of one repeated line is harmless.
 FREE_GROWTH = 64 * MEBIBYTE
 # More than a decompressor reads ahead, so that the bytes it has taken by then show how much the file grows.
@@ -116,6 +118,12 @@ class Stream:
         self._head += data[: _HEAD - len(self._head)]
         self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
         return data
+
+    def with_rest_of_line(self, size: int) -> int:
+        """A size to read that is at most a little larger, and ends with a line break if the file has one there."""
+        if not self.seekable:
+            return size
+        return size + os.pread(self.descriptor, size // _LINES_A_BLOCK, self.offset + size).find(b"\n") + 1
 
     def skip(self, offset: int) -> None:
         """Go forward to `offset`, or to the end if that comes first."""

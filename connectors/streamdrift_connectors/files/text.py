@@ -109,11 +109,12 @@ class TextReader:
 
     def _fill(self, size: int, timeout_seconds: float | None) -> bool:
         """Read until `size` bytes are held. Returns whether the stream ran dry first."""
-        parts, held = [self._data], len(self._data)
+        # A block that is read in one piece and ends with a record is never copied, neither to join it nor to cut it.
+        parts, held = [self._data] if self._data else [], len(self._data)
         deadline = None if timeout_seconds is None else time.monotonic() + timeout_seconds
         while held < size:
             wait = None if deadline is None else max(0.0, deadline - time.monotonic())
-            if not (data := self._stream.read(size - held, wait)):
+            if not (data := self._stream.read(self._stream.with_rest_of_line(size - held), wait)):
                 break
             if self._transcoder is not None:
                 data = self._transcoder.decode(data).encode(errors="replace")

@@ -48,6 +48,13 @@ TWINS = {
 }
 
 
+@pytest.fixture(params=["as installed", "without the kernel"])
+def either_way(request, monkeypatch):
+    if request.param == "without the kernel":
+        monkeypatch.setattr("streamdrift_connectors.codecs.json.compiled", lambda: None)
+
+
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("block", [16, text.BLOCK_BYTES])
 @pytest.mark.parametrize("name", TWINS)
 def test_an_ordinary_file_reads_as_its_clean_twin(tmp_path, monkeypatch, name, block):
@@ -78,6 +85,7 @@ GOOD = [b'{"n": %d}' % n for n in range(40)]
     "bad",
     [[b""], [b"[1]"], [b"\xff\xfe"], [b'{"n": 1}{"n": 2}'], [b'{"n": 1}\n{"n": 2}'], [b'{"n":', b"1}"], [b"null"]],
 )
+@pytest.mark.usefixtures("either_way")
 def test_a_bad_message_never_shifts_the_others(bad):
     decoded = JsonDecoder().decode([*GOOD, *bad, b'{"n": 99}'])
     assert decoded.table["n"].to_pylist() == [*range(40), 99]
@@ -85,11 +93,13 @@ def test_a_bad_message_never_shifts_the_others(bad):
     assert [failure.payload for failure in decoded.failures] == bad
 
 
+@pytest.mark.usefixtures("either_way")
 def test_two_faults_that_cancel_in_the_count_are_both_found():
     decoded = JsonDecoder().decode([*GOOD, b'{"n": 1}\n{"n":', b"2}"])
     assert [failure.place for failure in decoded.failures] == [40, 41]
 
 
+@pytest.mark.usefixtures("either_way")
 def test_long_integers_and_times_keep_their_spelling():
     decoder = JsonDecoder()
     decoder.decode([b'{"n": 0.5, "at": "x"}'] * 20)
@@ -109,6 +119,7 @@ def test_long_integers_and_times_keep_their_spelling():
     ],
     ids=["size", "nesting", "recursion", "columns"],
 )
+@pytest.mark.usefixtures("either_way")
 def test_a_record_past_a_limit_is_rejected_alone(limits, payload, option):
     decoded = JsonDecoder(limits).decode([*GOOD, payload])
     assert decoded.table["n"].to_pylist() == list(range(40))
@@ -153,6 +164,7 @@ def test_a_message_means_the_same_alone_as_in_any_batch(rounds):
 
 
 @pytest.mark.parametrize("name", ["log.jsonl", "log.json"])
+@pytest.mark.usefixtures("either_way")
 def test_records_with_a_few_of_many_keys_come_in_tables_of_bounded_size(tmp_path, monkeypatch, name):
     monkeypatch.setattr(json_syntax, "MAX_CELLS", 100_000)
     rows = [{"n": n, f"word{n % 300}": 1} for n in range(1500)]
