@@ -3,26 +3,28 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.special import xlogy
+from numpy.typing import NDArray
 
 # The recent past of a break is so many ticks.
 RUNS = 24
 TINY = 1e-12
 
 
-def log_likelihood(hits: ArrayLike, among: ArrayLike, chance: ArrayLike | None = None) -> NDArray[np.float64]:
+def log_likelihood(hits: Any, among: Any, chance: Any = None) -> NDArray[np.float64]:
     """Binomial, by default at its maximum."""
-    hits, among = np.asarray(hits, np.float64), np.asarray(among, np.float64)
-    chance = np.clip(hits / np.maximum(among, TINY) if chance is None else chance, TINY, 1 - TINY)
-    return np.asarray(xlogy(hits, chance) + xlogy(among - hits, 1 - chance))
+    chance = np.minimum(np.maximum(hits / np.maximum(among, TINY) if chance is None else chance, TINY), 1 - TINY)
+    return np.asarray(hits * np.log(chance) + (among - hits) * np.log(1 - chance))
+
+
+def difference(hits: Any, among: Any, usual_hits: Any, usual_among: Any) -> NDArray[np.float64]:
+    """The log likelihood ratio of a 2 by 2 table, which is half its G."""
+    apart = log_likelihood(hits, among) + log_likelihood(usual_hits, usual_among)
+    return np.asarray(np.maximum(apart - log_likelihood(hits + usual_hits, among + usual_among), 0))
 
 
 def rise(hits: Any, among: Any, usual_hits: Any, usual_among: Any) -> NDArray[np.float64]:
-    """The log likelihood ratio of a 2 by 2 table, which is half its G, or 0 if the first share is not the larger."""
-    apart = log_likelihood(hits, among) + log_likelihood(usual_hits, usual_among)
-    ratio = apart - log_likelihood(hits + usual_hits, among + usual_among)
-    return np.where(hits * usual_among > usual_hits * among, np.maximum(ratio, 0), 0)
+    """The `difference`, or 0 if the first share is not the larger."""
+    return np.where(hits * usual_among > usual_hits * among, difference(hits, among, usual_hits, usual_among), 0)
 
 
 def by_run(codes: NDArray[Any], size: int) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.diagnosis.slices.counts import TINY, bartlett, log_likelihood, rise
+from streamdrift.diagnosis.slices.counts import TINY, bartlett, difference, log_likelihood, rise
 from streamdrift.diagnosis.slices.levels import Levels
 from streamdrift.diagnosis.slices.marks import Marks, marks_of
 from streamdrift.diagnosis.slices.search import MOST
@@ -45,23 +45,22 @@ class Excess:
     def _counts(self, chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
         return np.bincount(self.kinds[chosen], minlength=4)[:, None].astype(np.float64)
 
-    def _usual(self, counts: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The unmarked and marked records of each slice's past. One that is new, or like the rest, takes all."""
-        own, others = (counts[1], counts[:2].sum(axis=0)), self._totals[:2] - counts[:2]
-        rest = others[1], others.sum(axis=0)
-        return np.where(rise(*own, *rest) + rise(*rest, *own) > _UNLIKE, counts[:2], self._totals[:2])
+    def _unlike(self, counts: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Whether each slice has a past of its own. The records outside it then have one too."""
+        others = self._totals[:2] - counts[:2]
+        return difference(counts[1], counts[0] + counts[1], others[1], others[0] + others[1]) > _UNLIKE
 
-    def _struck(self, counts: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The records that were struck, and those that could have been seen to be."""
-        usual = self._usual(counts)
-        exposed = counts[2:].sum(axis=0) * usual[0] / np.maximum(usual.sum(axis=0), TINY)
-        return np.maximum(exposed - counts[2], 0), exposed
+    def _usual(self, counts: NDArray[np.float64], unlike: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
+        """The unmarked and marked records of each slice's past. One that is new, or like the rest, takes all."""
+        return np.where(self._unlike(counts) if unlike is None else unlike, counts[:2], self._totals[:2])
 
     def promise(self, counts: NDArray[np.float64]) -> NDArray[np.float64]:
-        return rise(*self._struck(counts), *self._struck(self._totals - counts))
+        unlike, others = self._unlike(counts), self._totals - counts
+        return rise(*_struck(counts, self._usual(counts, unlike)), *_struck(others, self._usual(others, unlike)))
 
     def share(self, inside: NDArray[np.bool_]) -> float:
-        own, others = (self._struck(self._counts(each & self._valued))[0][0] for each in (inside, ~inside))
+        counts = np.hstack([self._counts(each & self._valued) for each in (inside, ~inside)])
+        own, others = _struck(counts, self._usual(counts))[0]
         return float(own / max(own + others, TINY))
 
     def began_late(self, inside: NDArray[np.bool_]) -> bool:
@@ -73,7 +72,7 @@ class Excess:
     def evidence(self, inside: NDArray[np.bool_], outside: NDArray[np.bool_]) -> float:
         """Against one fault that strikes both alike, as far as their values let it show."""
         counts = np.hstack([self._counts(each & self._witness) for each in (inside, outside)])
-        (struck, exposed), usual = self._struck(counts), self._usual(counts)
+        struck, exposed = _struck(counts, usual := self._usual(counts))
         parts, reach = struck / np.maximum(exposed, TINY), self._reach(inside & self._witness, outside & self._witness)
         # Were the two as large, the slice would still have to hold most of the affected records.
         if not exposed.all() or parts[1] * MOST >= parts[0] * reach * (1 - MOST):
@@ -122,7 +121,8 @@ class Excess:
         """
         counts, totals = self._counts(inside), self._totals
         grown = counts[2:].sum() - counts[:2].sum() / totals[:2].sum() * totals[2:].sum()
-        if self._cells.condition or grown < self._struck(counts)[0][0] * (1 - counts[:2].sum() / totals[:2].sum()) / 2:
+        struck = _struck(counts, self._usual(counts))[0][0]
+        if self._cells.condition or grown < struck * (1 - counts[:2].sum() / totals[:2].sum()) / 2:
             return False
         past = self._valued & ~self._now
         cells, levels = (np.unique(each[past], return_inverse=True)[1] for each in (self._cells.codes, column.codes))
@@ -130,6 +130,12 @@ class Excess:
         unexplained = len(cells) - (together**2 / np.bincount(cells)[pairs // len(levels)]).sum()
         spread = len(cells) - (np.bincount(levels) ** 2).sum() / len(cells)
         return bool(unexplained * (len(cells) - 1) < spread * (len(cells) - cells.max() - 1) / 2)
+
+
+def _struck(counts: NDArray[np.float64], usual: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The records of each slice that were struck, and those that could have been seen to be."""
+    exposed = (counts[2] + counts[3]) * usual[0] / np.maximum(usual[0] + usual[1], TINY)
+    return np.maximum(exposed - counts[2], 0), exposed
 
 
 def _profile(struck: NDArray[np.float64], now: NDArray[np.float64], usual: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -16,7 +16,7 @@ from streamdrift.core.results import SignalName
 from streamdrift.detection.drift.rules import DEFAULT_MIN_EFFECT
 from streamdrift.diagnosis.season import Season
 from streamdrift.diagnosis.sentences.chance import ALPHA
-from streamdrift.diagnosis.slices.counts import TINY, by_run, dispersion, rise
+from streamdrift.diagnosis.slices.counts import TINY, by_run, difference, dispersion
 from streamdrift.diagnosis.slices.levels import Levels
 from streamdrift.diagnosis.slices.measures import Cells, measures
 from streamdrift.encoders import Encoder
@@ -112,7 +112,7 @@ class Mix:
         # Yates's correction.
         gap = np.maximum(np.abs(overall - standard) - 0.5 / n.sum(), 0)
         together = gap > -ndtri(alpha / 4 / size) * np.sqrt(np.maximum(variance, TINY))
-        alone = (rise(hits, n, was, m) + rise(was, m, hits, n)) / inflation > np.log(2 * was.size / alpha)
+        alone = difference(hits, n, was, m) / inflation > np.log(2 * was.size / alpha)
         within = (together & (_angle(overall, standard) >= 2 * DEFAULT_MIN_EFFECT)).any()
         within |= (alone & (_angle(hits / np.maximum(n, 1), was / m) >= 2 * DEFAULT_MIN_EFFECT)).any()
         at = int(_angle(overall, usual).round(9).argmax())

@@ -6,6 +6,7 @@ scored at once from their counts.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,8 @@ from streamdrift.diagnosis.slices.levels import Levels
 
 # The best so many levels are paired with every other, which bounds the work.
 _BEAM = 8
+# A slice is rare if it has fewer records of each kind. This changes only the work.
+_FEW = 8
 # A slice holds at least this part of the affected records.
 MOST = 0.8
 # One-sided, the chance that a log likelihood ratio passes x is under exp(-x) / 2 (Chernoff's bound).
@@ -56,7 +59,7 @@ class _Candidate(NamedTuple):
 
     @property
     def inside(self) -> NDArray[np.bool_]:
-        return np.asarray(np.all([column.codes == level for column, level in self.parts], axis=0))
+        return reduce(np.logical_and, (column.codes == level for column, level in self.parts))
 
 
 def search(columns: Sequence[Levels], question: Question) -> Slice | None:
@@ -64,16 +67,18 @@ def search(columns: Sequence[Levels], question: Question) -> Slice | None:
 
     That is a weighted Bonferroni correction, in which each column has the same weight.
     """
-    everything = np.arange(len(question.kinds))
-    held = [np.count_nonzero(np.bincount(each.codes)[: len(each.names)]) for each in columns]
-    varied = [(each, count) for each, count in zip(columns, held, strict=True) if count and np.ptp(each.codes)]
+    held = [np.bincount(each.codes, minlength=len(each.names) + 1) for each in columns]
+    varied = [
+        (each, np.count_nonzero(sizes[:-1]))
+        for each, sizes in zip(columns, held, strict=True)
+        if np.count_nonzero(sizes) > 1
+    ]
     if not (priced := [(each, float(np.log(len(varied) * count))) for each, count in varied]):
         return None
-    singles = _best(priced, question, everything, _Candidate(0, 0, ()))
-    pairs = [each for single in singles for each in _best(priced, question, np.flatnonzero(single.inside), single)[:1]]
-    if not singles:
+    table = _Table(priced, question)
+    if not (singles := table.best([_Candidate(0, 0, ())], _BEAM)):
         return None
-    best, pair = singles[0], max(pairs, key=lambda each: each.score, default=singles[0])
+    best, pair = singles[0], (table.best(singles, 1) or singles)[0]
     if pair.score > best.score and len(needed := _needed(pair, question)) == 2:
         best = pair
     elif pair.score > best.score and needed:
@@ -84,27 +89,53 @@ def search(columns: Sequence[Levels], question: Question) -> Slice | None:
     return Slice({column.column: column.names[level] for column, level in best.parts}, inside, share)
 
 
-def _best(
-    priced: Sequence[tuple[Levels, float]], question: Question, rows: NDArray[np.intp], parent: _Candidate
-) -> list[_Candidate]:
-    """Of the slices that add one level to the `parent`, whose records are these `rows`."""
-    kinds, taken = question.kinds[rows], [column.column for column, _ in parent.parts]
-    if not (others := [(column, cost) for column, cost in priced if column.column not in taken]):
-        return []
-    sizes = [len(column.names) for column, _ in others]
-    tables = (np.bincount(4 * each.codes[rows] + kinds, minlength=4 * len(each.names) + 4)[:-4] for each, _ in others)
-    counts = np.concatenate([*tables]).reshape(-1, 4).T.astype(np.float64)
-    of, starts = np.repeat(np.arange(len(others)), sizes), np.cumsum([0, *sizes])
-    costs = parent.cost + np.array([cost for _, cost in others])[of]
-    held = np.flatnonzero(counts.any(axis=0))
-    promise = question.promise(counts[:, held])
-    # Rounded, so that the last bits of a logarithm do not choose between equals.
-    scores = np.where(promise > 0, promise - costs[held], -np.inf).round(6)
-    top = [at for at in np.argsort(-scores, kind="stable")[:_BEAM].tolist() if promise[at] > 0]
-    return [
-        _Candidate(score, costs[at], (*parent.parts, (others[of[at]][0], int(at - starts[of[at]]))))
-        for score, at in zip(scores[top].tolist(), held[top].tolist(), strict=True)
-    ]
+class _Table:
+    """The levels of all the columns end to end, each with its column's cost. A last one of each column is for none."""
+
+    def __init__(self, priced: Sequence[tuple[Levels, float]], question: Question) -> None:
+        self._columns, self._question = [column for column, _ in priced], question
+        sizes = [len(column.names) + 1 for column in self._columns]
+        self._of, self._starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum([0, *sizes])
+        self._costs = np.array([cost for _, cost in priced])[self._of]
+        # (records, columns): where each record is counted, by its kind and its level.
+        self._places = np.stack([column.codes for column in self._columns], axis=1) + self._starts[:-1]
+        self._places += len(self._of) * question.kinds[:, None]
+
+    def _within(self, parent: _Candidate) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The levels of other columns that the parent's records have, and their counts (4, levels)."""
+        places = self._places.compress(parent.inside, axis=0) if parent.parts else self._places
+        counts = np.bincount(places.ravel(), minlength=4 * len(self._of)).reshape(4, -1)
+        taken = [column.column for column, _ in parent.parts]
+        held = counts.any(axis=0) & np.array([column.column not in taken for column in self._columns])[self._of]
+        held[self._starts[1:] - 1] = False
+        levels = np.flatnonzero(held)
+        return levels, counts.take(levels, axis=1)
+
+    def best(self, parents: Sequence[_Candidate], most: int) -> list[_Candidate]:
+        """Of the slices that add one level to one of the `parents`."""
+        found, counts = zip(*map(self._within, parents), strict=True)
+        levels, whose = np.concatenate(found), np.repeat(np.arange(len(parents)), [*map(len, found)])
+        promise = _promise(self._question, np.hstack(counts))
+        costs = np.array([parent.cost for parent in parents])[whose] + self._costs[levels]
+        # Rounded, so that the last bits of a logarithm do not choose between equals.
+        scores, best = np.where(promise > 0, promise - costs, -np.inf).round(6), list[_Candidate]()
+        for _ in range(min(most, np.count_nonzero(promise > 0))):
+            column = self._of[levels[at := scores.argmax()]]
+            part = self._columns[column], int(levels[at] - self._starts[column])
+            best.append(_Candidate(float(scores[at]), costs[at], (*parents[whose[at]].parts, part)))
+            scores[at] = -np.inf
+        return best
+
+
+def _promise(question: Question, counts: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Most levels are rare and have the same few counts, each of which is asked about once."""
+    few = (counts < _FEW).all(axis=0)
+    keys = np.where(few, _FEW ** np.arange(4) @ counts, _FEW**4 + np.cumsum(~few))
+    stand_ins = np.full(keys.max(initial=0) + 1, -1)
+    stand_ins[keys] = np.arange(len(keys))
+    asked, promise = np.flatnonzero(stand_ins >= 0), np.empty(len(stand_ins))
+    promise[asked] = question.promise(counts.take(stand_ins[asked], axis=1).astype(np.float64))
+    return promise[keys]
 
 
 def _needed(pair: _Candidate, question: Question) -> tuple[tuple[Levels, int], ...]:
