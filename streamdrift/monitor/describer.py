@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,9 +58,8 @@ class Describer:
             with _guarded("its description"):
                 if onset.pane not in writers:
                     contrast = self._contrast(onset, recent, now)
-                    since = Onset(
-                        reference.hop.size * reference.hop.timed, _earlier(onset, recent, contrast.now.sample)
-                    )
+                    earlier = cache(partial(_earlier, onset, recent, contrast.now.sample))
+                    since = Onset(reference.hop.size * reference.hop.timed, earlier)
                     question = Question(contrast.usuals[-1], contrast.now, self._season)
                     cluster = partial(strongest_cluster, reference.schema, reference.encoders, question)
                     sentences = Sentences(reference.schema, contrast, since, self._muted, cluster)

@@ -1,5 +1,6 @@
 """Whether a cause may lead a sentence. A reference can be months old, and summer explains as much as an offset does."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,13 @@ ONE_VALUE = ("frozen", "default")
 
 
 class Onset(NamedTuple):
-    """A change began within `precision` microseconds of its period's start. `earlier` are records from before that.
+    """A change began within `precision` microseconds of its period's start. `earlier` gives records from before that.
 
     They are None for a stream that has hardly begun, and empty if they are no longer held.
     """
 
     precision: int = 0
-    earlier: Frame | None = None
+    earlier: Callable[[], Frame | None] = lambda: None
 
 
 def leading_cause(schema: Schema, column: str, contrast: Contrast, onset: Onset) -> Cause | None:
@@ -31,7 +32,7 @@ def leading_cause(schema: Schema, column: str, contrast: Contrast, onset: Onset)
         sound = now.times < cause.since
         if np.mean(sound) > 0.5 and cause.since - now.times.min() >= onset.precision:
             return None
-    witnesses = (onset.earlier, contrast.in_season.sample if contrast.in_season else None)
+    witnesses = (onset.earlier(), contrast.in_season.sample if contrast.in_season else None)
     seen = (find_cause(schema, column, each, now) for each in witnesses if each is not None)
     alike = ONE_VALUE if cause.kind in ONE_VALUE else (cause.kind,)
     return cause if all(each and each.kind in alike for each in seen) else None

@@ -36,15 +36,15 @@ def moved_pair(schema: Schema, signal: Signal, contrast: Contrast) -> Change | N
 
 
 def _change(contrast: Contrast, pair: list[str], tries: int) -> Change | None:
-    (new, n), *usuals = (spearman(period, pair) for period in (contrast.now, *contrast.usuals))
-    expected, m = usuals[-1]
+    (new, n), (expected, m) = (spearman(period, pair) for period in (contrast.now, contrast.usuals[-1]))
     if min(n, m) < _FEWEST:
         return None
     error = np.sqrt(_RANK_VARIANCE * (1 / (n - 3) + 1 / (m - 3)) + contrast.variation.of_pair(*pair))
     if not abs(_z(new) - _z(expected)) >= max(contrast.critical(tries) * error, DEFAULT_MIN_EFFECT / KS_PER_SHIFT):
         return None
-    quoted = zip(contrast.usuals, usuals, strict=True)
-    usual, old = next((each, old) for each, (old, _) in quoted if abs(old - expected) <= FAIR * abs(new - expected))
+    usual, old = contrast.usual, spearman(contrast.usual, pair)[0] if contrast.in_season else expected
+    if not abs(old - expected) <= FAIR * abs(new - expected):
+        usual, old = contrast.usuals[-1], expected
     digits = 2 if abs(new - old) > 0.02 else 4
     first, second = (f"{round(value, digits) + 0.0:.{digits}f}" for value in (new, old))
     said = f"the rank correlation of {pair[0]} and {pair[1]} is {about(first, contrast.now.whole)}"
