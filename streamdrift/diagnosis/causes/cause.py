@@ -6,13 +6,13 @@ costs give posterior probabilities. "Nature did it" is one of the explanations.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln
 
 from streamdrift.diagnosis.wording import number
 
@@ -59,30 +59,46 @@ class Explanation(NamedTuple):
     factor: float | None = None
 
 
-def strikes(gains: NDArray[np.float64], in_part: float = _IN_PART) -> Iterator[Struck]:
-    """The likeliest last stretch of the records, and the likeliest scattered part, from the log odds of each."""
-    count = len(gains)
-    sizes = np.arange(1, count + 1)
+def last_stretches(gains: NDArray[np.float64]) -> list[Struck | None]:
+    """For each fault (faults, records), the likeliest last stretch of the records, from the log odds of each."""
+    count = gains.shape[1]
     # Half of the prior is on a fault that was there from the first record.
-    costs = np.where(sizes == count, math.log(2), math.log(2 * count))
-    totals = np.cumsum(gains[::-1]) - costs
-    best = int(totals.argmax())
-    last = sizes >= count - best
-    if np.isfinite(totals[best]):
-        yield Struck(last, costs[best], totals[best], True)
-    if in_part and count > 1:
-        order = np.argsort(-gains, kind="stable")
-        costs = math.log(count / in_part) + gammaln(count + 1) - gammaln(sizes + 1) - gammaln(count - sizes + 1)
-        totals = np.cumsum(gains[order]) - costs
-        best = int(totals[:-1].argmax())
-        rows = np.isin(sizes - 1, order[: best + 1])
-        if np.isfinite(totals[best]) and not rows[rows.argmax() :].all():
-            yield Struck(rows, costs[best], totals[best], False)
+    costs = np.full(count, math.log(2 * count))
+    costs[-1] = math.log(2)
+    totals = gains[:, ::-1].cumsum(axis=1) - costs
+    best = totals.argmax(axis=1)
+    found = zip(np.arange(count) >= count - 1 - best[:, None], costs[best], totals.max(axis=1), strict=True)
+    return [Struck(rows, cost, gain, True) if math.isfinite(gain) else None for rows, cost, gain in found]
 
 
-def marked(marks: NDArray[np.bool_], in_part: float = _IN_PART) -> Iterator[Struck]:
-    """`strikes`, for a fault that leaves a mark on each record, which outweighs any cost of saying where."""
-    return strikes(np.where(marks, 2 * math.log(2 * len(marks) + 1), -np.inf), in_part)
+def scattered_parts(gains: NDArray[np.float64], prior: float = _IN_PART) -> list[Struck | None]:
+    """The same for the likeliest part of the records, unless that is a last stretch."""
+    if (count := gains.shape[1]) < 2:
+        return [None] * len(gains)
+    factorials = gammaln(np.arange(2, count + 1))
+    costs = math.log(count / prior) + gammaln(count + 1) - factorials - factorials[::-1]
+    descending = -np.sort(-gains, axis=1)
+    totals = descending[:, :-1].cumsum(axis=1) - costs
+    best = totals.argmax(axis=1)
+    # Of the records that gain as much as the last one taken, the earliest are taken.
+    least = descending[np.arange(len(gains)), best, None]
+    above, tied = gains > least, gains == least
+    parts = above | (tied & (tied.cumsum(axis=1) <= (best + 1 - above.sum(axis=1))[:, None]))
+    found = zip(parts, costs[best], totals.max(axis=1), parts.argmax(axis=1) < count - 1 - best, strict=True)
+    return [
+        Struck(rows, cost, gain, False) if apart and math.isfinite(gain) else None for rows, cost, gain, apart in found
+    ]
+
+
+def marked(marks: NDArray[np.bool_], in_part: float = _IN_PART) -> list[Struck]:
+    """Both, for a fault that leaves a mark on each record, which outweighs any cost of saying where.
+
+    `in_part` is the prior of a scattered part.
+    """
+    if not (marks[-1] or (in_part and marks.any())):
+        return []
+    gains = np.where(marks, 2 * math.log(2 * len(marks) + 1), -np.inf)[None]
+    return [each for each in (*last_stretches(gains), *(scattered_parts(gains, in_part) if in_part else ())) if each]
 
 
 def sized(factors: Sequence[float], whole: bool = True) -> str:
@@ -113,7 +129,9 @@ def choose(explanations: Sequence[Explanation], times: NDArray[np.int64] | None)
 
     A factor that has rivals is given roughly, and without a guess at the units.
     """
-    chances = softmax([-each.cost for each in explanations])
+    costs = np.array([each.cost for each in explanations])
+    chances = np.exp(costs.min() - costs)
+    chances /= chances.sum()
     best = explanations[int(chances.argmax())]
     if (cause := best.cause) is None:
         return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdrift.diagnosis.causes.cause import roughly
-from streamdrift.diagnosis.causes.number_law import Floats
+from streamdrift.diagnosis.causes.shape import Floats, median
 
 
 class Conversion(NamedTuple):
@@ -78,14 +78,18 @@ _LISTED = tuple(_listed())
 
 
 def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversion]:
-    """The listed ones, and those that the sizes of the values suggest. Neither side holds zeros or gaps."""
+    """The listed ones, and those that the sizes of the values suggest. Neither side holds zeros or gaps.
+
+    The `usual` values ascend, and those of `now` are in order of time.
+    """
     yield from _LISTED
     # The later half, since the fault may have begun among the first.
     now = now[len(now) // 2 :]
     # A flip takes the mean across to its mirror image. A score that saturates at one end goes far beyond that.
     if 0 <= usual.min() < usual.max() <= 1 and abs(now.mean() + usual.mean() - 1) < abs(1 - 2 * usual.mean()):
         yield _linear("sign", -1, 1, 0.02, "it seems flipped, to one minus its value")
-    factor, offset = np.median(np.abs(now)) / np.median(np.abs(usual)), np.median(now) - np.median(usual)
+    typical = median(np.sort(np.abs(usual)))
+    factor, offset = np.divide(median(np.sort(np.abs(now))), typical), median(np.sort(now)) - median(usual)
     # Values that were multiples of one step are multiples of another: all, or those beyond the usual sizes.
     beyond = (np.abs(now) < np.abs(usual).min()) | (np.abs(now) > np.abs(usual).max())
     if old := _step(usual):
@@ -102,7 +106,7 @@ def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversio
             yield _factor(each if factor > 1 else 1 / each, _ROUND)
         # No digits tell an offset from nature's move, so its size is left to the figures that follow.
         words = f"an offset may have been {'added' if offset > 0 else 'subtracted'}"
-        prior = _UNLISTED / 30 * leeway * min(np.median(np.abs(usual)) / abs(offset or 1), 1)
+        prior = _UNLISTED / 30 * leeway * min(typical / abs(offset or 1), 1)
         yield _linear("offset", 1, offset, prior, words, exact=False)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.diagnosis.causes.cause import Cause, Explanation, marked, strikes
+from streamdrift.diagnosis.causes.cause import Cause, Explanation, last_stretches, marked
 from streamdrift.diagnosis.causes.levels import Levels
 from streamdrift.diagnosis.causes.numbers import Numbers
 from streamdrift.schema import Column, Field, Frame
@@ -23,6 +23,10 @@ class Values(Protocol):
 
     field: Field
     now: NDArray[Any]
+
+    @property
+    def untouched(self) -> float:
+        """The cost of `now` as it is."""
 
     def read(self, field: Field, column: Column) -> NDArray[Any]: ...
 
@@ -44,28 +48,32 @@ def crossed(own: Values, others: Sequence[Field], usual: Frame, now: Frame, to_b
     for other in _suspects(others, name, usual, now):
         theirs, formerly = (own.read(other, side.columns[other.name]) for side in (now, usual))
         # A partner's latest values suit this column better than its usual ones did.
-        if (gain := own.chances(theirs[len(theirs) // 2 :]).mean() - own.chances(formerly[-_GLANCE:]).mean()) > 1e-6:
+        latest = theirs[len(theirs) // 2 :]
+        chances = own.chances(np.concatenate([latest, formerly[-_GLANCE:]]))
+        if (gain := chances[: len(latest)].mean() - chances[len(latest) :].mean()) > 1e-6:
             hopeful.append((gain, other, theirs))
-        for struck in marked(theirs == own.now, 0):
-            if np.mean(formerly == usual_own) < 0.5 and len(np.unique(own.now[struck.rows])) > 2:
-                cost = own.cost(own.now[~struck.rows]) + struck.cost - math.log(_COPIED / len(others))
+        for copy in marked(theirs == own.now, 0):
+            if np.mean(formerly == usual_own) < 0.5 and len(np.unique(own.now[copy.rows])) > 2:
+                cost = own.cost(own.now[~copy.rows]) + copy.cost - math.log(_COPIED / len(others))
                 words = f"equal to {other.name}; one may be a copy of the other"
-                yield Explanation(cost, Cause("copied", words, other.name), struck)
+                yield Explanation(cost, Cause("copied", words, other.name), copy)
     for _, other, theirs in sorted(hopeful, key=lambda each: -each[0])[:_PARTNERS]:
         partner = values_of(other, usual, now)
         ours = partner.read(own.field, now.columns[name])
         mended = partner.chances(ours) - partner.chances(partner.now)
-        nearer = partner.sizes(ours) - partner.sizes(partner.now) if isinstance(partner, Numbers) else mended
-        for struck in strikes(own.chances(theirs) - before + mended, 0):
-            # The partner must show the fault too: in its values, or in their sizes if theirs are the longer.
-            if max(mended[struck.rows].sum(), nearer[struck.rows].sum()) <= 0:
-                continue
-            cost = own.cost(np.where(struck.rows, theirs, own.now)) + struck.cost - math.log(_SWAPPED / len(others))
-            cost += partner.cost(np.where(struck.rows, ours, partner.now))
-            # Every other explanation leaves the partner to nature, or to a fault of its own.
-            if cost - (alone := partner.cost(partner.now)) < to_beat:
-                alone = min(each.cost for each in partner.explanations())
-            yield Explanation(cost - alone, Cause("swapped", f"seems swapped with {other.name}", other.name), struck)
+        if not (struck := last_stretches((own.chances(theirs) - before + mended)[None])[0]):
+            continue
+        # The partner must show the fault too: in its values, or in their sizes if theirs are the longer.
+        if mended[struck.rows].sum() <= 0 and not (
+            isinstance(partner, Numbers) and (partner.sizes(ours) - partner.sizes(partner.now))[struck.rows].sum() > 0
+        ):
+            continue
+        cost = own.cost(np.where(struck.rows, theirs, own.now)) + struck.cost - math.log(_SWAPPED / len(others))
+        cost += partner.cost(np.where(struck.rows, ours, partner.now))
+        # Every other explanation leaves the partner to nature, or to a fault of its own.
+        if cost - (alone := partner.untouched) < to_beat:
+            alone = min(each.cost for each in partner.explanations())
+        yield Explanation(cost - alone, Cause("swapped", f"seems swapped with {other.name}", other.name), struck)
 
 
 def _suspects(others: Sequence[Field], name: str, usual: Frame, now: Frame) -> Sequence[Field]:

@@ -1,7 +1,8 @@
 """The explanations of a change in a column whose values are only equal or not: levels, texts, vectors and images."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from streamdrift.detection.breaks.probes import JEFFREYS
 from streamdrift.diagnosis.causes.cause import Cause, Explanation, marked
 from streamdrift.diagnosis.causes.spellings import Likeness, respelling
 from streamdrift.diagnosis.causes.takeover import GONE, UNREAD, commonest, takeovers
+from streamdrift.diagnosis.causes.tally import tally
 from streamdrift.diagnosis.causes.urn import Urn
 from streamdrift.diagnosis.wording import spelled, spelled_apart
 from streamdrift.schema import Column, Field, categories, fingerprints
@@ -49,14 +51,11 @@ def _spelling(name: str) -> float:
 class Levels:
     def __init__(self, field: Field, usual: Column, now: Column) -> None:
         self.field, self.now, before = field, self.read(field, now), self.read(field, usual)
-        if (
-            field.levels
-            and (late := np.isin(before, [*{*self.now} - {*before[: len(before) // 2], *field.levels}])).any()
-        ):
+        if field.levels and (late := {*self.now} - {*before[: len(before) // 2], *field.levels}):
             # An onset is placed roughly. A level that began just before it is as new as one that began after it.
-            before = before[~late]
+            before = before[[name not in late for name in before]]
         self._usual, self._urn = before, Urn(before, len(self.now))
-        names, counts = np.unique(before, return_counts=True)
+        names, _, counts = tally(before)
         # Known levels and gaps that the usual records lack share the chance of a new value (Good 1953). That of a new
         # spelling goes by the values that came once and are no known level.
         lacking = sorted({*field.levels, _MISSING} - {*names})
@@ -83,24 +82,28 @@ class Levels:
         names: Names = pc.fill_null(text, _MISSING).to_numpy(zero_copy_only=False)
         return names if column.missing is None else np.where(column.missing, _MISSING, names)
 
-    def _chances(self, distinct: Names) -> NDArray[np.float64]:
-        return np.array([self._shares.get(name) or self._strange * _spelling(name) for name in distinct])
+    @cached_property
+    def untouched(self) -> float:
+        return self.cost(self.now)
+
+    def _chances(self, names: Iterable[str]) -> NDArray[np.float64]:
+        return np.array([self._shares.get(name) or self._strange * _spelling(name) for name in names])
 
     def chances(self, values: Names) -> NDArray[np.float64]:
-        distinct, places = np.unique(values, return_inverse=True)
+        distinct, places, _ = tally(values)
         return np.log(self._chances(distinct))[places]
 
     def cost(self, values: Names, merged: tuple[str, str] | None = None) -> float:
         """With `merged`, the first of two levels stands for both."""
-        distinct, counts = np.unique(values, return_counts=True)
+        distinct, _, counts = tally(values)
         chances = self._chances(distinct)
         if merged:
             chances[distinct == merged[0]] += self._shares[merged[1]]
-        return self._urn.cost(chances[None], counts, np.zeros(1))
+        return self._urn.cost(self._urn.likelihoods(chances[None], counts), counts)
 
     def explanations(self) -> Iterator[Explanation]:
-        yield Explanation(self.cost(self.now))
-        for value in commonest(self.now, self.chances(self.now)):
+        yield Explanation(self.untouched)
+        for value in commonest(self.now, self.chances):
             unreadable = value == _UNREADABLE or (self.field.type == "boolean" and value not in self.field.levels)
             shown = GONE if value == _MISSING else UNREAD if unreadable else self._shown(value)
             sentinel = 1 / len(_SENTINELS) if value.casefold() in _SENTINELS else 0
@@ -132,7 +135,7 @@ class Levels:
 
         With `alone`, the old level must be spelt like it, and no other new one may be.
         """
-        names, counts = np.unique(self.now, return_counts=True)
+        names, _, counts = tally(self.now)
         new = [name for name in names[np.argsort(-counts, kind="stable")] if name not in self._shares][:_NEW]
         if not new or not (known := self._by_share()):
             return
@@ -141,7 +144,7 @@ class Levels:
         likeness, later = Likeness(known), {*self.now[np.argmax(self.now == new[0]) :]}
         gone = [name for name in known if name not in later][:_OLD]
         # Without a like spelling, one renaming is no account of a change that is mostly other new levels.
-        most = 2 * np.count_nonzero(self.now == new[0]) > np.count_nonzero(np.isin(self.now, new))
+        most = 2 * np.count_nonzero(self.now == new[0]) > sum(name in new for name in self.now)
         for old in dict.fromkeys([*likeness.nearest(new[0], _OLD), *gone]) if not alone else ():
             if most or likeness.odds(new[0], old) > 1:
                 yield from self._renaming({new[0]: old}, likeness)
@@ -150,7 +153,7 @@ class Levels:
             yield from self._renaming(sources, likeness)
 
     def _renaming(self, sources: dict[str, str], likeness: Likeness) -> Iterator[Explanation]:
-        distinct, places = np.unique(self.now, return_inverse=True)
+        distinct, places, _ = tally(self.now)
         undone = np.array([sources.get(name, name) for name in distinct], object)[places]
         concerned = np.array([sources.get(name, name) in sources.values() for name in distinct])[places]
         new, old = next(iter(sources.items()))
@@ -166,7 +169,7 @@ class Levels:
         present = {*self.now}
         if len(present) < 2:
             return
-        gained = [name for name in commonest(self.now, self.chances(self.now)) if name in self.field.levels]
+        gained = [name for name in commonest(self.now, self.chances) if name in self.field.levels]
         for old in [name for name in self._by_share() if name not in present][:2]:
             for new in gained:
                 cost = self.cost(self.now, (new, old)) - math.log(_MERGED * self._shares[old] * self._shares[new])

@@ -3,38 +3,46 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked, roughly, sized, strikes
-from streamdrift.diagnosis.causes.conversions import Conversion, conversions
+from streamdrift.diagnosis.causes.cause import (
+    Cause,
+    Explanation,
+    Struck,
+    marked,
+    roughly,
+    sized,
+)
+from streamdrift.diagnosis.causes.conversions import Conversion
 from streamdrift.diagnosis.causes.number_law import (
     INFINITE,
     LARGEST,
     MISSING,
-    ORDINARY_MOVE,
     UNREADABLE,
     Cells,
-    Floats,
     NumberLaw,
     is_plain,
+    on_grid,
 )
+from streamdrift.diagnosis.causes.repairs import MODERATE, repairs
+from streamdrift.diagnosis.causes.shape import Floats, quantiles
 from streamdrift.diagnosis.causes.takeover import GONE, UNREAD, commonest, takeovers
 from streamdrift.diagnosis.wording import number
 from streamdrift.schema import Column, Field
-from streamdrift.schema.categories import spelled
 from streamdrift.schema.numbers import parse_numbers
 
-# Priors among all faults, and of rounding after a conversion: to the usual digits, to more or to fewer.
-_ROUNDED, _CLIPPED, _SAME_DIGITS, _MORE_DIGITS, _FEWER_DIGITS = 0.01, 0.01, 0.3, 0.02, 0.002
-# A level and a spread that change by up to so many times the usual spread, and the prior of one such change.
-_MODERATE, _STRETCHED = 4, 0.003
+# Priors among all faults. The last is of a level and a spread that change, but moderately.
+_ROUNDED, _CLIPPED, _STRETCHED = 0.01, 0.01, 0.003
 # What programs write for "no value": minus one, nines, and the ends of integers.
 _SENTINEL = re.compile(r"-1|-?99+(\.9+)?|255|65535|-?3276[78]|-?214748364[78]|4294967295")
 # Bounds the work: so many conversions are costed in full.
 _TRIED = 10
+# Bounds the memory: so many lists of levels stay parsed.
+_REMEMBERED = 64
 
 
 class Numbers:
@@ -44,37 +52,42 @@ class Numbers:
         self.field, self.now, self._usual = field, self.read(field, now), self.read(field, usual)
         single = np.float32 in (usual.values.dtype, now.values.dtype)
         self._law = NumberLaw(self._usual, len(self.now), 3e-7 if single else 1e-11)
-        self._size = np.median(np.abs(self._law.values))
         self._beyond = Cause("default", f"values have become {'infinite' if np.isinf(now.values).any() else 'huge'}")
 
     @staticmethod
     def read(field: Field, column: Column) -> Floats:
         """The values of any column, as this one would have read them."""
-        if field.type in ("category", "boolean"):
-            column = parse_numbers(spelled(field, column))
-        values = np.asarray(column.values, np.float64)
-        values = np.where(np.isnan(values), MISSING, np.where(np.abs(values) > LARGEST, INFINITE, values))
-        return values if column.invalid is None else np.where(column.invalid, UNREADABLE, values)
+        if field.type not in ("category", "boolean"):
+            return _numbers(column)
+        values = np.append(_spelt(field.levels), MISSING)[np.maximum(column.values, -1)]
+        if column.text is not None and len(rows := np.flatnonzero(column.values < 0)):
+            texts = column.text.take(rows).cast(pa.string()).dictionary_encode(null_encoding="encode")
+            values[rows] = _spelt(tuple(texts.dictionary.to_pylist()))[texts.indices.to_numpy()]
+        return values
+
+    @cached_property
+    def untouched(self) -> float:
+        return self.cost(self.now)
 
     def chances(self, values: Floats) -> Floats:
         return self._law.chances(self._law.cells(values))
 
     def sizes(self, values: Floats) -> Floats:
         """`chances` that are blind to digits: those of lying within a tenth of the usual size of each value."""
-        return self._law.chances(self._law.cells(values, float(self._size) / 5), lattice=False)
+        return self._law.chances(self._law.cells(values, self._law.size / 5), lattice=False)
 
     def cost(self, values: Floats) -> float:
         """The lesser of their costs as exact values, and as rounded ones whose digits may be more than usual."""
         law = self._law
         grid, cost = law.grid_of(values), law.cost(law.cells(values))
-        if 0 < grid < (law.grid_of(law.values) or grid):
+        if 0 < grid < (law.grid or grid):
             return min(cost, law.cost(law.cells(values, grid)))
         return cost
 
     def explanations(self) -> Iterator[Explanation]:
-        yield Explanation(self.cost(self.now))
+        yield Explanation(self.untouched)
         gaps = {MISSING: GONE, UNREADABLE: UNREAD, INFINITE: self._beyond}
-        for value in commonest(self.now, self.chances(self.now)):
+        for value in commonest(self.now, self.chances):
             shown = number(value, 7)
             sentinel = 0.3 if value == 0 else 0.1 if _SENTINEL.fullmatch(f"{value:.10g}") else 0
             yield from takeovers(
@@ -96,7 +109,7 @@ class Numbers:
     def clipped(self) -> Iterator[Explanation]:
         """From some record on, all that lay beyond a bound lie on it. Half as many as is usual must be found there."""
         law, known = self._law, self.now[np.abs(self.now) <= LARGEST]
-        if len(np.unique(later := known[len(known) // 2 :])) < 2:
+        if not len(later := known[len(known) // 2 :]) or later.min() == later.max():
             return
         for side, bound in ((-1, later.min()), (1, later.max())):
             beyond = (side * self.now > side * bound) & (np.abs(self.now) <= LARGEST)
@@ -120,11 +133,11 @@ class Numbers:
         """
         law, plain = self._law, is_plain(self.now)
         (low, old, high), (below, new, above) = (
-            np.quantile(each, [0.1, 0.5, 0.9]) for each in (law.values, self.now[plain])
+            quantiles(each, [0.1, 0.5, 0.9]) for each in (law.values, np.sort(self.now[plain]))
         )
         slope = (above - below) / (high - low)
-        moderate = 1 / _MODERATE < slope < _MODERATE and abs(new - old) < _MODERATE / 2 * (high - low)
-        grid, usual = law.grid_of(self.now), law.grid_of(law.values)
+        moderate = 1 / MODERATE < slope < MODERATE and abs(new - old) < MODERATE / 2 * (high - low)
+        grid, usual = law.grid_of(self.now), law.grid
         if moderate or (usual and not grid and 0 < slope < np.inf):
             cells = law.cells(self.now, min(grid, usual))
             undone = Cells(*((end - new) / slope + old for end in cells))
@@ -133,59 +146,30 @@ class Numbers:
     def _rounded(self) -> Iterator[Explanation]:
         law, plain = self._law, self.now[is_plain(self.now)]
         grid = law.grid_of(plain[len(plain) // 2 :])
-        if len(np.unique(self.now)) < 2 or not grid or _on(law.values, grid).mean() > 0.5:
+        if self.now.min() == self.now.max() or not grid or on_grid(law.values, grid).mean() > 0.5:
             return
-        for struck in marked(_on(self.now, grid), 0):
+        for struck in marked(on_grid(self.now, grid), 0):
             cost = law.cost(law.cells(self.now).where(struck.rows, law.cells(self.now, grid)))
             words = "rounded to " + ("whole numbers" if grid == 1 else f"multiples of {number(grid)}")
             yield Explanation(cost + struck.cost - math.log(_ROUNDED), Cause("rounded", words), struck)
 
-    def _shows(self, factor: float | None, struck: Struck) -> bool:
-        """Whatever the digits say, the values must have gone half of the way to a factor, and kept their sign.
-
-        Undoing it must also bring them near the usual range, which for a narrow column leaves only one factor.
-        """
-        values = self.now[struck.rows & is_plain(self.now)]
-        if factor is None or not len(values):
-            return len(values) > 0
-        if values.min() < 0 < self._law.values.min():
-            return False
-        size, usual = np.median(np.abs(values)), np.log(np.abs(self._law.values))
-        near = abs(np.log(size / factor / self._size)) <= 2 * np.ptp(usual) + ORDINARY_MOVE
-        return bool(near and np.log(size / self._size) / np.log(factor) > 0.5)
-
     def _converted(self) -> Iterator[Explanation]:
-        law, plain = self._law, self.now[is_plain(self.now)]
-        sound, grid = law.cells(self.now), law.grid_of(plain[len(plain) // 2 :])
-        before, tried = law.chances(sound), list[tuple[float, Conversion, Cells, Struck]]()
-        ways = [(sound, 0.0, np.zeros(len(before)))]
-        usual = law.grid_of(law.values)
-        if grid:
-            digits = _SAME_DIGITS if grid == usual else _MORE_DIGITS if grid < (usual or np.inf) else _FEWER_DIGITS
-            ways.append((law.cells(self.now, grid), -math.log(digits), np.where(_on(self.now, grid), 0, -np.inf)))
-        for conversion in conversions(law.values, plain, law.leeway):
-            for cells, rounding, possible in ways:
-                ends = np.clip([conversion.undo(end) for end in cells], -LARGEST, LARGEST)
-                undone = cells.where(np.abs(self.now) <= LARGEST, Cells(ends.min(axis=0), ends.max(axis=0)))
-                gains = law.chances(undone, conversion.exact) - before + possible
-                gains[is_plain(self.now) & ~(undone.low < undone.high)] = -np.inf
-                prior = -math.log(conversion.prior) + rounding
-                # Any odd record can be mended by some small conversion, so one in part of them must be a large factor.
-                large = conversion.exact and not 1 / _MODERATE < (conversion.factor or 1) < _MODERATE
-                # So is a sign, where the usual values have only one.
-                large |= conversion.kind == "sign" and law.values.min() > 0 and bool(conversion.undo(np.zeros(1)) == 0)
-                found = strikes(gains) if large and (cells is sound or grid == usual) else strikes(gains, 0)
-                tried += [(prior, conversion, undone, struck) for struck in found]
-        tried.sort(key=lambda each: each[0] - each[3].gain)
-        shown = (each for each in tried if self._shows(each[1].factor, each[3]))
-        for prior, conversion, undone, struck in islice(shown, _TRIED):
+        law, sound = self._law, self._law.cells(self.now)
+        for prior, conversion, undone, struck in islice(repairs(law, self.now), _TRIED):
             cost = law.cost(sound.where(struck.rows, undone), conversion.exact) + prior + struck.cost
             yield _explained(cost, conversion, struck)
 
 
-def _on(values: Floats, grid: float) -> NDArray[np.bool_]:
-    steps = values / grid
-    return np.asarray(np.abs(steps - np.rint(steps)) <= np.minimum(np.abs(steps) * 3e-7, 0.01))
+def _numbers(column: Column) -> Floats:
+    values = np.asarray(column.values, np.float64)
+    values = np.where(np.isnan(values), MISSING, np.where(np.abs(values) > LARGEST, INFINITE, values))
+    return values if column.invalid is None else np.where(column.invalid, UNREADABLE, values)
+
+
+@lru_cache(_REMEMBERED)
+def _spelt(names: tuple[str | None, ...]) -> Floats:
+    """Levels as numbers. Every search asks about the same ones, and a word takes long to be found no number."""
+    return _numbers(parse_numbers(pa.array(names, pa.string())))
 
 
 def _explained(cost: float, conversion: Conversion, struck: Struck) -> Explanation:

@@ -14,7 +14,7 @@ from streamdrift.schema import UNSEEN, Field, Frame, Schema
 
 # Bounds on work. A default in one record of a hundred still comes four times.
 _USUAL_RECORDS, _RECORDS = 1000, 400
-# A search takes about a tenth of a second and holds up an alert, so only the strongest columns of a change get one.
+# A search takes some hundredths of a second and holds up an alert, so only the strongest columns of a change get one.
 MOST_SOUGHT = 6
 _PLAIN = ("number", "category", "boolean")
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.diagnosis.causes.cause import Cause, Explanation, Struck, marked
+from streamdrift.diagnosis.causes.tally import tally
 
 GONE, UNREAD = Cause("missing", "values gone missing"), Cause("unreadable", "values have become unreadable")
 
@@ -17,16 +18,16 @@ _GAP, _FROZEN, _DEFAULT, _IMPUTED = 0.15, 0.08, 0.08, 0.01
 _TRIED = 3
 
 
-def commonest(values: NDArray[Any], chances: NDArray[np.float64]) -> list[Any]:
+def commonest(values: NDArray[Any], chances: Callable[[NDArray[Any]], NDArray[np.float64]]) -> list[Any]:
     """The last value, and those that are furthest above their usual count, by Poisson's deviance."""
-    distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
-    excess = np.maximum(counts - 1, 0.5) * (np.log(counts / len(values)) - chances[firsts])
+    distinct, _, counts = tally(values)
+    excess = np.maximum(counts - 1, 0.5) * (np.log(counts / len(values)) - chances(distinct))
     return list(dict.fromkeys([*distinct[np.argsort(-excess, kind="stable")[:_TRIED]].tolist(), *values[-1:].tolist()]))
 
 
 def _longest_run(usual: NDArray[Any], value: Any) -> int:
     """Of this value, or of any but the commonest. A run that the usual records hold too is no sign of a frozen feed."""
-    distinct, counts = np.unique(usual, return_counts=True)
+    distinct, _, counts = tally(usual)
     starts = np.flatnonzero(np.r_[True, usual[1:] != usual[:-1]])
     counted = (usual[starts] == value) | (usual[starts] != distinct[counts.argmax()])
     return int(np.diff(starts, append=len(usual))[counted].max(initial=0))

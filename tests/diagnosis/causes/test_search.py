@@ -209,7 +209,8 @@ def test_the_chances_of_all_whole_numbers_add_up_to_one():
 def test_the_urn_is_a_mixture_of_dirichlet_multinomial_laws():
     shares, counts = np.array([0.5, 0.3, 0.2]), np.array([7, 1, 4])
     # Values that take turns have no runs, and so the greatest concentration.
-    cost = Urn(np.arange(300) % 3, 3).cost(shares[None], counts, np.zeros(1))
+    urn = Urn(np.arange(300) % 3, 3)
+    cost = urn.cost(urn.likelihoods(shares[None], counts), counts)
     laws = zip([0.02, 0.13, 0.45, 0.2, 0.2], [0.1, 0.3, 1, 10, 1000], strict=True)
     chance = sum(prior * dirichlet_multinomial.pmf(counts, 99 * times * shares, 12) for prior, times in laws)
     orders = multinomial.pmf(counts, 12, shares) / np.prod(shares**counts)
