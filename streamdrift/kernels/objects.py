@@ -30,7 +30,6 @@ _MOST_NODES = 2**16
 _MOST_SLOTS = 2**31 - 1
 _NO_LIMIT = 2**63 - 1
 _DESCRIPTION_FIELDS = 8
-_LINE = re.compile(rb"[^\r\n]*")
 
 
 @dataclass(slots=True)
@@ -86,17 +85,22 @@ class Tree:
                 yield messages[int(place[0])]
             place += 1
 
-    def add_lines(self, block: bytes) -> Iterator[bytes]:
-        """The same for lines, of which blank ones are passed over."""
+    def add_lines(self, block: bytes, next_line: re.Pattern[bytes]) -> Iterator[bytes]:
+        """The same for lines. From one that is declined, `next_line` matches up to the end of the next record.
+
+        Its group is that record, which is given unless it is empty.
+        """
         # Only the last lines have to be copied for the kernel to look beyond them.
         last = block.rfind(b"\n", 0, max(0, len(block) - len(_PADDING))) + 1
         for text, size in ((block, last), (block[last:] + b"\n" + _PADDING, len(block) - last + 1)):
             data, place = np.frombuffer(text, np.uint8), np.zeros(1, np.int64)
             while place[0] < size:
                 self._call("read_lines", data, size, self._most_bytes, self._depth, place)
-                if line := _LINE.match(text, int(place[0]), size)[0]:  # type: ignore[index]
-                    yield line
-                place += len(line)
+                found = next_line.match(text, int(place[0]), size)
+                assert found is not None, "the pattern matches anywhere"
+                if found[1]:
+                    yield found[1]
+                place[0] = found.end()
 
     def add_line(self, line: bytes) -> bool:
         """Whether it was taken. It may be of any length."""

@@ -27,28 +27,13 @@ from streamdrift.settings.values import Limits
 _RUNTIMES = ("libasan.so", "libstdc++.so")
 DAMAGED_A_ROUND = 300
 KEYS = [*"abc", "", " a", "a.b", "é", r"\u00e9", r"\"", r"\u0000", "exactly8", "k" * 59, "k" * 61, "k" * 130]
-LETTERS = [
-    *"ab ,:{}]é€😀\x7f",
-    *[r"\"", r"\\", r"\/", r"\n", r"\b", r"\u0041", r"\u00E9", r"\u20ac", r"\ud83d\ude00", r"\u0000"],
-    "x" * 15,
-]
+LETTERS = [*"ab ,:{}]é€😀\x7f", r"\"", r"\\", r"\/", r"\n", r"\b", "x" * 15]
+LETTERS += [r"\u0041", r"\u00E9", r"\u20ac", r"\ud83d\ude00", r"\u0000"]
 RARE = [
-    *[
-        "NaN",
-        "Infinity",
-        "-Infinity",
-        "1e999",
-        "-0",
-        "-0.0",
-        "0e0",
-        "5e-324",
-        "2e-324",
-        "1.7976931348623157e308",
-        "1.7976931348623159e308",
-    ],
+    *("NaN", "Infinity", "-Infinity", "1e999", "-0", "-0.0", "0e0", "5e-324", "2e-324", "0." + "1" * 70),
+    *("1.7976931348623157e308", "1.7976931348623159e308"),
     *(str(sign * 2**power + step) for sign in (1, -1) for power in (53, 63, 64) for step in (-1, 0, 1)),
-    *[r'"\ud800"', r'"\udc00x"', r'"\ud800\u0041"', r'"é\ud800"', r'"\ud800\ud800\udc00"'],
-    *("0." + "1" * 70, '"\t"'),
+    *(r'"\ud800"', r'"\udc00x"', r'"\ud800\u0041"', r'"é\ud800"', r'"\ud800\ud800\udc00"', '"\t"'),
 ]
 DAMAGE = [
     *(bytes([byte]) for byte in b'\0\n\r\t\x0b\x1a\x1e "\\/,:{}[]-+.eE019nNtfu\x80\xbf\xc0\xc2\xe0\xed\xf0\xf4\xff'),
@@ -162,8 +147,8 @@ def check_damaged(library, rng):
     messages = [damaged(rng, message) for message in rng.choices(batch(rng, damage=0), k=DAMAGED_A_ROUND)]
     with Tree(library, None, None, None, 2**24) as tree:
         for message in messages[:50]:
-            list(tree.add_lines(message))
-        list(tree.add_lines(b"\n".join(messages)))
+            list(tree.add_lines(message, codec.RECORD_LINE))
+        list(tree.add_lines(b"\n".join(messages), codec.RECORD_LINE))
     refused = set(declined(library, messages))
     check(library, [message for message in messages if message not in refused])
 

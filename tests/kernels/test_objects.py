@@ -110,7 +110,7 @@ def test_only_the_declined_messages_of_a_batch_are_parsed_by_python(library, mon
 def test_a_record_may_reach_a_limit_and_not_pass_it(library, limits, within, beyond):
     with Tree(library, *limits) as tree:
         assert list(tree.add_messages([within, beyond, within])) == [beyond]
-        assert list(tree.add_lines(b"\n".join([within, beyond, within]))) == [beyond]
+        assert list(tree.add_lines(b"\n".join([within, beyond, within]), codec.RECORD_LINE)) == [beyond]
         assert len(tree) == 4
 
 

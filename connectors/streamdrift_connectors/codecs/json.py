@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -32,7 +31,7 @@ _FEW = 16
 # What the kernel may hold beyond a slot for each byte, which only records with few of many keys need: about 150 MB.
 _SPARE_SLOTS = 2**24
 # One match passes over any number of blank lines and comments. A comma may be left over from the record before.
-_RECORD_LINE = re.compile(rb"(?:[ \t\r\n,\x1a]++|\xef\xbb\xbf|(?://|```)[^\r\n]*+)*+([^\r\n]*+)")
+RECORD_LINE = re.compile(rb"(?:[ \t\r\n,\x1a]++|\xef\xbb\xbf|(?://|```)[^\r\n]*+)*+([^\r\n]*+)")
 
 # The bytes of a record, and its object or else why it has none. A failure has yet to be given its place.
 _Outcome = tuple[bytes, dict[str, Any] | Failure]
@@ -85,13 +84,11 @@ class JsonDecoder:
                 return [(part, self._object(part, doubts)) for part in parts]
             return [(line, outcome)]
 
-        def add(tree: Tree) -> Iterator[bytes]:
-            return chain.from_iterable(map(record_lines, tree.add_lines(block)))
-
         if not (block := block.lstrip()):
             return Decoded.nothing()
         if self._library:
-            return self._by_kernel(self._library, len(block), add, read) or self._one_by_one(record_lines(block), read)
+            decoded = self._by_kernel(self._library, len(block), lambda tree: tree.add_lines(block, RECORD_LINE), read)
+            return decoded or self._one_by_one(record_lines(block), read)
         if self._known.layout is None:
             self._one_by_one(record_lines(block[: 2**18])[:_SAMPLE], self._message)
         if (table := self._known.read_lines(block)) is None:
@@ -243,7 +240,7 @@ def _parsed(payload: bytes, encoding: str | None) -> tuple[Any, str | None]:
 
 def record_lines(block: bytes) -> list[bytes]:
     """The lines that are neither blank nor a comment, without their indentation."""
-    return list(filter(None, _RECORD_LINE.findall(block)))
+    return list(filter(None, RECORD_LINE.findall(block)))
 
 
 def _depth(value: Any) -> int:
