@@ -64,10 +64,13 @@ def group() -> None:
     """
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command and return its exit status. Status 1 is a finding, so no failure may end with it."""
+def run(arguments: Sequence[str], *, alone: bool = False) -> int:
+    """Run one command and return its exit status. Status 1 is a finding, so no failure may end with it.
+
+    `alone` says that the process does nothing else.
+    """
     try:
-        with log_to_stderr(), group.make_context("streamdrift", list(arguments)) as context:
+        with log_to_stderr(), group.make_context("streamdrift", list(arguments), obj=alone) as context:
             status = group.invoke(context)
         sys.stdout.flush()
         return int(status or 0)
@@ -93,7 +96,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-    status = run(sys.argv[1:])
+    status = run(sys.argv[1:], alone=True)
     if status == _READER_LEFT:
         # Python flushes standard output once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -122,6 +122,10 @@ class Command(click.Command):
         given = {name: value for name, value in typed.items() if name in options}
         flags = parse_all(given, lambda name, value: _parse(options[name], value))
         own = {name: flags.pop(name) for name in self._own if name in flags}
+        if ctx.obj:
+            from streamdrift.tables.pandas_import import put_off
+
+            put_off()
         return self._run(Request(flags, tuple(ctx.params["arguments"]), ctx.params.get("config"), own))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from streamdrift.core.errors import InputError, SettingsError, StreamdriftError
 from streamdrift.encoders.stages import Array
+from streamdrift.tables.pandas_import import catch_up
 
 _MOST_FAILURES = 8
 
@@ -29,6 +30,7 @@ def imported(path: str) -> Any:
         # A console script does not see the folder it was started in. Last, so that nothing there hides a library.
         sys.path.append(os.getcwd())
     try:
+        catch_up()
         found: Any = importlib.import_module(module)
         for part in name.split("."):
             found = getattr(found, part)

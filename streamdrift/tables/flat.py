@@ -12,6 +12,7 @@ from streamdrift.core.errors import LimitError
 from streamdrift.settings.values import Limits
 from streamdrift.tables.arrays import join, single
 from streamdrift.tables.layouts import with_ordinary_layouts
+from streamdrift.tables.pandas_import import catch_up_for
 
 
 @lru_cache(maxsize=16_384)
@@ -60,6 +61,7 @@ def check_nesting(depth: int, limits: Limits) -> None:
 def flatten(table: pa.Table, limits: Limits) -> pa.Table:
     """Structs, and maps with text keys, become columns with dotted names. Every table comes in through here."""
     check_columns(table.num_columns, limits)
+    catch_up_for(table.schema)
     table = with_ordinary_layouts(table)
     if any(pa.types.is_struct(kind) or pa.types.is_map(kind) for kind in table.schema.types):
         leaves = []
