@@ -22,13 +22,13 @@ _UNTIMELY = {
 class Mark(NamedTuple):
     """The pane and the tick below which all are complete once a part is counted.
 
-    `punctual` are its records that were in time for their tick, if that is not all of them. `turn` is what was
+    `punctual` marks its records that were in time for their tick, if that is not all of them. `turn` is what was
     found out about the clocks just after it.
     """
 
     panes: int
     ticks: int
-    punctual: Frame | None = None
+    punctual: NDArray[np.bool_] | None = None
     turn: Turn | None = None
 
 
@@ -70,8 +70,9 @@ class Intake:
             else:
                 self.rejected += Counter({reason: int((verdicts == verdict).sum())})
         on_time, tardy = verdicts == ON_TIME, verdicts == TARDY
-        punctual = frame.take(np.flatnonzero(on_time)) if tardy.any() else None
-        return frame.take(np.flatnonzero(on_time | tardy)), mark._replace(punctual=punctual)
+        kept = np.flatnonzero(on_time | tardy)
+        punctual = on_time[kept] if tardy.any() else None
+        return frame if len(kept) == len(frame) else frame.take(kept), mark._replace(punctual=punctual)
 
     def reject(self, rejections: Sequence[Rejection]) -> None:
         for rejection in rejections:

@@ -196,8 +196,6 @@ class Monitor:
         for frame, summary, rejected, mark in self.workers.summarise(prepared, self._intake.admit, first_row):
             self._intake.reject(rejected)
             self._observe(frame)
-            if mark.punctual is not None:
-                summary = replace(summary, ticks=self.workers.count(mark.punctual, 0)[1].ticks)
             self._keep(summary)
             events += self._close(mark) + self._turn(mark)
             earliest += [int(frame.times.min())] if frame.times is not None and len(frame) else []

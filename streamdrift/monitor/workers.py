@@ -7,11 +7,14 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch, Rejection
 from streamdrift.core.spans import Span
+from streamdrift.encoders import Encoded
 from streamdrift.monitor.intake import Mark
+from streamdrift.panes.sampling import keys
 from streamdrift.panes.summariser import Summariser, Summary
 from streamdrift.schema import Applied, Frame
 
@@ -104,12 +107,12 @@ class Workers:
             while True:
                 while len(waiting) < 2 * self._threads - 1 and (part := next(parts, None)):
                     place, (frame, mark) = part
-                    whole = frame is prepared.parts[place]
+                    whole = frame is prepared.parts[place] and mark.punctual is None
                     future, row, punctual = None, expected_row, punctual and whole
                     if whole and place < len(prepared.counted):
                         row, future = prepared.counted[place]
                     elif self._pool and 2 * len(frame) >= self._least_rows:
-                        future = self._pool.submit(self.count, frame, row)
+                        future = self._pool.submit(self.count, frame, row, mark.punctual)
                     waiting.append((future, frame, row, mark))
                     expected_row += len(frame)
                 if not waiting:
@@ -117,7 +120,9 @@ class Workers:
                 future, frame, assumed_row, mark = waiting.popleft()
                 # Where earlier records were set aside, the later parts were counted into the wrong panes.
                 valid = future is not None and (self._hop.timed or assumed_row == first_row)
-                frame, summary, rejected = future.result() if future and valid else self.count(frame, first_row)
+                frame, summary, rejected = (
+                    future.result() if future and valid else self.count(frame, first_row, mark.punctual)
+                )
                 first_row += len(frame)
                 expected_row -= len(rejected)
                 yield frame, summary, rejected, mark
@@ -127,9 +132,20 @@ class Workers:
         if prepared.given is not None:
             self._renumbering, self._punctual = first_row - prepared.given - len(prepared.batch), punctual
 
-    def count(self, frame: Frame, first_row: int) -> _Counted:
+    def count(self, frame: Frame, first_row: int, punctual: NDArray[np.bool_] | None = None) -> _Counted:
+        """Only the `punctual` records count for their ticks: by default all."""
         if not len(frame):
             return frame, self._summariser.nothing(), []
-        frame, encoded, rejected = self._summariser.encode(frame)
+        kept, encoded, rejected = self._summariser.encode(frame)
+        summary = self._summarised(kept, encoded, first_row)
+        if punctual is not None:
+            if rejected:
+                punctual = punctual[np.isin(keys(frame.partitions, frame.offsets), keys(kept.partitions, kept.offsets))]
+            rows = np.flatnonzero(punctual)
+            ticks = self._summarised(kept.take(rows), [view.take(rows) for view in encoded], 0).ticks
+            summary = replace(summary, ticks=ticks)
+        return kept, summary, rejected
+
+    def _summarised(self, frame: Frame, encoded: Sequence[Encoded], first_row: int) -> Summary:
         places = frame.times if self._hop.timed and frame.times is not None else first_row + np.arange(len(frame))
-        return frame, self._summariser.summarise(frame, encoded, places // self._hop.size), rejected
+        return self._summariser.summarise(frame, encoded, places // self._hop.size)
