@@ -6,11 +6,12 @@ None. The modules here check every array that C will read, and a call does not h
 
 from streamdrift.kernels.cells import add_contrasts, add_stretches, learn_contrasts
 from streamdrift.kernels.columns import Columns
-from streamdrift.kernels.counting import add_pairs, count_cells, count_grid
+from streamdrift.kernels.counting import CellCounter, add_pairs, count_grid
 from streamdrift.kernels.library import Library, compiled
 from streamdrift.kernels.steps import beyond_band, count_ties
 
 __all__ = [
+    "CellCounter",
     "Columns",
     "Library",
     "add_contrasts",
@@ -18,7 +19,6 @@ __all__ = [
     "add_stretches",
     "beyond_band",
     "compiled",
-    "count_cells",
     "count_grid",
     "count_ties",
     "learn_contrasts",

@@ -1,13 +1,18 @@
 """The sums of a pane: its counts on the grid and in cells, and its pairs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.kernels.columns import Columns
-from streamdrift.kernels.library import Library, packed
+from streamdrift.kernels.library import Library, address, packed
 
 # As grid.c and pairs.c have them.
 _CUTS, _BLOCK = 63, 32
+_CODED = np.dtype(
+    [("codes", np.uintp), ("cells", np.uintp), *((name, np.int64) for name in ("levels", "size", "at"))], align=True
+)
 
 
 def count_grid(
@@ -31,30 +36,29 @@ def count_grid(
     return low, high
 
 
-def count_cells(
-    library: Library,
-    codes: NDArray[np.integer],
-    cells: NDArray[np.int64],
-    first: int,
-    bounds: NDArray[np.intp],
-    into: NDArray[np.float64],
-) -> None:
-    """`panes.grid.count_cells`."""
-    stretches, size = len(bounds) - 1, into.shape[1] - 1
-    unknown = len(codes) and (codes.min() < first or codes.max() >= first + len(cells))
-    if unknown or cells.min() < 0 or cells.max() > size:
-        raise ValueError(f"A kernel was given a code that has none of the {size} cells.")
-    library.call(
-        "count_cells",
-        packed(codes, np.int32, len(codes)),
-        packed(cells, np.int64, len(cells)),
-        first,
-        size,
-        _within(bounds, len(codes)),
-        stretches,
-        into,
-        _row_step(into, stretches, size + 1),
-    )
+class CellCounter:
+    """`panes.grid.count_cells` for several columns of codes, whose counts go to the places `at` of a pane's sums."""
+
+    def __init__(self, cells: Sequence[NDArray[np.int64]], sizes: Sequence[int], at: Sequence[int], first: int) -> None:
+        self._cells, self._first = [packed(each, np.int64, len(each)) for each in cells], first
+        self._columns = list(zip(map(len, self._cells), sizes, at, strict=True))
+        self._width = max((place + size + 1 for _, size, place in self._columns), default=0)
+        if any(((each < 0) | (each > size)).any() for each, size in zip(self._cells, sizes, strict=True)):
+            raise ValueError("A kernel was given a cell that its column does not have.")
+
+    def __call__(
+        self,
+        library: Library,
+        codes: Sequence[NDArray[np.integer]],
+        bounds: NDArray[np.intp],
+        sums: NDArray[np.float64],
+    ) -> None:
+        rows, stretches = len(codes[0]), len(bounds) - 1
+        held = [packed(each, np.int32, rows) for each in codes]
+        entries = zip(held, self._cells, self._columns, strict=True)
+        table = np.array([(address(each), address(cells), *rest) for each, cells, rest in entries], _CODED)
+        step = _row_step(sums[:, : self._width], stretches, self._width)
+        library.call("count_cells", table, len(table), self._first, _within(bounds, rows), stretches, sums, step)
 
 
 def add_pairs(

@@ -1,4 +1,4 @@
-/* Counting on the reference's grid. `panes/grid.py` is the same in NumPy. */
+/* Counting on the reference's grid, and in its cells. `panes/grid.py` is the same in NumPy. */
 
 #include "column.h"
 
@@ -104,29 +104,43 @@ int count_grid(const Column *columns, int64_t dimensions, const float *cuts, con
     return DONE;
 }
 
-/* The records of each stretch in each of `size` cells, and then in all of them. `cells` has that of each
- * code from `first` on, and `size` for a code that counts in none.
- */
-int count_cells(const int32_t *codes, const int64_t *cells, int64_t first, int64_t size, const int64_t *bounds,
-                int64_t stretches, double *sums, int64_t width) {
-    /* Neighbours often share a cell, and an increment would wait for the one before it if they shared a tally. */
-    enum { TALLIES = 4 };
-    uint32_t(*tallies)[TALLIES] = allocate((size + 1) * sizeof *tallies);
-    if (!tallies) return NO_MEMORY;
-    for (int64_t stretch = 0; stretch < stretches; stretch++, sums += width) {
-        int64_t row = bounds[stretch], end = bounds[stretch + 1], counted = 0;
-        for (; row + TALLIES <= end; row += TALLIES)
-            UNROLLED for (int tally = 0; tally < TALLIES; tally++) tallies[cells[codes[row + tally] - first]][tally]++;
-        for (; row < end; row++) tallies[cells[codes[row] - first]][0]++;
-        for (int64_t cell = 0; cell < size; cell++) {
-            int64_t count = 0;
-            UNROLLED for (int tally = 0; tally < TALLIES; tally++) count += tallies[cell][tally];
-            sums[cell] = (double)count;
-            counted += count;
+/* As `counting.py` lays it out. `cells` has the cell of each of `levels` codes, or `size` for none. */
+typedef struct {
+    const int32_t *codes;
+    const int64_t *cells;
+    int64_t levels, size, at;
+} Coded;
+
+/* Neighbours often share a cell, and an increment would wait for the one before it if they shared a tally. */
+enum { TALLIES = 4 };
+
+INLINE int64_t cell_of(Coded column, int64_t first, int64_t row) {
+    uint64_t level = (uint64_t)(column.codes[row] - first);
+    return level < (uint64_t)column.levels ? column.cells[level] : column.size;
+}
+
+int count_cells(const Coded *columns, int64_t count, int64_t first, const int64_t *bounds, int64_t stretches,
+                double *sums, int64_t width) {
+    for (int64_t place = 0; place < count; place++) {
+        const Coded column = columns[place];
+        uint32_t(*tallies)[TALLIES] = allocate((column.size + 1) * sizeof *tallies);
+        if (!tallies) return NO_MEMORY;
+        for (int64_t stretch = 0; stretch < stretches; stretch++) {
+            int64_t row = bounds[stretch], end = bounds[stretch + 1], counted = 0;
+            for (; row + TALLIES <= end; row += TALLIES)
+                UNROLLED for (int at = 0; at < TALLIES; at++) tallies[cell_of(column, first, row + at)][at]++;
+            for (; row < end; row++) tallies[cell_of(column, first, row)][0]++;
+            double *into = sums + stretch * width + column.at;
+            for (int64_t cell = 0; cell < column.size; cell++) {
+                int64_t found = 0;
+                UNROLLED for (int at = 0; at < TALLIES; at++) found += tallies[cell][at];
+                into[cell] = (double)found;
+                counted += found;
+            }
+            into[column.size] = (double)counted;
+            memset(tallies, 0, (column.size + 1) * sizeof *tallies);
         }
-        sums[size] = (double)counted;
-        memset(tallies, 0, (size + 1) * sizeof *tallies);
+        free(tallies);
     }
-    free(tallies);
     return DONE;
 }

@@ -5,8 +5,6 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift import kernels
-
 # Closer together in the tails, where a rare value that triples matters.
 _LOWER = np.r_[0.0003, 0.001, 0.003, 0.006, 0.01, np.linspace(0.02, 0.5, 25)]
 QUANTILES = np.r_[_LOWER, 1 - _LOWER[-2::-1]]
@@ -88,23 +86,13 @@ def count_below(
     return counts, np.fmin.reduceat(values, bounds[:-1], axis=1).T, np.fmax.reduceat(values, bounds[:-1], axis=1).T
 
 
-def count_cells(
-    codes: NDArray[np.integer],
-    cells: NDArray[np.int64],
-    first: int,
-    bounds: NDArray[np.intp],
-    into: NDArray[np.float64],
-) -> None:
-    """Write `into` (stretches, size + 1) the records of each stretch in each cell, and then in all of them.
-
-    `cells` has that of each code from `first` on, and the size for a code that counts in none.
-    """
-    if library := kernels.compiled():
-        kernels.count_cells(library, codes, cells, first, bounds, into)
-        return
-    places = np.repeat(np.arange(0, into.size, into.shape[1]), np.diff(bounds)) + cells.take(codes - first)
-    into[:] = np.bincount(places, None, into.size).reshape(into.shape)
-    into[:, -1] = np.diff(bounds) - into[:, -1]
+def count_cells(cells: NDArray[np.int64], size: int, bounds: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The records of each stretch in each of `size` cells, and then in all of them. The cell `size` is none."""
+    rows = np.diff(bounds)
+    places = np.repeat(np.arange(len(rows)) * (size + 1), rows) + cells
+    counts = np.bincount(places, None, len(rows) * (size + 1)).reshape(len(rows), size + 1)
+    counts[:, -1] = rows - counts[:, -1]
+    return counts
 
 
 def count_marked(marks: NDArray[np.bool_], bounds: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -100,6 +100,9 @@ class Layout:
         self.unions_at = starts[len(self.cells) + 1 :][: len(self.unions)]
         self.features_at = starts[len(self.cells) + 1 + len(self.unions) : -2]
         self.pairs_at, self.width = starts[-2:]
+        # From ABSENT on, which counts in no cell. The next code is UNSEEN in a column, and no class from an encoder.
+        self._of_codes = [np.r_[each.size, each.size - (each.encoder < 0), each.of_level] for each in self.cells]
+        self._counter = kernels.CellCounter(self._of_codes, [each.size for each in self.cells], self.cells_at, ABSENT)
 
     def count(
         self, frame: Frame, encoded: Sequence[Encoded], bounds: NDArray[np.intp]
@@ -108,17 +111,8 @@ class Layout:
         stretches, starts = len(bounds) - 1, bounds[:-1]
         sums = np.zeros((stretches, self.width))
         low, high = self._count_numbers(frame, encoded, bounds, sums)
+        self._count_cells(frame, encoded, bounds, sums)
         stretch = np.repeat(np.arange(stretches), np.diff(bounds)) if self.unions else starts
-        for cells, at in zip(self.cells, self.cells_at, strict=True):
-            into = sums[:, at : at + cells.size + 1]
-            if cells.encoder < 0:
-                # ABSENT counts in no cell, and UNSEEN, the code after it, in the last.
-                of_code = np.concatenate([[cells.size, cells.size - 1], cells.of_level])
-                count_cells(frame.columns[str(cells.signal.column)].values, of_code, ABSENT, bounds, into)
-            else:
-                classes = encoded[cells.encoder].classes
-                assert classes is not None
-                count_cells(classes, np.concatenate([[cells.size], cells.of_level]), -1, bounds, into)
         for at, name in enumerate(self.conditions, self.gaps_at):
             if (marks := CONDITIONS[name.kind].holds(frame.columns[str(name.column)])) is not None:
                 sums[:, at] = count_marked(marks, bounds)
@@ -148,6 +142,19 @@ class Layout:
             each = present if features.unit is None else squared_norms(rows) / features.unit
             sums[:, end] = np.add.reduceat(each, starts, dtype=np.float64)
         return sums, low[:, : self.own_dimensions], high[:, : self.own_dimensions]
+
+    def _count_cells(
+        self, frame: Frame, encoded: Sequence[Encoded], bounds: NDArray[np.intp], sums: NDArray[np.float64]
+    ) -> None:
+        codes: list[Any] = [
+            frame.columns[str(each.signal.column)].values if each.encoder < 0 else encoded[each.encoder].classes
+            for each in self.cells
+        ]
+        if codes and (library := kernels.compiled()):
+            self._counter(library, codes, bounds, sums)
+            return
+        for own, cells, of_code, at in zip(codes, self.cells, self._of_codes, self.cells_at, strict=True):
+            sums[:, at : at + cells.size + 1] = count_cells(of_code.take(own - ABSENT), cells.size, bounds)
 
     def _count_numbers(
         self, frame: Frame, encoded: Sequence[Encoded], bounds: NDArray[np.intp], sums: NDArray[np.float64]

@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.core.spans import SECOND, Span
+from streamdrift.core.spans import DAY, SECOND, Span
 
 _FIRST_SECOND, _LAST_SECOND = -62_000_000_000, 253_000_000_000
+_DAY_SECONDS = DAY // SECOND
 
 
 def local_times(index: NDArray[np.int64], hop: Span, timezone: str) -> NDArray[np.int64]:
@@ -27,7 +28,17 @@ def is_weekend(days: NDArray[np.int64]) -> NDArray[np.bool_]:
 
 
 def utc_offsets(times: NDArray[np.int64], timezone: str) -> NDArray[np.int64]:
-    zone = ZoneInfo(timezone)
-    seconds = np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND).tolist()
-    offsets = (datetime.fromtimestamp(second, zone).utcoffset() for second in seconds)
+    """In microseconds. No zone's clocks change twice in a day, so most times have the offset of both its ends."""
+    zone, seconds = ZoneInfo(timezone), np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND)
+    days = seconds // _DAY_SECONDS
+    ends = np.union1d(distinct := np.unique(days), distinct + 1)
+    at_ends, places = _offsets(ends * _DAY_SECONDS, zone), ends.searchsorted(days)
+    offsets = at_ends[places]
+    changing = np.flatnonzero(offsets != at_ends[places + 1])
+    offsets[changing] = _offsets(seconds[changing], zone)
+    return offsets
+
+
+def _offsets(seconds: NDArray[np.int64], zone: ZoneInfo) -> NDArray[np.int64]:
+    offsets = (datetime.fromtimestamp(second, zone).utcoffset() for second in seconds.tolist())
     return np.array([round(offset.total_seconds()) if offset else 0 for offset in offsets], np.int64) * SECOND

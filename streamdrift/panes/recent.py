@@ -32,8 +32,8 @@ class Closed:
 
     def add(self, panes: Panes, rows_before: int) -> Panes:
         """Add later panes. They are returned at the precision of a saved state, so a restart changes no figure."""
-        panes = replace(panes, sums=panes.sums.astype(np.float32))
-        self._sums.add(panes.sums)
+        self._sums.add(panes.sums, np.float32)
+        panes = replace(panes, sums=self._sums.rows[len(self.panes) :])
         narrow = (name for name in vars(panes) if name != "sums")
         joined = {name: np.concatenate([vars(self.panes)[name], vars(panes)[name]]) for name in narrow}
         self.panes = Panes(sums=self._sums.rows, **joined)

@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdrift.kernels import compiled
-from streamdrift.kernels.hashes import hash_text
 from streamdrift.kernels.images import hash_arrays
+from streamdrift.kernels.text import hash_text
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column, Frame
 from streamdrift.tables.arrays import is_text, utf8

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from streamdrift.core.errors import SettingsError
 from streamdrift.core.ports import Batch
 from streamdrift.core.spans import DAY, HOUR, MINUTE, SECOND, Span, to_micros
+from streamdrift.kernels import compiled
+from streamdrift.kernels.text import UNREAD, WALL, read_times
 from streamdrift.schema import paths
 from streamdrift.schema.categories import distinct
 from streamdrift.schema.dates import (
@@ -28,7 +30,7 @@ from streamdrift.schema.dates import (
 )
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical, matches, without_missing
-from streamdrift.tables.arrays import is_number, is_text, plain, to_text
+from streamdrift.tables.arrays import flags, is_number, is_text, plain, to_text, utf8
 
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _NUMBER_WORDS = (*_UNITS, "excel", "days")
@@ -94,7 +96,19 @@ class Clock:
                 or not ((numbers > 1.9e11) & (numbers < 2.1e11) | (numbers > 1.9e13) & (numbers < 2.1e13)).any()
             ):
                 return self._epochs(array)
-        if is_text(kind) and not self._has_pattern and (iso := self._iso(array)) is not None:
+        if is_text(kind) and not self._has_pattern and (library := compiled()):
+            times, forms = read_times(library, *utf8(array))
+            if array.null_count:
+                forms[flags(array.is_null())] = UNREAD
+            if self.timezone != "UTC" and (wall := forms == WALL).any():
+                times[wall] = localize(times[wall], self.timezone)
+            if len(others := np.flatnonzero(forms == UNREAD)):
+                times[others] = self._written(array.take(others))
+            return times
+        return self._written(array)
+
+    def _written(self, array: pa.Array) -> NDArray[np.int64]:
+        if is_text(array.type) and not self._has_pattern and (iso := self._iso(array)) is not None:
             return iso
         values, places = distinct(array)
         return self._spelled(without_missing(to_text(values))).take(places)

@@ -18,6 +18,7 @@ _SIMPLE = frozenset(
         *(pa.timestamp("s"), pa.duration("s"), pa.decimal128(1), pa.decimal256(1)),
     )
 )
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _DAY_SECONDS = 86_400
 # As in PostgreSQL's and DuckDB's `epoch` of an interval.
 _MONTH_DAYS = 30
@@ -33,9 +34,14 @@ def with_ordinary_layouts(table: pa.Table) -> pa.Table:
     >>> with_ordinary_layouts(pa.table({"tags": pa.array([["a"]], pa.list_view(pa.string_view()))})).schema.types
     [LargeListType(large_list<item: large_string>)]
     """
-    if all(map(_is_ordinary, table.schema.types)):
+    if all(_is_ordinary(kind) or _is_coded_text(table, place, kind) for place, kind in enumerate(table.schema.types)):
         return table
     return pa.table(list(map(_column, table.column_names, table.columns)), table.column_names)
+
+
+def _is_coded_text(table: pa.Table, place: int, kind: pa.DataType) -> bool:
+    """Whether a column is as `_coded_text` would leave it, as those from Parquet are."""
+    return kind == _CODED_TEXT and not any(chunk.dictionary.null_count for chunk in table.column(place).chunks)
 
 
 def _is_ordinary(kind: pa.DataType) -> bool:
@@ -84,8 +90,6 @@ def _coded_text(array: pa.Array) -> pa.Array:
     """Arrow cannot join dictionaries that hold a null, or whose words together outnumber a narrow code."""
     if array.dictionary.null_count:
         return _ordinary(array).dictionary_encode()
-    if array.type.index_type == pa.int32() and is_text(array.type.value_type) and not array.type.ordered:
-        return array
     return pa.DictionaryArray.from_arrays(array.indices.cast(pa.int32()), plain(array.dictionary))
 
 
