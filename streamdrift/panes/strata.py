@@ -32,9 +32,13 @@ class Stratifier:
             centres=layout.centres[read[read < len(layout.centres)]],
             cuts=layout.cuts[read],
             features=(),
+            unions=tuple(each for each in layout.unions if not each.of_words),
             pairs=Pairs.fit(np.zeros((0, 0), np.float32)),
         )
         kept = np.r_[(read[:, None] * (CUTS + 1) + np.arange(CUTS + 1)).ravel(), grids : layout.width]
+        for unions, at in zip(layout.unions, layout.unions_at, strict=True):
+            if unions.of_words:
+                kept = kept[(kept < at) | (kept > at + len(unions.members))]
         places, below = np.searchsorted(kept, ticker.places), np.searchsorted(kept, ticker.below)
         narrow = replace(ticker, places=places, below=np.where(ticker.below < 0, -1, below), segmented=())
         self._tickers = {column: replace(narrow, most=most) for column, most in ticker.segmented}
@@ -51,6 +55,7 @@ class Stratifier:
         order = np.argsort(cells)
         read = {each.encoder for each in layout.dimensions} | {each.encoder for each in layout.cells}
         read |= {each.encoder for each in layout.unions}
+        encoded = [replace(view, features=None, directions=None, words=None) for view in encoded]
         bounds, step = bounds_of(cells[order]), max(_PART_SUMS // layout.width, 1)
         for first, end in pairwise([*bounds[:-1:step].tolist(), len(order)]):
             rows = order[first:end]
