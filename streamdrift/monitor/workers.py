@@ -24,7 +24,7 @@ _LEAST_PART_ROWS = 16_384
 _PARTS_AHEAD = 2
 # Images, text, vectors and whatever a GPU gets go in parts of at most so many numbers and records. One is a full batch
 # for a GPU, and a batch of the stream still has several.
-_HEAVY_NUMBERS, _HEAVY_ROWS = 2**24, 8192
+_HEAVY_NUMBERS, _HEAVY_ROWS = 2**25, 8192
 # Decoded images are far larger than their files, so a batch of more numbers is left until its turn.
 _NUMBERS_AHEAD = 2**27
 # While the device works on one part, the next is staged and the last is counted.
@@ -58,8 +58,8 @@ class Workers:
         self._numbers = sum(math.prod(field.shape) for field in fields if field.shape)
         self._least_rows, self._most_rows = _LEAST_PART_ROWS, math.inf
         if threads > 1 and (on_gpu or self._numbers or any(field.type == "text" for field in fields)):
-            self._most_rows = max(4, min(_HEAVY_ROWS, _HEAVY_NUMBERS // max(self._numbers, 1)))
-            self._least_rows = self._most_rows // 4
+            self._most_rows = max(8, min(_HEAVY_ROWS, _HEAVY_NUMBERS // max(self._numbers, 1)))
+            self._least_rows = self._most_rows // 8
         self.parallel = self._threads > 1
         self._pool = ThreadPoolExecutor(threads, "streamdrift-count") if self.parallel else None
         self._given = 0
