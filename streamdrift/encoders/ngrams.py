@@ -50,8 +50,8 @@ class Ngrams(Step):
     def sums(self, rows: pa.Array) -> tuple[Array, Array]:
         """The signed rarities of each text's n-grams, folded to a vector, and their mean."""
         if library := compiled():
-            hashing = _LENGTHS, int(MULTIPLIER), self._rarity, BUCKET_BITS, _WIDTH
-            return add_ngrams(library, *characters_of(rows), *hashing)
+            characters, sizes = characters_of(rows)
+            return add_ngrams(library, characters, sizes, _LENGTHS, int(MULTIPLIER), self._rarity, BUCKET_BITS, _WIDTH)
         count = len(rows)
         owners, buckets = map(np.concatenate, zip(*_hashed(rows), strict=True))
         rarity = self._rarity[buckets]

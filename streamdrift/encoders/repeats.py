@@ -91,4 +91,5 @@ def _hashes(rows: Rows) -> Array:
 
 @lru_cache(maxsize=8)
 def _weights(width: int) -> Array:
-    return np.frombuffer(hashlib.shake_128(b"repeats").digest(8 * width), "<u8") | np.uint64(1)
+    weights: Array = np.frombuffer(hashlib.shake_128(b"repeats").digest(8 * width), "<u8") | np.uint64(1)
+    return weights

@@ -74,21 +74,15 @@ def test_events_and_rejections_are_those_of_one_thread_and_no_two_enter_the_mode
 
 
 def test_the_model_runs_while_an_earlier_part_is_decided_but_only_a_few_parts_ahead(model, on_gpu):
-    deciding, ran, ahead = threading.Event(), threading.Event(), []
-
-    def hook():
-        if model.rows == 500:
-            assert deciding.wait(20)
-            ran.set()
+    five_parts, ahead = threading.Event(), []
 
     def look(_):
-        if not deciding.is_set():
-            deciding.set()
-            assert ran.wait(20)
+        if not ahead:
+            assert five_parts.wait(20)
             time.sleep(0.05)
             ahead.append(model.rows)
 
-    model.hook = hook
+    model.hook = lambda: model.rows < 500 or five_parts.set()
     on_gpu(on_look=look).update({"image": pictures(2000)})
     assert (ahead, model.rows) == ([500], 2000)
 

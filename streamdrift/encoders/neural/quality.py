@@ -79,7 +79,7 @@ class _Mean:
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         padded = torch.nn.functional.pad(values, (0, 1))
-        sums, *later = padded.index_select(-1, self._places).unflatten(-1, self._shape).unbind(-3)
+        sums, *later = torch.unflatten(padded.index_select(-1, self._places), -1, self._shape).unbind(-3)
         for step in later:
             sums += step
         while sums.shape[-2] > 1:
