@@ -33,13 +33,6 @@ REFERENCE_DAYS = (7, 28)
 LOG_DAYS, BUDGET_DAYS, FAULT_DAYS, ONSETS = 120, 30, 4, 3
 
 
-class QuickJudge(Judge):
-    """Seeks no onsets."""
-
-    def _onset(self, place, signal, window, probe):
-        return place
-
-
 def prepared(stream, days, seed):
     """A reference, what it was calibrated on, the panes of a drift-free log, and those of faults at random times."""
     rng = np.random.default_rng([seed, days, zlib.crc32(stream.name.encode())])
@@ -66,8 +59,10 @@ def measured(reference, inputs, quiet, faults):
     reference = replace(reference, calibration=replay.calibrate(*inputs)[0])
     rule, windows = reference.rule(reference.decision), np.array(reference.calibration.windows)
     heard = reference.heard(reference.decision)
-    judge = QuickJudge(reference.calibration, rule, reference.hop, heard, Closed(blank, windows[-1], 0))
+    judge = Judge(reference.calibration, rule, reference.hop, heard, Closed(blank, windows[-1], 0))
     alarmed, anyway = np.zeros(len(quiet) + 1, np.bool_), set()
+    # Onsets are not measured here.
+    judge._alarms._onset = lambda place, *_: place
     for verdict in judge.judge(quiet, 0):
         alarmed[1:][verdict.places] = bool(judge.alarms)
         panes = quiet.index[verdict.places].tolist()

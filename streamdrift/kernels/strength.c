@@ -1,7 +1,7 @@
 /* From the sums over windows to the strength of each probe.
  *
- * `BudgetRule.strength` in `detection/drift/rules.py` is the same in NumPy. It and `deviations.py` there give the
- * reason for each step, under the same names.
+ * `Thresholds.strength` in `detection/drift/rules.py` is the same in NumPy. It and `deviations.py` there give the
+ * reason for each step. Here the steps are rearranged to divide less.
  */
 
 #include "vector.h"
@@ -9,25 +9,29 @@
 /* The rows of `constants`, which hold for every window, and of each window's `limits`. `strength.py` lists them too. */
 enum { SHARE, ERROR, FLOOR, CONTINUITY, UNIT, SKEW, TOLERANCE, DOUBLING, LOWEST, HIGHEST };
 enum { BETWEEN, USUAL_ROWS, PLAIN_UP, PLAIN_DOWN, UP, DOWN, LIMITS };
-enum { GAP, EXPECTED, ROWS, SIZE, SQUARES, Z, EFFECT, WORKING };
+enum { GAP, EXPECTED, ROWS, SOME, OTHERS, SIZE, SQUARES, Z, EFFECT, WORKING };
 
 #define TINY 1e-30f
 
-/* Of positive normal numbers. With x = m 2^e and m near 1, log m is twice the series of atanh((m - 1) / (m + 1)). */
-INLINE floats logarithm(floats x) {
-    ints exponent = ((ints)x - (ints)all(0.70710678f)) >> 23;
-    floats m = (floats)((ints)x - exponent * (1 << 23)), s = (m - 1) / (m + 1), q = s * s;
-    floats series = s * (2 + q * (2 / 3.f + q * (2 / 5.f + q * (2 / 7.f + q * (2 / 9.f)))));
+/* The log of a / b, which are positive and normal, and `rise` apart. With a / b = m 2^e and m near 1, log m is twice
+ * the series of atanh((m - 1) / (m + 1)). That takes one division, and with e = 0 it loses no digit of a small `rise`.
+ */
+INLINE floats log_ratio(floats a, floats b, floats rise) {
+    ints exponent = ((ints)a - (ints)b + (1 << 22)) >> 23;
+    floats scaled = (floats)((ints)b + exponent * (1 << 23));
+    floats s = choose(exponent == 0, rise, a - scaled) / (a + scaled), q = s * s;
+    floats series = s * ((2 + q * (2 / 3.f)) + q * q * (2 / 5.f + q * (2 / 7.f) + q * q * (2 / 9.f)));
     return __builtin_convertvector(exponent, floats) * 0.69314718f + series;
 }
 
-/* The second term gives back what rounding took from 1 + x. */
-INLINE floats logarithm_1p(floats x) {
-    floats sum = 1 + x;
-    return logarithm(sum) + (x - (sum - 1)) / sum;
+/* One of the two terms of a deviance. */
+INLINE floats deviance_of(floats expected, floats gap) {
+    return (expected + gap) * log_ratio(larger(expected + gap, expected * 1e-7f), expected, gap);
 }
 
 #define AT(table, row) load((table) + (row) * stride + at)
+#define PUT(row, values) store(work + (row) * stride + at, values)
+#define EACH for (int64_t at = 0; at < probes; at += LANES)
 
 INLINE void subtract(const double *restrict end, const double *restrict start, int64_t probes, float *restrict work,
                      int64_t stride) {
@@ -39,28 +43,40 @@ INLINE void subtract(const double *restrict end, const double *restrict start, i
     }
 }
 
-INLINE void deviate(const float *constants, float *work, int64_t stride, int64_t at) {
+/* These steps are loops of their own, which are short enough for the processor to overlap their rounds. */
+INLINE void bound(const float *constants, float *work, int64_t stride, int64_t at) {
     floats rows = AT(work, ROWS), n = larger(rows, all(1e-3f)), gap = choose(rows > 1e-3f, AT(work, GAP), all(0));
     floats size = gap / n * AT(constants, UNIT), distance = absolute(size);
-    floats squares = n * size * size / (1 + AT(constants, SKEW) * distance), effect = 0.4f * distance;
-    if (total(AT(constants, SHARE)) > 0) {
-        ints share = AT(constants, SHARE) > 0;
-        floats least = n * AT(constants, FLOOR), expected = AT(work, EXPECTED), continuity = AT(constants, CONTINUITY);
-        floats some = larger(expected, least), others = larger(n - expected, least);
-        gap = clipped(gap, -some, others);
-        floats odds = (1 + gap / (some + 0.5f)) / larger(1 - gap / (others + 0.5f), all(1e-9f));
-        size = choose(share, logarithm(odds + 1e-9f), size);
-        effect = choose(share, absolute(gap) / root((2 * some + gap) * (2 * others - gap) + TINY), effect);
-        gap -= clipped(gap, -continuity, continuity);
-        floats deviance = (some + gap) * logarithm_1p(larger(gap / some, all(-0.9999999f)));
-        deviance += (others - gap) * logarithm_1p(larger(-gap / others, all(-0.9999999f)));
-        squares = choose(share, 2 * larger(deviance, all(0)), squares);
-    }
-    squares /= 1 + n * AT(constants, ERROR);
-    store(work + SIZE * stride + at, size);
-    store(work + SQUARES * stride + at, squares);
-    store(work + Z * stride + at, with_sign(root(squares), size));
-    store(work + EFFECT * stride + at, effect);
+    floats least = larger(n * AT(constants, FLOOR), all(TINY)), expected = AT(work, EXPECTED);
+    floats some = larger(expected, least), others = larger(n - expected, least);
+    PUT(SIZE, size);
+    PUT(SQUARES, n * size * size / (1 + AT(constants, SKEW) * distance));
+    PUT(EFFECT, 0.4f * distance);
+    PUT(SOME, some);
+    PUT(OTHERS, others);
+    PUT(GAP, clipped(gap, -some, others));
+}
+
+INLINE void size_shares(const float *constants, float *work, int64_t stride, int64_t at) {
+    ints share = AT(constants, SHARE) > 0;
+    floats gap = AT(work, GAP), some = AT(work, SOME), others = AT(work, OTHERS);
+    floats above = (some + gap + 0.5f) * (others + 0.5f), below = (others - gap + 0.5f) * (some + 0.5f);
+    floats effect = absolute(gap) / root((2 * some + gap) * (2 * others - gap) + TINY);
+    PUT(SIZE, choose(share, log_ratio(above, below, gap * (some + others + 1)), AT(work, SIZE)));
+    PUT(EFFECT, choose(share, effect, AT(work, EFFECT)));
+}
+
+INLINE void square_shares(const float *constants, float *work, int64_t stride, int64_t at) {
+    floats continuity = AT(constants, CONTINUITY), gap = AT(work, GAP);
+    gap -= clipped(gap, -continuity, continuity);
+    floats deviance = deviance_of(AT(work, SOME), gap) + deviance_of(AT(work, OTHERS), -gap);
+    PUT(SQUARES, choose(AT(constants, SHARE) > 0, 2 * larger(deviance, all(0)), AT(work, SQUARES)));
+}
+
+INLINE void score(const float *constants, float *work, int64_t stride, int64_t at) {
+    floats squares = AT(work, SQUARES) / (1 + larger(AT(work, ROWS), all(1e-3f)) * AT(constants, ERROR));
+    PUT(SQUARES, squares);
+    PUT(Z, with_sign(root(squares), AT(work, SIZE)));
 }
 
 static void pool(const float *constants, float *work, int64_t stride, int64_t at, int64_t members, double freedom) {
@@ -74,17 +90,23 @@ static void pool(const float *constants, float *work, int64_t stride, int64_t at
     work[EFFECT * stride + at] = (float)(0.4 * sqrt(fmax(ratio - 1, 0) * freedom * inflation / n));
 }
 
+/* The tolerance takes the same part from a size and from its score. */
+INLINE void adjust(const float *constants, const float *limits, float *work, int64_t stride, int64_t at) {
+    floats size = absolute(AT(work, SIZE)), per_size = AT(work, Z) / (size + 1e-12f);
+    floats spread = AT(limits, BETWEEN) * larger(AT(limits, USUAL_ROWS) / larger(AT(work, ROWS), all(1)), all(1));
+    size = larger(size - AT(constants, TOLERANCE), all(0));
+    PUT(SIZE, size);
+    PUT(Z, per_size * size);
+    PUT(SQUARES, 1 + spread * (per_size * per_size));
+}
+
 INLINE floats weigh(const float *constants, const float *limits, const float *work, float min_effect, int64_t stride,
                     int64_t at) {
-    floats size = absolute(AT(work, SIZE)), kept = larger(1 - AT(constants, TOLERANCE) / (size + TINY), all(0));
-    floats z = AT(work, Z) * kept;
-    size *= kept;
-    floats spread = AT(limits, BETWEEN) * larger(AT(limits, USUAL_ROWS) / larger(AT(work, ROWS), all(1)), all(1));
-    floats per_size = z / (size + 1e-12f), adjusted = z / root(1 + spread * (per_size * per_size));
+    floats size = AT(work, SIZE), z = AT(work, Z), adjusted = z / root(AT(work, SQUARES));
     floats plain = larger(z * AT(limits, PLAIN_UP), z * AT(limits, PLAIN_DOWN));
     floats strength = smaller(plain, larger(adjusted * AT(limits, UP), -adjusted * AT(limits, DOWN)));
     if (min_effect) {
-        floats worth = larger(AT(work, EFFECT) / min_effect, size * AT(constants, DOUBLING));
+        floats worth = larger(AT(work, EFFECT) * (1 / min_effect), size * AT(constants, DOUBLING));
         strength = smaller(strength, worth * larger(worth, all(1)));
     }
     return clipped(with_sign(strength, z), AT(constants, LOWEST), AT(constants, HIGHEST));
@@ -102,12 +124,15 @@ int score_windows(const double *running, const int64_t *rows, int64_t looks, int
     for (int64_t done = 0; done < looks * windows; done++) {
         const int64_t *own = rows + done / windows * (1 + windows);
         subtract(running + own[0] * 3 * probes, running + own[1 + done % windows] * 3 * probes, probes, work, stride);
-        for (int64_t at = 0; at < probes; at += LANES) deviate(constants, work, stride, at);
+        EACH bound(constants, work, stride, at);
+        EACH size_shares(constants, work, stride, at);
+        EACH square_shares(constants, work, stride, at);
+        EACH score(constants, work, stride, at);
         for (const double *each = pools; each < pools + 3 * pool_count; each += 3)
             pool(constants, work, stride, (int64_t)each[0], (int64_t)each[1], each[2]);
         const float *own_limits = limits + done % windows * LIMITS * stride;
-        for (int64_t at = 0; at < probes; at += LANES)
-            store(work + SQUARES * stride + at, weigh(constants, own_limits, work, min_effect, stride, at));
+        EACH adjust(constants, own_limits, work, stride, at);
+        EACH PUT(SQUARES, weigh(constants, own_limits, work, min_effect, stride, at));
         memcpy(output + done * probes, work + SQUARES * stride, sizeof(float) * probes);
     }
     free(work);

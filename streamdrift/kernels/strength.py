@@ -14,7 +14,7 @@ _LIMITS = ("between", "usual_rows", "plain_up", "plain_down", "up", "down")
 
 
 class Strength:
-    """`detection.drift.rules.BudgetRule.strength`.
+    """`detection.drift.rules.Thresholds.strength`.
 
     `constants` are (probes,) and `limits` (windows, probes). A pool is its place, its members and its freedom.
     """

@@ -12,7 +12,8 @@ from streamdrift.core.answers import Answer
 from streamdrift.core.ports import State
 from streamdrift.core.results import PERFORMANCE, Event, Incident, Signal, SignalName
 from streamdrift.core.spans import to_datetime, to_micros
-from streamdrift.detection.drift.judge import Judge, Verdict
+from streamdrift.detection.drift.alarms import Verdict
+from streamdrift.detection.drift.judge import Judge
 from streamdrift.diagnosis.analyst import Analyst
 from streamdrift.diagnosis.looks import Look
 from streamdrift.diagnosis.sentences import Period

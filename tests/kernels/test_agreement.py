@@ -15,6 +15,7 @@ from streamdrift.core.ports import Batch
 from streamdrift.detection.breaks.measures import ties
 from streamdrift.detection.breaks.steps import REACH, beyond_band
 from streamdrift.detection.drift.probes import Kind
+from streamdrift.detection.drift.windows import Windows
 from streamdrift.panes.grid import CUTS
 from streamdrift.settings.values import Decision
 from tests.support.encoders import vectors
@@ -113,6 +114,19 @@ def test_every_kind_of_probe_has_the_same_strength(both, min_effect, scale, opti
     sums = rule.terms(panes)[:, None] * scale * np.arange(1, windows + 1)[:, None]
     expected, found = both("score_windows", lambda: rule.strength(sums))
     assert np.abs(expected).max() > 1 or scale < 1
+    assert found == pytest.approx(expected, abs=2e-3, rel=2e-3)
+
+
+@pytest.mark.parametrize("places", [range(9, 10), range(3, 20)])
+def test_windows_of_running_sums_have_the_same_strength(both, places):
+    reference = fitted(3)
+    summariser, rule = streamdrift.Monitor(reference).summariser, reference.rule(reference.decision)
+    encoded = summariser.encode(frame_for(reference, 3, spoiled=True))[:2]
+    panes = summariser.summarise(*encoded, np.cumsum([1, 1, 1, 5] * 5)[np.arange(ROWS) * 20 // ROWS]).panes
+    windows = Windows.over(rule.terms(panes), panes.index, np.array(reference.calibration.windows), places)
+    expected, found = both("score_windows", lambda: rule.strength_in(windows))
+    assert len(expected) == len(places)
+    assert np.abs(expected).max() > 1
     assert found == pytest.approx(expected, abs=2e-3, rel=2e-3)
 
 

@@ -68,6 +68,14 @@ class Alarm:
         )
 
 
-def seeks_probes(looks: int | NDArray[np.int64]) -> bool | NDArray[np.bool_]:
+def blamed(alarms: Mapping[int, Alarm], bounds: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The probes of these signals' alarms, numbered among all, and their signs. A signal's begin at its bound."""
+    firsts = bounds[list(alarms)].tolist()
+    probes = [first + probe for first, alarm in zip(firsts, alarms.values(), strict=True) for probe in alarm.probes]
+    return np.array(probes, np.intp), np.array([sign for alarm in alarms.values() for sign in alarm.signs], np.intp)
+
+
+def seeks_probes(ages: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Whether an alarm does at the look that follows so many."""
-    return (looks <= _OLD) | (looks % _BLAME_EVERY == 0)
+    seeks: NDArray[np.bool_] = (ages <= _OLD) | (ages % _BLAME_EVERY == 0)
+    return seeks

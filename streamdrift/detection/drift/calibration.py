@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ class Calibration:
 
     def surprisal_for(self, rate: float) -> NDArray[np.float64]:
         """For each probe, the surprisal that keeps the whole monitor to `rate` false incidents a look."""
-        family = families(self.probes)
+        family = self._families
         wanted = -np.log(rate * _shares(family))
         return np.maximum(self.offset + self.slope * wanted, self._bonferroni + wanted)[family]
 
@@ -61,13 +62,16 @@ class Calibration:
         self, surprisal: NDArray[np.float64], chosen: NDArray[np.intp], *, fitted: bool = True
     ) -> NDArray[np.float64]:
         """The inverse of `surprisal_for`, for some probes. Unless `fitted`, it is by Bonferroni's bound alone."""
-        everyone = families(self.probes)
-        family = everyone[chosen]
+        family = self._families[chosen]
         logs = surprisal - self._bonferroni[family]
         if fitted:
             logs = np.minimum(logs, (surprisal - self.offset[family]) / self.slope[family])
-        rate: NDArray[np.float64] = np.exp(-np.clip(logs, -50, 690)) / _shares(everyone)[family]
+        rate: NDArray[np.float64] = np.exp(-np.clip(logs, -50, 690)) / _shares(self._families)[family]
         return rate
+
+    @cached_property
+    def _families(self) -> NDArray[np.int64]:
+        return families(self.probes)
 
     @property
     def _bonferroni(self) -> NDArray[np.float64]:

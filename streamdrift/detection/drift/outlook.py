@@ -10,7 +10,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.detection.drift.alarm import Alarm
+from streamdrift.detection.drift.alarm import Alarm, blamed
 from streamdrift.detection.drift.strengths import Strengths
 
 # Closing is hysteresis of our own design. Its levels are strengths, where 1 opens an incident and noise is about 0.2.
@@ -20,6 +20,7 @@ _FADED, STIRRING = 0.45, 0.7
 _CLEAR, _DROP, _REMNANT = 0.7, 0.4, 0.55
 # Recovery must last so many looks, a quarter of the alarm's age between them, and hold _TRAFFIC of their usual rows.
 _LEAST_PATIENCE, _MOST_PATIENCE, _TRAFFIC = 4, 8, 0.75
+_NONE = np.iinfo(np.int64).min
 
 Floats = NDArray[np.float64]
 
@@ -35,7 +36,7 @@ class Outlook:
         self.places, self._columns = places, {signal: column for column, signal in enumerate(alarms)}
         calibration, at = strengths.calibration, strengths.looks(places)
         windows, usual_rows, panes = np.array(calibration.windows), calibration.rows_per_look, strengths.panes[at]
-        highest, averages = _blamed(alarms, strengths, at)
+        highest, averages = _of_blamed(alarms, strengths, at)
         views = np.array([alarm.views for alarm in alarms.values()]).transpose(1, 2, 0)
         counts = np.array([(alarm.looks, alarm.faded_looks, alarm.grace) for alarm in alarms.values()]).T
         quiet_looks, quiet_since = np.array([alarm.quiet for alarm in alarms.values()]).transpose(1, 2, 0)
@@ -82,27 +83,25 @@ class Outlook:
             if hopeful
         }
 
-    def settle(self, signal: int, alarm: Alarm, end: int) -> None:
-        """Give the alarm what its windows have seen at the looks below this place."""
+    def settle(self, alarms: Mapping[int, Alarm], end: int) -> None:
+        """Give these of its alarms what their windows have seen at the looks below this place."""
         if not (looks := end - self.places.start):
             return
-        column = self._columns[signal]
-        before, last = self._last_loud[looks - 1 : looks + 1, :, column]
-        spoken = self._sums[np.maximum(last, 0), :, np.arange(len(last)), column].T
-        since = np.where(before < 0, self._quiet_since[:, column], self._panes[np.maximum(before, 0)])
-        alarm.views = np.concatenate([spoken, self._sums[looks, :, :, column] - spoken])
-        alarm.quiet, alarm.faded_looks = np.array([looks - last, since]), int(self._faded_looks[looks - 1, column])
+        before, last = self._last_loud[looks - 1 : looks + 1]
+        spoken = np.take_along_axis(self._sums, np.maximum(last, 0)[None, None], axis=0)[0]
+        views = np.concatenate([spoken, self._sums[looks] - spoken])
+        quiet = np.array([looks - last, np.where(before < 0, self._quiet_since, self._panes[np.maximum(before, 0)])])
+        faded_looks = self._faded_looks[looks - 1].tolist()
+        for signal, alarm in alarms.items():
+            column = self._columns[signal]
+            alarm.views, alarm.quiet, alarm.faded_looks = views[..., column], quiet[..., column], faded_looks[column]
 
 
-_NONE = np.iinfo(np.int64).min
-
-
-def _blamed(alarms: Mapping[int, Alarm], strengths: Strengths, at: slice) -> tuple[Floats, Floats]:
+def _of_blamed(alarms: Mapping[int, Alarm], strengths: Strengths, at: slice) -> tuple[Floats, Floats]:
     """The highest and the average strength of each alarm's probes, in the directions in which they crossed."""
-    bounds, sizes = strengths.calibration.probes.bounds, [len(alarm.probes) for alarm in alarms.values()]
-    probes = [bounds[signal] + probe for signal, alarm in alarms.items() for probe in alarm.probes]
-    signs = np.array([sign for alarm in alarms.values() for sign in alarm.signs], np.float64)
-    signed, firsts = strengths.values[at].take(probes, axis=2) * signs, [0, *accumulate(sizes[:-1])]
+    probes, signs = blamed(alarms, strengths.calibration.probes.bounds)
+    sizes = [len(alarm.probes) for alarm in alarms.values()]
+    signed, firsts = strengths.values[at].take(probes, axis=2) * signs.astype(np.float64), [0, *accumulate(sizes[:-1])]
     return np.maximum.reduceat(signed, firsts, axis=2), np.add.reduceat(signed, firsts, axis=2) / sizes
 
 

@@ -18,6 +18,8 @@ from streamdrift.panes.panes import Panes
 PAIRS = SignalName(None, "joint", "pairs")
 # What was never seen in n records may still have a share of 3 / n (Hanley and Lippman-Hand 1983).
 RULE_OF_THREE = 3.0
+# So many sums of panes stay in the processor's cache while they are read.
+_PART_VALUES = 200_000
 
 
 class Kind(IntEnum):
@@ -52,19 +54,18 @@ class Derived:
         sizes |= dict.fromkeys(("flat", "telling"), len(self.flat_rows))
         return dict(zip(sizes, (layout.width + np.cumsum([0, *sizes.values()])).tolist(), strict=False))
 
-    def extend(self, layout: Layout, panes: Panes) -> NDArray[np.float64]:
-        """The panes' sums, followed by the derived ones at `places`."""
-        sums = panes.sums.astype(np.float64)
-        grids = layout.grids(sums)
-        location, spread = np.einsum("pdc,sdc->spd", grids, self.scores)
+    def of(self, layout: Layout, panes: Panes) -> NDArray[np.float64]:
+        """The derived sums, in the order of their `places`, which follow those of the panes' own."""
+        sums, grids = panes.sums, layout.grids(panes.sums)
+        location, spread = np.einsum("pdc,sdc->spd", grids.astype(np.float64), self.scores)
         far = (grids[:, :, FAR_BELOW] > 0) | (grids[:, :, FAR_ABOVE] < grids[:, :, -1])
         present, flat = [grids[:, : layout.own_dimensions, -1]], [panes.low == panes.high]
         for cells, at in zip(layout.cells, layout.cells_at, strict=True):
             present.append(sums[:, at + cells.size, None])
             flat.append(sums[:, at : at + cells.size - 1].max(axis=1, keepdims=True, initial=0) == present[-1])
         telling = np.hstack(present) >= self.flat_rows
-        parts = [sums, panes.rows[:, None], location, spread, far, grids[:, :, -1] > 0, np.hstack(flat) & telling]
-        return np.hstack([*parts, telling], dtype=np.float64)
+        parts = [panes.rows[:, None], location, spread, far, grids[:, :, -1] > 0, np.hstack(flat) & telling, telling]
+        return np.hstack(parts, dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -114,27 +115,46 @@ class Probes:
         overlapping: NDArray[np.bool_] = (self.kind == Kind.LEVEL) & (self.dimension < 0)
         return overlapping
 
+    @cached_property
+    def expectable(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The least and the most that each ratio is ever expected to be."""
+        share = self.kind <= Kind.FLAT
+        return np.where(share, self.floor, -np.inf), np.where(share, 1 - self.floor, np.inf)
+
     def parts(self, probe: int) -> NDArray[np.intp]:
         """The members of a pool, or else the probe itself."""
         return np.arange(probe - self.members[probe], probe) if self.members[probe] else np.array([probe], np.intp)
 
-    def ratios(self, layout: Layout, panes: Panes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The sums above and below, each (panes, probes).
+    def ratios(
+        self, layout: Layout, panes: Panes, out: NDArray[np.float64] | None = None
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The sums above and below, each (panes, probes). They are written to `out` (panes, 2, probes) if it is given.
 
         A pane of more than `most_rows` is scaled down to that, so that one client's burst cannot fill a long window.
         Surveys call this weight trimming (Potter 1990).
         """
-        above, below = np.empty((2, len(panes), len(self)))
-        step = max(1, 500_000 // layout.width)
+        above, below = np.empty((2, len(panes), len(self))) if out is None else out.swapaxes(0, 1)
+        # Few of a pane's own sums are read. They come first, and then all the derived ones.
+        places, distinct, ranks = self._read
+        read = distinct[distinct < layout.width]
+        places = np.where(places < layout.width, ranks, places + (len(read) - layout.width))
+        step = max(1, _PART_VALUES // layout.width)
         for start in range(0, len(panes), step):
-            part = slice(start, start + step)
-            extended = self.derived.extend(layout, panes[part])
-            above[part], below[part] = extended.take(self.above, axis=1), extended.take(self.below, axis=1)
-        if panes.rows.max(initial=0) > self.most_rows:
-            scale = self.trimming(panes.rows)[:, None] ** ~np.isin(self.kind, (Kind.FAR, Kind.FLAT))
-            above *= scale
-            below *= scale
+            part, own = slice(start, start + step), panes[start : start + step]
+            sums = np.hstack([own.sums.take(read, axis=1), self.derived.of(layout, own)])
+            above[part], below[part] = sums.take(places[0], axis=1), sums.take(places[1], axis=1)
+        if len(full := np.flatnonzero(panes.rows > self.most_rows)):
+            scale = self.trimming(panes.rows[full])[:, None] ** ~np.isin(self.kind, (Kind.FAR, Kind.FLAT))
+            above[full] *= scale
+            below[full] *= scale
         return above, below
+
+    @cached_property
+    def _read(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.intp]]:
+        """The places (2, probes) of the sums above and below, the distinct ones, and the rank of each among those."""
+        places = np.stack([self.above, self.below])
+        distinct = np.unique(places)
+        return places, distinct, np.searchsorted(distinct, places)
 
     def trimming(self, rows: NDArray[np.number]) -> NDArray[np.float64]:
         """The weight of panes of so many records."""

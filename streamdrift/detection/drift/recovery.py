@@ -139,10 +139,10 @@ class _Laws:
 
     def __init__(self, calibration: Calibration, chosen: NDArray[np.intp]) -> None:
         probes, column = calibration.probes, chosen[:, None]
-        self.kind, floor, self._variance = probes.kind[column], probes.floor[column], probes.variance[column]
+        self.kind, self._variance = probes.kind[column], probes.variance[column]
         self.share = self.kind <= Kind.FLAT
         self._seen = np.where(self.share, 0, -np.inf), np.where(self.share, 1, np.inf)
-        self._usual = self._seen[0] + floor, self._seen[1] - floor
+        self._usual = [bound[column] for bound in probes.expectable]
         usual_rows = calibration.usual_rows[:, column]
         self._log_rows = np.log(usual_rows + _TINY, dtype=np.float64)
         self._between = calibration.between[:, column] * usual_rows

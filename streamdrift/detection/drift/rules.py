@@ -109,7 +109,7 @@ class Thresholds:
         if library := compiled():
             windows = Windows.of(sums)
             strength = self._kernel(library, windows.running, windows.starts, windows.ends)
-            return strength.reshape(*sums.shape[:-1], -1)
+            return strength.reshape(*sums.shape[:-1], len(self._probes))
         found = self._minimum.beyond_tolerance(self._score(probe_sums(self._probes, sums)))
         z = adjusted(found, self._calibration.between, self._calibration.usual_rows)
         plain = np.maximum(found.z * self._plain_up, found.z * self._plain_down)
@@ -155,8 +155,10 @@ class BudgetRule(Thresholds):
         return super().strength_in(windows)
 
     def terms(self, panes: Panes) -> NDArray[np.float64]:
-        above, below = self._probes.ratios(self._layout, panes)
-        return np.hstack([above, below, below * self._calibration.seasons.expected(self._probes, panes.index)])
+        terms = np.empty((len(panes), 3, len(self._probes)))
+        _, below = self._probes.ratios(self._layout, panes, terms[:, :2])
+        np.multiply(below, self._calibration.seasons.expected(self._probes, panes.index), out=terms[:, 2])
+        return terms.reshape(len(panes), 3 * len(self._probes))
 
 
 class MinimumEffect:
@@ -197,7 +199,7 @@ def signal_effects(probes: Probes, sums: NDArray[np.float64]) -> NDArray[np.floa
     """The largest gap in a share, half the sum of the gaps for levels, and half the change for a correlation."""
     gaps = np.abs(sums[..., 0, :] - sums[..., 2, :]) / np.maximum(sums[..., 1, :], 1)
     starts, kind = probes.bounds[:-1], probes.kind
-    direct = np.isin(kind, (Kind.CUT, Kind.LEVEL, Kind.GAP, Kind.FLAT)) + 0.5 * (kind == Kind.PAIR)
+    direct = ((kind <= Kind.FLAT) & (kind != Kind.FAR)) + 0.5 * (kind == Kind.PAIR)
     levels = np.add.reduceat(gaps * ((kind == Kind.LEVEL) & ~probes.overlapping), starts, axis=-1) / 2
     features = np.add.reduceat(gaps**2 / probes.variance * (kind == Kind.FEATURE), starts, axis=-1)
     features = KS_PER_SHIFT * np.sqrt(features / np.maximum(np.add.reduceat(1 * (kind == Kind.FEATURE), starts), 1))

@@ -17,19 +17,18 @@ _SLOTS = {"hour": 24, "quarter": 96, "weekend": 2, "weekend_hour": 48, "weekday"
 _TWO_DAYS, _TWO_OF_EACH, _TWO_WEEKS = 1.9, 4, 13
 
 
-def _slots(name: str, local: NDArray[np.int64], hop: Span) -> NDArray[np.int64]:
+def _slots(local: NDArray[np.int64], hop: Span) -> dict[str, NDArray[np.int64]]:
     # With a hop of several hours, a change of daylight saving must not move a pane into a slot that was never filled.
-    hour = local % DAY // max(hop.size, HOUR)
-    weekday = weekdays(local // DAY)
-    slots: dict[str, NDArray[np.int64]] = {
+    days, time = np.divmod(local, DAY)
+    hour, weekday = time // max(hop.size, HOUR), weekdays(days)
+    return {
         "hour": hour,
-        "quarter": local % DAY // (15 * MINUTE),
+        "quarter": time // (15 * MINUTE),
         "weekend": weekday // 5,
         "weekend_hour": weekday // 5 * 24 + hour,
         "weekday": weekday,
         "week_hour": weekday * 24 + hour,
     }
-    return slots[name]
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,16 @@ class Seasons:
 
     def expected(self, probes: Probes, index: NDArray[np.int64]) -> NDArray[np.float64]:
         """(panes, probes)."""
-        expected = np.tile(probes.mean, (len(index), 1))
-        if self.tables:
-            local = local_times(index, self.hop, self.timezone)
-            for name, table in self.tables.items():
-                expected += table[_slots(name, local, self.hop)]
-        return _bounded(probes, expected)
+        if not self.tables:
+            return np.tile(probes.mean.clip(*probes.expectable), (len(index), 1))
+        slots = _slots(local_times(index, self.hop, self.timezone), self.hop)
+        # Panes that share all their slots are worked out once.
+        finest = slots["week_hour"] * _SLOTS["quarter"] + slots["quarter"]
+        _, first, alike = np.unique(finest, return_index=True, return_inverse=True)
+        expected = np.tile(probes.mean, (len(first), 1))
+        for name, table in self.tables.items():
+            expected += table[slots[name][first]]
+        return expected.clip(*probes.expectable, out=expected)[alike]
 
     def state(self) -> State:
         return {"hop": [self.hop.size, self.hop.timed], "timezone": self.timezone, "tables": self.tables}
@@ -81,7 +84,7 @@ def fit_seasons(
     seasonal = ~np.isin(probes.kind, (Kind.FAR, Kind.POOL))
     tables = {}
     for name in names:
-        slot = _slots(name, local, hop)
+        slot = _slots(local, hop)[name]
         visits, visit = np.unique(local // DAY * _SLOTS[name] + slot, return_inverse=True)
         visit_slot = visits % _SLOTS[name]
         own, own_rows = _add_up(residual, visit, len(visits)), _add_up(below, visit, len(visits))
@@ -93,7 +96,7 @@ def fit_seasons(
         step = (trust * guess)[visit]
         held_out += step
         residual -= below * step
-    return Seasons(hop, timezone, tables), _bounded(probes, held_out)
+    return Seasons(hop, timezone, tables), held_out.clip(*probes.expectable, out=held_out)
 
 
 def _supported(local: NDArray[np.int64], hop: Span) -> list[str]:
@@ -126,9 +129,3 @@ def _add_up(values: NDArray[np.float64], groups: NDArray[np.int64], count: int) 
     sums = np.zeros((count, values.shape[1]))
     sums[present] = np.add.reduceat(values[order], starts)
     return sums
-
-
-def _bounded(probes: Probes, expected: NDArray[np.float64]) -> NDArray[np.float64]:
-    share = probes.kind <= Kind.FLAT
-    low, high = np.where(share, probes.floor, -np.inf), np.where(share, 1 - probes.floor, np.inf)
-    return np.clip(expected, low, high, out=expected)

@@ -50,7 +50,7 @@ class Strengths:
 
     @cached_property
     def crossings(self) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
-        """The place, probe and side (0 for down) of every strength that reaches 1, in order of place."""
+        """The place, probe and side (0 for down) of every strength that reaches 1."""
         crossed = np.flatnonzero(np.hstack([self._lowest <= -1, self._highest >= 1]))
         looks, sided = np.divmod(crossed, 2 * self.values.shape[2])
         sides, probes = np.divmod(sided, self.values.shape[2])

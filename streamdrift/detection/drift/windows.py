@@ -11,8 +11,8 @@ from streamdrift.detection.drift.deviations import running_sums
 
 Sums = NDArray[np.float64]
 
-# So many sums stay in the processor's cache while NumPy scores them.
-_PART_VALUES = 90_000
+# NumPy scores so many sums at a time: enough to spread the cost of its calls, and few enough to stay in the cache.
+_PART_VALUES = 2**19
 
 
 @dataclass(frozen=True)
