@@ -1,14 +1,19 @@
-"""The rate of `watch` on Kafka JSON, beside that of each client only consuming. All are whole processes on one core.
+"""The rate of `watch` on Kafka JSON. All are whole processes on one core.
 
-python -m benchmarks.kafka [--records 5000000]
+python -m benchmarks.kafka [--records N] [--turns 3] [PART ...]
+
+clients: 32 floats, beside each client only consuming them
+forms:   a service's records as nested objects, also with malformed messages, beside the same values flat
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import topics
@@ -17,6 +22,8 @@ from tests.support.kafka import Broker
 
 # Enough that starting and stopping the process are about a twentieth of the quickest `watch`.
 RECORDS = 5_000_000
+# Here the time that they take is measured on an empty topic, and left out.
+FORM_RECORDS = 1_000_000
 # The best of each counts. They take turns, so that a busy spell of the machine slows all alike.
 TURNS = 3
 
@@ -66,11 +73,11 @@ def _watching(broker, topic, records, client, reference):
         return _cpu_seconds(watch.process)
 
 
-def measure(records=RECORDS):
+def measure(records=RECORDS, turns=TURNS):
     """Records per CPU second by (client, "consume" or "watch") in each turn, and the mean size of a message."""
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
         topic, reference = broker.create_topic(partitions=topics.PARTITIONS), topics.fit(Path(folder))
-        size, turns = topics.produce(broker.bootstrap, topic, 0, records), [{} for _ in range(TURNS)]
+        size, turns = topics.produce(broker.bootstrap, topic, 0, records), [{} for _ in range(turns)]
         for rates in turns:
             for client in _ONLY_CONSUME:
                 rates[client, "consume"] = records / _consuming(broker, topic, records, client)
@@ -79,9 +86,9 @@ def measure(records=RECORDS):
     return turns, size / records
 
 
-def rows(records=RECORDS):
+def clients(records=RECORDS, turns=TURNS):
     """Rows for a table: the work, its records per CPU second, what it is set against, and the ratio."""
-    turns, size = measure(records)
+    turns, size = measure(records, turns)
     rates = {work: max(turn[work] for turn in turns) for work in turns[0]}
     base = rates["kafka-python", "watch"]
     against = {
@@ -95,18 +102,50 @@ def rows(records=RECORDS):
             "against": name,
             "against_rate": rate,
             "ratio": rates[client, "watch"] / rate,
-            "consume_rate": rates[client, "consume"],
+            "consume_rate": f"{rates[client, 'consume']:,.0f}",
         }
         for client, (name, rate) in against.items()
     ]
 
 
+def forms(records=FORM_RECORDS, turns=TURNS):
+    """The same for each of `topics.FORMS`, against the first."""
+    with Broker() as broker, tempfile.TemporaryDirectory() as folder:
+        reference, seconds = topics.fit(Path(folder), topics.orders), defaultdict(list)
+        names = {form: broker.create_topic(partitions=topics.PARTITIONS) for form in ("empty", *topics.FORMS)}
+        for form in topics.FORMS:
+            topics.produce(broker.bootstrap, names[form], 0, records, make=topics.orders, form=form)
+        for _, client, form in itertools.product(range(turns), _ONLY_CONSUME, names):
+            count = 0 if form == "empty" else records
+            seconds[client, form].append(_watching(broker, names[form], count, client, reference))
+            print(f"{client}, {form}: {seconds[client, form][-1]:.2f} s", file=sys.stderr)
+    found = []
+    for client in _ONLY_CONSUME:
+        rates = {form: records / (min(seconds[client, form]) - min(seconds[client, "empty"])) for form in topics.FORMS}
+        flat = rates.pop("flat")
+        against = {"against": "the same values flat", "against_rate": flat, "consume_rate": ""}
+        for form, rate in rates.items():
+            work = f"watch on Kafka JSON, {form}, with {client}"
+            found.append({"work": work, "rate": rate, "ratio": rate / flat, **against})
+    return found
+
+
+def rows():
+    return [*clients(), *forms()]
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--records", type=int, default=RECORDS)
+    parts = {"clients": clients, "forms": forms}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--records", type=int, default=argparse.SUPPRESS)
+    parser.add_argument("--turns", type=int, default=TURNS)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    options = vars(parser.parse_args())
     print("| Work | Records per CPU second | Only consuming | Against | Ratio |\n|---|---|---|---|---|")
-    for row in rows(parser.parse_args().records):
-        print("| {work} | {rate:,.0f} | {consume_rate:,.0f} | {against} | {ratio:.2f} |".format(**row))
+    for part in options.pop("parts") or parts:
+        for row in parts[part](**options):
+            line = "| {work} | {rate:,.0f} | {consume_rate} | {against}: {against_rate:,.0f} | {ratio:.2f} |"
+            print(line.format(**row))
 
 
 if __name__ == "__main__":

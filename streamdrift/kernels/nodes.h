@@ -13,7 +13,7 @@
 enum { NOTHING = 1, INTEGER = 2, FLOAT = 4, BOOLEAN = 8, STRING = 16, LIST = 32, OBJECT = 64, RAW = 128 };
 enum { TEXTS = STRING | LIST | RAW };
 
-enum { MOST_LEAD = 4 * STRIDE, BUCKET_BITS = 12 };
+enum { MOST_LEAD = 4 * STRIDE, BUCKET_BITS = 12, MOST_GROWTH = 32 };
 
 typedef struct Node Node;
 
@@ -39,6 +39,8 @@ struct Node {
 /* A parent comes before its children in `nodes`, and keys are in the order in which they were first met. */
 typedef struct {
     int64_t count, most_nodes, spare_slots;
+    /* About how many records there will be. */
+    int64_t expected;
     Node *buckets[1 << BUCKET_BITS], *nodes[];
 } Tree;
 
@@ -100,10 +102,12 @@ static int resize(Node *node, int64_t room) {
     return 1;
 }
 
-/* False if the tree is full. */
+/* For this slot and those that are likely to follow. False if the tree is full. */
 static int make_room(Tree *tree, Node *node, int64_t slot) {
+    /* The records so far show how many more will come, but only roughly. */
+    const int64_t likely = node->listed ? 2 * slot : fewer(MOST_GROWTH * slot, tree->expected + tree->expected / 16);
     /* Columns that are a power of two apart would push each other out of the processor's cache. */
-    const int64_t room = 2 * slot + 72, more = room - node->room;
+    const int64_t room = (likely > slot + slot / 4 ? likely : slot + slot / 4) + 72, more = room - node->room;
     if (more > tree->spare_slots || !resize(node, room)) return 0;
     tree->spare_slots -= more;
     return 1;

@@ -185,7 +185,8 @@ int read_lines(Tree *tree, Text text, int64_t size, int64_t most_bytes, int64_t 
     for (Text at, end = text + size;; line = at + 1, tree->nodes[0]->count++) {
         while (line < end && is_among(*line, BLANKS | BREAKS)) line++;
         if (line == end) break;
-        const int64_t nodes = tree->count;
+        const int64_t nodes = tree->count, records = tree->nodes[0]->count;
+        if (records >= tree->nodes[0]->room && line > text) tree->expected = records * size / (line - text);
         if (!(at = read_record(&reader, line, most_bytes, depth)) || !is_among(*at, BREAKS)) {
             take_back(tree, nodes);
             break;
@@ -201,6 +202,7 @@ int read_lines(Tree *tree, Text text, int64_t size, int64_t most_bytes, int64_t 
 int read_messages(Tree *tree, Text text, const int64_t *starts, int64_t count, int64_t most_bytes, int64_t depth,
                   int64_t *place) {
     Reader reader = {.tree = tree, .spaces = BLANKS | BREAKS};
+    tree->expected = count;
     for (; *place < count; ++*place, tree->nodes[0]->count++) {
         const int64_t nodes = tree->count;
         if (read_record(&reader, text + starts[*place], most_bytes, depth) != text + starts[*place + 1] - 1) {

@@ -49,14 +49,15 @@ INLINE Text past_word(Text at, const char *word) {
     return at;
 }
 
-static Text read_hex(Text at, uint32_t *unit) {
+/* Four digits. Which of them are letters cannot be foreseen, so this does not branch on it. */
+INLINE Text read_hex(Text at, uint32_t *unit) {
+    int valid = 1;
     *unit = 0;
-    for (Text end = at + 4; at < end; at++) {
-        unsigned char letter = (*at | 0x20) - 'a';
-        if (!is_digit(*at) && letter >= 6) return NULL;
-        *unit = *unit << 4 | (is_digit(*at) ? *at - '0' : letter + 10);
+    for (int place = 0; place < 4; place++) {
+        valid &= is_digit(at[place]) | ((unsigned char)((at[place] | 0x20) - 'a') < 6);
+        *unit = *unit << 4 | ((at[place] & 15) + 9 * (at[place] >> 6));
     }
-    return at;
+    return valid ? at + 4 : NULL;
 }
 
 /* From after a backslash. A surrogate is joined with its partner, if it has one. */
@@ -93,20 +94,24 @@ INLINE int letter_size(Text at) {
     return at[3] >> 6 != 2 || (lead == 0xF0 && second < 0x90) || (lead == 0xF4 && second > 0x8F) ? 0 : 4;
 }
 
-/* One escape, or letters beyond ASCII up to a stride of them. There is room for two strides. */
+/* Escapes and letters beyond ASCII, until they have made a stride of bytes. There is room for two. */
 static Text read_special(Text at, Bytes *into, int *lone) {
-    if (*at == '\\') {
+    unsigned char *const first = into->data + into->size, *to = first;
+    for (int size; to - first < STRIDE; to += size) {
         uint32_t point;
-        if (!(at = read_escape(at + 1, &point))) return NULL;
-        *lone |= point >> 11 == 0xD800 >> 11;
-        into->size += write_utf8(into->data + into->size, point);
-        return at;
+        if (*at == '\\') {
+            if (!(at = read_escape(at + 1, &point))) return NULL;
+            *lone |= point >> 11 == 0xD800 >> 11;
+            size = write_utf8(to, point);
+        } else if ((size = letter_size(at))) {
+            memcpy(to, at, 4);
+            at += size;
+        } else {
+            break;
+        }
     }
-    Text from = at;
-    unsigned char *to = into->data + into->size;
-    for (int size; at - from < STRIDE && (size = letter_size(at)); at += size) memcpy(to + (at - from), at, 4);
-    into->size += at - from;
-    return at > from ? at : NULL;
+    into->size += to - first;
+    return to > first ? at : NULL;
 }
 
 /* From the opening quote, to the end of `into`. `lone` is set by half a surrogate pair, which UTF-8 cannot hold. */

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamdrift.kernels.objects import BOOLEAN, FLOAT, INTEGER, LIST, NOTHING, OBJECT, RAW, STRING, TYPES, Node, Tree
 from streamdrift.settings.values import Limits
-from streamdrift.tables.arrays import flags
+from streamdrift.tables.arrays import flags, spell, to_text
 from streamdrift.tables.flat import flatten, from_columns
 from streamdrift.tables.rows import columns_of
+
+# Outside these sizes Python or Arrow writes a float with an exponent, and they do not write it alike.
+_PLAIN_FROM, _PLAIN_BELOW = 1e-4, 1e10
 
 
 class _Mixed(Exception):
@@ -18,7 +22,7 @@ class _Mixed(Exception):
 
 
 def table_of(tree: Tree, root: Node, limits: Limits, loads: Callable[[bytes], Any]) -> pa.Table:
-    """Only a column of mixed types is made of Python values, for which `loads` reads what the kernel kept as JSON."""
+    """`loads` reads what the kernel kept as JSON, for a column that has such values and no one type."""
 
     def columns(prefix: str, parent: Node) -> Iterator[tuple[str, pa.Array]]:
         for key, node in parent.members.items():
@@ -28,7 +32,10 @@ def table_of(tree: Tree, root: Node, limits: Limits, loads: Callable[[bytes], An
             try:
                 yield prefix + key, _array(tree, node, kinds & ~OBJECT)
             except _Mixed:
-                yield from columns_of(prefix + key, _python_values(tree, node, loads), limits)
+                if kinds & (LIST | RAW):
+                    yield from columns_of(prefix + key, _python_values(tree, node, loads), limits)
+                else:
+                    yield prefix + key, _as_text(tree, node)
 
     return flatten(from_columns(columns("", root), root.slots), limits)
 
@@ -44,6 +51,17 @@ def _array(tree: Tree, node: Node, kinds: int) -> pa.Array:
     if kinds:
         raise _Mixed
     return pa.nulls(node.slots)
+
+
+def _as_text(tree: Tree, node: Node) -> pa.Array:
+    parts = [to_text(tree.values(node, kind)) for kind in (STRING, INTEGER, BOOLEAN) if node.kinds & kind]
+    if node.kinds & FLOAT:
+        floats = tree.values(node, FLOAT)
+        size = pc.abs(floats)
+        far = pc.or_(pc.less(size, _PLAIN_FROM), pc.greater_equal(size, _PLAIN_BELOW)).fill_null(False)
+        spelt = pa.array(map(spell, floats.filter(far).to_pylist()), pa.string())
+        parts.append(pc.replace_with_mask(to_text(floats), far, spelt))
+    return pc.coalesce(*parts)
 
 
 def _python_values(tree: Tree, node: Node, loads: Callable[[bytes], Any]) -> list[Any]:

@@ -7,10 +7,12 @@ from typing import Any
 from streamdrift.core.errors import LimitError
 from streamdrift.settings.values import MEBIBYTE
 from streamdrift_connectors.codecs.base import KEPT_BYTES, Decoded, TooManyCells, too_large
+from streamdrift_connectors.codecs.filling import BATCH_BYTES, BATCH_RECORDS
 from streamdrift_connectors.files.interface import Reading, Syntax
 from streamdrift_connectors.files.stream import Stream
 
 BLOCK_BYTES = 4 * MEBIBYTE
+_MOST_BLOCKS = BATCH_BYTES // BLOCK_BYTES
 
 
 def mark_length(data: bytes) -> int:
@@ -100,12 +102,18 @@ class TextReader:
                 end = self._most = shorter
             else:
                 self._most += self._most // 16
-                # Each column of a batch has a fixed cost, which a wide table needs more rows to cover.
-                # A message takes several times the bytes of its record.
-                self._blocks = min(3, 1 + self._reading.settings.messages + decoded.table.num_columns // 200)
+                self._blocks = self._blocks_after(decoded, end)
                 self._consume(end)
                 return decoded
         return None
+
+    def _blocks_after(self, decoded: Decoded, size: int) -> int:
+        """Each column of a batch has a fixed cost, so long records are read several blocks at a time."""
+        if self._reading.settings.messages:
+            # A message takes several times the bytes of its record.
+            return 2
+        wanted = BATCH_RECORDS * size // max(1, decoded.records) if len(decoded.table) else 0
+        return max(1, min(_MOST_BLOCKS, round(wanted / BLOCK_BYTES)))
 
     def _fill(self, size: int, timeout_seconds: float | None) -> bool:
         """Read until `size` bytes are held. Returns whether the stream ran dry first."""
