@@ -78,7 +78,7 @@ def judged(reference, history, ticks):
     breaker = Breaker(reference, "default", reference.decision, None, 4)
     breaker.keep(ticks)
     breaker.finish()
-    with patch.object(Breaker, "_guarded", lambda *_: None):
+    with patch("streamdrift.monitor.breaker._guarded", lambda *_: None):
         return [event for _, event in breaker.close(int(ticks.index[-1]) + 1, 0, {})]
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from unittest.mock import patch
 
+from streamdrift import kernels
 from streamdrift.detection.breaks import (
     bad_days,
     choice,
@@ -52,11 +53,12 @@ def constant(module, **values):
     return [partial(patch.multiple, module, **values)]
 
 
-def in_numpy(*changes):
-    return edit(steps.beyond_band, "kernels.compiled()", "None", *changes)
+def on_numpy(switches):
+    """An edit does not reach the kernels, so they are off wherever there is one."""
+    return {name: edits and edits + constant(kernels, compiled=lambda: None) for name, edits in switches.items()}
 
 
-_levels, _band = bad_days.BadDays.return_levels, past.Past.band
+_levels, _band = bad_days.BadDays._return_levels, past.Past._band
 SWITCHES = {
     "Nothing": [],
     "Return levels": edit(_levels, "= noise + inflation *", "= 0 *"),
@@ -68,7 +70,7 @@ SWITCHES = {
     "Inflation after settling": edit(
         scorer.Scorer.relearn, "self._bad_days.reset_exposure(probes, READY_TICKS * tested)", "pass"
     ),
-    "Shrinkage of small windows": edit(scorer.Scorer.score, "(steps.records + usual)", "steps.records"),
+    "Shrinkage of small windows": edit(steps.scan, "(steps.records + usual)", "steps.records"),
     "Narrow breaks as bad days": constant(faults, GROSS=0),
     "Exception for gross breaks": constant(faults, GROSS=float("inf")),
     "Gross by z too": edit(scorer.Scorer.cross, "design.natural[steps.probe]", "False"),
@@ -92,11 +94,11 @@ SWITCHES = {
     "First weekend": edit(_band, "& is_weekend(days)", "& False"),
     "Overall share": edit(_band, "design.shares & (below > 0)", "False"),
     "Overall mean of a young past": edit(_band, "axis=0) < 7", "axis=0) < 0"),
-    "Design effect in the prior": edit(_band, "JEFFREYS) * clustering", "JEFFREYS)"),
-    "Local residual": in_numpy("sign * (before[0] - before[2])", "0"),
-    "Local level": in_numpy("sign * (before[0] - edge * before[1])", "0"),
-    "Long context": in_numpy("start - LONGEST * 4 * width", "start - length"),
-    "Short context": in_numpy("start - length", "start - LONGEST * 4 * width"),
+    "Design effect in the prior": edit(past.Past.band, "_prior * clustering", "_prior"),
+    "Local residual": edit(steps.beyond_band, "sign * (before[0] - before[2])", "0"),
+    "Local level": edit(steps.beyond_band, "sign * (before[0] - edge * before[1])", "0"),
+    "Long context": edit(steps.beyond_band, "start - LONGEST * 4 * width", "start - length"),
+    "Short context": edit(steps.beyond_band, "start - length", "start - LONGEST * 4 * width"),
     "Tolerance of onsets": edit(faults.began_together, "max(one[1], other[1]) // 2", "1"),
     "Tick before the onset": edit(gathering.gather, "fault.onset) - 1)", "fault.onset))"),
     "Later steps": edit(gathering.gather, "if fault and not fault.began_with", "if False and not fault.began_with"),
@@ -106,8 +108,8 @@ SWITCHES = {
     "Sound records": constant(symptoms, _SOUND_RECORDS=0),
     "Quiet ticks": constant(symptoms, _LEAST_QUIET=1, _MOST_QUIET=1),
     "Quiet as long as the window": constant(symptoms, _MOST_QUIET=3),
-    "Shewhart's limit": edit(symptoms.update_cusums, "odds_of(now) > -_RECOVERY", "True"),
-    "Usual meets the fault": edit(symptoms.update_cusums, "& ~counts] = np.inf", "& False] = np.inf"),
+    "Shewhart's limit": edit(symptoms.update_cusums, "of_now > -_RECOVERY", "True"),
+    "Usual meets the fault": edit(symptoms.update_cusums, "np.inf if not count", "np.inf if False"),
     "Local shift in recovery": edit(symptoms.locate, "Symptom(probe, side, shift,", "Symptom(probe, side, 0.0,"),
     "End of a settled fault": edit(settling.Settling.undone, "reversed(self.settled)", "()"),
     "End of settled volume": edit(settled.Settled.undone, "design.counts[self.probe]", "False"),
@@ -116,15 +118,16 @@ SWITCHES = {
     "Burn-in of a former constant": edit(
         settling.Settling.settle, "accepted)) & values", "accepted)) & False & values"
     ),
-    "Second extreme": edit(known.Known._summarise, "np.isfinite(second)", "False"),
+    "Second extreme": edit(known.Known._summary, "np.isfinite(second)", "False"),
     "Margin of the range": constant(known, _MOST_MARGIN=0),
     "Ties across ticks": constant(measures, NEAR_TICKS=0),
-    "Own record in ties": edit(measures.Measured.__init__, "others + 1", "np.maximum(others, 1)"),
+    "Own record in ties": edit(measures.Measured._add_ties, "others + 1", "np.maximum(others, 1)"),
     "Winsorising": constant(measures, _MOST_SCATTER=1e9),
-    "Zeros apart": edit(measures.Measured._measure_numbers, "standard[sized == 0] = np.nan", "pass"),
+    "Zeros apart": edit(measures.Measured._add_numbers, "standard[sized == 0] = np.nan", "pass"),
     "Weights of copies": edit(measures.Measured.__init__, "sketch.copies.max() > 1", "False"),
     "Unit through zero": edit(choice._unit, "0.5 if", "_UNIT_QUANTILE if"),
 }
+SWITCHES = on_numpy(SWITCHES)
 
 
 @contextmanager

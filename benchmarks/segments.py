@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import streamdrift
-from benchmarks.break_switches import constant, edit, without
+from benchmarks.break_switches import constant, edit, on_numpy, without
 from benchmarks.breaks import LOG_REFERENCE, NUMBER_FAULTS, SPACING, WORD_FAULTS, opened, spoilt
 from benchmarks.false_alarms import kept, table
 from benchmarks.processes import command, measured
@@ -53,6 +53,7 @@ SWITCHES = {
     ),
     "Waiting for the others": constant(placer, _PATIENCE=0),
 }
+SWITCHES = on_numpy(SWITCHES)
 
 
 def quiet_trial(per_hour, lively, seed):

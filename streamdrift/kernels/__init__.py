@@ -4,11 +4,11 @@ Each repeats a NumPy function or a library's JSON reader, which defines its resu
 None. The modules here check every array that C will read, and a call does not hold the interpreter's lock.
 """
 
-from streamdrift.kernels.cells import add_contrasts, add_stretches, learn_contrasts
+from streamdrift.kernels.cells import add_contrasts, learn_contrasts
 from streamdrift.kernels.columns import Columns
 from streamdrift.kernels.counting import CellCounter, add_pairs, count_grid
 from streamdrift.kernels.library import Library, compiled
-from streamdrift.kernels.steps import beyond_band, count_ties
+from streamdrift.kernels.steps import count_ties
 
 __all__ = [
     "CellCounter",
@@ -16,8 +16,6 @@ __all__ = [
     "Library",
     "add_contrasts",
     "add_pairs",
-    "add_stretches",
-    "beyond_band",
     "compiled",
     "count_grid",
     "count_ties",

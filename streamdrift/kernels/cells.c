@@ -1,29 +1,8 @@
 /* The loops over the cells of segments. `kernels/cells.py` says which NumPy function each repeats. */
 
-#include <math.h>
-
-#include "vector.h"
+#include "deviance.h"
 
 enum { WEIGHT, GAP, LEVEL, TERMS };
-#define TINY 1e-9
-
-/* `values` are (rows, records), and `sums` (stretches, rows). `weights` has one for each record, or is null. */
-#define ADD_STRETCHES(name, type)                                                                                     \
-    int name(const type *values, int64_t rows, int64_t records, const double *weights, const int64_t *bounds,         \
-             int64_t stretches, double *restrict sums) {                                                              \
-        memset(sums, 0, sizeof(double) * stretches * rows);                                                           \
-        for (int64_t stretch = 0; stretch < stretches; stretch++)                                                     \
-            for (int64_t at = bounds[stretch]; at < bounds[stretch + 1]; at++) {                                      \
-                const double weight = weights ? weights[at] : 1;                                                      \
-                for (int64_t row = 0; row < rows; row++)                                                              \
-                    sums[stretch * rows + row] += values[row * records + at] * weight;                                \
-            }                                                                                                         \
-        for (int64_t at = 0; at < stretches * rows; at++) sums[at] = rint(sums[at] * 65536) / 65536;                  \
-        return DONE;                                                                                                  \
-    }
-ADD_STRETCHES(add_stretches_float64, double)
-ADD_STRETCHES(add_stretches_float32, float)
-ADD_STRETCHES(add_stretches_bool, uint8_t)
 
 /* `sums` are (cells, 2, probes), `records` and `peers` (cells, probes), `totals` (TERMS, room, probes), and the norms
  * (room, probes). `common` and `said` are (probes), and come in as zeros.
@@ -56,10 +35,6 @@ int add_contrasts(const int64_t *seats, int64_t cells, int64_t room, int64_t pro
     free(ratios);
     return DONE;
 }
-
-INLINE double within(double value, double low, double high) { return value < low ? low : value > high ? high : value; }
-
-INLINE double xlog(double seen, double usual) { return seen > TINY ? seen * log(seen / usual) : 0; }
 
 /* Of so many `windows` of one length, from the `starts` to the `ends` of the `ring` (places, TERMS, room, probes), where
  * they are `sound` (windows, probes). `sums` are (2, room, probes) and `peaks` (2, 2, room, probes), and come in as zeros.

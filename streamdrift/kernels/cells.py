@@ -8,20 +8,6 @@ from numpy.typing import NDArray
 from streamdrift.kernels.library import Library, packed
 
 
-def add_stretches(
-    library: Library, values: NDArray[Any], weights: NDArray[np.float64] | None, bounds: NDArray[np.intp]
-) -> NDArray[np.float64]:
-    """`detection.breaks.measures.stretch_sums`."""
-    (rows, records), kind = values.shape, values.dtype if values.dtype in (np.float32, np.bool_) else np.float64
-    if bounds.min() < 0 or bounds.max() > records:
-        raise ValueError("A kernel was given bounds beyond its records.")
-    sums, values = np.empty((len(bounds) - 1, rows)), packed(values, kind, rows, records)
-    each = 0 if weights is None else packed(weights, np.float64, records)
-    stretches = packed(bounds, np.int64, len(bounds)), len(sums)
-    library.call(f"add_stretches_{values.dtype.name}", values, rows, records, each, *stretches, sums)
-    return sums
-
-
 def add_contrasts(
     library: Library,
     totals: NDArray[np.float32],

@@ -12,6 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamdrift.kernels.build import COPIES, FOLDER, file_name
 
+_BYTES = ctypes.c_char * 0
+
 
 class Library:
     """One copy of the kernels. Raises OSError if it cannot be loaded."""
@@ -30,7 +32,11 @@ class Library:
 
 def _for_c(argument: NDArray[Any] | int | float) -> Any:
     if isinstance(argument, np.ndarray):
-        return ctypes.c_void_p(address(argument))
+        try:
+            # Several times quicker than asking for the address, but only for an array that is contiguous and writable.
+            return _BYTES.from_buffer(argument)
+        except (TypeError, ValueError):
+            return ctypes.c_void_p(address(argument))
     return ctypes.c_float(argument) if isinstance(argument, float) else ctypes.c_int64(argument)
 
 
@@ -66,3 +72,10 @@ def packed(array: NDArray[Any], dtype: DTypeLike, *shape: int) -> NDArray[Any]:
         raise ValueError(f"A kernel was given an array of shape {array.shape} in place of {shape}.")
     usable = array.dtype == dtype and (flags := array.flags).c_contiguous and flags.aligned
     return array if usable else np.array(array, dtype, order="C")
+
+
+def changeable(array: NDArray[Any], dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+    """An array that C is to write to. Raises ValueError if a copy would be needed."""
+    if packed(array, dtype, *shape) is not array or not array.flags.writeable:
+        raise ValueError("A kernel was given an array that it cannot write to.")
+    return array

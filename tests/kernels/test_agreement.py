@@ -12,8 +12,6 @@ from hypothesis.extra.numpy import arrays
 import streamdrift
 from streamdrift import kernels
 from streamdrift.core.ports import Batch
-from streamdrift.detection.breaks.measures import ties
-from streamdrift.detection.breaks.steps import REACH, beyond_band
 from streamdrift.detection.drift.probes import Kind
 from streamdrift.detection.drift.windows import Windows
 from streamdrift.panes.grid import CUTS
@@ -150,24 +148,3 @@ def test_a_stream_has_the_same_incidents(both):
     expected, found = both("score_windows", lambda: decisions(run(reference, live)))
     assert len(expected) >= 4
     assert found == expected
-
-
-def test_ties_among_near_records(both):
-    rng = np.random.default_rng(0)
-    ticks = np.sort(rng.choice([0, 1, 2, 3, 5, 9, 10, 2**40], 700))
-    hashes = rng.integers(0, [[2], [40], [2**32]], (3, 700)).astype(np.uint32)
-    hashes[1] <<= 20
-    expected, found = both("count_ties", lambda: ties(hashes, ticks))
-    assert np.array_equal(found, expected)
-
-
-@pytest.mark.parametrize("looks", [1, 24])
-def test_windows_beyond_their_band(both, looks):
-    design, rng = streamdrift.fit(stream(0, 2), time="ts").breaks.design, np.random.default_rng(0)
-    shape = (REACH - 1 + looks, len(design.probes))
-    below = rng.poisson(2, shape)
-    terms = np.stack([rng.poisson(below), below, below * 0.75, below * 1.125], axis=1)
-    expected, found = both("find_steps", lambda: beyond_band(design, terms, looks))
-    assert len(expected[0][0]) > 10
-    assert np.array_equal(found[0], expected[0])
-    np.testing.assert_allclose(found[1], expected[1], rtol=1e-12)

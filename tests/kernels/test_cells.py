@@ -1,23 +1,11 @@
 """The kernels of segments against the NumPy code that they repeat."""
 
 import numpy as np
-import pytest
 
-from streamdrift.detection.breaks.measures import stretch_sums
 from streamdrift.detection.breaks.segments.gaps import Counted, Usual, add_gaps, squared_gaps
 from tests.support.segmented import fitted
 
 SEATS = 7
-
-
-@pytest.mark.parametrize("kind", [np.float64, np.float32, np.bool_])
-@pytest.mark.parametrize("weighed", [False, True])
-def test_stretches_add_up_alike(both, kind, weighed):
-    rng = np.random.default_rng(0)
-    values, weights = (rng.integers(-8, 8, (5, 300)) / 8).astype(kind), rng.integers(1, 9, 300) / 4 if weighed else None
-    bounds = np.array([0, 1, 2, 9, 200, 300])
-    expected, found = both(f"add_stretches_{np.dtype(kind).name}", lambda: stretch_sums(values, weights, bounds))
-    assert (found == expected).all()
 
 
 def ring_and_norms(design):

@@ -26,7 +26,7 @@ def beyond_accepted(
     steps = crossings.steps
     edges, kept = steps.edge.copy(), np.ones(len(steps.probe), np.bool_)
     for fault, subjects in held:
-        own = np.isin(design.subject_of[steps.probe], subjects)
+        own = design.probes_of(subjects)[steps.probe]
         # These hold values against the recent ones, which are not the accepted ones yet.
         kept &= ~(own & np.isin(design.measures[steps.probe], RELATIVE))
         known = {design.probes[each].signal for each in fault.signals}

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamdrift import kernels
 from streamdrift.core.ports import State
 from streamdrift.detection.breaks.past import EPOCH
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.detection.breaks.steps import WINDOWS, Steps
+from streamdrift.detection.breaks.steps import BELOW, WINDOWS
+from streamdrift.kernels.past import count_exposure, find_levels, keep_peaks
 
 # Six default budgets, and the peaks that a week of past can fill. Files hold an array of that depth.
 MEMORY_DAYS, _PEAKS = 180, 7
@@ -32,6 +34,16 @@ _CELL_NOISE = 4.0
 _ROUNDING = 1e-3
 
 
+def exposure(
+    design: Design, terms: NDArray[np.float64], sums: NDArray[np.float64], sound: NDArray[np.bool_]
+) -> tuple[NDArray[np.float64], int]:
+    """(2, probes): the `sound` ticks in which each was tested, and their records. Also the ticks in which any was."""
+    if library := kernels.compiled():
+        return count_exposure(library, terms, sums, sound, timed=bool(design.counts[-1]))
+    tested, records = (terms[:, BELOW] > 0) & sound, np.where(design.counts, sums[:, 0], sums[:, 1])
+    return np.stack([tested.sum(axis=0), (records * tested).sum(axis=0)]), int(tested.any(axis=1).sum())
+
+
 class BadDays:
     """The highest peaks of each side, window and probe over the last half year, one from an epoch at most.
 
@@ -40,17 +52,20 @@ class BadDays:
     An encoder's cells share their peaks, as if their highest step were one probe. One cell's own say little: it may
     have had no burst yet. The highest of so many is mostly sampling noise, which has a test of its own, so only their
     excess over that is extrapolated.
+
+    One look in exp(`rarity`) may pass a probe's `levels`. Heights are `shrunk` distances, or else normal scores.
     """
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, rarity: NDArray[np.float64], budget_ticks: float, *, shrunk: bool) -> None:
         shape = (_PEAKS, 2, len(WINDOWS), len(design.probes))
         self._natural, self._cells, self._kindred = design.natural, design.cells, design.kindred
-        self._log_sharers = np.zeros(len(design.probes))
+        self._rarity, self._budget_ticks, self._shrunk = rarity.copy(), budget_ticks, shrunk
         for cells in self._kindred:
-            self._log_sharers[cells] = np.log(len(cells))
+            self._rarity[cells] -= np.log(len(cells))
         self._peaks, self._days = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
         self.ticks, self._records = np.zeros((2, len(design.probes)))
         self._day = 0
+        self._levels: NDArray[np.float64] | None = None
 
     @property
     def usual_records(self) -> NDArray[np.float64]:
@@ -67,9 +82,15 @@ class BadDays:
         """The peaks of some epochs, in whose `ticks` each probe was tested on so many `records`."""
         kept = np.exp(-max(day - self._day, 0) / MEMORY_DAYS)
         self.ticks, self._records, self._day = kept * self.ticks + ticks, kept * self._records + records, day
+        self._keep([self._shared(each) for each in peaks], day)
+        self._levels = None
+
+    def _keep(self, peaks: list[NDArray[np.float32]], day: int) -> None:
+        if library := kernels.compiled():
+            return keep_peaks(library, peaks, day, day - MEMORY_DAYS, self._peaks, self._days)
         self._peaks[self._days <= day - MEMORY_DAYS] = 0
         held, days = self._peaks.reshape(_PEAKS, -1), self._days.reshape(_PEAKS, -1)
-        for each in (self._shared(each).reshape(-1) for each in peaks):
+        for each in (each.reshape(-1) for each in peaks):
             higher = np.flatnonzero(each > held.min(axis=0))
             lowest = held[:, higher].argmin(axis=0)
             held[lowest, higher], days[lowest, higher] = each[higher], day
@@ -82,25 +103,37 @@ class BadDays:
 
     def forget(self, first: int, last: int) -> None:
         """The peaks that were added from one day to another."""
-        self._peaks[(self._days >= first) & (self._days <= last)] = 0
+        self._peaks[(self._days >= first) & (self._days <= last)], self._levels = 0, None
 
     def reset_exposure(self, probes: NDArray[np.bool_], ticks: float = 0) -> None:
         """Keep the peaks of these probes, but trust them no more than those of a past of so many ticks."""
         kept, usual = np.minimum(self.ticks, ticks), self.usual_records
         self.ticks, self._records = np.where(probes, kept, self.ticks), np.where(probes, kept * usual, self._records)
+        self._levels = None
 
     def redate(self, day: int) -> None:
         """As if what is held had ended on this day."""
         self._days += day - self._day
         self._day = day
 
-    def return_levels(
-        self, steps: Steps, rarity: NDArray[np.float64], budget_ticks: float, unit: ArrayLike = 1.0
-    ) -> NDArray[np.float64]:
-        """For each step, the height that one look in exp(`rarity`) would reach. A normal score of 1 is `unit` high."""
-        noise = np.multiply(_CELL_NOISE * self._cells[steps.probe], unit, dtype=np.float32)
-        peaks = np.maximum(np.sort(self._peaks[:, steps.side, steps.window, steps.probe], axis=0)[::-1] - noise, 0)
-        ticks, rarity = np.maximum(self.ticks[steps.probe], 1), rarity - self._log_sharers[steps.probe]
+    @property
+    def levels(self) -> NDArray[np.float64]:
+        """(2, windows, probes): the return levels."""
+        if self._levels is None:
+            noise = np.zeros(self._peaks.shape[2:], np.float32)
+            if self._kindred:
+                # How high a normal score of 1 is, in a window of the usual records.
+                unit = np.maximum(2 * self.usual_records * WINDOWS[:, None], 1) ** -0.5 if self._shrunk else 1.0
+                np.multiply(_CELL_NOISE * self._cells, unit, dtype=np.float32, out=noise)
+            shortfall = (self._budget_ticks / self.ticks.max(initial=1)) ** (1 / _TAIL_INDEX)
+            self._levels = self._return_levels(noise, min(max(shortfall, 1), _MOST_INFLATION))
+        return self._levels
+
+    def _return_levels(self, noise: NDArray[np.float32], inflation: float) -> NDArray[np.float64]:
+        if library := kernels.compiled():
+            return find_levels(library, self._peaks, noise, self.ticks, self._rarity, self._natural, inflation)
+        peaks = np.maximum(np.sort(self._peaks, axis=0)[::-1] - noise, 0)
+        ticks, rarity = np.maximum(self.ticks, 1), self._rarity
         few = ticks < _FEW_EPOCHS * EPOCH
         anchor, rank = np.where(few, peaks[0], peaks[_ANCHORS].mean(axis=0)), np.where(few, 1, _ANCHOR_RANK)
         # Of n exponential heights, the k-th highest is near log(n / k) scales. The e keeps that at one or more.
@@ -108,8 +141,7 @@ class BadDays:
         # Storms have a longer tail: peaks over a threshold, with exponential excesses (Davison and Smith 1990).
         mean_excess = (peaks[1:-1] - peaks[-1]).mean(axis=0)
         stormy = np.maximum(peaks[-1] + mean_excess * (rarity - np.log(ticks / _PEAKS)), _RECORD_MARGIN * peaks[0])
-        inflation = np.clip((budget_ticks / self.ticks.max(initial=1)) ** (1 / _TAIL_INDEX), 1, _MOST_INFLATION)
-        levels: NDArray[np.float64] = noise + inflation * np.maximum(exponential, stormy * self._natural[steps.probe])
+        levels: NDArray[np.float64] = noise + inflation * np.maximum(exponential, stormy * self._natural)
         return levels
 
     def state(self) -> State:
@@ -117,5 +149,5 @@ class BadDays:
         return {"peaks": self._peaks.copy(), "days": self._days.copy(), **counts}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._peaks, self._days = state["peaks"].copy(), state["days"].copy()
+        self._peaks, self._days, self._levels = state["peaks"].copy(), state["days"].copy(), None
         self.ticks, self._records, self._day = state["ticks"], state["records"], state["day"]

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift import kernels
 from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import CELLS, Design, Measure
 from streamdrift.detection.breaks.steps import ABOVE, BELOW, HIGH, LOW, WINDOWS
+from streamdrift.kernels.past import Gauges, square_residuals
 
 # As far back as the band looks.
 _MEMORY_DAYS = 28
@@ -28,32 +30,41 @@ class Clustering:
     """`effects` are (windows, probes), and 1 at the least."""
 
     def __init__(self, design: Design) -> None:
-        self._gauges = np.flatnonzero(np.isin(design.measures, _GAUGES))
-        self._shares, self._pools = design.shares[self._gauges], len(design.subjects) + 1
         # Lone gaps are too rare to be gauged by column, and share one pool.
-        self._pool = np.where(design.measures == Measure.ALONE, self._pools - 1, design.subject_of)
-        self._lasting, self._passing = (np.isin(design.measures, each) for each in (_LASTING, _PASSING))
+        pool = np.where(design.measures == Measure.ALONE, len(design.subjects), design.subject_of)
+        places = np.flatnonzero(np.isin(design.measures, _GAUGES))
+        self._gauges = Gauges(places, design.shares, pool, len(design.subjects) + 1, WINDOWS).checked()
         # For each pool: the variance if records were independent, and then each window's squared residuals.
-        self._sums = np.zeros((1 + len(WINDOWS), self._pools))
+        self._sums = np.zeros((1 + len(WINDOWS), self._gauges.pools))
+        # Where each effect stands among those of the pools, which are followed by a 1.
+        lasting, passing = (np.isin(design.measures, each) for each in (_LASTING, _PASSING))
+        own = np.arange(len(WINDOWS))[:, None] * self._gauges.pools + pool
+        self._places = np.where(lasting, own, np.where(passing, pool, -1))
         self._day = 0
         self._summarise()
 
     def add(self, terms: NDArray[np.float64], sound: NDArray[np.bool_], day: int) -> None:
         """From the terms (ticks, 4, probes) of consecutive ticks, where they are `sound` (ticks, probes)."""
-        own = terms.take(self._gauges, axis=2) * sound.take(self._gauges, axis=1)[:, None]
-        expected, below = (own[:, LOW] + own[:, HIGH]) / 2, own[:, BELOW]
-        variance = np.where(self._shares, expected * (1 - expected / np.maximum(below, 1)), below).sum(axis=0)
-        residuals = own[:, ABOVE] - expected
-        windows = (np.add.reduceat(residuals, np.arange(0, len(own), length)) for length in WINDOWS.tolist())
         self._sums *= np.exp(-max(day - self._day, 0) / _MEMORY_DAYS)
-        self._day, pools = day, self._pool[self._gauges]
-        for row, each in enumerate([variance, *(np.einsum("ij,ij->j", sums, sums) for sums in windows)]):
-            self._sums[row] += np.bincount(pools, each, self._pools)
+        self._sums += self._squares(terms, sound)
+        self._day = day
         self._summarise()
 
+    def _squares(self, terms: NDArray[np.float64], sound: NDArray[np.bool_]) -> NDArray[np.float64]:
+        if library := kernels.compiled():
+            return square_residuals(library, self._gauges, terms, sound)
+        places, shares, pool, pools, _ = self._gauges
+        own = terms.take(places, axis=2) * sound.take(places, axis=1)[:, None]
+        expected, below = (own[:, LOW] + own[:, HIGH]) / 2, own[:, BELOW]
+        variance = np.where(shares[places], expected * (1 - expected / np.maximum(below, 1)), below).sum(axis=0)
+        residuals = own[:, ABOVE] - expected
+        windows = (np.add.reduceat(residuals, np.arange(0, len(own), length)) for length in WINDOWS.tolist())
+        squares = (np.einsum("ij,ij->j", sums, sums) for sums in windows)
+        return np.array([np.bincount(pool[places], each, pools) for each in (variance, *squares)], np.float64)
+
     def _summarise(self) -> None:
-        effects = np.maximum(self._sums[1:] / np.maximum(self._sums[0], 1), 1).take(self._pool, axis=1)
-        self.effects: NDArray[np.float64] = np.where(self._lasting, effects, np.where(self._passing, effects[0], 1))
+        of_pools = np.append(self._sums[1:] / np.maximum(self._sums[0], 1), 1)
+        self.effects: NDArray[np.float64] = np.maximum(of_pools, 1).take(self._places)
 
     def state(self) -> State:
         return {"sums": self._sums.copy(), "day": self._day}

@@ -17,13 +17,12 @@ from streamdrift.detection.breaks.scorer import Crossings, Scorer
 from streamdrift.detection.breaks.segments.panel import Segments
 from streamdrift.detection.breaks.settled import Settled
 from streamdrift.detection.breaks.settling import Settling
-from streamdrift.detection.breaks.steps import Steps
 from streamdrift.detection.breaks.symptoms import Symptom
 from streamdrift.panes.ticks import Ticks
 
 # Measuring many ticks at once saves calls, for as long as their values fit in the processor's cache. But each
 # column costs some calls, so wide records are measured in bulk even so.
-_MEASURED_VALUES, _MEASURED_RECORDS = 2**15, 1024
+_MEASURED_VALUES, _MEASURED_RECORDS = 2**16, 1024
 
 
 class Detector:
@@ -52,7 +51,10 @@ class Detector:
             ticks = replace(ticks, strata=())
         first, start = self.scorer.recent.end, 0
         step = max(_MEASURED_VALUES // max(len(self._design.valued), 1), _MEASURED_RECORDS)
-        for end in [*np.unique(ticks.sketch.ticks[step:-step:step] - first).tolist(), len(rows)]:
+        # A cut within an epoch would have it scored in two parts.
+        cuts = ticks.sketch.ticks[step:-step:step]
+        cuts = np.unique(cuts - (cuts - self.scorer.origin) % self.scorer.calendar.epoch - first)
+        for end in [*cuts[cuts > 0].tolist(), len(rows)]:
             measured = self.scorer.measure(ticks.between(first + start, first + end))
             if expected:
                 self._pass(measured, rows[start:end], whole[start:end])
@@ -90,18 +92,19 @@ class Detector:
         while (start := recent.end) < first + len(rows):
             epoch_end = scorer.epoch_end
             part = slice(start - first, epoch_end - first)
-            steps, heights = scorer.score(measured, rows[part], whole[part], self._current_eras())
+            scanned = scorer.score(measured, rows[part], whole[part], self._current_eras())
+            mixed: dict[int, NDArray[np.intp]] = {}
             endings: list[Change | Settled] = []
             if self.segments:
                 self.segments.reconsider()
             if self._settle_ticks is not None:
-                if len((crossings := scorer.cross(steps, heights)).strength) or self.faults or self.segments:
-                    endings = yield from self._follow(start, crossings, self._settle_ticks, steps, heights)
+                if len((crossings := scorer.cross(scanned)).strength) or self.faults or self.segments:
+                    endings = yield from self._follow(start, crossings, self._settle_ticks, mixed)
             elif self.segments:
                 for _ in range(start, recent.end):
                     self.segments.step(())
                     self.segments.turn()
-            scorer.note(steps, heights)
+            scorer.note(scanned, mixed)
             if self.faults:
                 scorer.disregard([subject for fault in self.faults for subject in self._held(fault)])
             for ending in endings:
@@ -115,11 +118,11 @@ class Detector:
                 scorer.turn()
 
     def _follow(
-        self, start: int, crossings: Crossings, settle: int, steps: Steps, heights: NDArray[np.float64]
+        self, start: int, crossings: Crossings, settle: int, mixed: dict[int, NDArray[np.intp]]
     ) -> Generator[Change, None, list[Change | Settled]]:
         """Look at each tick, up to the first at which something ends. Later ones must then be scored again.
 
-        Of all the `steps`, those that come from the mix of segments lose their `heights`: they are no bad day either.
+        The subjects whose steps come from the mix of segments are entered in `mixed`, by tick.
         """
         design, recent = self._design, self.scorer.recent
         looks = np.searchsorted(crossings.steps.look, np.arange(start, recent.end + 1)).tolist()
@@ -137,12 +140,10 @@ class Detector:
                 undone = self._settling.undone(tick, own, self.faults)
                 leaving = [*(self._held(change.fault) for change in ended), *(each.subjects for each in undone)]
                 own, deaf = self._settling.awake(tick, own)
-                of = design.subject_of[own.steps.probe]
-                deaf |= np.isin(of, [subject for subjects in leaving for subject in subjects])
-                if self.segments and len(of):
-                    mixed = self.segments.from_the_mix(own.steps)
-                    heights[(steps.look == tick) & np.isin(design.subject_of[steps.probe], of[mixed])] = 0
-                    deaf |= mixed
+                deaf |= design.probes_of([subject for subjects in leaving for subject in subjects])[own.steps.probe]
+                if self.segments and len(own.strength) and (of_mix := self.segments.from_the_mix(own.steps)).any():
+                    mixed[tick] = design.subject_of[own.steps.probe[of_mix]]
+                    deaf |= of_mix
                 going = [fault for fault in self.faults if all(fault is not change.fault for change in ended)]
                 joined = gather(design, self.scorer, own.take(~deaf), going, self._open)
                 recent.eras[recent.at(tick + 1)] = self._current_eras()

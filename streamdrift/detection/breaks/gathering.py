@@ -62,7 +62,7 @@ def gather(
     subjects, lengths, sides = design.subject_of[steps.probe], WINDOWS[steps.window], steps.side
     tests = 2 * steps.probe + sides
     # Columns first, so that what merely follows from them finds their fault. Of a probe's windows, the strongest.
-    order = np.lexsort((-crossings.strength, np.isin(subjects, design.echoes)))
+    order = np.lexsort((-crossings.strength, design.probes_of(design.echoes)[steps.probe]))
     for at in order[np.sort(np.unique(tests[order], return_index=True)[1])].tolist():
         probe, side, subject, tick = (int(each[at]) for each in (steps.probe, sides, subjects, steps.look))
         strength, beyond = float(crossings.strength[at]), float(crossings.beyond[tests == tests[at]].max())

@@ -1,6 +1,7 @@
 """The sums of the probes that read a tick's sketch."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from streamdrift.detection.breaks.known import Known
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
 from streamdrift.detection.breaks.steps import LONGEST
-from streamdrift.detection.breaks.values import Values, exactly, numbers_of, precisions, sizes
+from streamdrift.detection.breaks.values import POWERS, Values, exactly, numbers_of, precisions, sizes
+from streamdrift.kernels.measures import Records, add_numbers, add_ties, add_unfamiliar
 from streamdrift.panes.panes import bounds_of
 from streamdrift.panes.ticks import Ticks
 
@@ -38,50 +40,39 @@ class Measured:
         recent: Recent | None,
         tied: Sequence[NDArray[np.integer]] = (),
     ) -> None:
-        self._design, self._index, self._values, self._bounds = (
-            design,
-            ticks.index,
-            values,
-            bounds_of(values.sketch.ticks),
-        )
+        self._design, self._index, self._sketch = design, ticks.index, values.sketch
         self._sums = np.zeros((len(ticks), 2, len(design.probes)))
         self._sums[:, :, : ticks.sums.shape[2]] = ticks.sums
         if design.ticker.span.timed:
             self._sums[:, 0, -1] = ticks.rows
-        sketch, first = values.sketch, int(ticks.index[0])
+        sketch, first, bounds = values.sketch, int(ticks.index[0]), bounds_of(values.sketch.ticks)
         # A record weighs as its copies do, but a tick is worth only as many as are distinct.
-        self._weights: NDArray[Any] | None = None
-        if sketch.copies.max() > 1:
-            distinct = np.diff(self._bounds)
-            self._weights = sketch.copies * np.repeat(
-                distinct / np.add.reduceat(sketch.copies, self._bounds[:-1]), distinct
-            )
-        self._measure_numbers()
+        self._weighted, weights = sketch.copies.max() > 1, np.ones(len(sketch))
+        if self._weighted:
+            distinct = np.diff(bounds)
+            weights = sketch.copies * np.repeat(distinct / np.add.reduceat(sketch.copies, bounds[:-1]), distinct)
+        self._records = Records(values.sizes, values.hashes, weights, bounds).checked()
+        self._add_numbers()
         hashes, near = values.hashes, sketch.ticks
         if recent:
             earlier_ticks, _, earlier_hashes = recent.values(first - NEAR_TICKS, first)
             hashes, near = np.hstack([earlier_hashes, hashes]), np.concatenate([earlier_ticks, near])
-        (equal, others), present = tied or (each[:, -len(sketch) :] for each in ties(hashes, near)), values.hashes > 0
-        # Counting the record itself keeps two equal ones on a quiet night from being all there is.
-        self._tied = np.divide(equal, others + 1, dtype=np.float32)
-        self._put(Measure.TIES, self._tied, others > 0)
-        self._sums[:, 1, design.places[Measure.SURPRISE]] = self._sums[:, 1, design.places[Measure.TIES]]
-        self._put(Measure.NEW, None, present)
-        lacking, judged = ~present, np.ones_like(present)
-        for row, name in enumerate(design.valued):
-            if (void := sketch.frame.columns[name].void) is not None:
-                lacking[row, void] = judged[row, void] = False
-        self._put(Measure.ALONE, lacking & (lacking.sum(axis=0) == 1), judged)
+        self._tied = self._add_ties(*(tied or ties(hashes, near)))
         originals = np.ones(len(sketch), np.bool_)
         if recent:
             earlier = zip(*recent.keys(first - LONGEST, first), (sketch.keys, sketch.ticks), strict=True)
             keys, when = map(np.concatenate, earlier)
             originals = ~repeats(keys, when, LONGEST)[-len(sketch) :]
-        copies = np.add.reduceat([sketch.copies - originals, sketch.copies], self._bounds[:-1], axis=1)
+        copies = np.add.reduceat([sketch.copies - originals, sketch.copies], bounds[:-1], axis=1)
         self._sums[:, :, design.places[Measure.COPIES]] = copies.T[:, :, None]
 
-    def _measure_numbers(self) -> None:
-        numbers, sized, starts = self._design.numbers, self._values.sizes, self._bounds[:-1]
+    def _add_numbers(self) -> None:
+        numbers, sized, starts = self._design.numbers, self._records.sizes, self._records.bounds[:-1]
+        values = numbers_of(self._sketch.frame, numbers.columns)
+        if library := kernels.compiled():
+            places = self._places(Measure.SIZE, Measure.SCATTER, Measure.PRECISION, Measure.OUTSIDE, Measure.PAIR)
+            scales = (numbers.size_deviation, numbers.precision_deviation), numbers.pairs, numbers.lines, POWERS
+            return add_numbers(library, self._records, values, *scales, self._sums, places)
         self._put(Measure.OUTSIDE, None, ~np.isnan(sized))
         # Zero often stands for none, as of rain. Sizes are of the other values, or every shower would be a leap.
         standard = sized / numbers.size_deviation[:, None]
@@ -93,55 +84,75 @@ class Measured:
         residuals = np.diff(first - numbers.lines[:, :1] * second, prepend=np.nan)
         distances = np.abs(sizes(residuals, numbers.lines[:, 1])) / _PAIR_DEVIATION
         scatter[:, starts] = distances[:, starts] = np.nan
-        precision = precisions(numbers_of(self._values.sketch.frame, numbers.columns))
+        precision = precisions(values) / numbers.precision_deviation[:, None]
         means = {Measure.SIZE: standard, Measure.SCATTER: scatter, Measure.PAIR: distances}
-        for measure, each in (means | {Measure.PRECISION: precision / numbers.precision_deviation[:, None]}).items():
+        for measure, each in (means | {Measure.PRECISION: precision}).items():
             each[unknown := np.isnan(each)] = 0
             self._put(measure, each, ~unknown)
 
+    def _add_ties(self, equal: NDArray[np.integer], others: NDArray[np.integer]) -> NDArray[np.float32]:
+        """And the gaps. From `ties`, which may begin with earlier records. Gives each value's share of ties."""
+        design, hashes = self._design, self._records.hashes
+        judged = np.ones(hashes.shape, np.bool_)
+        for row, name in enumerate(design.valued):
+            if (void := self._sketch.frame.columns[name].void) is not None:
+                judged[row, void] = False
+        if library := kernels.compiled():
+            places = self._places(Measure.TIES, Measure.SURPRISE, Measure.NEW, Measure.ALONE)
+            return add_ties(library, self._records, equal, others, judged, self._sums, places)
+        equal, others = (each[:, -len(self._sketch) :] for each in (equal, others))
+        # Counting the record itself keeps two equal ones on a quiet night from being all there is.
+        tied: NDArray[np.float32] = np.divide(equal, others + 1, dtype=np.float32)
+        self._put(Measure.TIES, tied, others > 0)
+        self._sums[:, 1, design.places[Measure.SURPRISE]] = self._sums[:, 1, design.places[Measure.TIES]]
+        self._put(Measure.NEW, None, hashes > 0)
+        lacking = (hashes == 0) & judged
+        self._put(Measure.ALONE, lacking & (lacking.sum(axis=0) == 1), judged)
+        return tied
+
+    def _places(self, *measures: Measure) -> list[slice]:
+        return [self._design.places[each] for each in measures]
+
     def _put(self, measure: Measure, above: NDArray[np.generic] | None, below: NDArray[np.generic]) -> None:
         """From (probes, records)."""
-        places = self._design.places[measure]
+        places, bounds = self._design.places[measure], self._records.bounds
         if above is not None:
-            self._sums[:, 0, places] = self._totals(above, self._bounds)
-        self._sums[:, 1, places] = np.diff(self._bounds)[:, None] if below.all() else self._totals(below, self._bounds)
+            self._sums[:, 0, places] = self._totals(above, bounds)
+        self._sums[:, 1, places] = np.diff(bounds)[:, None] if below.all() else self._totals(below, bounds)
 
     def _totals(self, each: NDArray[Any], bounds: NDArray[np.intp]) -> NDArray[np.float64]:
-        """(ticks, probes), for the records between the first and the last of `bounds`."""
-        weights = None if self._weights is None else self._weights[bounds[0] : bounds[-1]]
-        return stretch_sums(each, weights, bounds - bounds[0])
+        """(ticks, probes) in exact multiples, for the records between the first and the last of `bounds`."""
+        weighed = each * self._records.weights[bounds[0] : bounds[-1]] if self._weighted else each
+        return exactly(np.add.reduceat(weighed, bounds[:-1] - bounds[0], axis=1, dtype=np.float64)).T
 
     def sums(self, known: Known, first: int, end: int) -> NDArray[np.float64]:
         """(ticks, 2, probes) for every tick from `first` to below `end`. The volume has nothing below its line."""
-        sums = np.zeros((end - first, *self._sums.shape[1:]))
         start, stop = self._index.searchsorted((first, end)).tolist()
+        if stop - start == end - first:
+            return self.filled(known, start, stop)
+        sums = np.zeros((end - first, *self._sums.shape[1:]))
         if start < stop:
             sums[self._index[start:stop] - first] = self.filled(known, start, stop)
         return sums
 
     def filled(self, known: Known, start: int, stop: int) -> NDArray[np.float64]:
         """The same for the ticks that hold records, from one place among those to below another."""
-        design = self._design
-        own, bounds = self._sums[start:stop].copy(), self._bounds[start : stop + 1]
-        part = slice(bounds[0], bounds[-1])
-        (new, usual), tied = known.familiarity(self._values.hashes[:, part]), self._tied[:, part]
-        found = {
-            Measure.OUTSIDE: known.outside(self._values.sizes[:, part]),
-            Measure.NEW: new,
-            Measure.SURPRISE: np.sqrt(tied) * np.log(np.maximum(tied / usual, 1)),
-        }
-        for measure, each in found.items():
-            own[:, 0, design.places[measure]] = self._totals(each, bounds)
-            own[:, :, design.places[measure]] *= known.informed[: len(each)]
+        own, places = self._sums[start:stop].copy(), self._places(Measure.OUTSIDE, Measure.NEW, Measure.SURPRISE)
+        self._add_unfamiliar(known, slice(start, stop + 1), own, places)
+        for column, place in product(known.uninformed, places):
+            own[:, :, place][:, :, column : column + 1] = 0
         return own
 
-
-def stretch_sums(values: NDArray[Any], weights: NDArray[Any] | None, bounds: NDArray[np.intp]) -> NDArray[np.float64]:
-    """(stretches, rows) from (rows, records), in exact multiples."""
-    if library := kernels.compiled():
-        return kernels.add_stretches(library, values, weights, bounds)
-    weighed = values if weights is None else values * weights
-    return exactly(np.add.reduceat(weighed, bounds[:-1], axis=1, dtype=np.float64)).T
+    def _add_unfamiliar(self, known: Known, ticks: slice, sums: NDArray[np.float64], places: list[slice]) -> None:
+        """The values that are outside, new or a surprise, between these of the bounds."""
+        if library := kernels.compiled():
+            return add_unfamiliar(library, self._records, self._tied, ticks, known.tables, sums, places)
+        sized, hashes, _, bounds = self._records
+        part = slice(bounds[ticks][0], bounds[ticks][-1])
+        (new, usual), tied = known.familiarity(hashes[:, part]), self._tied[:, part]
+        surprise = np.sqrt(tied) * np.log(np.maximum(tied / usual, 1))
+        for place, each in zip(places, (known.outside(sized[:, part]), new, surprise), strict=True):
+            sums[:, 0, place] = self._totals(each, bounds[ticks])
 
 
 def ties(hashes: NDArray[np.uint32], ticks: NDArray[np.int64]) -> tuple[NDArray[np.integer], NDArray[np.integer]]:

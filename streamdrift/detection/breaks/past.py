@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift import kernels
 from streamdrift.core.ports import State
 from streamdrift.core.spans import DAY, HOUR, Span
 from streamdrift.detection.breaks.probes import JEFFREYS, Design, Measure
 from streamdrift.detection.breaks.steps import LONGEST
 from streamdrift.detection.drift.probes import RULE_OF_THREE
+from streamdrift.kernels.past import Slots, add_slots, find_band, refresh_days
 from streamdrift.panes.local_time import is_weekend, local_times
 
 # What has been learnt is renewed after this many ticks, which for ticks of an hour is a day.
@@ -21,6 +23,8 @@ DAYS, RECENT_DAYS = 29, 14
 # Every weekday, and a day to learn the first band from.
 WARM_UP_DAYS = 8
 _NO_DAY, _NO_ERA = -(2**62), -1
+# Slots are worked out for so many ticks ahead, and for those before that may still enter the past.
+_AHEAD, _BEHIND = 32 * EPOCH, LONGEST + EPOCH
 
 
 class Calendar:
@@ -34,6 +38,7 @@ class Calendar:
         self.epoch = min(EPOCH, self.ticks_a_day)
         # A tick enters the past so many ticks late: when no window holds it any more, or after a day or two.
         self.lag = min(LONGEST, max(self.ticks_a_day, 2))
+        self._first, self._slots = 0, np.zeros(0, np.int64)
 
     def day_of(self, tick: int) -> int:
         return int(self.slot_of(np.array([tick]))[0]) // self.slots
@@ -42,6 +47,12 @@ class Calendar:
         """(slots, days): those of these days that lie from one slot to another."""
         slots = np.maximum(days, _NO_DAY // self.slots) * self.slots + np.arange(self.slots)[:, None]
         return np.asarray((slots >= first) & (slots <= last))
+
+    def slots_of(self, first: int, end: int) -> NDArray[np.int64]:
+        """Those of the ticks from one to below another. It is quick for ticks near the last that were asked for."""
+        if not self._first <= first <= end <= self._first + len(self._slots):
+            self._first, self._slots = first - _BEHIND, self.slot_of(np.arange(first - _BEHIND, end + _AHEAD))
+        return self._slots[first - self._first : end - self._first]
 
     def slot_of(self, ticks: NDArray[np.int64]) -> NDArray[np.int64]:
         if not self.seasonal:
@@ -65,17 +76,28 @@ class Past:
         self._own, self._daily = np.zeros_like(self._sums), np.zeros(self._sums.shape[1:])
         # The days that hold sums of other eras.
         self._mixed = np.zeros(DAYS, np.bool_)
+        arrays = self.era, self._days, self._sums, self._eras, self._own, self._daily, self._mixed
+        self._slots = Slots(design.subject_of, *arrays).checked()
+        # Of an encoder's many shells, some were empty by luck.
+        self._prior = np.where(design.measures == Measure.SHELL, RULE_OF_THREE, JEFFREYS)
 
     def add(self, slots: NDArray[np.int64], sums: NDArray[np.float64], eras: NDArray[np.int32]) -> None:
         """Ticks in order, with their `sums` (ticks, 2, probes) and `eras` (ticks, subjects)."""
+        touched = set((slots // self._calendar.slots).tolist())
+        for day in touched - set(self._days.tolist()):
+            self._days[day % DAYS], self._sums[:, day % DAYS], self._eras[:, day % DAYS] = day, 0, _NO_ERA
+        self._add(slots, sums, eras)
+        self._refresh(day % DAYS for day in touched)
+
+    def _add(self, slots: NDArray[np.int64], sums: NDArray[np.float64], eras: NDArray[np.int32]) -> None:
+        if library := kernels.compiled():
+            return add_slots(library, self._slots, slots, sums, eras)
         subject_of, changes = self._design.subject_of, np.ones(len(slots), np.bool_)
         changes[1:] = (slots[1:] != slots[:-1]) | (eras[1:] != eras[:-1]).any(axis=1)
         if not changes.all():
             slots, sums, eras = slots[changes], np.add.reduceat(sums, np.flatnonzero(changes)), eras[changes]
         days, hours = np.divmod(slots, self._calendar.slots)
-        touched, rows = set(days.tolist()), days % DAYS
-        for day in touched - set(self._days.tolist()):
-            self._days[day % DAYS], self._sums[:, day % DAYS], self._eras[:, day % DAYS] = day, 0, _NO_ERA
+        rows = days % DAYS
         first = self._eras[hours, rows, 0] == _NO_ERA
         first[1:] &= slots[1:] > np.maximum.accumulate(slots)[:-1]
         self._sums[hours[first], rows[first]], self._eras[hours[first], rows[first]] = sums[first], eras[first]
@@ -85,7 +107,6 @@ class Past:
             taken = (owner != era) & (era == self.era)
             held[:, taken[subject_of]], owner[taken] = 0, era[taken]
             held += sums[at] * (owner == era)[subject_of]
-        self._refresh(day % DAYS for day in touched)
 
     def forget(self, first: int, last: int) -> None:
         """The sums of the slots from one to another."""
@@ -97,6 +118,8 @@ class Past:
         self._refresh(range(DAYS))
 
     def _refresh(self, rows: Iterable[int]) -> None:
+        if library := kernels.compiled():
+            return refresh_days(library, self._slots, list(rows))
         for row in rows:
             own = (self._eras[:, row] == self.era) | (self._eras[:, row] == _NO_ERA)
             self._mixed[row], self._own[:, row] = not own.all(), self._sums[:, row]
@@ -121,8 +144,16 @@ class Past:
         Taking both, and no blend, needs no knowledge of which cycles a stream has. It also spans the hours next to
         these, because a slot hides when in its hour things happen, and because clocks are put forward.
         """
+        first = min(numbers := slots.tolist())
+        return self._band(first, max(numbers) + 1, self._prior * clustering).take(slots - first, axis=0)
+
+    def _band(self, start: int, end: int, prior: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For the slots from one to below another. The `prior` of each share counts in independent records."""
         calendar, design, reach = self._calendar, self._design, int(self._calendar.slots > 1)
-        wanted = np.arange(slots.min() - reach, slots.max() + reach + 1)
+        if library := kernels.compiled():
+            kinds = design.shares, design.counts
+            return find_band(library, self._slots, start, end, kinds, prior, seasonal=calendar.seasonal)
+        wanted = np.arange(start - reach, end + reach)
         days, hours = np.divmod(wanted, calendar.slots)
         ages = days[:, None] - self._days
         weekly = (ages > 0) & (ages < DAYS) & (ages % 7 == 0) & calendar.seasonal
@@ -147,16 +178,14 @@ class Past:
                 low[first & (self._own[hours, :, 1, -1] * chosen[:, 0] * working).any(axis=1), -1] = 0
         # The mean of an hour on a few days is no more than one shower, so a past of under a week adds its overall mean.
         young = (np.count_nonzero(self._daily[:, 1], axis=0) < 7) & ~design.counts
-        # Every share does, with a prior that counts in independent records.
-        # Of an encoder's many shells, some were empty by luck.
-        prior = np.where(design.measures == Measure.SHELL, RULE_OF_THREE, JEFFREYS) * clustering
+        # Every share does.
         share = (above + prior) / (below + 2 * prior)
         always = np.where(design.shares & (below > 0), share, np.where(young, everywhere, np.nan))
         band: NDArray[np.float64] = np.empty((len(wanted) - 2 * reach, 2, len(always)))
         for side, (edge, wider) in enumerate(((low, np.fmin), (high, np.fmax))):
             around = wider(wider(edge[:-2], edge[2:]), edge[1:-1]) if reach else edge
             wider(around, always, out=band[:, side])
-        return band[slots - int(wanted[reach])]
+        return band
 
     def state(self) -> State:
         filled = self._days != _NO_DAY
@@ -166,7 +195,7 @@ class Past:
     def restore(self, state: Mapping[str, Any]) -> None:
         rows = state["days"] % DAYS
         self._days[rows], self._sums[:, rows], self._eras[:, rows] = state["days"], state["sums"], state["eras"]
-        self.era = state["era"].copy()
+        self.era[...] = state["era"]
         self._refresh(rows.tolist())
 
 

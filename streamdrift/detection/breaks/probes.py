@@ -153,6 +153,12 @@ class Design:
         places = {subject: place for place, subject in enumerate(self.subjects)}
         return np.array([places[_subject(probe.signal)] for probe in self.probes], np.intp)
 
+    def probes_of(self, subjects: list[int] | NDArray[np.intp]) -> NDArray[np.bool_]:
+        """For each probe, whether it belongs to one of these."""
+        chosen = np.zeros(len(self.subjects), np.bool_)
+        chosen[subjects] = True
+        return chosen.take(self.subject_of)
+
     @cached_property
     def valued_subjects(self) -> NDArray[np.intp]:
         return self.subject_of[self.places[Measure.TIES]]

@@ -10,15 +10,15 @@ from scipy.special import log_ndtr, ndtri
 
 from streamdrift.core.ports import State
 from streamdrift.core.results import SignalName
-from streamdrift.detection.breaks.bad_days import BadDays
+from streamdrift.detection.breaks.bad_days import BadDays, exposure
 from streamdrift.detection.breaks.clustering import Clustering
 from streamdrift.detection.breaks.known import Known
 from streamdrift.detection.breaks.measures import Measured
 from streamdrift.detection.breaks.past import EPOCH, Calendar, Past
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.recent import Recent
-from streamdrift.detection.breaks.steps import BELOW, LONGEST, REACH, TINY, WINDOWS, Steps, find_steps
-from streamdrift.detection.breaks.values import Values, exactly
+from streamdrift.detection.breaks.steps import LONGEST, NO_STEPS, REACH, WINDOWS, Scan, Steps, scan, terms_of
+from streamdrift.detection.breaks.values import Values
 from streamdrift.detection.drift.deviations import KS_PER_SHIFT
 from streamdrift.panes.ticks import Ticks
 from streamdrift.schema import Schema
@@ -130,6 +130,9 @@ class Crossings(NamedTuple):
         return Crossings(self.steps.take(chosen), self.strength[chosen], self.pvalue[chosen], self.beyond[chosen])
 
 
+_NO_CROSSINGS = Crossings(NO_STEPS, *np.zeros((3, 0)))
+
+
 class Scorer:
     """Takes ticks from `origin` on, before which there were `row` records.
 
@@ -142,8 +145,7 @@ class Scorer:
         self._schema, self._design, self._demands = schema, design, demands
         self.calendar = Calendar(design.ticker.span, timezone)
         self.recent = Recent(schema, design, origin, row)
-        self.past, self.known, self._bad_days = Past(design, self.calendar), Known(design), BadDays(design)
-        self.clustering = Clustering(design)
+        self.past, self.known, self.clustering = Past(design, self.calendar), Known(design), Clustering(design)
         self.origin = self._learnt = origin
         # The ticks that have been held against a band, and how many of them it takes to be ready.
         self._scored, self.needed = 0, READY_TICKS
@@ -156,6 +158,7 @@ class Scorer:
         self.disturbed: list[int] = []
         self._rarity = demands.rarity(design)
         self._least_z = least_z(self._rarity)
+        self._bad_days = BadDays(design, self._rarity, demands.budget_ticks, shrunk=True)
         # The peaks of subjects that are in a fault.
         self._aside = np.zeros((2, len(WINDOWS), len(design.probes)), np.float32)
         self._band: tuple[int, NDArray[np.float64]] | None = None
@@ -171,27 +174,26 @@ class Scorer:
 
     def score(
         self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_], eras: NDArray[np.int32]
-    ) -> tuple[Steps, NDArray[np.float64]]:
-        """Add the next ticks, within one epoch and as many as `rows` has ends. Gives their steps, and each height."""
+    ) -> Scan:
+        """Add the next ticks, within one epoch and as many as `rows` has ends."""
         self.disturbed = []
         recent, first, count, end = self.recent, self.recent.end, len(rows), self.epoch_end
         if self._band is None or self._band[0] != end:
-            slots = self.calendar.slot_of(np.arange(end - self.calendar.epoch, end))
+            slots = self.calendar.slots_of(end - self.calendar.epoch, end)
             self._band = end, self.past.band(slots, self.clustering.effects[-1])
         sums = (
             measured.sums(self.known, first, first + count) if measured else np.zeros((count, *recent.sums.shape[1:]))
         )
         if self._design.counts[-1]:
-            sums[:, 0, -1], sums[:, 1, -1] = sums[:, 0, -1] * whole, whole
-        edges = self._band[1][first - end :][:count]
-        terms = np.concatenate([sums, exactly(edges * sums[:, 1:])], axis=1)
-        if (unknown := np.isnan(edges[:, :1])).any():
-            np.copyto(terms, 0, where=unknown)
-        recent.add(sums, terms, np.tile(eras, (count, 1)), rows)
-        steps = find_steps(self._design, recent.terms, count, first, np.maximum(self.clear_from, self.expected[1] - 1))
-        # Shrinkage: in a window of few records sampling noise decides what is a bad day, and in one of many the size.
-        usual = self._bad_days.usual_records[steps.probe] * WINDOWS[steps.window]
-        return steps, steps.distance * np.sqrt(steps.records / (steps.records + usual))
+            sums[:, 0, -1] *= whole
+            sums[:, 1, -1] = whole
+        recent.add(sums, terms_of(sums, self._band[1][first - end :][:count]), eras[None].repeat(count, axis=0), rows)
+        return self._scan(first)
+
+    def _scan(self, first: int, ignored: NDArray[np.bool_] | None = None) -> Scan:
+        """The looks from this one on."""
+        norms = np.maximum(self.clear_from, self.expected[1] - 1), self._bad_days.usual_records, self._bad_days.levels
+        return scan(self._design, self.recent.terms, range(first, self.recent.end), *norms, ignored)
 
     def pass_over(self, measured: Measured | None, rows: NDArray[np.int64], whole: NDArray[np.bool_]) -> None:
         """Add the next ticks, within one epoch, of an expected period.
@@ -201,7 +203,7 @@ class Scorer:
         """
         recent, first, latest, of = self.recent, self.recent.end, self.expected, self._design.subject_of
         since, self.expected = dict.fromkeys(self.disturbed, first), NOT_EXPECTED
-        steps = self.cross(*self.score(measured, rows, whole, self.past.era)).steps
+        steps = self.cross(self.score(measured, rows, whole, self.past.era)).steps
         for look in np.unique(steps.look).tolist():
             for subject in np.unique(of[steps.probe[steps.look == look]]).tolist():
                 since.setdefault(subject, look + 1 - LONGEST)
@@ -220,7 +222,7 @@ class Scorer:
     def excuse(self, subjects: list[int]) -> None:
         """Their fault was expected, and has just been cleared. If the very next tick shows it, that is a step."""
         self.disturbed = sorted({*self.disturbed, *subjects})
-        self.clear_from[np.isin(self._design.subject_of, subjects)] = self.recent.end - 1
+        self.clear_from[self._design.probes_of(subjects)] = self.recent.end - 1
 
     def unlearn(self, first: int, end: int) -> None:
         """These ticks have turned out to be expected."""
@@ -234,25 +236,19 @@ class Scorer:
             self.known.forget(*days)
             self._band = None
 
-    def cross(self, steps: Steps, heights: NDArray[np.float64]) -> Crossings:
+    def cross(self, scanned: Scan) -> Crossings:
         """The steps that are beyond sampling noise, beyond their probe's bad days, and large enough to matter."""
-        design, demands = self._design, self._demands
+        design, demands, steps = self._design, self._demands, scanned.high
+        if not len(steps.look) or not self.ready:
+            return _NO_CROSSINGS
         z = steps.distance * np.sqrt(steps.records / self.clustering.effects[steps.window, steps.probe])
-        plain = z / self._least_z[steps.window, steps.probe]
+        if not (passed := (plain := z / self._least_z[steps.window, steps.probe]) >= 1).any():
+            return _NO_CROSSINGS
         # A mean has only its bad days to say how it varies, and needs some ticks to have had any.
-        known = demands.heard & (self._bad_days.ticks >= np.where(design.shares, 1, TICKS_OF_A_MEAN)) & self.ready
-        at = np.flatnonzero((plain >= 1) & known[steps.probe])
-        steps, z, plain, rarity = steps.take(at), z[at], plain[at], self._rarity[steps.probe[at]]
-        if not len(at):
-            return Crossings(steps, plain, plain, plain)
-        # As in `score`, for a window of the usual records.
-        unit = np.maximum(2 * self._bad_days.usual_records[steps.probe] * WINDOWS[steps.window], 1) ** -0.5
-        levels = self._bad_days.return_levels(steps, rarity, demands.budget_ticks, unit)
-        beyond = heights[at] / np.maximum(levels, TINY)
-        if not (beyond >= 1).any():
-            return Crossings(steps, plain, plain, beyond).take(slice(0))
-        pvalue = demands.pvalues(steps, log_ndtr(-z), rarity, beyond)
-        strength, kept = np.minimum(plain, beyond), (beyond >= 1) & self._large(steps)
+        passed &= (demands.heard & (self._bad_days.ticks >= np.where(design.shares, 1, TICKS_OF_A_MEAN)))[steps.probe]
+        steps, z, plain, beyond = steps.take(passed), z[passed], plain[passed], scanned.beyond[passed]
+        pvalue = demands.pvalues(steps, log_ndtr(-z), self._rarity[steps.probe], beyond)
+        strength, kept = np.minimum(plain, beyond), self._large(steps)
         # That nature has never moved a measure says little, unless it is one that nature leaves alone.
         return Crossings(steps, strength, pvalue, np.where(design.natural[steps.probe], strength, beyond)).take(kept)
 
@@ -270,40 +266,41 @@ class Scorer:
         self.recent.add_values(values)
         return measured
 
-    def note(self, steps: Steps, heights: NDArray[np.float64]) -> None:
-        """Remember these steps, as far as `recent` now reaches, as possible bad days."""
-        places = (steps.side * len(WINDOWS) + steps.window) * len(self._design.probes) + steps.probe
-        heights = heights * (steps.look < self.recent.end)
+    def note(self, scanned: Scan, mixed: Mapping[int, NDArray[np.intp]]) -> None:
+        """Remember the peaks, as far as `recent` now reaches, as possible bad days.
+
+        At some ticks the steps of some subjects came from the mix of segments: those that are `mixed` are none.
+        """
+        first, end, peaks = scanned.looks.start, self.recent.end, scanned.peaks
+        if mixed or end < scanned.looks.stop:
+            ignored = np.zeros((end - first, len(self._design.subjects)), np.bool_)
+            for tick, subjects in mixed.items():
+                ignored[tick - first, subjects] = True
+            peaks = self._scan(first, ignored.take(self._design.subject_of, axis=1)).peaks
         if self._scored < READY_TICKS:
             # The first band may rest on a tick or two. Its error in the worst cell would be the bad day of them all.
-            heights = heights * ~self._design.cells[steps.probe]
-        np.maximum.at(self._open_peaks().reshape(-1), places, heights.astype(np.float32))
-
-    def _open_peaks(self) -> NDArray[np.float32]:
-        """Those of the newest tick's epoch."""
-        end = self.recent.end + (self.origin - self.recent.end) % self.calendar.epoch
-        if end not in self._peaks:
-            self._peaks[end] = np.zeros_like(self._aside)
-        return self._peaks[end]
+            peaks = peaks * ~self._design.cells
+        end += (self.origin - end) % self.calendar.epoch
+        self._peaks[end] = np.maximum(self._peaks[end], peaks) if end in self._peaks else peaks
 
     def disregard(self, subjects: list[int]) -> None:
         """What these subjects have lately done is a fault, and no bad day."""
-        probes = np.isin(self._design.subject_of, subjects)
+        probes = self._design.probes_of(subjects)
         for peaks in self._peaks.values():
-            self._aside[..., probes] = np.maximum(self._aside[..., probes], peaks[..., probes])
-            peaks[..., probes] = 0
+            np.maximum(self._aside, peaks, out=self._aside, where=probes)
+            np.copyto(peaks, 0, where=probes)
 
     def release(self, subjects: list[int], *, bad_day: bool) -> None:
         """Their fault is over. What was disregarded is forgotten, unless it turned out to be a `bad_day`."""
         self.disregard(subjects)
-        probes = np.isin(self._design.subject_of, subjects)
+        probes = self._design.probes_of(subjects)
         if bad_day:
             self._bad_days.add([self._aside * probes], 0, 0, self.calendar.day_of(self._learnt - 1))
         self._aside[..., probes] = 0
 
     def clear(self, subjects: list[int], tick: int) -> None:
         """Keep the ticks of these subjects before this one out of all later windows."""
-        probes = np.isin(self._design.subject_of, subjects)
+        probes = self._design.probes_of(subjects)
         self.recent.terms[self.recent.at(self.recent.start, tick), :, probes] = 0
         self.clear_from[probes] = np.maximum(self.clear_from[probes], tick)
 
@@ -313,7 +310,7 @@ class Scorer:
         They keep just enough of their past to be `tested`, or none.
         """
         design = self._design
-        probes = np.isin(design.subject_of, subjects) & design.of_values
+        probes = design.probes_of(subjects) & design.of_values
         self._bad_days.reset_exposure(probes, READY_TICKS * tested)
         constant: list[int] = design.subject_of[
             probes & (design.measures == Measure.SIZE) & self._bad_days.none
@@ -354,20 +351,18 @@ class Scorer:
         self._band = None
         if until <= first:
             return
-        held, slots = recent.at(first, until), self.calendar.slot_of(np.arange(first, until))
-        day, sound = int(slots[-1]) // self.calendar.slots, recent.eras[held] == self.past.era
-        self.past.add(slots, recent.sums[held] * (recent.eras[held, :1, None] != EXPECTED), recent.eras[held])
+        held, slots = recent.at(first, until), self.calendar.slots_of(first, until)
+        sums, terms, eras = recent.sums[held], recent.terms[held], recent.eras[held]
+        day, sound = int(slots[-1]) // self.calendar.slots, eras == self.past.era
+        self.past.add(slots, sums * (eras[:, :1, None] != EXPECTED) if EXPECTED in eras[:, 0].tolist() else sums, eras)
         ticks, sizes, hashes = recent.values(first, until)
-        self.known.add(sizes, hashes, sound.T[design.valued_subjects][:, ticks - first], day)
+        self.known.add(sizes, hashes, sound.T.take(design.valued_subjects, axis=0).take(ticks - first, axis=1), day)
         sound = sound.take(design.subject_of, axis=1)
-        tested = (recent.terms[held, BELOW] > 0) & sound
-        records = recent.sums[held, 1].copy()
-        if design.counts[-1]:
-            records[:, -1] = recent.sums[held, 0, -1]
+        exposed, scored = exposure(design, terms, sums, sound)
         peaks = [self._peaks.pop(end) for end in sorted(self._peaks) if end - self.calendar.epoch < until]
-        self._bad_days.add(peaks, tested.sum(axis=0), (records * tested).sum(axis=0), day)
-        self.clustering.add(recent.terms[held], sound, day)
-        self._scored += int(tested.any(axis=1).sum())
+        self._bad_days.add(peaks, exposed[0], exposed[1], day)
+        self.clustering.add(terms, sound, day)
+        self._scored += scored
         self._learnt = until
 
     def state(self) -> State:

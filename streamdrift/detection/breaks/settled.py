@@ -33,7 +33,7 @@ class Settled:
         design: Design, subjects: list[int], before: NDArray[np.float64], after: NDArray[np.float64]
     ) -> tuple[int, float, float] | None:
         """The probe that differs most between the sums (2, probes) of two eras, and its ratio in each."""
-        telling = np.isin(design.subject_of, subjects) & ~np.isin(design.measures, RELATIVE)
+        telling = design.probes_of(subjects) & ~np.isin(design.measures, RELATIVE)
         if not len(probes := np.flatnonzero(telling & (before[1] > 0) & (after[1] > 0))):
             return None
         former, level = (each[0, probes] / each[1, probes] for each in (before, after))

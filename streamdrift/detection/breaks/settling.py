@@ -66,16 +66,16 @@ class Settling:
         for fault, until in self._accepted:
             crossings = beyond_accepted(design, self._scorer.recent, crossings, [(fault, fault.subjects)])
             # A constant that has come alive rests for longer, and has no thresholds to go by.
-            resting[np.isin(design.subject_of, fault.subjects) & (resting <= until)] = _NEVER
+            resting[design.probes_of(fault.subjects) & (resting <= until)] = _NEVER
         return crossings, tick < resting[crossings.steps.probe]
 
     def undone(self, tick: int, crossings: Crossings, faults: Sequence[Fault]) -> list[Settled]:
         """Those whose end these steps are, while these `faults` are open."""
         design, recent, found = self._design, self._scorer.recent, []
-        subjects = design.subject_of[crossings.steps.probe]
         busy = {subject for fault in faults for subject in fault.subjects}
         for settled in reversed(self.settled):
-            if design.subject_of[settled.probe] not in busy and (own := np.isin(subjects, settled.subjects)).any():
+            own = design.probes_of(settled.subjects)[crossings.steps.probe]
+            if design.subject_of[settled.probe] not in busy and own.any():
                 window = int(WINDOWS[crossings.steps.window[own].min()])
                 if settled.undone(design, recent.terms[recent.at(tick + 1 - window, tick + 1)].sum(axis=0)):
                     found.append(settled)
@@ -90,7 +90,7 @@ class Settling:
         scorer.clear(settled.subjects, end)
         # After half of the band's recent days little is left of the former norm, and it has to be learnt again.
         forgotten = end - settled.tick > RECENT_DAYS // 2 * scorer.calendar.ticks_a_day
-        self._resting[np.isin(self._design.subject_of, settled.subjects)] = end + (REACH + EPOCH) * forgotten
+        self._resting[self._design.probes_of(settled.subjects)] = end + (REACH + EPOCH) * forgotten
 
     def rewind(self, back: int) -> None:
         """Time has gone back by so many ticks, and the last ones are no longer held."""

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from streamdrift import kernels
 from streamdrift.detection.breaks.probes import Design
+from streamdrift.detection.breaks.values import exactly
+from streamdrift.kernels.steps import make_terms, scan_windows
 
 # In ticks, as in a multiscale scan: a step of any length up to an epoch has a window of over a third of it.
 # A window is held against as many ticks before it, and against the `LONGEST` before it.
@@ -45,6 +47,18 @@ class Steps(NamedTuple):
         return Steps._make(part[chosen] for part in self)
 
 
+NO_STEPS = Steps(*np.zeros((3, 0), np.intp), *np.zeros((4, 0)))
+
+
+class Scan(NamedTuple):
+    """The highest step of some `looks` by side, window and probe, and those that are `high`: `beyond` their level."""
+
+    looks: range
+    peaks: NDArray[np.float32]
+    high: Steps
+    beyond: NDArray[np.float64]
+
+
 def divergence(
     design: Design, probes: NDArray[np.intp], seen: NDArray[Any], usual: NDArray[Any]
 ) -> NDArray[np.float64]:
@@ -62,6 +76,44 @@ def divergence(
 def _xlog(seen: NDArray[Any], usual: NDArray[Any]) -> NDArray[np.float64]:
     product: NDArray[np.float64] = seen * np.log(np.maximum(seen, TINY) / usual)
     return product
+
+
+def terms_of(sums: NDArray[np.float64], edges: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(ticks, 4, probes), from the sums and the band's edges as (ticks, 2, probes). Without a band they are zero."""
+    if library := kernels.compiled():
+        return make_terms(library, sums, edges)
+    return np.where(np.isnan(edges[:, :1]), 0, np.concatenate([sums, exactly(edges * sums[:, 1:])], axis=1))
+
+
+def scan(
+    design: Design,
+    terms: NDArray[np.float64],
+    looks: range,
+    clear_from: NDArray[np.int64],
+    usual_records: NDArray[np.float64],
+    levels: NDArray[np.float64],
+    ignored: NDArray[np.bool_] | None = None,
+) -> Scan:
+    """Hold the steps of `find_steps` against `levels` (2, windows, probes), but for those `ignored` (looks, probes)."""
+    if library := kernels.compiled():
+        terms, kinds = terms[len(terms) - len(looks) - REACH + 1 :], (design.shares, design.counts, design.upward)
+        norms = clear_from, usual_records, levels
+        peaks, places, figures = scan_windows(library, terms, looks, WINDOWS, kinds, *norms, ignored)
+        if not len(places):
+            return Scan(looks, peaks, NO_STEPS, NO_STEPS.distance)
+        order = np.lexsort((places[:, 2], figures[:, 0] > figures[:, 1], places[:, 1], places[:, 0]))
+        *figures, beyond = figures[order].T
+        return Scan(looks, peaks, Steps(*places[order].T, *figures), beyond)
+    steps, peaks = find_steps(design, terms, len(looks), looks.start, clear_from), np.zeros(levels.shape, np.float32)
+    if ignored is not None:
+        steps = steps.take(~ignored[steps.look - looks.start, steps.probe])
+    # Shrinkage: in a window of few records sampling noise decides what is a bad day, and in one of many the size.
+    usual = usual_records[steps.probe] * WINDOWS[steps.window]
+    heights = steps.distance * np.sqrt(steps.records / (steps.records + usual))
+    places = np.ravel_multi_index((steps.side, steps.window, steps.probe), levels.shape)
+    np.maximum.at(peaks.reshape(-1), places, heights.astype(np.float32))
+    high = np.flatnonzero((beyond := heights / np.maximum(levels, TINY).take(places)) >= 1)
+    return Scan(looks, peaks, steps.take(high), beyond[high])
 
 
 def find_steps(
@@ -84,8 +136,6 @@ def beyond_band(
     design: Design, terms: NDArray[np.float64], looks: int
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """For each window outside its band: the look, window and probe, and the ratio, the edge and the sum below."""
-    if library := kernels.compiled():
-        return kernels.beyond_band(library, terms, looks, WINDOWS, design.upward, design.counts)
     running = np.zeros((looks + REACH, *terms.shape[1:]))
     np.cumsum(terms, axis=0, out=running[1:])
     # Most windows lie inside the seasonal band, and the local level can only widen it.

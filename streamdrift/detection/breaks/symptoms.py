@@ -81,33 +81,34 @@ def update_cusums(design: Design, symptoms: list[Symptom], terms: NDArray[np.flo
 
     `terms` are (1, 4, probes), and hold records for each of the `symptoms`.
     """
-    probes, sides = np.array([(each.probe, each.side) for each in symptoms]).T
-    counts, now = design.counts[probes], np.hstack([each.sums(design, terms) for each in symptoms])
-    faulty, quiet = np.array([each.faulty for each in symptoms]).T, np.array([each.quiet for each in symptoms]).T + now
-    # The prior keeps a share that was always faulty, or traffic that was wholly lost, from being certain.
-    prior = JEFFREYS * design.shares[probes]
-    level = (faulty[ABOVE] + prior) / (faulty[BELOW] + 2 * prior)
-    factor = (faulty[ABOVE] + JEFFREYS) / (faulty[_FAR] + JEFFREYS)
-
-    def odds_of(sums: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The log likelihood ratio, which is half the difference of two deviances."""
-        seen, usual, far = sums[[ABOVE, NEAR, _FAR]] / sums[BELOW]
-        broken = divergence(design, probes, seen, np.where(counts, factor * far, level))
-        odds: NDArray[np.float64] = sums[BELOW] / 2 * (broken - divergence(design, probes, seen, usual))
-        return odds
-
-    # Shewhart's limit beside the CUSUM (Lucas 1982): one tick that plainly shows the fault outweighs those before it.
-    odds = np.where(odds_of(now) > -_RECOVERY, odds_of(quiet), -np.inf)
-    # Where the usual value has itself come round to the fault's, nothing is left to see.
-    odds[((level > quiet[NEAR] / quiet[BELOW]) != sides) & ~counts] = np.inf
-    for place, each in enumerate(symptoms):
-        if odds[place] > 0:
+    probes = [each.probe for each in symptoms]
+    counts, shares = design.counts[probes].tolist(), design.shares[probes].tolist()
+    taken, ratios = [], []
+    for each, own, count, share in zip(symptoms, terms[0].T[probes].tolist(), counts, shares, strict=True):
+        now, faulty = [own[ABOVE], own[BELOW], own[LOW + each.side], own[HIGH - each.side]], each.faulty
+        now[NEAR] += each.shift * now[NEAR if count else BELOW]
+        quiet = [before + new for before, new in zip(each.quiet, now, strict=True)]
+        # The prior keeps a share that was always faulty, or traffic that was wholly lost, from being certain.
+        # The level of traffic is a factor on its band.
+        prior = JEFFREYS if count or share else 0
+        level = (faulty[ABOVE] + prior) / (faulty[_FAR] + prior if count else faulty[BELOW] + 2 * prior)
+        taken.append((now, quiet, level))
+        for above, below, near, far in (now, quiet):
+            ratios += [(above / below, level * (far / below) if count else level), (above / below, near / below)]
+    deviances = divergence(design, np.repeat(probes, 4), *np.array(ratios).T).reshape(-1, 2, 2).tolist()
+    for each, count, (now, quiet, level), pairs in zip(symptoms, counts, taken, deviances, strict=True):
+        # A log likelihood ratio is half the difference of two deviances.
+        of_now, odds = (sums[BELOW] / 2 * (own[0] - own[1]) for sums, own in zip((now, quiet), pairs, strict=True))
+        # Shewhart's limit beside the CUSUM (Lucas 1982): one tick that plainly shows the fault outweighs those before.
+        odds = odds if of_now > -_RECOVERY else -np.inf
+        # Where the usual value has itself come round to the fault's, nothing is left to see.
+        odds = np.inf if not count and (level > quiet[NEAR] / quiet[BELOW]) != each.side else odds
+        if odds > 0:
             each.quiet_since = each.quiet_since if each.quiet_ticks else tick
-            each.quiet, each.quiet_ticks = quiet[:, place].tolist(), each.quiet_ticks + 1
+            each.quiet, each.quiet_ticks = quiet, each.quiet_ticks + 1
         else:
-            each.faulty_ticks += 1
-            each.faulty, each.quiet, each.quiet_ticks = (faulty + quiet)[:, place].tolist(), [0.0] * 4, 0
-        records = each.quiet[ABOVE if counts[place] else BELOW]
-        sure = bool(odds[place] >= _RECOVERY) and records >= _SOUND_RECORDS
+            each.faulty = [before + new for before, new in zip(each.faulty, quiet, strict=True)]
+            each.faulty_ticks, each.quiet, each.quiet_ticks = each.faulty_ticks + 1, [0.0] * 4, 0
+        sure = odds >= _RECOVERY and each.quiet[ABOVE if count else BELOW] >= _SOUND_RECORDS
         patience = min(max(each.window, _LEAST_QUIET), _MOST_QUIET)
         each.over = each.quiet_ticks >= (patience if sure else LONGEST)

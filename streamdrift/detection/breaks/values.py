@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift import kernels
 from streamdrift.detection.breaks.probes import Design
+from streamdrift.kernels.measures import finish_hashes
 from streamdrift.panes.ticks import Sketch
 from streamdrift.schema import Frame, Schema, fingerprints
 
@@ -19,7 +21,7 @@ _ZEROS = np.zeros(10**_DIGITS + 1, np.int8)
 for _power in range(1, _DIGITS + 1):
     _ZEROS[:: 10**_power] = _power
 _LEAST_POWER = -160
-_POWERS = 10.0 ** -np.arange(_LEAST_POWER, -_LEAST_POWER)
+POWERS = 10.0 ** -np.arange(_LEAST_POWER, -_LEAST_POWER)
 
 
 def exactly(values: NDArray[Any]) -> NDArray[np.float64]:
@@ -53,7 +55,7 @@ def precisions(values: NDArray[np.float64]) -> NDArray[np.float64]:
     unknown = ~(size > 1 / _LARGEST)
     size[unknown] = 1
     last: NDArray[np.float64] = np.floor(np.log(size) / np.log(10) + 1e-9) - (_DIGITS - 1)
-    digits = size * _POWERS.take((last - _LEAST_POWER).astype(np.intp)) + 0.5
+    digits = size * POWERS.take((last - _LEAST_POWER).astype(np.intp)) + 0.5
     last += _ZEROS.take(digits.astype(np.intp), mode="clip")
     last[unknown] = np.nan
     return last
@@ -68,6 +70,8 @@ def hashes_of(sketch: Sketch, schema: Schema, design: Design) -> NDArray[np.uint
         words[row] = fingerprints.of_values(fields[name], column)
         if (absent := column.absent) is not None:
             present[row] = ~absent
+    if library := kernels.compiled():
+        return finish_hashes(library, words, present)
     return (fingerprints.scrambled(words).astype(np.uint32) | np.uint32(2**31)) * present
 
 

@@ -150,7 +150,7 @@ class SegmentDetector:
             scorer.traffic.scale(seat, symptom.faulty[ABOVE] / max(symptom.faulty[NEAR], TINY))
         if not (moved := [each for each in symptoms if not design.counts[each.probe]]):
             return
-        probes, norms = np.flatnonzero(np.isin(design.subject_of, subjects)), scorer.contrasts.norms
+        probes, norms = np.flatnonzero(design.probes_of(subjects)), scorer.contrasts.norms
         lasting = [each for each in moved if design.measures[each.probe] not in RELATIVE] or moved
         clearest = max(lasting, key=lambda each: each.strength)
         former = Former(

@@ -27,7 +27,7 @@ def echoes(
     A volume that is lost there can account for any loss here.
     """
     steps = found.steps
-    if not (own := np.isin(design.subject_of[steps.probe], subjects)).any():
+    if not (own := design.probes_of(subjects)[steps.probe]).any():
         return own
     ticks = int(WINDOWS[steps.window[own].max()])
     frame = detector.stage(int(found.seats[0])).ticks(other.end - ticks).sketch.frame

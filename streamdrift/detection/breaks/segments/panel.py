@@ -156,7 +156,7 @@ class Segments:
         crossing = [(column, found) for column, each in enumerate(self._detectors) for found in each.crossing()]
         design, held, changes = self._design, self.placer.held_everywhere(faults), list[Change]()
         for column, found in sorted(crossing, key=lambda each: -each[1].z.max()):
-            found, detector = found.take(~np.isin(design.subject_of[found.steps.probe], held)), self._detectors[column]
+            found, detector = found.take(~design.probes_of(held)[found.steps.probe]), self._detectors[column]
             if len(found.z) and len((found := found.take(~self._echoes(column, found, faults))).z):
                 for local, joined, stage in detector.gather(found, self.cases.number):
                     fault, where = local.fault, (column, local.seat)

@@ -122,7 +122,7 @@ def place(design: Design, detector: SegmentDetector, fault: Fault, recent: Recen
         sums = scorer.sums(scorer.cells.of_sketch(recent.sketch(since - NEAR_TICKS, tick + 1)), since, detector.known)
     pairs = [design.probes[each.probe].part for each in symptoms if design.measures[each.probe] == Measure.PAIR]
     subjects = [*fault.subjects, *design.valued_subjects[design.numbers.pairs[pairs].ravel()]]
-    probes = np.flatnonzero(np.isin(design.subject_of, subjects))
+    probes = np.flatnonzero(design.probes_of(subjects))
     found = moves(design, detector, probes, first, first, sums)
     gaps = found.seen - found.usual
     z = np.sqrt(found.deviances(design, found.usual)) * (~design.upward[probes] | (gaps > 0))

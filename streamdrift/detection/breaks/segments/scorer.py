@@ -21,7 +21,7 @@ from streamdrift.detection.breaks.segments.margin import Margin
 from streamdrift.detection.breaks.segments.roster import Roster
 from streamdrift.detection.breaks.segments.totals import seated
 from streamdrift.detection.breaks.segments.traffic import Traffic
-from streamdrift.detection.breaks.steps import FEWEST_RECORDS, LONGEST, REACH, TINY, WINDOWS, Steps
+from streamdrift.detection.breaks.steps import FEWEST_RECORDS, LONGEST, REACH, TINY, WINDOWS
 from streamdrift.panes.segments import FIRST_NEW, KEY_BITS, MOST_NEW
 from streamdrift.panes.ticks import Ticks
 from streamdrift.schema import Schema
@@ -66,7 +66,8 @@ class SegmentScorer:
         self.column, probes = design.ticker.segmented[place][0], len(design.probes)
         self.cells, self.roster = Cells(schema, design, place), Roster(most_segments(design))
         self.contrasts, self.traffic = Contrasts(design, end), Traffic(calendar, probes - 1, end)
-        self._bad_days, self._rarity = BadDays(design), demands.rarity(design)
+        self._rarity = demands.rarity(design)
+        self._bad_days = BadDays(design, self._rarity, demands.budget_ticks, shrunk=False)
         self._measured = np.array([each.signal.column != self.column for each in design.probes]) & ~design.counts
         self._learnt, self._margin = end, Margin(demands.budget_ticks)
         # By tick and subject. A fault in one segment moves what is expected of all.
@@ -147,11 +148,11 @@ class SegmentScorer:
         roster.traffic += counts
         self._visits[0, seats] += 1
         self._visits[1] += counts
-        heard = self._measured & ~np.isin(design.subject_of, frozen) if frozen else self._measured
+        heard = self._measured & ~design.probes_of(frozen) if frozen else self._measured
         records = np.minimum(sums[:, 1], (_BURST * self._visits[1, seats] / self._visits[0, seats])[:, None]) * heard
         peers = np.ones(records.shape, np.bool_)
         for seat, subjects in broken:
-            peers[seats == seat] &= ~np.isin(design.subject_of, subjects)
+            peers[seats == seat] &= ~design.probes_of(subjects)
         for seat, probes in self.apart:
             peers[np.flatnonzero(seats == seat)[:, None], probes] = False
         alone = len(seats) == 1 and bool(self.is_all(seats[0]))
@@ -170,10 +171,7 @@ class SegmentScorer:
     @property
     def limits(self) -> Limits:
         if self._limits is None:
-            design, shape = self._design, (2, len(WINDOWS), len(self._design.probes))
-            side, window, probe = np.indices(shape).reshape(3, -1)
-            every = Steps(probe, window, probe, side.astype(np.float64), *np.zeros((3, len(side))))
-            levels = self._bad_days.return_levels(every, self._rarity[probe], self._demands.budget_ticks).reshape(shape)
+            design, levels = self._design, self._bad_days.levels
             z = np.maximum(levels, least_z(self._rarity + np.log(self.roster.room)))
             known = self._demands.heard & (self._bad_days.ticks >= np.where(design.shares, 1, TICKS_OF_A_MEAN))
             z[:, :, ~(known & self.ready)] = z[0, :, design.upward] = z[1, :, design.counts] = np.inf
@@ -253,7 +251,7 @@ class SegmentScorer:
     def heights(self, seat: int, subjects: list[int], first: int) -> NDArray[np.float32]:
         """(2, windows, probes): the highest z of these subjects in one segment, at the looks from this tick on."""
         design, ends = self._design, np.arange(max(first + 1, self.end - LONGEST), self.end + 1)
-        own = np.flatnonzero(np.isin(design.subject_of, subjects) & ~design.counts)
+        own = np.flatnonzero(design.probes_of(subjects) & ~design.counts)
         looks, windows, places = np.indices((len(ends), len(WINDOWS), len(own))).reshape(3, -1)
         found = self.contrasts.steps(ends[looks], windows, np.full(len(looks), seat), own[places])
         if design.counts[-1] and design.subject_of[-1] in subjects:
@@ -282,7 +280,7 @@ class SegmentScorer:
 
     def relearn(self, subjects: list[int]) -> None:
         """These have a new norm in the whole stream, among whose segments they may stand otherwise."""
-        probes, norms = np.isin(self._design.subject_of, subjects) & self._design.of_values, self.contrasts.norms
+        probes, norms = self._design.probes_of(subjects) & self._design.of_values, self.contrasts.norms
         norms.sums[..., probes] = norms.dispersion.sums[..., probes] = 0
         self._sound[:, subjects] = False
         self._bad_days.reset_exposure(probes)
