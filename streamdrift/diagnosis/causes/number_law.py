@@ -53,6 +53,14 @@ class Cells(NamedTuple):
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Cells":
         return Cells(self.low[rows], self.high[rows])
 
+    def distinct(self) -> tuple["Cells", NDArray[np.intp]]:
+        """In ascending order, with how often each comes."""
+        low, high = cells = self.take(np.lexsort((self.high, self.low)))
+        bounds = np.ones(len(low) + 1, np.bool_)
+        bounds[1:-1] = (low[1:] != low[:-1]) | (high[1:] != high[:-1])
+        starts = bounds.nonzero()[0]
+        return cells.take(starts[:-1]), starts[1:] - starts[:-1]
+
     def where(self, rows: NDArray[np.bool_], other: "Cells") -> "Cells":
         """With the `other` in these rows."""
         return Cells(np.where(rows, other.low, self.low), np.where(rows, other.high, self.high))
@@ -163,9 +171,10 @@ class NumberLaw:
         """Of all these together. With `usual_digits`, no other digits are excused."""
         if not len(cells.low):
             return 0
-        _, firsts, counts = np.unique(cells.low + 1j * cells.high, return_index=True, return_counts=True)
-        middles, cells = cells.middle, cells.take(firsts)
-        shifts, own, priors = self._smooth(np.sort(self._sizes(middles[is_plain(middles)])))
+        cells, counts = cells.distinct()
+        middles = cells.middle
+        sizes = self._sizes(middles).repeat(counts * is_plain(middles))
+        shifts, own, priors = self._smooth(np.sort(sizes))
         priors = np.array([*_NOVELTY_PRIORS, -np.inf if usual_digits else -_OTHER_DIGITS])[:, None] + priors
         if self._kernel:
             return self._urn.cost(self._kernel.likelihoods(*cells, counts, shifts, own.flat, priors, _LAWS), counts)

@@ -1,5 +1,7 @@
 """The smooth law of some sizes."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -12,7 +14,7 @@ _WILD = 0.02
 _TAIL = _WILD * (0.5 + np.arctan(KNOTS) / np.pi)
 # Bounds the work.
 _KERNELS = 64
-_SHARES = (np.arange(_KERNELS) + 0.5) / _KERNELS
+_PLACES, _SHARE = (np.arange(_KERNELS) + 0.5) / _KERNELS, np.full(_KERNELS, (1 - _WILD) / _KERNELS)
 # So many scales from its centre, a logistic distribution function is 0 or 1 but for rounding.
 _SATURATED = 60
 
@@ -37,15 +39,16 @@ class Shape:
     """
 
     def __init__(self, sizes: Floats, least: float) -> None:
-        self.centre, self.scale = median(sizes), max(float(sizes.std()), least)
+        deviations = sizes - sizes.sum() / len(sizes)
+        self.centre, self.scale = median(sizes), max(math.sqrt(deviations.dot(deviations) / len(sizes)), least)
         # A logistic law of scale s has a deviation of 1.81 s.
         width = 1.06 * min(len(sizes), 4 * _KERNELS) ** -0.2 / 1.81
-        points, knots = (quantiles(sizes, _SHARES) - self.centre) / self.scale / width, KNOTS / width
+        points, knots = (quantiles(sizes, _PLACES) - self.centre) / self.scale / width, KNOTS / width
         first, end = knots.searchsorted([points[0] - _SATURATED, points[-1] + _SATURATED]).tolist()
         self.table = _TAIL.copy()
-        # The exponential of each difference is a product of two.
-        odds = np.exp(-knots[first:end, None]) * np.exp(points)
-        self.table[first:end] += (1 - _WILD) / _KERNELS * (1 / (1 + odds)).sum(axis=1)
+        # The logistic function of a difference needs only the exponential of each term.
+        near = np.exp(knots[first:end])
+        self.table[first:end] += near * _SHARE.dot(1 / (np.exp(points)[:, None] + near))
         self.table[end:] += 1 - _WILD
 
     @property

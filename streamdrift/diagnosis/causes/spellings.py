@@ -28,9 +28,11 @@ def _bare(name: str) -> str:
 def _similarity(first: str, second: str) -> float:
     """The mean of two shares of common letters: of the shorter, and of both. One more if it is there as words."""
     first, second = first.casefold()[:_CHARACTERS], second.casefold()[:_CHARACTERS]
+    if first and second and {*first}.isdisjoint(second):
+        return 0
     common = sum(block.size for block in SequenceMatcher(None, first, second, False).get_matching_blocks())
     shorter, longer = sorted((first, second), key=len)
-    whole = re.search(rf"(?<![^\W_]){re.escape(shorter)}(?![^\W_])", longer) is not None
+    whole = shorter in longer and bool(re.search(rf"(?<![^\W_]){re.escape(shorter)}(?![^\W_])", longer))
     return whole + common / max(min(len(first), len(second)), 1) / 2 + common / max(len(first) + len(second), 1)
 
 
