@@ -1,6 +1,7 @@
 """Where panes lie on the wall clock of a time zone."""
 
 from datetime import datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -29,16 +30,20 @@ def is_weekend(days: NDArray[np.int64]) -> NDArray[np.bool_]:
 
 def utc_offsets(times: NDArray[np.int64], timezone: str) -> NDArray[np.int64]:
     """In microseconds. No zone's clocks change twice in a day, so most times have the offset of both its ends."""
-    zone, seconds = ZoneInfo(timezone), np.clip(times // SECOND, _FIRST_SECOND, _LAST_SECOND)
+    if not len(times):
+        return np.zeros(0, np.int64)
+    seconds = np.minimum(np.maximum(times // SECOND, _FIRST_SECOND), _LAST_SECOND)
     days = seconds // _DAY_SECONDS
-    ends = np.union1d(distinct := np.unique(days), distinct + 1)
-    at_ends, places = _offsets(ends * _DAY_SECONDS, zone), ends.searchsorted(days)
-    offsets = at_ends[places]
+    first, last = int(days.min()), int(days.max())
+    ends = np.arange(first, last + 2) if last - first < len(days) else np.union1d(days, days + 1)
+    at_ends = np.array([_offset(second, timezone) for second in (ends * _DAY_SECONDS).tolist()], np.int64)
+    offsets = at_ends[places := ends.searchsorted(days)]
     changing = np.flatnonzero(offsets != at_ends[places + 1])
-    offsets[changing] = _offsets(seconds[changing], zone)
+    offsets[changing] = [_offset(second, timezone) for second in seconds[changing].tolist()]
     return offsets
 
 
-def _offsets(seconds: NDArray[np.int64], zone: ZoneInfo) -> NDArray[np.int64]:
-    offsets = (datetime.fromtimestamp(second, zone).utcoffset() for second in seconds.tolist())
-    return np.array([round(offset.total_seconds()) if offset else 0 for offset in offsets], np.int64) * SECOND
+@lru_cache(maxsize=4096)
+def _offset(second: int, timezone: str) -> int:
+    offset = datetime.fromtimestamp(second, ZoneInfo(timezone)).utcoffset()
+    return round(offset.total_seconds()) * SECOND if offset else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,20 @@ class Sketch:
             return parts[0]
         columns = zip(*((part.ticks, part.keys, part.copies) for part in parts), strict=True)
         return cls(concat(part.frame for part in parts), *map(np.concatenate, columns))
+
+    @classmethod
+    def merge(cls, parts: Sequence["Sketch"], most: int) -> "Sketch":
+        """Parts mostly follow each other, and only the ticks in which they do not are thinned again."""
+        parts = [part for part in parts if len(part)] or parts[:1]
+        reached = accumulate((int(part.ticks[-1]) for part in parts[:-1]), max)
+        overlaps = [(int(p.ticks[0]), last) for p, last in zip(parts[1:], reached, strict=True) if p.ticks[0] <= last]
+        if not overlaps:
+            return cls.join(parts)
+        first, end = min(overlaps)[0], overlaps[-1][1] + 1
+        shared = cls.join([part.between(first, end) for part in parts])
+        before = [part.between(-(2**63), first) for part in parts if part.ticks[0] < first]
+        after = [part.between(end, 2**63 - 1) for part in parts if part.ticks[-1] >= end]
+        return cls.join([*before, shared.thinned(most, np.arange(len(shared))), *after])
 
     def thinned(self, most: int, among: NDArray[np.intp]) -> "Sketch":
         """The sketch of the rows `among` these, which may be in any order and repeat. It shares no memory with them."""
@@ -131,16 +146,9 @@ class Ticks:
         starts, sizes = bounds[0][places], (bounds[1] - bounds[0])[places]
         rows = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
         sketch = replace(self.sketch.take(rows), ticks=np.repeat(index, sizes))
-        return Ticks(index, self.rows[places], self.sums[places], sketch, self.per_pane, self.most)._in_order()
-
-    def _in_order(self) -> "Ticks":
-        if (np.diff(self.index) > 0).all():
-            return self
-        order = np.argsort(self.index, kind="stable")
-        starts = bounds_of(self.index[order])[:-1]
-        rows, sums = (np.add.reduceat(each[order], starts) for each in (self.rows, self.sums))
-        sketch = self.sketch.thinned(self.most, np.arange(len(self.sketch)))
-        return replace(self, index=self.index[order][starts], rows=rows, sums=sums, sketch=sketch)
+        if not (np.diff(index) > 0).all():
+            sketch = sketch.thinned(self.most, np.arange(len(sketch)))
+        return Ticks(*_added_up(index, self.rows[places], self.sums[places]), sketch, self.per_pane, self.most)
 
     def bounded(self) -> "Ticks":
         """For strata: with the cells that a tick has too many of in its pool."""
@@ -154,9 +162,10 @@ class Ticks:
         if len(filled) == 1:
             return filled[0]
         columns = zip(*((part.index, part.rows, part.sums) for part in filled), strict=True)
-        (index, rows, sums), sketch = map(np.concatenate, columns), Sketch.join([part.sketch for part in filled])
+        index, rows, sums = map(np.concatenate, columns)
+        sketch = Sketch.merge([part.sketch for part in filled], filled[0].most)
         strata = tuple(cls.merge(each).bounded() for each in zip(*(part.strata for part in filled), strict=True))
-        return cls(index, rows, sums, sketch, filled[0].per_pane, filled[0].most, strata)._in_order()
+        return cls(*_added_up(index, rows, sums), sketch, filled[0].per_pane, filled[0].most, strata)
 
     def state(self, schema: Schema) -> State:
         sketch, sizes = self.sketch.state(schema), [self.per_pane, self.most]
@@ -169,6 +178,17 @@ class Ticks:
         # Spark keeps summaries in its own store, where no migration reaches them.
         strata = tuple(cls.from_state(each, schema) for each in state.get("strata", ()))
         return cls(state["index"], state["rows"], state["sums"], sketch, per_pane, most, strata)
+
+
+def _added_up(
+    index: NDArray[np.int64], rows: NDArray[np.int64], sums: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    """In order of their numbers, each of which is left once."""
+    if (np.diff(index) > 0).all():
+        return index, rows, sums
+    order = np.argsort(index, kind="stable")
+    starts = bounds_of(index[order])[:-1]
+    return index[order][starts], np.add.reduceat(rows[order], starts), np.add.reduceat(sums[order], starts)
 
 
 def first_cell(tick: int) -> int:

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from streamdrift.panes.panes import Panes
+from streamdrift.panes.ticks import Sketch
+from streamdrift.schema import Frame
 
 
 @pytest.mark.parametrize("share", [0.1, 0.6, 1.0])
@@ -20,3 +22,22 @@ def test_panes_that_overlap_in_any_way_add_up(share):
             vars(merged)[name], [combine(whole[name][whole["index"] == at], 0) for at in merged.index]
         )
         assert np.array_equal(whole[name], np.concatenate([vars(part)[name] for part in parts]))
+
+
+@pytest.mark.parametrize(
+    "spans", [[(0, 3), (3, 6)], [(0, 4), (3, 9)], [(5, 9), (0, 3)], [(0, 2), (2, 7), (3, 4), (9, 9), (8, 12), (11, 15)]]
+)
+def test_merged_sketches_hold_the_smallest_keys_of_each_tick_with_all_their_copies(spans):
+    rng, most = np.random.default_rng(0), 5
+    ticks = [np.repeat(np.arange(*span), 12) for span in spans]
+    ends, ticks = np.cumsum([len(each) for each in ticks]), np.concatenate(ticks)
+    keys, rows = rng.integers(20, size=len(ticks), dtype=np.uint64), np.arange(len(ticks))
+    whole = Sketch(Frame({}, np.zeros(len(rows), np.int32), rows), ticks, keys, np.ones(len(rows), np.int64))
+    merged = Sketch.merge([whole.thinned(most, among) for among in np.split(rows, ends[:-1])], most)
+    expected = [
+        (tick, key, same[0], len(same))
+        for tick in np.unique(ticks)
+        for key in np.unique(keys[ticks == tick])[:most]
+        for same in [rows[(ticks == tick) & (keys == key)]]
+    ]
+    assert list(zip(merged.ticks, merged.keys, merged.frame.offsets, merged.copies, strict=True)) == expected
