@@ -20,7 +20,7 @@ _TAG = "@packed"
 
 def pack(state: State, *, compress: bool = False) -> bytes:
     """The same state always gives the same bytes. Keys must be strings, and tuples come back as lists."""
-    members: list[bytes] = []
+    members: list[bytes | memoryview] = []
     manifest = json.dumps(_plain(state, members)).encode()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -30,10 +30,10 @@ def pack(state: State, *, compress: bool = False) -> bytes:
     return buffer.getvalue()
 
 
-def _plain(value: Any, members: list[bytes]) -> Any:
+def _plain(value: Any, members: list[bytes | memoryview]) -> Any:
     """Not nested in `pack`: a closure that calls itself is a cycle, and would hold `members` until a collection."""
 
-    def member(kind: str, content: bytes, **fields: Any) -> dict[str, Any]:
+    def member(kind: str, content: bytes | memoryview, **fields: Any) -> dict[str, Any]:
         members.append(content)
         return {_TAG: kind, "member": len(members) - 1, **fields}
 
@@ -46,12 +46,12 @@ def _plain(value: Any, members: list[bytes]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biuf":
             raise TypeError(f"an array of {value.dtype} cannot be packed")
-        return member("array", value.tobytes(), dtype=value.dtype.str, shape=value.shape)
+        return member("array", value.ravel().view(np.uint8).data, dtype=value.dtype.str, shape=value.shape)
     if isinstance(value, pa.Table):
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, value.schema) as writer:
             writer.write_table(value.combine_chunks())
-        return member("table", sink.getvalue().to_pybytes())
+        return member("table", memoryview(sink.getvalue()))
     if isinstance(value, bytes):
         return member("bytes", value)
     return value.item() if isinstance(value, np.generic) else value

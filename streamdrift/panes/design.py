@@ -94,7 +94,8 @@ def _noise(columns: NDArray[np.float32]) -> float:
 
 def _centre(values: NDArray[np.floating]) -> float:
     """Zero, unless the column's spread is so small beside its size that float32 would blur it."""
-    finite = values[np.isfinite(values)].astype(np.float64)
+    # Sorting is several times faster than NumPy's search for more than one quantile.
+    finite = np.sort(values[np.isfinite(values)]).astype(np.float64)
     if not len(finite):
         return 0.0
     low, middle, high = np.quantile(finite, [0.05, 0.5, 0.95])

@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdrift.schema.categories import distinct
+from streamdrift.schema.counts import Counts, Store
 from streamdrift.schema.images import BASE64_IMAGE, SIGNATURES
 from streamdrift.schema.numbers import parse_numbers
 from streamdrift.schema.spelling import canonical, matches, without_missing
@@ -15,7 +16,6 @@ from streamdrift.tables.arrays import is_bytes, is_list, is_tensor, is_text, joi
 
 # Values are looked at in chunks of one size, so that the result does not depend on how they were cut into batches.
 CHUNK = 8192
-_MAX_DISTINCT = 100_000
 _EXAMPLES = 100
 _EXAMPLE_BYTES = 32 * 2**20
 # Among numbers, true and false are 1 and 0.
@@ -25,27 +25,35 @@ _NUMBERS = r"[\[({\s]+(?:(?:true|false), )*[-+\d.eE]+(?:[,;\s](?:[-+\d.eE,;\s\[\
 class Profile:
     """Counts of a column's values in canonical spelling, and its first values in their order.
 
-    Past _MAX_DISTINCT values the rarest are forgotten. Counting stops once a column is plainly a measurement, unless
+    The `values` and `counts` are those of `finish`. Counting stops once a column is plainly a measurement, unless
     `count_all` is set. Lists and images are not counted: `examples` has the first of them. With `count_all`, `zeros`
     has the spellings such as 5.0 that the canonical one drops.
     """
 
-    def __init__(self, count_all: bool) -> None:
+    def __init__(self, count_all: bool, store: Store | None = None) -> None:
         self.types: set[pa.DataType] = set()
-        self.values: pa.Array = pa.array([], pa.string())
-        self.counts: NDArray[np.int64] = np.zeros(0, np.int64)
         self.head: pa.Array = pa.nulls(0)
         self.zeros: pa.Array = pa.array([], pa.string())
         self.measurement = self.durations = False
         self.examples: list[pa.Array] = []
         self.sizes: Counter[int] = Counter()
         self.compound = self.scalars = 0
-        # Distinct values for each value, before any was forgotten.
-        self.variety: float | None = None
         self._count_all = count_all
         self._waiting: list[pa.Array] = []
         self._waiting_rows = 0
-        self._counted: list[tuple[pa.Array, NDArray[np.int64]]] = []
+        self._counts = Counts({} if store is None else store)
+
+    @property
+    def values(self) -> pa.Array:
+        return self._counts.finished[0]
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return self._counts.finished[1]
+
+    @property
+    def variety(self) -> float | None:
+        return self._counts.variety
 
     def add(self, column: pa.Array) -> None:
         if column.null_count == len(column):
@@ -74,7 +82,7 @@ class Profile:
         if self._waiting_rows:
             self._count(join(self._waiting))
         self._waiting, self._waiting_rows = [], 0
-        self._merge()
+        self._counts.finish()
 
     def _add_compound(self, array: pa.Array) -> None:
         array = without_missing(array).drop_null() if is_text(array.type) else array
@@ -96,19 +104,7 @@ class Profile:
         if self._count_all and is_text(values.type) and len(self.zeros) < CHUNK:
             written = canonical(values, keep_zeros=True)
             self.zeros = pa.concat_arrays([self.zeros, written.filter(matches(written, r"\d+\.0+"))]).unique()
-        self._counted.append((canonical(values), np.bincount(places, minlength=len(values))))
-        if sum(len(counts) for _, counts in self._counted) > _MAX_DISTINCT or len(self._counted) > 100:
-            self._merge()
-
-    def _merge(self) -> None:
-        parts, self._counted = [(self.values, self.counts), *self._counted], []
-        values, places = distinct(pa.concat_arrays([values for values, _ in parts]))
-        counts = np.bincount(places, np.concatenate([counts for _, counts in parts]), len(values)).astype(np.int64)
-        if len(values) > _MAX_DISTINCT:
-            self.variety = self.variety or len(values) / int(counts.sum())
-            kept = np.argsort(-counts, kind="stable")[: _MAX_DISTINCT // 2]
-            values, counts = values.take(kept), counts[kept]
-        self.values, self.counts = values, counts
+        self._counts.add(values, np.bincount(places, minlength=len(values)))
 
 
 def _has_fractions(values: pa.Array) -> bool:

@@ -12,6 +12,7 @@ from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import RECORD_TIME, Batch
 from streamdrift.schema import elements, inference, names, notes, paths, progression
 from streamdrift.schema.clock_survey import ClockSurvey
+from streamdrift.schema.counts import Store
 from streamdrift.schema.evidence import Evidence
 from streamdrift.schema.fields import EMPTY, EVENT_TIME, IDENTITY, Field, Role
 from streamdrift.schema.inner import DATA_KEYS, Inner
@@ -29,16 +30,21 @@ _CALENDAR = {"year": (1900, 2200), "month": (1, 12), "day": (1, 31)}
 class Survey:
     """Looks at every batch of a reference, in memory that does not grow with its length, and then gives its schema.
 
-    The text of a column that is to stay `whole` is opened only if its type says so.
+    The text of a column that is to stay `whole` is opened only if its type says so. The counts of columns with many
+    values are kept in the `store`.
     """
 
     def __init__(
-        self, settings: FitSettings, limits: Limits = Limits(), whole: Callable[[str], bool] = lambda _: False
+        self,
+        settings: FitSettings,
+        limits: Limits = Limits(),
+        whole: Callable[[str], bool] = lambda _: False,
+        store: Store | None = None,
     ) -> None:
         for column, written in settings.type.items():
             inference.parse_type(written, column)
         Clock((), settings.time_format)
-        self._settings, self._limits = settings, limits
+        self._settings, self._limits, self._store = settings, limits, store
         self._profiles: dict[str, Profile] = {}
         self._skipped: set[str] = set()
         self._inner = Inner(settings, limits, self._count_inner, whole)
@@ -84,7 +90,7 @@ class Survey:
             if inference.parse_type(written, name)[0] not in inference.OPENING
         }
         segments = {name for pattern in settings.segment for name in names.matching(pattern, new, elements=False)}
-        self._profiles |= {name: Profile(count_all=name in declared or name in segments) for name in new}
+        self._profiles |= {name: Profile(name in declared or name in segments, self._store) for name in new}
         self._skipped |= {name for pattern in settings.ignore for name in names.matching(pattern, new)}
         outputs = [*settings.probabilities, *filter(None, (settings.prediction, settings.label))]
         self._skipped -= {name for wanted in outputs for name in names.matching(wanted, new, elements=False)}

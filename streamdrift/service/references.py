@@ -33,7 +33,7 @@ def fit(
     locations: Sequence[str], settings: Settings, progress: Progress = no_progress, labels: pa.Table | None = None
 ) -> Reference:
     chosen = sources.with_record_time(settings.fit, locations)
-    read = sources.pinned(settings.read, chosen)
+    read = dataclasses.replace(sources.pinned(settings.read, chosen), frugal=not chosen.private)
 
     def one_pass() -> Iterable[Batch]:
         return batches(sources.records(locations, read, chosen))

@@ -57,6 +57,8 @@ class ReadSettings:
     # Nor are these, by which a source may give `coded` columns as dictionaries, and `unused` ones empty.
     coded: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
+    # Nor this, by which a source may put records in a temporary file to save memory.
+    frugal: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import math
 import os
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import IO, Any
 
@@ -22,6 +23,7 @@ from streamdrift.tables import check_columns, flatten, fold, to_table
 from streamdrift_connectors.codecs.base import Decoded, too_large
 from streamdrift_connectors.files.interface import Reading
 from streamdrift_connectors.files.stream import FREE_GROWTH, growth_error
+from streamdrift_connectors.files.wide import Blocks
 
 BATCH_ROWS, BATCH_BYTES = 65_536, 16 * MEBIBYTE
 _COLUMN_BYTES = 2**17
@@ -53,7 +55,7 @@ def _batch_rows(row_bytes: float, limits: Limits, columns: int = 1) -> int:
 
 def parquet(file: IO[bytes], skip: int, reading: Reading) -> Iterator[Decoded]:
     settings = reading.settings
-    tables = parquet_tables(file, skip, settings.limits, reading.only, settings.coded, settings.unused)
+    tables = parquet_tables(file, skip, settings.limits, reading.only, settings.coded, settings.unused, settings.frugal)
     return (Decoded.of(flatten(table, settings.limits)) for table in tables)
 
 
@@ -64,8 +66,9 @@ def parquet_tables(
     only: Callable[[str], bool] | None,
     coded: Collection[str] = (),
     unused: Collection[str] = (),
+    frugal: bool = False,
 ) -> Iterator[pa.Table]:
-    """As they are stored, with their nested columns. `coded` and `unused` are those of `ReadSettings`."""
+    """As they are stored, with their nested columns. `coded`, `unused` and `frugal` are those of `ReadSettings`."""
     import pyarrow.parquet
 
     # Given a path, pyarrow reads without copying through Python. A temporary file has none.
@@ -96,21 +99,29 @@ def parquet_tables(
             return
         # Dictionaries and runs make rows look small on disk, so a few are read to see their size in memory.
         _batch_rows(row_bytes, limits)
-        first = next(reader.iter_batches(8, list(groups)[:1], columns, use_threads=False))
-        rows = _batch_rows(max(row_bytes, first.get_total_buffer_size() / max(first.num_rows, 1)), limits, len(names))
+        if blocks := frugal and Blocks.of(reader, max(groups, key=groups.__getitem__), read):
+            size, batches = blocks.row_bytes, blocks.batches
+        else:
+            first = next(reader.iter_batches(8, list(groups)[:1], columns, use_threads=False))
+            size, batches = first.get_total_buffer_size() / max(first.num_rows, 1), partial(_batches, columns)
+        rows = _batch_rows(max(row_bytes, size), limits, len(names))
         reads = [(rows, list(groups))]
         # Each group has dictionaries of its own and so ends a batch, which small groups would make too small to pay.
         if 4 * sum(groups.values()) >= rows * len(groups) and (kept := _dictionaries(about, groups, coded)):
             reader = pyarrow.parquet.ParquetFile(source, metadata=about, read_dictionary=kept, **options)
             readers.enter_context(reader)
             reads = [(math.ceil(size / math.ceil(size / rows)), [place]) for place, size in groups.items()]
-        for batch in chain.from_iterable(reader.iter_batches(*each, columns, use_threads=False) for each in reads):
+        for batch in chain.from_iterable(batches(reader, *each) for each in reads):
             if skip < batch.num_rows:
                 table = pa.Table.from_batches([batch])
                 for name, place in unread.items():
                     table = table.add_column(place, name, pa.nulls(len(table)))
                 yield table.slice(skip)
             skip = max(0, skip - batch.num_rows)
+
+
+def _batches(columns: list[str] | None, reader: Any, rows: int, groups: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    yield from reader.iter_batches(rows, groups, columns, use_threads=False)
 
 
 def _unread(layout: pa.Schema, names: Sequence[str], unused: Collection[str]) -> dict[str, int]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.core.display import listed
 from streamdrift.core.errors import InputError, SettingsError
 from streamdrift.core.ports import Batch, Progress, no_progress
+from streamdrift.core.shelf import Shelf
 from streamdrift.core.spans import HOUR, MINUTE, Span
 from streamdrift.detection.breaks.choice import choose_tick, design_breaks
 from streamdrift.diagnosis.quality.baseline import Baseline
@@ -89,7 +90,8 @@ def _survey(
     batches: Iterable[Batch], settings: FitSettings, runtime: Runtime, progress: Progress
 ) -> tuple[Schema, int, list[str]]:
     """The schema, the number of records, and the first notices of their source."""
-    survey, rows, notices = Survey(settings, runtime.limits, read_whole(settings, runtime)), 0, dict[str, None]()
+    survey = Survey(settings, runtime.limits, read_whole(settings, runtime), None if settings.private else Shelf())
+    rows, notices = 0, dict[str, None]()
     for batch in batches:
         survey.add(batch)
         rows += len(batch)

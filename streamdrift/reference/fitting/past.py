@@ -1,5 +1,6 @@
 """The end of a reference, as the recent past from which breaks are judged."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from streamdrift.reference.fitting.exclusions import Stretch
 from streamdrift.schema import Schema
 
 _KEPT_BYTES = 192 * 2**20
-_TRIM_EVERY = 64
+_TRIM_EVERY, _WAITING_BYTES = 64, 8 * 2**20
 # A tick's sketch takes a quarter of a megabyte at most, and those of its segments several times that.
 _PAGE_TICKS, _PAGE_TICKS_WITH_SEGMENTS = 64, 8
 
@@ -41,17 +42,26 @@ class LatestTicks:
         self._per_page = -(-wanted // ticker.stride) * ticker.stride
         self._reach = MEMORY_DAYS * Calendar(ticker.span, "UTC").ticks_a_day
         self._first, self._parts, self._size = -(2**62), 0, 0
+        self._waiting, self._waiting_size = list[Ticks](), 0
 
     def add(self, ticks: Ticks | None) -> None:
         if ticks is not None:
-            ticks = ticks.between(self._first, 2**62)
-            for page in np.unique(ticks.index // self._per_page).tolist():
-                # As a slice, its text would take that of all the others along.
-                own = ticks.between(-(2**62), (page + 1) * self._per_page).since(page * self._per_page)
-                self._put(page, Ticks.merge([self._pages.get(page, self._nothing), own]))
-            self._parts, self._size = self._parts + 1, self._size + _size(ticks)
-        if self._parts >= _TRIM_EVERY or self._size > 1.5 * _KEPT_BYTES:
+            self._waiting.append(ticks.between(self._first, 2**62))
+            self._parts, self._waiting_size = self._parts + 1, self._waiting_size + _size(self._waiting[-1])
+        if self._parts >= _TRIM_EVERY or self._size + self._waiting_size > 1.5 * _KEPT_BYTES:
             self._trim()
+        elif self._waiting_size > _WAITING_BYTES:
+            self._put_away()
+
+    def _put_away(self) -> None:
+        pieces = defaultdict[int, list[Ticks]](list)
+        for ticks in self._waiting:
+            for page in np.unique(ticks.index // self._per_page).tolist():
+                pieces[page].append(ticks.between(page * self._per_page, (page + 1) * self._per_page))
+        self._waiting, self._size, self._waiting_size = [], self._size + self._waiting_size, 0
+        for page, own in pieces.items():
+            # A slice of text would take all the rest of it to the shelf, so it is copied.
+            self._put(page, Ticks.merge([self._pages.get(page, self._nothing), *own]).since(self._first))
 
     def _put(self, page: int, ticks: Ticks) -> None:
         self._pages[page], self._outlines[page] = ticks, _Outline(ticks.index.copy(), ticks.rows.copy(), _size(ticks))
@@ -62,6 +72,7 @@ class LatestTicks:
         return _Outline(np.concatenate(ticks), np.concatenate(rows), sum(sizes))
 
     def _trim(self) -> None:
+        self._put_away()
         index, _, size = self._outline()
         if len(index):
             fitting = int(len(index) * min(_KEPT_BYTES / size, 1))
