@@ -4,7 +4,7 @@ Each repeats a NumPy function or a library's JSON reader, which defines its resu
 None. The modules here check every array that C will read, and a call does not hold the interpreter's lock.
 """
 
-from streamdrift.kernels.cells import add_contrasts, learn_contrasts
+from streamdrift.kernels.cells import add_contrasts, add_levels, learn_contrasts, screen_contrasts, suspect_traffic
 from streamdrift.kernels.columns import Columns
 from streamdrift.kernels.counting import CellCounter, add_pairs, count_grid
 from streamdrift.kernels.library import Library, compiled
@@ -15,9 +15,12 @@ __all__ = [
     "Columns",
     "Library",
     "add_contrasts",
+    "add_levels",
     "add_pairs",
     "compiled",
     "count_grid",
     "count_ties",
     "learn_contrasts",
+    "screen_contrasts",
+    "suspect_traffic",
 ]

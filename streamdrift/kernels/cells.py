@@ -5,22 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.kernels.library import Library, packed
+from streamdrift.kernels.library import Library, changeable, packed
+
+_CHANNELS = 9
 
 
 def add_contrasts(
     library: Library,
     totals: NDArray[np.float32],
     seats: NDArray[np.intp],
-    cells: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
+    cells: tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any] | None],
     norms: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
     means: NDArray[np.bool_],
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+) -> NDArray[np.float64]:
     """`detection.breaks.segments.gaps.add_gaps`."""
-    (_, room, probes), (sums, records, peers), count = totals.shape, cells, len(seats)
-    if packed(totals, np.float32, 3, room, probes) is not totals or seats.min() < 0 or seats.max() >= room:
-        raise ValueError("A kernel was given totals that it cannot add to.")
-    common, said = np.zeros((2, probes))
+    (_, room, probes), (sums, most, heard, apart), count = totals.shape, cells, len(seats)
+    if min(listed := seats.tolist()) < 0 or max(listed) >= room:
+        raise ValueError("A kernel was given seats beyond its totals.")
+    common = np.empty(probes)
     library.call(
         "add_contrasts",
         packed(seats, np.int64, count),
@@ -28,15 +30,76 @@ def add_contrasts(
         room,
         probes,
         packed(sums, np.float64, count, 2, probes),
-        packed(records, np.float64, count, probes),
-        packed(peers, np.bool_, count, probes),
+        packed(most, np.float64, room),
+        packed(heard, np.bool_, probes),
+        0 if apart is None else packed(apart, np.bool_, room, probes),
         *_norms(norms, room, probes),
         packed(means, np.bool_, probes),
-        totals,
+        changeable(totals, np.float32, 3, room, probes),
         common,
-        said,
     )
-    return common, said
+    return common
+
+
+def screen_contrasts(
+    library: Library,
+    ring: NDArray[np.float32],
+    end: int,
+    windows: NDArray[np.int64],
+    limits: tuple[NDArray[np.float32], NDArray[np.float64], float],
+    means: NDArray[np.bool_],
+    floor: NDArray[np.float64],
+    norms: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
+) -> NDArray[np.int64]:
+    """`detection.breaks.segments.contrasts.Contrasts._reaching`. The dispersion is that of every window."""
+    (places, _, room, probes), (bounds, least, part), count = ring.shape, limits, len(windows)
+    reached = np.empty(1 + bounds.size, np.int64)
+    library.call(
+        "screen_contrasts",
+        *(packed(ring, np.float32, places, 3, room, probes), places, end, room, probes),
+        *(packed(windows, np.int64, count), count),
+        *(packed(bounds, np.float32, count, room, probes), packed(least, np.float64, 2, count, probes), float(part)),
+        packed(means, np.bool_, probes),
+        packed(floor, np.float64, probes),
+        packed(norms[0], np.float64, room, probes),
+        packed(norms[1], np.float32, count, room, probes),
+        packed(norms[2], np.float64, room, probes),
+        reached,
+    )
+    return reached[1 : 1 + reached[0]]
+
+
+def suspect_traffic(
+    library: Library,
+    ring: NDArray[np.float64],
+    end: int,
+    windows: NDArray[np.int64],
+    least: NDArray[np.float64],
+    dispersion: NDArray[np.float32],
+    loss: float,
+) -> bool:
+    """`detection.breaks.segments.traffic.Traffic.suspect`."""
+    (places, _, room), count, suspect = ring.shape, len(windows), np.zeros(1, np.bool_)
+    library.call(
+        "suspect_traffic",
+        *(packed(ring, np.float64, places, _CHANNELS, room), places, end, _CHANNELS, room),
+        *(packed(windows, np.int64, count), count, packed(least, np.float64, count)),
+        *(packed(dispersion, np.float32, count, room), float(loss), suspect),
+    )
+    return bool(suspect[0])
+
+
+def add_levels(
+    library: Library,
+    ring: NDArray[np.float32],
+    places: NDArray[np.int64],
+    sound: NDArray[np.bool_],
+    sums: NDArray[np.float64],
+) -> NDArray[np.bool_]:
+    """`detection.breaks.segments.gaps.add_levels`."""
+    (_, _, room, probes), weighed = ring.shape, np.zeros(sound.shape, np.bool_)
+    library.call("add_levels", *_windows(ring, places, sound), changeable(sums, np.float64, 2, room, probes), weighed)
+    return weighed
 
 
 def learn_contrasts(
@@ -50,18 +113,11 @@ def learn_contrasts(
     cap: NDArray[Any],
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """`detection.breaks.segments.gaps.squared_gaps`."""
-    (depth, _, room, probes), windows = ring.shape, len(sound)
-    if places.size and (places.min() < 0 or places.max() >= depth):
-        raise ValueError("A kernel was given windows beyond its ticks.")
+    room, probes = ring.shape[2:]
     sums, peaks = np.zeros((2, room, probes)), np.zeros((2, 2, room, probes))
     library.call(
         "learn_contrasts",
-        packed(ring, np.float32, depth, 3, room, probes),
-        room,
-        probes,
-        *packed(places, np.int64, 2, windows),
-        windows,
-        packed(sound, np.bool_, windows, probes),
+        *_windows(ring, places, sound),
         packed(means, np.bool_, probes),
         packed(floor, np.float64, probes),
         *_norms(norms, room, probes),
@@ -72,5 +128,17 @@ def learn_contrasts(
     return sums, peaks
 
 
+def _windows(ring: NDArray[np.float32], places: NDArray[np.int64], sound: NDArray[np.bool_]) -> tuple[Any, ...]:
+    (depth, _, room, probes), windows = ring.shape, len(sound)
+    if places.size and (places.min() < 0 or places.max() >= depth):
+        raise ValueError("A kernel was given windows beyond its ticks.")
+    between = *packed(places, np.int64, 2, windows), windows, packed(sound, np.bool_, windows, probes)
+    return packed(ring, np.float32, depth, 3, room, probes), room, probes, *between
+
+
 def _norms(norms: tuple[NDArray[Any], ...], *shape: int) -> list[NDArray[Any]]:
-    return [packed(each, kind, *shape) for each, kind in zip(norms, (np.float64, np.float32, np.float64), strict=True)]
+    return [
+        packed(norms[0], np.float64, *shape),
+        packed(norms[1], np.float32, *shape),
+        packed(norms[2], np.float64, *shape),
+    ]

@@ -5,11 +5,13 @@ storm, a daily cycle or a trend that all share cancels, and needs no model.
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift import kernels
 from streamdrift.core.ports import State
 from streamdrift.detection.breaks.probes import Design, Measure
 from streamdrift.detection.breaks.segments.gaps import (
@@ -19,6 +21,7 @@ from streamdrift.detection.breaks.segments.gaps import (
     Counted,
     Usual,
     add_gaps,
+    add_levels,
     banded,
     squared_gaps,
 )
@@ -73,43 +76,56 @@ class Contrasts:
         """The next tick. A segment that is `alone` in the stream is held against the `middle` of the stream's band."""
         norms, place, totals = self.norms, self.totals.end % REACH, self.totals.open()
         usual = Usual(norms.level, norms.dispersion.of[0], norms.doubt_if_known)
-        common, said = add_gaps(totals, seats, cells, usual, self._means)
-        self._common[place] = np.where(said > 0, common, np.nan), middle
+        self._common[place, 0] = common = add_gaps(totals, seats, cells, usual, self._means)
+        self._common[place, 1] = middle
         if alone:
-            ratios, weight = cells.ratios, cells.records * ~np.isnan(middle)
-            totals[:, seats] += weight * np.stack(
-                [weight > 0, np.nan_to_num(ratios - middle), ratios - common * self._means]
-            )
+            ratios, known = cells.ratios[0], ~np.isnan(middle)
+            weight, gap = cells.records(seats)[0] * known, np.where(known, ratios - middle, 0)
+            level = np.where(self._means & ~np.isnan(common), ratios - common, ratios)
+            totals[:, seats[0]] += weight, weight * gap, weight * level
 
     def add_nothing(self) -> None:
         self._common[self.totals.end % REACH] = np.nan
         self.totals.open()
 
     def bounds(self, least: NDArray[np.float64]) -> NDArray[np.float32]:
-        """For `screened`, from the `least` z that matters (windows, probes). A deviance is under twice Pearson's."""
+        """For `reaching`, from the `least` z that matters (windows, probes). A deviance is under twice Pearson's."""
         level = self.norms.level
         variance = np.where(self._means, 1, level * (1 - level) / 2)
         return np.asarray(least[:, None] ** 2 * variance * self.norms.dispersion.of, np.float32)
 
-    def screened(self, bounds: NDArray[np.float32]) -> tuple[NDArray[np.intp], ...]:
-        """The windows, seats and probes that may now have such a z."""
-        totals = self.totals
+    def reaching(self, bounds: NDArray[np.float32], least: NDArray[np.float64], part: float) -> Found | None:
+        """The steps of the newest tick that have this `part` of the `least` z (2, windows, probes)."""
+        if not len(places := self._reaching(bounds, least, part)):
+            return None
+        return self.steps(self.totals.end, *np.unravel_index(places, bounds.shape))
+
+    def _reaching(self, bounds: NDArray[np.float32], least: NDArray[np.float64], part: float) -> NDArray[np.int64]:
+        """Their places among the `bounds`, which rule out most windows at little cost."""
+        totals, norms = self.totals, self.norms
+        if library := kernels.compiled():
+            usual, known = Usual(norms.level, norms.dispersion.of, norms.doubt), (self._means, norms.floor)
+            return kernels.screen_contrasts(
+                library, totals.ring, totals.end, WINDOWS, (bounds, least, part), *known, usual
+            )
         sums = totals.ring[totals.place(totals.end - WINDOWS), :LEVEL]
         np.subtract(totals.before(totals.end)[:LEVEL], sums, out=sums)
         weights, gaps = sums.swapaxes(0, 1)
-        weights *= bounds
-        return np.unravel_index(np.flatnonzero(np.square(gaps, out=gaps) > weights), bounds.shape)
+        weights *= bounds if part == 1 else part**2 * bounds
+        if not len(places := np.flatnonzero(np.square(gaps, out=gaps) > weights)):
+            return places
+        _, steps, z = self.steps(totals.end, *np.unravel_index(places, bounds.shape))
+        return places[z >= part * least[steps.side, steps.window, steps.probe]]
 
     def steps(self, ends: Any, windows: NDArray[np.intp], seats: NDArray[np.intp], probes: NDArray[np.intp]) -> Found:
         """Those of the windows that end just below `ends`."""
-        sums = self.totals.over(
-            ends - WINDOWS[windows], np.broadcast_to(ends, len(windows)), slice(None), seats, probes
-        )
+        ends = ends + np.zeros_like(windows)
+        sums = self.totals.over(ends - WINDOWS[windows], ends, slice(None), seats, probes)
         weight = np.maximum(sums[:, WEIGHT].astype(np.float64), TINY)
         seen, low, high = self._banded(sums[:, GAP] / weight, sums[:, LEVEL] / weight, seats, probes)
         edge = seen.clip(low, high)
         distance = np.sqrt(divergence(self._design, probes, seen, edge)) * (sums[:, WEIGHT] > TINY)
-        steps = Steps(np.broadcast_to(ends - 1, len(windows)), windows, probes, seen, edge, weight, distance)
+        steps = Steps(ends - 1, windows, probes, seen, edge, weight, distance)
         variance = self.norms.dispersion.of[windows, seats, probes] / weight + self.norms.doubt[seats, probes]
         return Found(seats, steps, distance / np.sqrt(variance))
 
@@ -167,32 +183,34 @@ class Contrasts:
 
     def learn(
         self, ends: NDArray[np.int64], windows: NDArray[np.intp], sound: NDArray[np.bool_], kept: tuple[float, float]
-    ) -> NDArray[np.float32]:
-        """From windows that do not overlap others of their length, where they are `sound` (windows, probes).
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """From windows, shortest first, that overlap none of their length, where they are `sound` (windows, probes).
 
-        Of the levels and the dispersions so much is `kept`. Gives the highest z, as (2, windows, probes).
+        Of the levels and the dispersions so much is `kept`. Gives the highest z, as (2, windows, probes), and the
+        ticks in which each probe was tested.
         """
         norms, dispersion, totals = self.norms, self.norms.dispersion, self.totals
         former, settled, worst = dispersion.of, dispersion.settled, []
         norms.sums *= kept[0]
         dispersion.sums *= np.float32(kept[1])
-        for window, ticks in enumerate(WINDOWS.tolist()):
-            own, usual = windows == window, Usual(norms.level, former[window], norms.doubt)
-            places = totals.place(np.stack([ends[own] - ticks, ends[own]]))
-            cap = np.where(settled[window], WINSORISED**2 * former[window], np.inf)
-            sums, peaks = squared_gaps(self._design, totals.ring, places, sound[own], norms.floor, usual, cap)
+        places = totals.place(np.stack([ends - WINDOWS[windows], ends]))
+        caps = np.where(settled, WINSORISED**2 * former, np.inf)
+        parts = [slice(*each) for each in pairwise(windows.searchsorted(np.arange(len(WINDOWS) + 1)).tolist())]
+        for window, own in enumerate(parts):
+            usual = Usual(norms.level, former[window], norms.doubt)
+            sums, peaks = squared_gaps(
+                self._design, totals.ring, places[:, own], sound[own], norms.floor, usual, caps[window]
+            )
             dispersion.sums[:, window] += sums
             worst.append(peaks)
-        for end, counts in zip(ends[windows == 0].tolist(), sound[windows == 0], strict=True):
-            # The level and the weight, in the order of the norms' sums.
-            norms.sums += (totals.before(end)[LEVEL::-LEVEL] - totals.before(end - 1)[LEVEL::-LEVEL]) * counts
+        tested = add_levels(totals.ring, places[:, parts[0]], sound[parts[0]], norms.sums).sum(axis=0) * norms.known
         norms.summarise()
         # A first guess at the dispersion must not leave peaks that stand for half a year.
         fair = np.where(settled, former, dispersion.of)
         squares = [
             (deviance / (own + doubted)).max(axis=1) for own, (deviance, doubted) in zip(fair, worst, strict=True)
         ]
-        return np.asarray(np.sqrt(np.stack(squares, axis=1)), np.float32)
+        return np.asarray(np.sqrt(np.stack(squares, axis=1)), np.float32), tested
 
     def state(self) -> State:
         return {"norms": self.norms.state(), "totals": self.totals.state(), "common": self._common.copy()}

@@ -81,12 +81,15 @@ class SegmentDetector:
         Cells that an old reference has dropped are not `empty`.
         """
         scorer, broken = self.scorer, [*placed, *((each.seat, self.held(each)) for each in self.faults)]
-        # A settled fault's values become familiar, and the measures of that sink for days.
-        scorer.apart = [(each.seat, each.probes[self._relative[each.probes]]) for each in self._settled]
         tick = scorer.cells.at(scorer.end, until, self.known)
         vacated = scorer.add(tick, middle, broken, frozen, until, counted=counted and (empty or tick is not None))
         if vacated:
-            self._settled = [each for each in self._settled if each.seat not in vacated]
+            self._remember([each for each in self._settled if each.seat not in vacated])
+
+    def _remember(self, settled: list[Former]) -> None:
+        """A settled fault's values become familiar, and the measures of that sink for days."""
+        apart = [(each.seat, probe) for each in settled for probe in each.probes[self._relative[each.probes]].tolist()]
+        self._settled, self.scorer.apart = settled, np.array(apart, np.intp).reshape(-1, 2).T
 
     def ended(self, settle: int) -> Iterator[tuple[Local, str]]:
         """Those that end with the newest tick, and why."""
@@ -156,15 +159,17 @@ class SegmentDetector:
         former = Former(
             seat, probes, norms.sums[:, seat, probes], clearest.probe, float(np.subtract(*clearest.levels)), scorer.end
         )
-        self._settled = [*self._settled, former][-_MOST_SETTLED:]
+        self._remember([*self._settled, former][-_MOST_SETTLED:])
         lately = scorer.contrasts.totals.over(local.fault.onset + 1, scorer.end, slice(None), seat)
         norms.sums[:, seat, probes] = lately[[LEVEL, WEIGHT]][:, probes]
         scorer.renew()
 
-    def lately_settled(self, since: int) -> NDArray[np.float64]:
-        """(seats, probes): how far the faults that have settled since this tick have moved each level."""
+    def lately_settled(self, since: int) -> NDArray[np.float64] | None:
+        """(seats, probes): how far the faults that have settled since this tick, if any, have moved each level."""
+        if not (lately := [each for each in reversed(self._settled) if each.tick >= since]):
+            return None
         moved = np.zeros((level := self.scorer.contrasts.norms.level).shape)
-        for each in (each for each in reversed(self._settled) if each.tick >= since):
+        for each in lately:
             former = each.sums[0] / np.maximum(each.sums[1], TINY)
             # A new segment had no level of its own.
             former = np.where(each.sums[1] > 0, former, np.median(level[:, each.probes], axis=0))
@@ -181,7 +186,7 @@ class SegmentDetector:
             terms = scorer.terms(seat, min(int(WINDOWS[found.steps.window[own].min()]), LONGEST)).sum(axis=0)
             above, below, low, high = terms[:, former.probe].tolist()
             if below and abs((above - np.clip(above, low, high)) / below + former.gap) < abs(former.gap) * 3 / 4:
-                del self._settled[place]
+                self._remember([each for each in self._settled if each is not former])
                 subjects = np.unique(design.subject_of[former.probes]).tolist()
                 scorer.contrasts.norms.sums[:, seat, former.probes] = former.sums
                 scorer.clear_from[seat, subjects] = scorer.end
@@ -204,5 +209,5 @@ class SegmentDetector:
     def restore(self, state: Mapping[str, Any]) -> None:
         self.scorer.restore(state["scorer"])
         self.faults = [Local(seat, Fault.from_state(fault), peaks.copy()) for seat, fault, peaks in state["faults"]]
-        self._settled = [Former(*each) for each in state["settled"]]
+        self._remember([Former(*each) for each in state["settled"]])
         self._rows = list(state["rows"])

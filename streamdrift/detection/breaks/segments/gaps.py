@@ -22,11 +22,17 @@ class Usual(NamedTuple):
 
 
 class Counted(NamedTuple):
-    """The `sums` (cells, 2, probes) of one tick, the `records` that each is worth, and which are `peers`."""
+    """The `sums` (cells, 2, probes) of one tick. A cell is worth the `most` records of its seat, in the probes that are
+    `heard`. What is `apart` (seats, probes) says nothing of what is expected of others.
+    """
 
     sums: NDArray[np.float64]
-    records: NDArray[np.float64]
-    peers: NDArray[np.bool_]
+    most: NDArray[np.float64]
+    heard: NDArray[np.bool_]
+    apart: NDArray[np.bool_] | None
+
+    def records(self, seats: NDArray[np.intp]) -> NDArray[np.float64]:
+        return np.asarray(np.minimum(self.sums[:, 1], self.most[seats, None]) * self.heard)
 
     @property
     def ratios(self) -> NDArray[np.float64]:
@@ -35,12 +41,12 @@ class Counted(NamedTuple):
 
 def add_gaps(
     totals: NDArray[np.float32], seats: NDArray[np.intp], cells: Counted, usual: Usual, means: NDArray[np.bool_]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """To the `totals` (3, seats, probes). Gives the move that the peers have in common, and its precision."""
+) -> NDArray[np.float64]:
+    """To the `totals` (3, seats, probes). Gives the move that the peers have in common, and NaN without any."""
     if library := kernels.compiled():
         return kernels.add_contrasts(library, totals, seats, cells, usual, means)
-    (level, dispersion, doubt), ratios, records = (each[seats] for each in usual), cells.ratios, cells.records
-    says = cells.peers * records / (dispersion + records * doubt)
+    (level, dispersion, doubt), ratios, records = (each[seats] for each in usual), cells.ratios, cells.records(seats)
+    says = (records if cells.apart is None else records * ~cells.apart[seats]) / (dispersion + records * doubt)
     said = says.sum(axis=0)
     common, others = (says * (ratios - level)).sum(axis=0) / np.maximum(said, TINY), np.maximum(said - says, 0)
     # Leaving a segment out of a weighted mean stretches its distance from it.
@@ -48,7 +54,23 @@ def add_gaps(
     # The others' noise adds to its own.
     weight = records * others / (others + records / dispersion + TINY)
     totals[:, seats] += np.stack([weight, weight * gap, weight * (ratios - common * means)])
-    return common, said
+    return np.where(said > 0, common, np.nan)
+
+
+def add_levels(
+    ring: NDArray[np.float32], places: NDArray[np.int64], sound: NDArray[np.bool_], sums: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    """To the `sums` of the norms, from the ticks between these `places` (2, ticks) of a `ring`, where they are `sound`.
+
+    Gives where any segment had weight, as (ticks, probes).
+    """
+    if library := kernels.compiled():
+        return kernels.add_levels(library, ring, places, sound, sums)
+    weighed = np.zeros_like(sound)
+    for tick, (start, end) in enumerate(places.T.tolist()):
+        sums += (own := (ring[end, [LEVEL, WEIGHT]] - ring[start, [LEVEL, WEIGHT]]) * sound[tick])
+        weighed[tick] = own[1].any(axis=0)
+    return weighed
 
 
 def banded(gap: NDArray[Any], share: NDArray[Any], level: Any, floor: Any, means: Any) -> tuple[NDArray[Any], ...]:

@@ -33,8 +33,9 @@ def from_the_mix(design: Design, scorer: SegmentScorer, steps: Steps) -> NDArray
     sums = scorer.contrasts.totals.over(first, steps.look + 1, slice(None), slice(None), steps.probe)
     reach = _GUESSED * np.sqrt(norms.doubt[:, steps.probe].T)
     levels = norms.level[:, steps.probe].T + (sums[:, GAP] / np.maximum(sums[:, WEIGHT], TINY)).clip(-reach, reach)
-    within = scorer.contrasts.all_moved(steps.probe, first) / (steps.seen - steps.edge)
-    return _accounted_for(design, scorer, steps, weights * levels, moved) & (within < 1 / 2)
+    if (mixed := _accounted_for(design, scorer, steps, weights * levels, moved)).any():
+        mixed &= scorer.contrasts.all_moved(steps.probe, first) / (steps.seen - steps.edge) < 1 / 2
+    return mixed
 
 
 def from_the_sketched_mix(design: Design, scorer: SegmentScorer, steps: Steps, recent: Recent) -> NDArray[np.bool_]:
@@ -60,10 +61,11 @@ def from_a_new_norm(detector: SegmentDetector, steps: Steps, since: int) -> NDAr
 
     The whole stream's band has yet to learn of them, and they come and go with their segment's busy hours.
     """
-    scorer = detector.scorer
-    records = scorer.traffic.totals.each(RECORDS)[-LONGEST:]
+    if (moved := detector.lately_settled(since)) is None:
+        return np.zeros(len(steps.probe), np.bool_)
+    records = detector.scorer.traffic.totals.each(RECORDS)[-LONGEST:]
     busiest = (records / np.maximum(records.sum(axis=1, keepdims=True), 1)).max(axis=0)
-    return np.asarray(busiest @ detector.lately_settled(since)[:, steps.probe] / (steps.seen - steps.edge) >= 1 / 2)
+    return np.asarray(busiest @ moved[:, steps.probe] / (steps.seen - steps.edge) >= 1 / 2)
 
 
 def _reweighted(now: NDArray[np.float64], usual: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
@@ -80,5 +82,5 @@ def _accounted_for(
     """`parts` are (steps, seats): what the change in each one's weight adds."""
     mixed = parts.sum(axis=1) / (steps.seen - steps.edge) >= 1 / 2
     remixed = np.maximum(moved.clip(0).sum(axis=1), (-moved).clip(0).sum(axis=1)) >= _REMIXED
-    mixed |= np.isin(design.measures[steps.probe], BETWEEN_RECORDS) & remixed
+    mixed |= (design.measures[steps.probe, None] == BETWEEN_RECORDS).any(axis=1) & remixed
     return np.asarray(mixed & np.asarray(scorer.contrasts.norms.known)[steps.probe])

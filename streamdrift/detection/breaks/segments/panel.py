@@ -46,6 +46,8 @@ class Segments:
         self.placer = Placer(design, whole, self._detectors, self.cases)
         # The whole stream's next tick.
         self._next = whole.recent.end
+        # What `_begin_tick` sums up, for each of the ticks that have been scored and not yet stepped through.
+        self._coming: Iterator[tuple[NDArray[np.float64], bool, bool]] = iter(())
         self.count_from(whole.recent.row_before(self._next))
         self._begin_tick()
 
@@ -72,16 +74,20 @@ class Segments:
             detector.count_from(row)
 
     def reconsider(self) -> None:
+        """Call it when the whole stream has scored the next ticks."""
+        recent, timed = self._whole.recent, self._design.counts[-1]
+        terms, below = recent.terms[held := recent.at(self._next)], recent.sums[held, 1]
+        bands = np.stack([terms[:, LOW] + terms[:, HIGH], 2 * terms[:, BELOW]], axis=1)
+        counted, empty = (below[:, -1] != 0) | ~timed, ~below[:, :-1].any(axis=1)
+        self._coming = zip(bands, counted.tolist(), empty.tolist(), strict=True)
         for detector in self._detectors:
             detector.scorer.cells.reconsider()
 
     def step(self, faults: Sequence[Fault], *, expected: bool = False) -> None:
         """Take the whole stream's next tick, in which it has these `faults`."""
-        recent, place = self._whole.recent, self._next - self._whole.recent.start
-        terms, self._next = recent.terms[place], self._next + 1
-        self._band += terms[LOW] + terms[HIGH], 2 * terms[BELOW]
-        self._counted &= not self._design.counts[-1] or bool(recent.sums[place, 1, -1])
-        self._empty &= not recent.sums[place, 1, :-1].any()
+        recent, (band, counted, empty), self._next = self._whole.recent, next(self._coming), self._next + 1
+        self._band += band
+        self._counted, self._empty = self._counted and counted, self._empty and empty
         self._frozen.update(range(len(self._design.subjects)) if expected else self.placer.held_everywhere(faults))
         if self._next % self._stride:
             return
@@ -122,7 +128,7 @@ class Segments:
         yield from self.placer.tell(tick, changes, faults)
         if closed and self._whole.ready:
             yield from self._of_segments(tick, faults)
-        if closed or changes:
+        if (closed or changes) and self.cases.open:
             self._keep_out(
                 {*(each.fault.era for each in changes if each.reason), *(each[1].fault.era for each in ended)}, faults
             )
@@ -154,6 +160,8 @@ class Segments:
 
     def _of_segments(self, tick: int, faults: Sequence[Fault]) -> Iterator[Change]:
         crossing = [(column, found) for column, each in enumerate(self._detectors) for found in each.crossing()]
+        if not crossing and not self.cases.open:
+            return
         design, held, changes = self._design, self.placer.held_everywhere(faults), list[Change]()
         for column, found in sorted(crossing, key=lambda each: -each[1].z.max()):
             found, detector = found.take(~design.probes_of(held)[found.steps.probe]), self._detectors[column]

@@ -42,6 +42,8 @@ class Placer:
 
     def held_everywhere(self, faults: Sequence[Fault]) -> list[int]:
         """The subjects of those `faults` that lie in no one segment."""
+        if not faults:
+            return []
         known = (each for each in faults if each.era not in self._waiting)
         everywhere = (each for each in known if (case := self._cases.case_of(each)) is None or case.everywhere)
         return [subject for fault in everywhere for subject in held_by(self._design, fault, faults)]

@@ -42,8 +42,9 @@ class Roster:
         When all seats are taken, the rarest value that is not `kept` makes way for a commoner one, as in the
         Space-Saving algorithm (Metwally, Agrawal and El Abbadi 2005).
         """
-        taken = []
-        unseated = [place for place, key in enumerate(keys) if key not in self._seats]
+        taken: list[int] = []
+        if not (unseated := [place for place, key in enumerate(keys) if key not in self._seats]):
+            return taken
         for place in sorted(unseated, key=lambda place: -rows[place]):
             key, seat = keys[place], len(self.keys)
             if seat <= self._most:
@@ -54,7 +55,7 @@ class Roster:
                 self._seats[key] = seat
             else:
                 self._waiting[key] = self._waiting.get(key, 0) + int(rows[place])
-        if unseated and self._waiting:
+        if self._waiting:
             rarest = (seat for seat in np.argsort(self.traffic, kind="stable").tolist() if seat and seat not in kept)
             hopeful = [place for place in unseated if keys[place] in self._waiting]
             for place, seat in zip(sorted(hopeful, key=lambda at: -self._waiting[keys[at]]), rarest, strict=False):

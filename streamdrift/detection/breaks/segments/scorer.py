@@ -38,12 +38,13 @@ _NEVER = -(2**62)
 
 class Limits(NamedTuple):
     """The z at which a step crosses (2, windows, probes), and that of its bad days alone. Both include each probe's
-    `margin`, and the `bounds` of a screen do not.
+    `margin`. The `bare` z and the `bounds` of a screen do not.
     """
 
     z: NDArray[np.float64]
     bad_days: NDArray[np.float64]
     margin: NDArray[np.float64]
+    bare: NDArray[np.float64]
     bounds: NDArray[np.float32]
 
 
@@ -77,8 +78,8 @@ class SegmentScorer:
         # By seat, as they fade: the ticks with records, and those records.
         self._visits = np.zeros((2, 1))
         self._limits: Limits | None = None
-        # The seats and probes that say nothing of what is expected of others.
-        self.apart: list[tuple[int, NDArray[np.intp]]] = []
+        # The seats, each with a probe, that say nothing of what is expected of others.
+        self.apart = np.zeros((2, 0), np.intp)
 
     @property
     def end(self) -> int:
@@ -105,19 +106,19 @@ class SegmentScorer:
         """
         design, roster, now, vacated = self._design, self.roster, self.end, list[int]()
         self._sound[now % REACH] = True
-        self._sound[now % REACH, [*frozen, *(subject for _, subjects in broken for subject in subjects)]] = False
+        if frozen or broken:
+            self._sound[now % REACH, [*frozen, *(subject for _, subjects in broken for subject in subjects)]] = False
         if tick is None:
             self.contrasts.add_nothing()
             counts = np.zeros(roster.room)
         else:
             vacated = self._admit(tick, {seat for seat, _ in broken})
             counts = self._add_values(tick, middle, broken, frozen)
-        whole = np.full(roster.room, counted and not (design.counts[-1] and design.subject_of[-1] in frozen))
+        volume = int(design.subject_of[-1]) if design.counts[-1] else None
+        whole: NDArray[np.bool_] | bool = counted and volume not in frozen
         if tick and len(tick.keys) >= MOST_NEW:
-            whole[: len(roster.keys)] &= np.array(roster.keys) < FIRST_NEW
-        sound = np.ones(roster.room, np.bool_)
-        sound[[seat for seat, subjects in broken if design.counts[-1] and design.subject_of[-1] in subjects]] = False
-        self.traffic.add(counts, whole, sound, until)
+            whole = seated(np.array(roster.keys) < FIRST_NEW, roster.room, fill=True) & whole
+        self.traffic.add(counts, whole, [seat for seat, subjects in broken if volume in subjects], until)
         return vacated
 
     def _admit(self, tick: Tick, kept: Collection[int]) -> list[int]:
@@ -141,23 +142,23 @@ class SegmentScorer:
     ) -> NDArray[np.float64]:
         """Gives the records by seat."""
         design, roster, seats, sums = self._design, self.roster, self.roster.seats(tick.keys), tick.sums
-        counts = np.bincount(seats, tick.rows, roster.room).astype(np.float64)
-        if len(pool := np.flatnonzero(seats == 0)) > 1:
-            sums = np.concatenate([sums[pool].sum(axis=0, keepdims=True), sums[seats > 0]])
+        counts = np.bincount(seats, tick.rows, roster.room)
+        if seats.tolist().count(0) > 1:
+            sums = np.concatenate([sums[seats == 0].sum(axis=0, keepdims=True), sums[seats > 0]])
             seats = np.r_[0, seats[seats > 0]]
         roster.traffic += counts
-        self._visits[0, seats] += 1
-        self._visits[1] += counts
-        heard = self._measured & ~design.probes_of(frozen) if frozen else self._measured
-        records = np.minimum(sums[:, 1], (_BURST * self._visits[1, seats] / self._visits[0, seats])[:, None]) * heard
-        peers = np.ones(records.shape, np.bool_)
-        for seat, subjects in broken:
-            peers[seats == seat] &= ~design.probes_of(subjects)
-        for seat, probes in self.apart:
-            peers[np.flatnonzero(seats == seat)[:, None], probes] = False
-        alone = len(seats) == 1 and bool(self.is_all(seats[0]))
-        self.contrasts.add(seats, Counted(sums, records, peers), middle, alone=alone)
-        return counts
+        visits, records = self._visits
+        visits += counts > 0
+        records += counts
+        heard, apart = self._measured & ~design.probes_of(frozen) if frozen else self._measured, None
+        if broken or self.apart.size:
+            apart = np.zeros((roster.room, len(heard)), np.bool_)
+            apart[self.apart[0], self.apart[1]] = True
+            for seat, subjects in broken:
+                apart[seat] |= design.probes_of(subjects)
+        alone, most = len(seats) == 1 and bool(self.is_all(seats[0])), records / np.maximum(visits / _BURST, TINY)
+        self.contrasts.add(seats, Counted(sums, most, heard, apart), middle, alone=alone)
+        return np.asarray(counts, np.float64)
 
     def is_all(self, seats: Any) -> NDArray[np.bool_]:
         """Whether each is as good as the whole stream."""
@@ -178,7 +179,7 @@ class SegmentScorer:
             # A finite bound, since it is multiplied by weights of zero.
             bounds = self.contrasts.bounds(np.minimum(z.min(axis=0), 1 / TINY))
             margin = np.where(design.counts, 1, self._margin.factor)
-            self._limits = Limits(z * margin, np.where(margin > 1, z * margin, levels), margin, bounds)
+            self._limits = Limits(z * margin, np.where(margin > 1, z * margin, levels), margin, z, bounds)
         return self._limits
 
     def crossing(self) -> Found | None:
@@ -192,14 +193,15 @@ class SegmentScorer:
 
     def reaching(self, part: float) -> Found | None:
         """The steps of the newest tick that have reached this `part` of their limits, but for the margin."""
-        found, limits = None, self.limits
-        if len((screened := self.contrasts.screened(limits.bounds if part == 1 else part**2 * limits.bounds))[0]):
-            found = self.contrasts.steps(self.end, *screened)
+        limits = self.limits
+        found = self.contrasts.reaching(limits.bounds, limits.bare, part)
         if self._design.counts[-1] and self.traffic.suspect(part * limits.z[0, :, -1]):
             found = self.losses() if found is None else found.plus(self.losses())
         if found is None or not (strong := self.strength(found) * limits.margin[found.steps.probe] >= part).any():
             return None
         found = self._own(found.take(strong))
+        if not len(found.z):
+            return None
         sure = (self.strength(found) >= GROSS) | self._design.counts[found.steps.probe]
         return found.take(sure | self.contrasts.lasting(found))
 
@@ -219,6 +221,8 @@ class SegmentScorer:
         kept &= first > self.clear_from[found.seats, design.subject_of[steps.probe]]
         kept &= ~self.is_all(found.seats) | design.counts[steps.probe]
         found, first = found.take(kept), first[kept]
+        if not len(first):
+            return found
         gap = found.steps.seen - found.steps.edge
         moved = self.contrasts.others_moved(found.seats, found.steps.probe, first)
         # A gap that was open before the window is no step, as when the reference has ended in a new normal.
@@ -305,9 +309,8 @@ class SegmentScorer:
         sound = (faulty[ends - held[0]] == faulty[starts - held[0]])[:, design.subject_of]
         days = (until - first) / self._calendar.ticks_a_day
         kept = float(np.exp(-days / RECENT_DAYS)), float(np.exp(-days / DAYS))
-        weights = self.contrasts.totals.over(starts[windows == 0], ends[windows == 0], WEIGHT)
-        tested = (weights.any(axis=1) & sound[windows == 0] & self.contrasts.norms.known).sum(axis=0)
-        peaks, losses = self.contrasts.learn(ends, windows, sound, kept), self.traffic.learn(ends, windows, kept[1])
+        peaks, tested = self.contrasts.learn(ends, windows, sound, kept)
+        losses = self.traffic.learn(ends, windows, kept[1])
         if design.counts[-1]:
             peaks[0, :, -1], tested[-1] = losses, self.traffic.judged(first, until)
         self._bad_days.add([peaks], tested, 0, self._calendar.day_of(until - 1))

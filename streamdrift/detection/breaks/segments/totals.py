@@ -45,8 +45,9 @@ class Totals:
 
     def open(self) -> NDArray[Any]:
         """The totals that are to take the next tick."""
-        last, self.end = self.before(self.end), self.end + 1
-        (row := self.before(self.end))[...] = last
+        last, self.end = self.ring[self.end % len(self.ring)], self.end + 1
+        row: NDArray[Any] = self.ring[self.end % len(self.ring)]
+        row[...] = last
         return row
 
     def rebase(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from streamdrift import kernels
 from streamdrift.core.ports import State
 from streamdrift.detection.breaks.past import DAYS, RECENT_DAYS, Calendar
 from streamdrift.detection.breaks.scorer import LOSS
@@ -38,7 +39,7 @@ class Traffic:
         # By slot and day: the records, and the ticks that they came in.
         self._days, self._past = np.full(DAYS, -(2**62)), np.zeros((calendar.slots, DAYS, 2, 1), np.float32)
         self._sound = np.zeros((_DEPTH, 1), np.bool_)
-        self._due: dict[int, tuple[NDArray[np.float64], NDArray[np.bool_]]] = {}
+        self._due: dict[int, NDArray[np.float64]] = {}
 
     def widen(self, seats: int) -> None:
         self.totals.ring, self.dispersion.sums = (seated(each, seats, 2) for each in self._by_seat)
@@ -59,35 +60,41 @@ class Traffic:
         self.totals.restart(end)
         self._sound[...], self._due = False, {}
 
-    def add(self, counts: NDArray[np.float64], counted: NDArray[np.bool_], sound: NDArray[np.bool_], end: int) -> None:
+    def add(self, counts: NDArray[np.float64], counted: NDArray[np.bool_] | bool, broken: list[int], end: int) -> None:
         """The next tick's records by seat, where they are all `counted`. Ticks up to `end` come next."""
         tick = self.totals.end
         if tick not in self._due:
-            self._due = dict(zip(range(tick, end), zip(*self._expected(tick, end), strict=True), strict=True))
-        (due, known), totals = self._due[tick], self.totals.open()
-        judged, self._sound[tick % _DEPTH] = known & counted, counted & sound
-        totals[RECORDS] += counts
-        totals[JUDGED] += judged
-        totals[SEEN] += counts * judged
-        totals[DAILY:] += due * judged
+            self._due = dict(zip(range(tick, end), self._expected(tick, end), strict=True))
+        channels, totals = self._due.pop(tick), self.totals.open()
+        channels[RECORDS : SEEN + 1 : SEEN] *= counts
+        if counted is not True:
+            channels[JUDGED:] *= counted
+        totals += channels
+        self._sound[tick % _DEPTH] = counted
+        for seat in broken:
+            self._sound[tick % _DEPTH, seat] = False
 
-    def _expected(self, first: int, end: int) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """(ticks, ways, seats) and (ticks, seats)."""
-        calendar, slots = self._calendar, self._calendar.slot_of(np.arange(first, end))
+    def _expected(self, first: int, end: int) -> NDArray[np.float64]:
+        """(ticks, channels, seats): what each tick adds if it is counted, and has one record of each segment."""
+        calendar, slots = self._calendar, self._calendar.slots_of(first, end)
         reach = int(calendar.slots > 1)
         wanted, places = np.unique(slots[:, None] + [0, -reach, reach], return_inverse=True)
         days, hours = np.divmod(wanted, calendar.slots)
         ages = days[:, None] - self._days
         weekly = (ages > 0) & (ages < DAYS) & (ages % 7 == 0) & calendar.seasonal
         chosen = np.stack([(ages >= 0) & (ages <= RECENT_DAYS), weekly], axis=1)
-        records, ticks = np.einsum("hwd,hdks->khws", chosen.astype(np.float32), self._past[hours]).astype(np.float64)
+        totals = chosen.astype(np.float32) @ self._past.reshape(calendar.slots, DAYS, -1)[hours]
+        records, ticks = totals.reshape(len(hours), 2, 2, -1).transpose(2, 0, 1, 3).astype(np.float64)
         means = records / np.maximum(ticks, 1)
         # A first weekend may be as quiet as it likes.
         means[:, 1] = np.where(ticks[:, 1], means[:, 1], means[:, 0] * ~(is_weekend(days) & calendar.seasonal)[:, None])
         known = ticks[:, 0] >= _FEWEST_DAYS * calendar.ticks_a_day // calendar.slots
         known &= self._past[:, :, 0].any(axis=0).sum(axis=0) > _FEWEST_DAYS
         places = places.reshape(len(slots), 3)
-        return means[places].reshape(len(slots), _CHANNELS - DAILY, -1), known[places[:, 0]]
+        channels = np.ones((len(slots), _CHANNELS, known.shape[1]))
+        channels[:, DAILY:] = means[places].reshape(len(slots), _CHANNELS - DAILY, -1)
+        channels[:, JUDGED:] *= known[places[:, :1]]
+        return channels
 
     def disregard(self, first: int, seats: Any) -> None:
         """From this tick on, their volume was a fault."""
@@ -102,10 +109,13 @@ class Traffic:
         self._due = {}
 
     def suspect(self, least: NDArray[np.float64]) -> bool:
-        """Whether any window may now have the `least` z that matters, by windows."""
-        sums = self.totals.over(self.totals.end - WINDOWS, self.totals.end)
+        """Whether any window may now have the `least` z that matters, by windows. The pool has no losses."""
+        totals, dispersion = self.totals, self.dispersion.of
+        if library := kernels.compiled():
+            return kernels.suspect_traffic(library, totals.ring, totals.end, WINDOWS, least, dispersion, LOSS)
+        sums = totals.over(totals.end - WINDOWS, totals.end)
         due = sums[:, DAILY:].min(axis=1)
-        return bool(((sums[:, SEEN] * LOSS <= due) & (2 * due >= least[:, None] ** 2 * self.dispersion.of)).any())
+        return bool(((sums[:, SEEN] * LOSS <= due) & (2 * due >= least[:, None] ** 2 * dispersion))[:, 1:].any())
 
     def steps(self, ends: NDArray[np.int64], windows: NDArray[np.intp]) -> tuple[Found, NDArray[np.bool_]]:
         """For each of these windows and each seat, its fall. Also whether that is a loss.
@@ -195,15 +205,15 @@ class Traffic:
         says = np.minimum(variance.max(axis=1), 1) * sound
         former, settled = dispersion.of, dispersion.settled
         squares = np.minimum(squares * (says > 0), np.where(settled, WINSORISED**2 * former, np.inf)[windows])
-        found, lost = self.steps(ends, windows)
+        z, least = np.zeros(sound.shape), sums[:, DAILY:].min(axis=1)
+        # No loss has over a part of the least that is due.
+        if (short := ((sums[:, SEEN] * LOSS <= least) & (least > 0) & sound)[:, 1:].any(axis=1)).any():
+            found, lost = self.steps(ends[short], windows[short])
+            z[short] = (found.z * lost).reshape(-1, z.shape[1])
         dispersion.sums *= np.float32(kept)
         np.add.at(dispersion.sums.swapaxes(0, 1), windows, np.stack([squares, says], axis=1).astype(np.float32))
         dispersion.summarise()
-        z = (
-            (found.z * lost).reshape(sound.shape)
-            * sound
-            * np.sqrt(np.where(settled, 1, former / dispersion.of))[windows]
-        )
+        z = z * sound * np.sqrt(np.where(settled, 1, former / dispersion.of))[windows]
         peaks = np.zeros(len(WINDOWS), np.float32)
         np.maximum.at(peaks, windows, z[:, 1:].max(axis=1, initial=0).astype(np.float32))
         return peaks
