@@ -103,7 +103,9 @@ class NumberLaw:
 
     @cached_property
     def _kernel(self) -> Law | None:
-        return (library := compiled()) and Law(
+        if (library := compiled()) is None:
+            return None
+        return Law(
             library,
             self._sorted,
             least=_LEAST,

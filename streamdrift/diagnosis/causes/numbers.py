@@ -59,7 +59,7 @@ class Numbers:
         """The values of any column, as this one would have read them."""
         if field.type not in ("category", "boolean"):
             return _numbers(column)
-        values = _spelt((*field.levels, None))[np.maximum(column.values, -1)]
+        values: Floats = _spelt((*field.levels, None))[np.maximum(column.values, -1)]
         if column.text is not None and len(rows := np.flatnonzero(column.values < 0)):
             texts = column.text.take(rows).cast(pa.string()).dictionary_encode(null_encoding="encode")
             values[rows] = _spelt(tuple(texts.dictionary.to_pylist()))[texts.indices.to_numpy()]

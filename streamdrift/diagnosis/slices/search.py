@@ -59,7 +59,7 @@ class _Candidate(NamedTuple):
 
     @property
     def inside(self) -> NDArray[np.bool_]:
-        return reduce(np.logical_and, (column.codes == level for column, level in self.parts))
+        return np.asarray(reduce(np.logical_and, (column.codes == level for column, level in self.parts)))
 
 
 def search(columns: Sequence[Levels], question: Question) -> Slice | None:
@@ -119,7 +119,7 @@ class _Table:
         costs = np.array([parent.cost for parent in parents])[whose] + self._costs[levels]
         # Rounded, so that the last bits of a logarithm do not choose between equals.
         scores, best = np.where(promise > 0, promise - costs, -np.inf).round(6), list[_Candidate]()
-        for _ in range(min(most, np.count_nonzero(promise > 0))):
+        for _ in range(min(most, int(np.count_nonzero(promise > 0)))):
             column = self._of[levels[at := scores.argmax()]]
             part = self._columns[column], int(levels[at] - self._starts[column])
             best.append(_Candidate(float(scores[at]), costs[at], (*parents[whose[at]].parts, part)))
