@@ -1,4 +1,4 @@
-/* Hashes of text. `of_text` in `schema/fingerprints.py` is the same in NumPy. */
+/* Hashes of text and numbers. `schema/fingerprints.py` is the same in NumPy. */
 
 #include "vector.h"
 
@@ -28,6 +28,27 @@ int hash_text(const uint8_t *content, const int64_t *edges, int64_t rows, uint64
         for (; end - at >= 8; at += 8, salt += ODD) sum += scrambled(word_at(content + at, 8) + salt);
         uint64_t stop = (uint64_t)1 << 8 * (end - at);
         hashes[row] = sum + scrambled(((word_at(content + at, size - at) & (stop - 1)) | stop) + salt);
+    }
+    return DONE;
+}
+
+/* Takes a column of numbers into the hashes of its records. `absent` is read only if it has `gaps`. */
+int hash_numbers(const void *values, int64_t single, const uint8_t *absent, int64_t gaps, int64_t rows,
+                 uint64_t *restrict hashes) {
+    for (int64_t row = 0; row < rows; row++) {
+        uint64_t word;
+        /* Adding zero makes the two zeros one. */
+        if (single) {
+            float value = ((const float *)values)[row] + 0.0f;
+            uint32_t bits;
+            memcpy(&bits, &value, sizeof bits);
+            word = bits;
+        } else {
+            double value = ((const double *)values)[row] + 0.0;
+            memcpy(&word, &value, sizeof word);
+            word ^= word >> 32;
+        }
+        hashes[row] = hashes[row] * ODD + (gaps && absent[row] ? ODD : word);
     }
     return DONE;
 }

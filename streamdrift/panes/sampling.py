@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.panes.panes import places_in_runs, ranks_of
+from streamdrift.panes.panes import ranks_of
 from streamdrift.schema import Frame, concat
 from streamdrift.schema.fingerprints import scrambled
 
@@ -82,13 +82,17 @@ class Pool:
         return Sample.join(taken)
 
     def first_of_panes(self, per_pane: int | NDArray[np.int64]) -> NDArray[np.bool_]:
-        """The records whose rank by hash in their pane is below `per_pane`, which may be given for each record."""
-        allowed = np.broadcast_to(per_pane, len(self.panes))
-        which, chosen = ranks_of(self.panes), allowed > 0
+        """The records whose rank by hash in their pane is below `per_pane`, which each record may give for its own."""
+        which = ranks_of(self.panes)
         held = np.bincount(which)
-        crowded = np.flatnonzero(chosen & (held[which] > allowed))
-        order = crowded[np.argsort(self.hashes[crowded])]
-        # A stable sort of small integers is a radix sort.
-        order = order[np.argsort(which[order].astype(np.min_scalar_type(len(held))), kind="stable")]
-        chosen[order] = places_in_runs(which[order]) < allowed[order]
+        allowed = np.empty_like(held)
+        allowed[which] = per_pane
+        chosen, crowded = (allowed >= held)[which], (allowed > 0) & (allowed < held)
+        if crowded.any():
+            # One sort orders by pane and by hash. The pane takes the place of the last bits, which decide no rank.
+            rows, bits = np.flatnonzero(crowded[which]), len(held).bit_length()
+            words = which[rows].astype(np.uint64) << np.uint64(64 - bits) | self.hashes[rows] >> np.uint64(bits)
+            sizes, limits = held[crowded], np.zeros(len(held), np.uint64)
+            limits[crowded] = np.sort(words)[np.cumsum(sizes) - sizes + allowed[crowded]]
+            chosen[rows] = words < limits[which[rows]]
         return chosen

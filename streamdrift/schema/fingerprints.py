@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdrift.kernels import compiled
+from streamdrift.kernels.hashes import hash_numbers, hash_text
 from streamdrift.kernels.images import hash_arrays
-from streamdrift.kernels.text import hash_text
 from streamdrift.schema.fields import Field
 from streamdrift.schema.frame import UNSEEN, Column, Frame
 from streamdrift.tables.arrays import is_text, utf8
@@ -97,8 +97,12 @@ def of_records(frame: Frame, fields: Sequence[Field], *, timed: bool) -> NDArray
     """
     words = np.zeros(len(frame), np.uint64) if frame.ids is None else of_text(frame.ids)
     for field in fields:
-        words *= _ODD
-        words += of_values(field, frame.columns[field.name])
+        column = frame.columns[field.name]
+        if field.type == "number" and (library := compiled()):
+            words = hash_numbers(library, words, column.values, column.absent, single=field.precision == "single")
+        else:
+            words *= _ODD
+            words += of_values(field, column)
     if frame.times is not None:
         gaps = [gap for field in fields if (gap := frame.columns[field.name].absent) is not None]
         if timed or (gaps and frame.ids is None):

@@ -72,7 +72,7 @@ def _either(one: NDArray[np.bool_] | None, other: NDArray[np.bool_] | None) -> N
 
 
 def _mask(flags: NDArray[np.bool_] | None, rows: NDArray[np.intp] | slice) -> NDArray[np.bool_] | None:
-    return None if flags is None or not (taken := flags[rows]).any() else taken
+    return None if flags is None else if_any(flags[rows])
 
 
 def _take(array: pa.Array | None, rows: NDArray[np.intp] | slice) -> pa.Array | None:
@@ -121,4 +121,4 @@ def concat(frames: Iterable[Frame]) -> Frame:
 
 
 def if_any(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
-    return mask if mask.any() else None
+    return mask if np.count_nonzero(mask) else None

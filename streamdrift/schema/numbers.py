@@ -111,8 +111,10 @@ def _clean(array: pa.Array) -> Column:
 
 def _spelled_out(text: pa.Array, notation: Notation, unit: str | None) -> NDArray[np.float64]:
     values = parse_durations(text, unit or "s") if notation == "duration" else np.full(len(text), np.nan)
+    # Each rewrite has a pattern to compile, and none makes a number of other words than these.
+    hopeful = ~matches(text, "[A-Za-z_ ]*") | matches(text, "(?i).*(?:inf|true|false).*")
     for rewrites in (_REWRITES, _ACCOUNTING)[: 1 if notation == "basic" else 2]:
-        if (unread := np.isnan(values)).any():
+        if (unread := np.isnan(values) & hopeful).any():
             values[unread] = _decorated(text.filter(pa.array(unread)), rewrites)
     return values
 

@@ -190,7 +190,7 @@ def utf8(text: pa.Array) -> tuple[NDArray[np.integer], NDArray[np.uint8]]:
         return np.zeros(1, np.int32), np.zeros(0, np.uint8)
     _, offsets, content = text.buffers()
     kind = np.int64 if pa.types.is_large_string(text.type) else np.int32
-    edges: NDArray[np.integer] = np.frombuffer(offsets, kind, text.offset + len(text) + 1)[text.offset :]
+    edges: NDArray[Any] = np.frombuffer(offsets, kind, text.offset + len(text) + 1)[text.offset :]
     return edges - edges[0] if edges[0] else edges, np.frombuffer(content or b"", np.uint8)[edges[0] : edges[-1]]
 
 

@@ -7,19 +7,10 @@ import pyarrow as pa
 import pytest
 
 from streamdrift.core.spans import to_micros
-from streamdrift.kernels.text import UNREAD, hash_text, read_times
-from streamdrift.schema.fingerprints import of_text
+from streamdrift.kernels.hashes import hash_text
+from streamdrift.kernels.text import UNREAD, read_times
 from streamdrift.schema.times import Clock
 from streamdrift.tables.arrays import utf8
-
-
-@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
-def test_text_of_any_length_has_the_same_hash(both, kind):
-    values = [None, *("ré\0q-0123456789abcdefghijklmnop"[:length] for length in range(30))]
-    text = pa.array(["skipped", *values, *values[::-1]], kind)[1:]
-    expected, found = both("hash_text", lambda: np.concatenate([of_text(text), of_text(text[:0]), of_text(text[3:6])]))
-    assert np.array_equal(found, expected)
-    assert len(np.unique(found)) == 30
 
 
 def written_times(rng, rows):

@@ -61,7 +61,8 @@ class Decoded:
     @property
     def kept(self) -> NDArray[np.int64]:
         """The place of each row of the table among the records."""
-        return np.delete(np.arange(self.records, dtype=np.int64), [failure.place for failure in self.failures])
+        places = np.arange(self.records, dtype=np.int64)
+        return np.delete(places, [failure.place for failure in self.failures]) if self.failures else places
 
     def batch(self, first_offset: int) -> Batch:
         """The records as consecutive ones of partition 0."""

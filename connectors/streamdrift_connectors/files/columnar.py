@@ -110,7 +110,7 @@ def parquet_tables(
         if 4 * sum(groups.values()) >= rows * len(groups) and (kept := _dictionaries(about, groups, coded)):
             reader = pyarrow.parquet.ParquetFile(source, metadata=about, read_dictionary=kept, **options)
             readers.enter_context(reader)
-            reads = [(math.ceil(size / math.ceil(size / rows)), [place]) for place, size in groups.items()]
+            reads = [(_even_share(size, rows), [place]) for place, size in groups.items()]
         for batch in chain.from_iterable(batches(reader, *each) for each in reads):
             if skip < batch.num_rows:
                 table = pa.Table.from_batches([batch])
@@ -122,6 +122,11 @@ def parquet_tables(
 
 def _batches(columns: list[str] | None, reader: Any, rows: int, groups: Sequence[int]) -> Iterator[pa.RecordBatch]:
     yield from reader.iter_batches(rows, groups, columns, use_threads=False)
+
+
+def _even_share(size: int, rows: int) -> int:
+    """The length, near `rows`, of equal batches that hold `size` records."""
+    return math.ceil(size / max(round(size / rows), math.ceil(size / BATCH_ROWS)))
 
 
 def _unread(layout: pa.Schema, names: Sequence[str], unused: Collection[str]) -> dict[str, int]:
