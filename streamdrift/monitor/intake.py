@@ -13,7 +13,7 @@ from streamdrift.panes.timeline import FUTURE, LATE, ON_TIME, TARDY, Timeline, T
 from streamdrift.reference.reference import Reference
 from streamdrift.schema import Frame
 
-_UNTIMELY = {
+UNTIMELY = {
     LATE: ("late", "its pane had closed; --lateness lets records wait longer"),
     FUTURE: ("future", "it is dated over a year after the records before it"),
 }
@@ -64,7 +64,7 @@ class Intake:
     def _timely(self, frame: Frame, verdicts: NDArray[np.int8], mark: Mark) -> tuple[Frame, Mark]:
         if not verdicts.any():
             return frame, mark
-        for verdict, (reason, detail) in _UNTIMELY.items():
+        for verdict, (reason, detail) in UNTIMELY.items():
             if self._on_rejected:
                 self.reject(set_aside(self._reference.schema, frame, verdicts == verdict, reason, detail))
             else:

@@ -33,6 +33,7 @@ from streamdrift.monitor.decider import Decider
 from streamdrift.monitor.guard import Guard, most_tied
 from streamdrift.monitor.intake import Intake, Mark
 from streamdrift.monitor.workers import Prepared, Workers
+from streamdrift.panes.clocks import UNKNOWN
 from streamdrift.panes.panes import Panes
 from streamdrift.panes.recent import Closed
 from streamdrift.panes.sampling import frame_bytes
@@ -120,7 +121,7 @@ class Monitor:
             raise SettingsError("A Monitor takes a reference, from streamdrift.fit(data) or streamdrift.load(path).")
         rule = {"false_alarm_every": false_alarm_every, "alpha": alpha, "mute": mute, "min_effect": min_effect}
         chosen = to_settings({"name": name, "explain_every": explain_every, "harm": harm, "holidays": holidays, **rule})
-        self.reference, self.name = reference, name
+        self.reference, self.name, self.on_rejected = reference, name, on_rejected
         for encoder in reference.encoders:
             encoder.prepare()
         row_bytes = frame_bytes(reference.sample) / len(reference.sample)
@@ -301,6 +302,12 @@ class Monitor:
         """How often the windows have been tested."""
         return self._decider.looks
 
+    @property
+    def late_before(self) -> int | None:
+        """The microseconds since the epoch before which `absorb` counts records as late, once a pane has closed."""
+        closed = self._timeline.complete_below
+        return closed * self.reference.hop.size if closed > UNKNOWN else None
+
     def watermarks(self) -> dict[int, int | None]:
         """For each partition, the microseconds since the epoch before which no more records are expected."""
         return self._timeline.watermarks()
@@ -411,7 +418,8 @@ class Monitor:
         if self._court and self._court.hears_labels:
             hop, places = self.reference.hop, self._rows + self._skipped + np.arange(len(frame))
             places = frame.times if hop.timed and frame.times is not None else places
-            self._court.gauge.measurer.observe(frame, places // hop.size)
+            measurer = self._court.gauge.measurer
+            measurer.observe(measurer.read(frame), places // hop.size)
 
     def _keep(self, summary: Summary) -> None:
         self._closer.parts.append(summary.panes)

@@ -17,7 +17,7 @@ from streamdrift.diagnosis.harm.segment_assessor import SegmentAssessor
 from streamdrift.diagnosis.harm.study import Study
 from streamdrift.diagnosis.harm.trial import Trial
 from streamdrift.diagnosis.quality.gauge import Gauge
-from streamdrift.diagnosis.quality.labels import read_labels
+from streamdrift.diagnosis.quality.labels import Labels, read_labels
 from streamdrift.diagnosis.quality.metrics import METRICS
 from streamdrift.diagnosis.quality.segment_board import Name, SegmentBoard
 from streamdrift.incidents.ledger import Place, read_place, write_place
@@ -65,11 +65,18 @@ class Court:
         self._change: Place | None = None
         self._notices: dict[str, Notice | None] = {}
 
+    def read_labels(self, table: pa.Table) -> Labels:
+        """It changes nothing. Raises InputError if they cannot be joined."""
+        return read_labels(table, self._schema, self._label, self.gauge.scoring.baseline.task)
+
+    def note(self, notice: Notice) -> None:
+        self._notices.setdefault(notice.kind, notice)
+
     def add_labels(self, table: pa.Table, study: Study | None) -> None:
         """Raises InputError if they cannot be joined."""
-        labels = read_labels(table, self._schema, self._label, self.gauge.scoring.baseline.task)
+        labels = self.read_labels(table)
         if labels.notice:
-            self._notices.setdefault(labels.notice.kind, labels.notice)
+            self.note(labels.notice)
         self._measurer.join.add_labels(labels.keys, labels.truth)
         if study is not None:
             study.add_labels(labels, self.gauge.now.row)
@@ -80,7 +87,7 @@ class Court:
         now = self.gauge.now = now or self.gauge.now
         scored = self._measurer.score(now.pane, now.row, final=final)
         if self._measurer.join.withheld >= (1 if final else _WITHHELD_NOTICE):
-            self._notices.setdefault("labels_withheld", Notice("labels_withheld", _WITHHELD))
+            self.note(Notice("labels_withheld", _WITHHELD))
         return scored
 
     def take_notices(self) -> list[Notice]:

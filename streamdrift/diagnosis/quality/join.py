@@ -6,7 +6,7 @@ So labels that take weeks still find an unbiased sample of their records.
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,16 @@ def find(keys: Keys, among: Keys) -> NDArray[np.intp]:
     """The last place of each key in `among`, or -1. The key of a missing id is never found."""
     places = pc.index_in(pa.array(keys), value_set=pa.array(among[::-1])).fill_null(len(among)).to_numpy()
     return np.where(keys == 0, -1, len(among) - 1 - places.astype(np.intp))
+
+
+class Predictions(NamedTuple):
+    """All that the join needs of some records. `truth` is NaN unless a record carries its label."""
+
+    keys: Keys
+    predicted: Floats
+    given: Floats | None
+    truth: Floats
+    segments: ArrayLike
 
 
 @dataclass(frozen=True)
@@ -134,6 +144,18 @@ class LabelJoin:
         self._delays = np.zeros(0, np.int64)
         self._labelled = False
         self.withheld = 0
+        # The number of labels up to the newest one that the last records found waiting, or else up to those records.
+        self._claimed = 0
+
+    @property
+    def lead(self) -> int:
+        """About how far the labels are ahead of the records. Those that never find one do not add up in it."""
+        return self._early.seen - self._claimed
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether a record that waits here has its label."""
+        return not np.isnan(self._records.entries["truth"]).all()
 
     @property
     def delay(self) -> float:
@@ -150,11 +172,13 @@ class LabelJoin:
         segments: ArrayLike = 0,
     ) -> None:
         """Every accepted record, in order. `truth` is NaN unless the record carries its label."""
-        early = self._early.entries
+        early, self._claimed = self._early.entries, self._early.seen
         if len(early):
             places = find(early["key"], keys)
             truth = truth.copy()
             truth[places[places >= 0]] = early["truth"][places >= 0]
+            if len(claimed := early["row"][places >= 0]):
+                self._claimed = int(claimed[-1]) + 1
             self._early.keep(places < 0)
         self._labelled |= not np.isnan(truth).all()
         kept = ~np.isnan(predicted) & ((keys != 0) | ~np.isnan(truth))
@@ -223,7 +247,7 @@ class LabelJoin:
     def restore(self, state: State) -> None:
         self._records.restore(state["records"])
         self._early.restore(state["early"])
-        self._delays, self._labelled = state["delays"], True
+        self._delays, self._labelled, self._claimed = state["delays"], True, self._early.seen
 
     def start_at(self, rows: int) -> None:
         """Count on from `rows` records that this join never saw."""

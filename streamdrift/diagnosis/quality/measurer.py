@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdrift.core.ports import State
 from streamdrift.core.spans import Span, add_range
 from streamdrift.diagnosis.quality import earlier
-from streamdrift.diagnosis.quality.join import LabelJoin, Outcomes, hash_ids
+from streamdrift.diagnosis.quality.join import LabelJoin, Outcomes, Predictions, hash_ids
 from streamdrift.diagnosis.quality.lessons import FEWEST_PANES, Learn, Lessons
 from streamdrift.diagnosis.quality.metrics import Limit
 from streamdrift.diagnosis.quality.norms import Norms
@@ -71,10 +71,19 @@ class Measurer:
     def _watch(self) -> PerformanceWatch | None:
         return PerformanceWatch(self.norms, self.limits, self.hop, self._budget) if self.norms else None
 
-    def observe(self, frame: Frame, panes: NDArray[np.int64]) -> None:
+    @property
+    def has_labels(self) -> bool:
+        """Whether any has found its record."""
+        return bool(len(self.book)) or self.join.has_labels
+
+    def read(self, frame: Frame) -> Predictions:
+        """It changes nothing, so any thread or machine can do it."""
         keys = np.zeros(len(frame), np.uint64) if frame.ids is None else hash_ids(frame.ids)
         truth, segments = self.scoring.baseline.task.truth(frame), self.by_segment.keys(frame) if self.by_segment else 0
-        self.join.add_records(keys, panes, *self.scoring.outputs(frame), truth, segments)
+        return Predictions(keys, *self.scoring.outputs(frame), truth, segments)
+
+    def observe(self, records: Predictions, panes: NDArray[np.int64]) -> None:
+        self.join.add_records(records.keys, panes, records.predicted, records.given, records.truth, records.segments)
 
     def score(self, pane: int, rows: int, *, final: bool = False) -> bool:
         """Measure what has matured up to this pane, which ends after `rows` records, and say whether there was any."""

@@ -1,6 +1,7 @@
 """The Kafka sources of a DataFrame. Spark has no public way to read or set their options once it is loaded."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 # Spark's option names are not case-sensitive. Here they are in lower case.
@@ -47,6 +48,23 @@ def from_the_start(options: Options) -> Options:
     """Where a query has no checkpoint yet."""
     others = {name: value for name, value in options.items() if not name.startswith("starting")}
     return {**others, "startingoffsets": "earliest"}
+
+
+def starts_early(options: Options) -> bool:
+    """Whether a stream without a checkpoint reads what its topics already hold."""
+    return any(name.startswith("starting") and value.lower() != "latest" for name, value in options.items())
+
+
+def between(options: Options, offsets: Mapping[str, Mapping[int, tuple[int, int]]]) -> Options:
+    """Those that read, with a stream's client, the first to the last offset of some partitions of some topics."""
+    kept = {name: value for name, value in options.items() if name.startswith("kafka") or name == "includeheaders"}
+
+    def bounds(side: int) -> str:
+        return json.dumps({name: {at: span[side] + side for at, span in own.items()} for name, own in offsets.items()})
+
+    assigned = json.dumps({name: list(own) for name, own in offsets.items()})
+    chosen = {"assign": assigned, "startingoffsets": bounds(0), "endingoffsets": bounds(1)}
+    return kept | chosen | {"failondataloss": "false"}
 
 
 def _options(node: Any) -> Options | None:

@@ -2,11 +2,11 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamdrift.core.errors import require
-from streamdrift.integrations.spark.plans import Options, kafka_options
+from streamdrift.integrations.spark.plans import Options, between, kafka_options
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,19 @@ class Topics:
                 )
             return {}
 
+    def in_order(self, found: Iterable[str] | None = None) -> tuple[str, ...]:
+        """As they are named, and then those that a pattern has `found`, by default as of now."""
+        if found is None:
+            found = sorted(self.ids()) if any("subscribepattern" in each for each in self._sources) else ()
+        return tuple(dict.fromkeys([*(name for each in self._sources for name in _named(each)), *found]))
+
+    def again(self, offsets: Mapping[str, Mapping[int, tuple[int, int]]]) -> Iterator[Any]:
+        """DataFrames with the messages from the first to the last offset of these partitions, if Kafka has them."""
+        left = dict(offsets)
+        for options in self._sources:
+            if own := {name: left.pop(name) for name in _names(self._session._jvm, options, list(left))}:
+                yield self._session.read.format("kafka").options(**between(options, own)).load()
+
     def close(self) -> None:
         for admin in self._admins.values():
             admin.close()
@@ -47,7 +60,8 @@ class Topics:
             self._admins[at] = jvm.org.apache.kafka.clients.admin.AdminClient.create(given | limits)
         admin = self._admins[at]
         cluster, listed = admin.describeCluster().clusterId(), admin.listTopics().namesToListings().get()
-        return {name: f"{cluster.get()}/{listed[name].topicId().toString()}" for name in _names(jvm, options, listed)}
+        names = _names(jvm, options, listed)
+        return {name: f"{cluster.get()}/{listed[name].topicId().toString()}" for name in names}
 
 
 def replaced(saved: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
@@ -56,8 +70,14 @@ def replaced(saved: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 
 
 def _names(jvm: Any, options: Options, listed: Any) -> list[str]:
+    """Those of the `listed` topics that a source reads."""
     if "subscribepattern" in options:
         pattern = jvm.java.util.regex.Pattern.compile(options["subscribepattern"])
-        return list(listed.keySet().stream().filter(pattern.asMatchPredicate()).toArray())
-    names = json.loads(options["assign"]) if "assign" in options else options["subscribe"].split(",")
-    return [name for name in map(str.strip, names) if name in listed]
+        names = jvm.java.util.ArrayList(listed) if isinstance(listed, list) else listed.keySet()
+        return sorted(names.stream().filter(pattern.asMatchPredicate()).toArray())
+    return [name for name in _named(options) if name in listed]
+
+
+def _named(options: Options) -> list[str]:
+    names = json.loads(options["assign"]) if "assign" in options else options.get("subscribe", "").split(",")
+    return list(filter(None, map(str.strip, names)))

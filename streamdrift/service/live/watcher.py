@@ -8,19 +8,18 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 from streamdrift.core.errors import InputError, ServiceError, StreamdriftError
-from streamdrift.core.ports import Batch, Health, Notice, Position, Source
+from streamdrift.core.ports import Health, Notice, Position, Source
 from streamdrift.core.results import Event
 from streamdrift.exporter import Status
-from streamdrift.monitor import Monitor
 from streamdrift.reference.reference import Reference
 from streamdrift.service.answers.exchange import Exchange
 from streamdrift.service.live.checkpoints import Checkpoints
 from streamdrift.service.live.desk import Desk
 from streamdrift.service.live.engine import Engine, Plan
 from streamdrift.service.live.floor import TESTING, queued, spaced
+from streamdrift.service.live.labeller import Labeller
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +70,7 @@ class Watcher:
         self._patient = patient
         self._plans: queue.SimpleQueue[Plan] = queue.SimpleQueue()
         self._status_due = 0.0
-        self._labels_rejected = False
+        self._labeller = Labeller(engine)
         self._turn = checkpoints.turn
         self.desk = Desk(engine, checkpoints, self._pass_on, self._show_answer, exchange)
 
@@ -168,7 +167,7 @@ class Watcher:
         # Without records there is little to do, and a quiet monitor need not queue for that.
         with queued(TESTING) if len(batch) else contextlib.nullcontext(), self._turn():
             events = self.engine.update(self._records, batch, health, now)
-            events += self._add_labels(labels)
+            events += [event for each in labels for event in self._labeller.add(each)]
             self.desk.before_telling(events)
             self._pass_on(events)
             if events or now >= self._status_due:
@@ -181,23 +180,6 @@ class Watcher:
     def _save(self) -> None:
         self._checkpoints.save(self.engine, self._sources)
         self.desk.open()
-
-    def _add_labels(self, batches: Sequence[Batch]) -> list[Event]:
-        events: list[Event] = []
-        for batch in batches:
-            if batch.rejected and not self._labels_rejected:
-                self._labels_rejected = True
-                first = batch.rejected[0]
-                logger.warning(
-                    f"{self.engine.name}: some labels are set aside, such as: {first.detail or first.reason}"
-                )
-            for notice in batch.notices:
-                if notice.kind == "gap":
-                    events += self.engine.tell([Notice("gap", f"Labels: {notice.message}")])
-                else:
-                    logger.warning(f"{self.engine.name}: labels: {notice.message}")
-            events += self.engine.drive(partial(Monitor.add_labels, labels=batch)) if len(batch) else []
-        return events
 
     def _follow(self, plan: Plan) -> None:
         with contextlib.ExitStack() as unused:

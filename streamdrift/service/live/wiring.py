@@ -154,12 +154,14 @@ def watcher(
         yield Watcher(engine, logs, checkpoints, emit, patient=patient, exchange=exchange, other_sources=other_sources)
 
 
-def _sources(settings: Settings, reference: Reference | None, group: str) -> dict[str, Source]:
-    def named(role: str, location: str) -> str:
-        # A topic stays the same when its brokers move, and a followed file is recognised by its content.
-        topic = location.rstrip("/").rpartition("/")[2]
-        return f'the {role} of topic "{topic}"' if is_kafka(location) else f"the files of {role}"
+def named(role: str, location: str) -> str:
+    """What the position in a source is saved under."""
+    # A topic stays the same when its brokers move, and a followed file is recognised by its content.
+    topic = location.rstrip("/").rpartition("/")[2]
+    return f'the {role} of topic "{topic}"' if is_kafka(location) else f"the files of {role}"
 
+
+def _sources(settings: Settings, reference: Reference | None, group: str) -> dict[str, Source]:
     run, fit = settings.run, envelopes.settings_of(reference) if reference else settings.fit
     assert run.source is not None
     records = sources.records([run.source], settings.read, fit, follow=True, start=run.start, group=group)

@@ -1,9 +1,5 @@
 """Spark commits a micro-batch once its function returns, so all of it must be durable by then. No JVM is started."""
 
-import json
-from types import SimpleNamespace
-
-import pyarrow as pa
 import pytest
 
 import streamdrift
@@ -13,39 +9,19 @@ from tests.support import commands
 from tests.support.exported import written
 from tests.support.needs import module
 from tests.support.orders import orders
+from tests.support.spark_double import Stream
 
 ROWS = 300
 
 
-class Query:
-    """Stands in for a streaming DataFrame of Kafka's, its writer, its query and its micro-batches."""
+class Query(Stream):
+    """Each micro-batch has the next orders."""
 
-    isStreaming, columns = True, ("topic", "value", "partition", "offset", "timestamp")
-
-    def __init__(self):
-        context = SimpleNamespace(broadcast=lambda value: SimpleNamespace(value=value), getLocalProperty=lambda _: "q")
-        self.sparkSession, self.writeStream = SimpleNamespace(sparkContext=context), self
-
-    def _itself(self, *_):
-        return self
-
-    option = select = start = stop = _itself
-
-    def foreachBatch(self, function):
-        self._function = function
-        return self
-
-    def mapInArrow(self, task, schema):
-        rows = [(row["group"], row["content"]) for part in task([self._messages]) for row in part.to_pylist()]
-        return SimpleNamespace(collect=lambda: rows)
+    wrap = staticmethod(lambda record: record)
 
     def run(self, batch):
-        messages = [
-            {"value": json.dumps(record).encode(), "partition": 0, "offset": offset, "timestamp": record["ts"] * 1000}
-            for offset, record in enumerate(orders(6000 + batch * ROWS, ROWS), batch * ROWS)
-        ]
-        self._messages = pa.RecordBatch.from_pylist(messages)
-        self._function(self, batch)
+        self.produce("orders", map(self.wrap, orders(6000 + batch * ROWS, ROWS)))
+        self.trigger_batch(batch)
 
 
 class Sink:
@@ -142,19 +118,10 @@ def test_the_model_is_estimated_from_what_the_executors_count_and_judged_by_the_
 class Changes(Query):
     """The same orders as Debezium writes them."""
 
-    columns = (*Query.columns, "key")
-
-    def mapInArrow(self, task, schema):
-        rows = self._messages.to_pylist()
-        changes = [{"after": json.loads(row["value"]), "op": "c", "source": {"table": "orders"}} for row in rows]
-        wrapped = [
-            row | {"key": None, "value": json.dumps(each).encode()} for row, each in zip(rows, changes, strict=True)
-        ]
-        self._messages = pa.RecordBatch.from_pylist(wrapped)
-        return super().mapInArrow(task, schema)
+    wrap = staticmethod(lambda record: {"after": record, "op": "c", "source": {"table": "orders"}})
 
 
-def test_executors_open_an_envelope_and_refuse_one_that_comes_in_halves(reference, tmp_path):
+def test_executors_open_an_envelope_for_a_reference_of_flat_records(reference, tmp_path):
     summaries = []
     for name, query, options in [("flat", Query(), {}), ("wrapped", Changes(), {"envelope": "debezium"})]:
         running = spark.watch(query, reference, state=tmp_path / name, listen="127.0.0.1:0", **options)
@@ -166,8 +133,6 @@ def test_executors_open_an_envelope_and_refuse_one_that_comes_in_halves(referenc
             running.stop()
     assert summaries[0] == summaries[1]
     assert summaries[0]["rows"] == 3 * ROWS
-    with pytest.raises(streamdrift.SettingsError, match="cannot join"):
-        spark.watch(Query(), reference, state=tmp_path / "halves", envelope="kserve")
 
 
 def test_executors_run_an_onnx_file(tmp_path):

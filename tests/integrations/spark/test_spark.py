@@ -1,3 +1,5 @@
+import contextlib
+import json
 import subprocess
 import sys
 
@@ -9,7 +11,8 @@ import streamdrift
 from streamdrift.core.errors import SettingsError
 from streamdrift.integrations import spark
 from streamdrift.integrations.spark.plans import committed_only, with_options
-from tests.support import commands
+from streamdrift.service.store.database import Archive
+from tests.support import commands, parity
 from tests.support.kafka import kafka_broker  # noqa: F401
 from tests.support.orders import breaks, in_shops, incidents, orders
 from tests.support.spark import connector_jars, session
@@ -44,19 +47,60 @@ def topic(kafka_broker, records):  # noqa: F811
     return kafka_broker.address("PLAINTEXT"), name
 
 
-def test_a_query_that_is_killed_and_restarted_gives_the_events_of_one_monitor(reference, topic, expected, tmp_path):
+@pytest.fixture(scope="module")
+def served(kafka_broker, tmp_path_factory):  # noqa: F811
+    """KServe's requests and responses in two topics, labels in a third, and what `streamdrift replay` makes of them.
+
+    Each micro-batch has as large a share of every partition, so halves wait at its end.
+    """
+    folder, name = tmp_path_factory.mktemp("served"), kafka_broker.create_topic()
+    streamdrift.fit(parity.scored(0, 9000), **parity.FIT).save(folder / "reference.sdref")
+    bare, labels = parity.parted(parity.scored(9000, 3000, wrong=range(9300, 10_200)))
+    (requests, responses), stamps = parity.halves(bare), [each["ts"] for each in bare]
+    topics = [kafka_broker.create_topic(f"{name}-{kind}", 2, retention_ms=-1) for kind in ("requests", "responses")]
+    kafka_broker.produce(topics[0], [b"{broken", *requests], timestamps_ms=[stamps[0], *stamps])
+    kafka_broker.produce(topics[1], responses, [n % 2 * (n < 1000) for n in range(3000)], stamps)
+    kafka_broker.produce(name, labels)
+    address = f"kafka://{kafka_broker.bootstrap}/"
+    options = {"envelope": "kserve", "labels": address + name, "dead_letters": str(folder / "letters.jsonl")}
+    (folder / "options.json").write_text(json.dumps(options))
+    options["dead_letters"] = folder / "expected.jsonl"
+    return folder, topics, name, streamdrift.replay(address + ",".join(topics), folder / "reference.sdref", **options)
+
+
+@pytest.fixture(scope="module")
+def restarted(reference, topic, served, tmp_path_factory):
+    """The folder of a query on the orders. That of `served` is killed and restarted along with it."""
     connector_jars()
-    reference.save(tmp_path / "reference.sdref")
-    command = [sys.executable, "-m", "tests.support.spark_query", tmp_path, *topic, "3000"]
+    reference.save((folder := tmp_path_factory.mktemp("orders")) / "reference.sdref")
+    queries = f"{served[0]},{folder}", topic[0], f"{served[2]}-.*,{topic[1]}"
+    command = [sys.executable, "-m", "tests.support.spark_query", *queries, "3000"]
     assert subprocess.run([*command, "incident_closed"], start_new_session=True).returncode == -9
+    with contextlib.closing(Archive(served[0] / "state", "default")) as state:
+        assert len(state.checkpoint()["envelope"]["waiting"])
     subprocess.run(command, start_new_session=True, check=True)
-    events = commands.read_events(tmp_path / "events.jsonl")
+    return folder
+
+
+@pytest.mark.usefixtures("restarted")
+def test_halves_labels_and_dead_letters_outlast_a_kill(served):
+    folder, *_, expected = served
+    events = commands.read_events(folder / "events.jsonl")
+    assert "performance" in {signal["kind"] for event in events for signal in event["signals"]}
+    assert [event["event"] for event in events].count("incident_closed") == 2
+    assert parity.once(events)[:-1] == parity.near([event.to_dict() for event in expected.events[:-1]])
+    assert (events[-1]["rows"], events[-1]["rejected_by_reason"]) == (3000, {"malformed": 1})
+    assert commands.read_events(folder / "letters.jsonl") == commands.read_events(folder / "expected.jsonl")
+
+
+def test_a_query_that_is_killed_and_restarted_gives_the_events_of_one_monitor(restarted, expected):
+    events = commands.read_events(restarted / "events.jsonl")
     assert (incidents(events), breaks(events)) == expected
     assert [event["event"] for event in events].count("incident_closed") == 3
     assert (events[-1]["rows"], events[-1]["rejected"]) == (12_000, 1)
-    assert 'streamdrift_incidents_total{monitor="default"} 2.0' in (tmp_path / "metrics.txt").read_text()
-    assert "amount" in (tmp_path / "page.txt").read_text()
-    assert "amount" in commands.streamdrift("explain", "--state", tmp_path / "state").out
+    assert 'streamdrift_incidents_total{monitor="default"} 2.0' in (restarted / "metrics.txt").read_text()
+    assert "amount" in (restarted / "page.txt").read_text()
+    assert "amount" in commands.streamdrift("explain", "--state", restarted / "state").out
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +152,17 @@ def test_a_topic_is_decoded_on_the_executors(cluster, reference, topic, expected
     events = [event.to_dict() for event in spark.replay(frame.where("offset >= 0"), streamdrift.Monitor(reference))]
     assert (incidents(events), breaks(events)) == expected
     assert (events[-1]["rows"], events[-1]["rejected_by_reason"]) == (12_000, {"malformed": 1})
+
+
+def test_halves_and_labels_are_joined_on_the_executors(cluster, kafka_broker, served, tmp_path):  # noqa: F811
+    folder, topics, name, expected = served
+    reader = cluster.read.format("kafka").option("kafka.bootstrap.servers", kafka_broker.bootstrap)
+    frame, labels = (reader.option("subscribe", each).load() for each in (",".join(topics), name))
+    monitor = streamdrift.Monitor(streamdrift.load(folder / "reference.sdref"))
+    events = spark.replay(frame, monitor, envelope="kserve", labels=labels, dead_letters=tmp_path / "letters.jsonl")
+    assert [event.to_dict() for event in events] == parity.near([event.to_dict() for event in expected.events])
+    assert parity.quality(monitor.snapshot()) == parity.near(parity.quality(expected.snapshot))
+    assert commands.read_events(tmp_path / "letters.jsonl") == commands.read_events(folder / "expected.jsonl")
 
 
 def test_an_isolation_level_that_is_given_stands(cluster, topic):
