@@ -69,6 +69,9 @@ class Frame:
         whole = pa.concat_tables(self.parts)
         return self._with(whole.filter(whole[name].to_numpy() % count == number) for number in range(count))
 
+    def coalesce(self, _):
+        return self._with([pa.concat_tables(self.parts)])
+
     def repartitionByRange(self, count, *names):
         whole = pa.concat_tables(self.parts).sort_by([(name, "ascending") for name in names])
         return self._with(whole.take(rows[::-1]) for rows in np.array_split(np.arange(len(whole)), count))

@@ -147,7 +147,12 @@ class Reports:
 
     def in_order(self, kind: Kind, frame: Any) -> Any:
         """`frame` has the rows of this kind, perhaps with further columns."""
-        return frame.repartitionByRange(self.shares(kind), "place", "tie").sortWithinPartitions("place", "tie")
+        cut = (
+            frame.coalesce(1)
+            if (shares := self.shares(kind)) == 1
+            else frame.repartitionByRange(shares, "place", "tie")
+        )
+        return cut.sortWithinPartitions("place", "tie")
 
     def states(self, kind: Kind) -> Iterator[tuple[int, State]]:
         """In order, each after its place."""

@@ -21,8 +21,9 @@ from streamdrift.core.spans import SECOND
 from streamdrift.integrations.spark.halves import WAITING, Overdue
 from streamdrift.integrations.spark.reports import TAIL_ROWS, Account, Tail
 
-# The times of so many micro-batches are held back at most. Without older ones, windows only close in larger steps.
-_HELD_TAILS = 16
+# Of too many times that are held back, the oldest stay, since their turn comes first, and so many of the newest. Without
+# the others, windows only close in larger steps.
+_NEWEST = TAIL_ROWS // 16
 
 
 class Waiting:
@@ -32,16 +33,14 @@ class Waiting:
         self.halves: pa.Table = saved["waiting"] if saved else WAITING.empty_table()
         self.numbers: dict[int, int] = dict(saved["numbers"]) if saved else {}
         self._seconds = math.inf if seconds is None else seconds
-        self._tails: dict[int, Tail] = {}
+        self._tails: dict[int, Tail] = dict(saved["tails"]) if saved else {}
         # All that had come by then has been read.
         self._caught_up = -math.inf
 
     def state(self) -> State | None:
-        return (
-            {"numbers": list(self.numbers.items()), "waiting": self.halves}
-            if self.numbers or len(self.halves)
-            else None
-        )
+        if not self.numbers and not len(self.halves):
+            return None
+        return {"numbers": list(self.numbers.items()), "waiting": self.halves, "tails": list(self._tails.items())}
 
     def forget(self, topics: Collection[str]) -> None:
         """These were replaced."""
@@ -80,7 +79,7 @@ class Waiting:
             tail = np.hstack([self._tails.pop(partition, none), new])
             tail = tail[:, np.argsort(tail[0], kind="stable")]
             cut = int(np.searchsorted(tail[0], held[partition])) if partition in held else tail.shape[1]
-            times[partition] = tail[1, :cut]
-            if cut < tail.shape[1]:
-                self._tails[partition] = tail[:, cut:][:, -_HELD_TAILS * TAIL_ROWS :]
+            times[partition], rest = tail[1, :cut], tail[:, cut:]
+            if rest.size:
+                self._tails[partition] = np.delete(rest, slice(TAIL_ROWS - _NEWEST, -_NEWEST), axis=1)
         return times

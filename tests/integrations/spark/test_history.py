@@ -98,7 +98,7 @@ def test_labels_that_cannot_be_used_are_refused_or_warned_of(reference, records,
 def test_every_envelope_gives_what_replay_gives(name, tmp_path):
     form = envelopes.FORMS[name]
     past, log = (
-        [message for call in envelopes.calls(count, first, form.rows) for message in form.write(call)]
+        [json.dumps(each).encode() for call in envelopes.calls(count, first, form.rows) for each in form.write(call)]
         for first, count in ((0, 600), (600, 200))
     )
     options = {flag[2:]: value for flag, value in zip(form.options[::2], form.options[1::2], strict=True)}

@@ -11,6 +11,7 @@ import streamdrift
 from streamdrift.core.errors import SettingsError
 from streamdrift.integrations import spark
 from streamdrift.integrations.spark.plans import committed_only, with_options
+from streamdrift.integrations.spark.reports import Kind, Reports
 from streamdrift.service.store.database import Archive
 from tests.support import commands, parity
 from tests.support.kafka import kafka_broker  # noqa: F401
@@ -154,8 +155,12 @@ def test_a_topic_is_decoded_on_the_executors(cluster, reference, topic, expected
     assert (events[-1]["rows"], events[-1]["rejected_by_reason"]) == (12_000, {"malformed": 1})
 
 
-def test_halves_and_labels_are_joined_on_the_executors(cluster, kafka_broker, served, tmp_path):  # noqa: F811
+def test_halves_and_labels_are_joined_on_the_executors(cluster, kafka_broker, served, tmp_path, monkeypatch):  # noqa: F811
     folder, topics, name, expected = served
+    # The predictions come to the driver in two shares, and the calls are joined in two tasks as it is.
+    monkeypatch.setattr(
+        Reports, "shares", lambda self, kind: min(self.account.sizes[kind], 1 + (kind == Kind.PREDICTION))
+    )
     reader = cluster.read.format("kafka").option("kafka.bootstrap.servers", kafka_broker.bootstrap)
     frame, labels = (reader.option("subscribe", each).load() for each in (",".join(topics), name))
     monitor = streamdrift.Monitor(streamdrift.load(folder / "reference.sdref"))

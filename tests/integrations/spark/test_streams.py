@@ -63,12 +63,11 @@ def test_late_labels_give_what_one_monitor_gives_and_a_failed_checkpoint_loses_n
         stream.produce("requests", bare[start : start + 1000])
         expected += (one.add_labels(due) if due else []) + one.update(bare[start : start + 1000])
         if batch == 2:
-            with watching(stream, reference, tmp_path, **options), pytest.raises(ServiceError):
-                try:
-                    events.down = True
+            with watching(stream, reference, tmp_path, **options):
+                events.down = True
+                with pytest.raises(ServiceError):
                     stream.trigger_batch(batch)
-                finally:
-                    events.down = False
+                events.down = False
         with watching(stream, reference, tmp_path, **options) as running:
             stream.trigger_batch(batch)
     assert "performance" in {signal.kind for event in expected for signal in event.signals}
@@ -127,9 +126,12 @@ def test_halves_meet_across_topics_micro_batches_and_restarts(reference, records
         assert len(waiting) == abs(asked[1] - answered[1])
     assert str(bare[2000]["age"]) not in str(keys.checkpoint(tmp_path)["envelope"])
     stream.produce("requests", requests[2500:])
-    stream.produce("responses", responses[3100:])
-    with watching(stream, reference, tmp_path, **options) as running:
-        stream.trigger_batch(2)
+    # One comes last of all, and the windows after it close without any further record.
+    for batch, last in enumerate([responses[3101:], responses[3100:3101]], 2):
+        stream.produce("responses", last)
+        with watching(stream, reference, tmp_path, **options) as running:
+            stream.trigger_batch(batch)
+    assert running.monitor.looks == one.looks
     assert told(events) == near(told(expected))
     assert quality(running.monitor.snapshot()) == near(quality(one.snapshot()))
     assert (running.monitor.snapshot().rows, running.monitor.snapshot().rejected) == (4000, {})
