@@ -21,8 +21,8 @@ from streamdrift.core.spans import SECOND
 from streamdrift.integrations.spark.halves import WAITING, Overdue
 from streamdrift.integrations.spark.reports import TAIL_ROWS, Account, Tail
 
-# Of too many times that are held back, the oldest stay, since their turn comes first, and so many of the newest. Without
-# the others, windows only close in larger steps.
+# Of too many times that are held back, the oldest stay, since their turn comes first, and so many of the newest.
+# Without the others, windows only close in larger steps.
 _NEWEST = TAIL_ROWS // 16
 
 
