@@ -18,13 +18,16 @@ from streamdrift_connectors.codecs import json as codec
 from streamdrift_connectors.codecs.base import TooManyCells
 from streamdrift_connectors.files.json_syntax import parted_line
 
-from streamdrift.kernels import build
-from streamdrift.kernels.library import runnable
+from streamdrift.kernels.build import FOLDER, file_name
+from streamdrift.kernels.library import Library
 from streamdrift.kernels.objects import Tree
 from streamdrift.settings.values import Limits
 
 # The sanitizer has to find the function that throws an exception of C++ before Arrow is loaded.
 _RUNTIMES = ("libasan.so", "libstdc++.so")
+_SANITIZE = ("-g", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+# The copy for AVX-512 has the same source as that for AVX2.
+_COPIES = {"portable": (), "avx2": ("-march=native",)}
 DAMAGED_A_ROUND = 300
 KEYS = [*"abc", "", " a", "a.b", "é", r"\u00e9", r"\"", r"\u0000", "exactly8", "k" * 59, "k" * 61, "k" * 130]
 LETTERS = [*"ab ,:{}]é€😀\x7f", r"\"", r"\\", r"\/", r"\n", r"\b", "x" * 15]
@@ -174,18 +177,18 @@ def main():
     parser.add_argument("--built", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.built:
-        libraries = runnable(options.built)
-        for place, library in enumerate(libraries):
-            run(library, range(options.seed + place, options.seed + options.rounds, len(libraries)))
-        print(f"{options.rounds:,} rounds agree, shared among: {', '.join(library.copy for library in libraries)}.")
-        sys.exit(not libraries)
-    os.environ["CC"] = "gcc -g -fsanitize=address,undefined -fno-sanitize-recover=all"
+        for place, copy in enumerate(_COPIES):
+            run(Library(copy, options.built), range(options.seed + place, options.seed + options.rounds, len(_COPIES)))
+        print(f"All {options.rounds:,} rounds agree.")
+        return
     runtimes = (subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True) for name in _RUNTIMES)
     # With their own allocators, Python and Arrow would hide where a buffer ends. Neither frees everything at exit.
     checked = {"PYTHONMALLOC": "malloc", "ARROW_DEFAULT_MEMORY_POOL": "system", "ASAN_OPTIONS": "detect_leaks=0"}
     environment = os.environ | checked | {"LD_PRELOAD": " ".join(map(str.strip, runtimes))}
     with tempfile.TemporaryDirectory() as folder:
-        build.build(Path(folder))
+        for copy, flags in _COPIES.items():
+            sources, library = (FOLDER / "objects.c", FOLDER / "nodes.c"), Path(folder, file_name(copy))
+            subprocess.run(["gcc", "-O2", "-shared", "-fPIC", *_SANITIZE, *flags, *sources, "-o", library], check=True)
         command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--built", folder]
         sys.exit(subprocess.run(command, env=environment).returncode)
 
