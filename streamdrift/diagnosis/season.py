@@ -34,8 +34,7 @@ class Season:
     def hours(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
         """The local hour of the day or of the week."""
         if self.timezone != "UTC":
-            distinct, inverse = np.unique(times // HOUR, return_inverse=True)
-            times = times + utc_offsets(distinct * HOUR, self.timezone)[inverse]
+            times = times + utc_offsets(times // HOUR * HOUR, self.timezone)
         hours: NDArray[np.int64] = times // HOUR + _EPOCH_HOUR
         return hours % (168 if self.cycle == "week" else 24)
 
@@ -47,9 +46,9 @@ class Season:
         else:
             hours = self.hours(reference.times)
             counts = np.bincount(hours, minlength=168)
-            by_hour = np.split(np.argsort(hours.astype(np.uint8), kind="stable"), np.cumsum(counts)[:-1])
+            by_hour, starts = np.argsort(hours.astype(np.uint8), kind="stable"), [0, *np.cumsum(counts).tolist()]
             for hour, count in zip(*np.unique(self.hours(current.times), return_counts=True), strict=True):
-                pool = np.concatenate([by_hour[each] for each in _like(counts, int(hour))])
+                pool = np.concatenate([by_hour[starts[each] : starts[each + 1]] for each in _like(counts, int(hour))])
                 chosen = rng.permutation(pool)[: -(-rows * count // len(current))]
                 weights[chosen] += count / len(chosen)
         kept = np.flatnonzero(weights)
