@@ -31,6 +31,11 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None
             raise SettingsError(f"{flag} {location} is in a folder that does not exist. Create the folder first.")
 
 
+def location_of(given: object) -> str | None:
+    """None for an argument that is itself the records or the sink."""
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else None
+
+
 def check_local(flag: str, location: str | None) -> None:
     if location and is_store(location):
         topic = " or kafka://HOST:PORT/TOPIC" * (flag in (*_MAKE_THEIR_FOLDERS, "--answers"))

@@ -24,6 +24,7 @@ from streamdrift.integrations.spark.tasks import CLIENT_OPTIONS, Job
 from streamdrift.integrations.spark.topics import Topics
 from streamdrift.monitor import Monitor
 from streamdrift.panes.summariser import Summary
+from streamdrift.service.files import check_outputs, location_of
 from streamdrift.settings.options import to_settings
 from streamdrift.settings.values import ReadSettings
 
@@ -59,6 +60,7 @@ def replay(
         if not isinstance(labels, str | os.PathLike) and not hasattr(labels, "mapInArrow"):
             raise SettingsError(f"labels takes a Spark DataFrame, files or a topic, not {type(labels).__name__}.")
         court_for_labels(monitor)
+    check_outputs({"--dead-letters": location_of(dead_letters)}, [location_of(labels)])
     clients = to_settings({name: options.pop(name) for name in CLIENT_OPTIONS if name in options}).read
     job = Job.of(frame, monitor.reference, options)
     read = job.with_clients(clients)

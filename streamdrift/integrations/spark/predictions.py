@@ -61,7 +61,8 @@ def _bundled(entry: np.dtype[Any], arrivals: Iterable[pa.RecordBatch]) -> Iterat
     parts, matched = list[Entries](), 0
 
     def bundle() -> pa.RecordBatch:
-        return pa.record_batch({"content": pa.array([b"".join(parts)], pa.binary()), "matched": [matched]})
+        content = b"".join(part.tobytes() for part in parts)
+        return pa.record_batch({"content": pa.array([content], pa.binary()), "matched": [matched]})
 
     for rows in arrivals:
         whole = rows["content"].cast(pa.binary(entry.itemsize))

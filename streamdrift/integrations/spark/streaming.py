@@ -34,6 +34,7 @@ from streamdrift.integrations.spark.tasks import CLIENT_OPTIONS, Job
 from streamdrift.integrations.spark.topics import Topics
 from streamdrift.reference.reference import Reference
 from streamdrift.service.answers.exchange import Exchange
+from streamdrift.service.files import check_outputs, location_of
 from streamdrift.service.live.checkpoints import Cursor
 from streamdrift.service.live.desk import Desk
 from streamdrift.service.live.engine import Engine, Plan
@@ -89,6 +90,7 @@ def watch(
         raise SettingsError(
             f"The driver follows the labels itself. Give kafka://HOST:PORT/TOPIC or files, not {type(labels).__name__}."
         )
+    check_outputs({"--events": location_of(events), "--dead-letters": location_of(dead_letters)}, [location_of(labels)])
     job = Job.of(stream, reference, options)
     if not stream.isStreaming or not job.arrivals.kafka:
         raise SettingsError(
@@ -190,13 +192,16 @@ class Watch:
         """Say so if the topics are not those of the state. Returns how often they have all been replaced."""
         self._topics, ids = self._resources.enter_context(contextlib.closing(topics)), topics.ids()
         letters = self._output(self._resources, open_dead_letters, dead_letters)
+        if letters is not None:
+            # A wrong address is found out now, and not after the first micro-batch.
+            letters.flush()
         parts = self._job, self._engine, topics, self._progress, self._labels, letters
         self._batches = MicroBatches(*parts, self._patience)
         self._desk.open()
         # A quiet topic brings no first micro-batch. Answers need a checkpoint to go on from, and labels that start at
         # the latest one must not start there again after a crash.
         with self._checkpoints.turn():
-            if (notice := self._progress.begin(ids)) or not self._checkpoints.begun or self._labels or letters:
+            if (notice := self._progress.begin(ids)) or not self._checkpoints.begun or self._labels:
                 with self._step() as events:
                     events += self._engine.drive(lambda monitor: monitor.absorb(notices=[notice] if notice else []))
         self._desk.open()

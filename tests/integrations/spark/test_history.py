@@ -89,6 +89,8 @@ def test_labels_that_cannot_be_used_are_refused_or_warned_of(reference, records,
         on_spark(frame, reference, labels=[])
     with pytest.raises(streamdrift.SettingsError, match="Fit it with --id and --label"):
         on_spark(frame, streamdrift.fit(records[:900], time="ts", hop="1m"), labels="labels.csv")
+    with pytest.raises(streamdrift.SettingsError, match="would overwrite an input"):
+        on_spark(frame, reference, labels="labels.jsonl", dead_letters="labels.jsonl")
     on_spark(frame, reference, labels=Frame([messages([{"id": "other", "y": 1}, b"{"])]))
     assert "1 labels could not be read" in caplog.text
     assert 'No label has the "id" of a record' in caplog.text
