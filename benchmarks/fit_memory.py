@@ -109,7 +109,7 @@ def row(case, folder):
     costs, log = [], folder / f"log{case.suffix}"
     for times in (1, 10):
         options = write(case, times * case.rows, case.days * (times if case.longer else 1), log)
-        costs.append(measured(*command("fit", log, "-o", folder / "log.sdref", *options)))
+        costs.append(measured(*command("fit", log, "-o", folder / f"{times}.sdref", *options)))
     small, large = costs
     return [
         case.title,

@@ -17,7 +17,7 @@ SWITCHES = {
     "Interval null": constant(rules, _NULL_BAND=np.inf),
     "Design effect": edit(replay._design_factor, "float(np.median(effects[common]))", "1.0"),
     "Random effect": edit(replay._scores, "between = (variance", "between = (0 * variance"),
-    "Thin windows": edit(replay._scores, "usual_rows = np.median", "usual_rows = 0 * np.median"),
+    "Thin windows": edit(replay._scores, "usual_rows = _medians", "usual_rows = 0 * _medians"),
     "Unseen shares": edit(replay._scores, "probes.mean < probes.floor", "False"),
     "Finite population": edit(replay._scores, "    size, plain, rows =", "    share = 0\n    size, plain, rows ="),
     "Error of the mean": edit(replay.calibrate_ratios, "lent + 2 *", "lent + 0 *"),

@@ -73,12 +73,12 @@ def _declustered(scores: NDArray[np.float32], block: int, count: int) -> tuple[N
     """The heights, from 0, and places of each column's `count` highest peaks, with two blocks between any two."""
     rows, width = scores.shape
     blocks = np.pad(scores, ((0, -rows % block), (0, 0))).reshape(-1, block, width)
-    within, highest = blocks.argmax(axis=1), blocks.max(axis=1).clip(0)
+    highest = blocks.max(axis=1).clip(0)
     heights, places, columns = np.zeros((count, width)), np.zeros((count, width), np.intp), np.arange(width)
     for rank in range(count):
         best = highest.argmax(axis=0)
         heights[rank] = highest[best, columns]
-        places[rank] = np.minimum(best * block + within[best, columns], rows - 1)
+        places[rank] = np.minimum(best * block + blocks[best, :, columns].argmax(axis=1), rows - 1)
         highest[np.clip(best + np.arange(-2, 3)[:, None], 0, len(highest) - 1), columns] = 0
     return heights, places
 

@@ -220,7 +220,7 @@ def _scores(
     # Only a reference of a single pane has a share above a half.
     size /= np.sqrt(1 - min(share, 0.5))
     plain /= np.sqrt(1 - min(share, 0.5))
-    usual_rows = np.median(rows, axis=0).astype(np.float32)
+    usual_rows = _medians(rows)
     variance = _mean_squares(size / np.sqrt(np.maximum(usual_rows / np.maximum(rows, 1), 1)))
     filled = np.maximum((rows > 0).mean(axis=0), 1e-9)
     between = (variance / filled * _heterogeneity(_mean_squares(plain) / filled)).astype(np.float32)
@@ -230,6 +230,13 @@ def _scores(
         found = Deviations(size[part], plain[part], rows[part], rows[part])
         scores[part] = adjusted(found, between, usual_rows)
     return plain, scores, between * np.float32(1 + share), usual_rows
+
+
+def _medians(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Of each column. Sorting them is several times faster than NumPy's own way."""
+    ordered = rows.T.copy()
+    ordered.sort()
+    return (ordered[:, (len(rows) - 1) // 2] + ordered[:, len(rows) // 2]) / 2
 
 
 def _mean_squares(scores: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -30,6 +30,7 @@ from streamdrift.reference.fitting.census import Census, believable_times, moved
 from streamdrift.reference.fitting.counting import count
 from streamdrift.reference.fitting.exclusions import AUTO, Stretch, days_of, holidays_in, outside, parse_stretches
 from streamdrift.reference.fitting.log import Log
+from streamdrift.reference.fitting.memory import give_back
 from streamdrift.reference.fitting.past import LatestTicks
 from streamdrift.reference.fitting.review import Finding, coverage_notes, review
 from streamdrift.reference.reference import Reference, default_budget
@@ -83,6 +84,7 @@ def fit_reference(
     if log.rejected:
         counts = ", ".join(f"{number:,} as {reason}" for reason, number in log.rejected.most_common())
         notes.append(f"Some records were set aside: {counts}.")
+    give_back()
     return replace(reference, notes=(*notices, *schema.notes, *reference.notes, *coverage_notes(reference), *notes))
 
 
@@ -115,7 +117,9 @@ def _fit(
     log: Log, without: list[Stretch], settings: FitSettings, decision: Decision, runtime: Runtime, progress: Progress
 ) -> tuple[Reference, list[Finding]]:
     schema, notes, holes = log.schema, [], len(without)
+    give_back()
     census = _census(log, without, settings)
+    give_back()
     training, others = census.samples()
     believable, duration = believable_times([training, others]), None
     if believable and others.times is not None:
@@ -123,6 +127,7 @@ def _fit(
         others = moved([others], np.flatnonzero(outside(without[-2:], others, others.offsets)))
         duration = _duration(np.sort(others.times if others.times is not None else []))
 
+    give_back()
     muted = several(decision.mute or (), [*(field.name for field in schema.fields), *schema.left_out], "--mute")
     heard = schema.heard(muted)
     encoders = tuple(fit_encoders(heard, training, settings, runtime, progress, schema))
@@ -153,7 +158,9 @@ def _fit(
     limits_for(scoring, decision.harm)
     losses = SegmentLosses(own) if (own := scoring_by(settings.segment, schema, scoring)) else None
     del others, public
+    give_back()
     pages, extent = count(log, without, summariser, census, hop, latest, losses)
+    give_back()
     panes = pages.outline()
     if (counted := int(panes.rows.sum())) < FEWEST_ROWS:
         raise InputError(
