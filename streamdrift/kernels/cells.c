@@ -7,8 +7,8 @@ enum { SEEN = 2, DAILY };
 /* So many windows are screened at once. */
 enum { STRETCH = 32 };
 
-/* `sums` are (cells, 2, probes), `most` (room), `heard` (probes), `totals` (TERMS, room, probes), and the norms and `apart`,
- * which may be null, (room, probes). `common` is (probes).
+/* `sums` are (cells, 2, probes), `most` (room), `heard` (probes), `totals` (TERMS, room, probes), and the norms and
+ * `apart`, which may be null, (room, probes). `common` is (probes).
  */
 int add_contrasts(const int64_t *seats, int64_t cells, int64_t room, int64_t probes, const double *sums,
                   const double *most, const uint8_t *heard, const uint8_t *apart, const double *level,
@@ -32,7 +32,8 @@ int add_contrasts(const int64_t *seats, int64_t cells, int64_t room, int64_t pro
         for (int64_t probe = 0; probe < probes; probe++) {
             const int64_t at = cell * probes + probe, own = seats[cell] * probes + probe;
             const double rest = said[probe] - says[at], others = rest > 0 ? rest : 0;
-            const double gap = (ratios[at] - level[own] - common[probe]) * said[probe] / (others > TINY ? others : TINY);
+            const double gap =
+                (ratios[at] - level[own] - common[probe]) * said[probe] / (others > TINY ? others : TINY);
             const double weight = records[at] * others / (others + records[at] / dispersion[own] + TINY);
             totals[WEIGHT * room * probes + own] += weight;
             totals[GAP * room * probes + own] += weight * gap;
@@ -44,7 +45,9 @@ int add_contrasts(const int64_t *seats, int64_t cells, int64_t room, int64_t pro
 }
 
 /* The place in a ring of so many `places` that lies so many `ticks` before the `newest`. */
-INLINE int64_t before(int64_t newest, int64_t ticks, int64_t places) { return ((newest - ticks) % places + places) % places; }
+INLINE int64_t before(int64_t newest, int64_t ticks, int64_t places) {
+    return ((newest - ticks) % places + places) % places;
+}
 
 /* `ring` is (places, TERMS, room, probes), `bounds` and `dispersion` (window_count, room, probes), and `least` (2,
  * window_count, probes). `reached` gets their number, and then their places among the bounds.
@@ -78,7 +81,8 @@ int screen_contrasts(const float *ring, int64_t places, int64_t newest, int64_t 
                     edge = expected < level[at] ? within(seen, expected, level[at]) : within(seen, level[at], expected);
                 }
                 const double z = sqrt(divergence(!means[probe], 0, seen, edge) / (dispersion[at] / weight + doubt[at]));
-                if (z >= part * least[((seen > edge) * window_count + window) * probes + probe]) reached[++count] = window * size + at;
+                if (z >= part * least[((seen > edge) * window_count + window) * probes + probe])
+                    reached[++count] = window * size + at;
             }
         }
     }
@@ -95,35 +99,40 @@ int suspect_traffic(const double *ring, int64_t places, int64_t newest, int64_t 
         const double *start = ring + before(newest, windows[window], places) * channels * room;
         for (int64_t seat = 1; seat < room; seat++) {
             double due = INFINITY;
-            for (int64_t at = DAILY * room + seat; at < channels * room; at += room) due = end[at] - start[at] < due ? end[at] - start[at] : due;
+            for (int64_t at = DAILY * room + seat; at < channels * room; at += room)
+                due = end[at] - start[at] < due ? end[at] - start[at] : due;
             const double seen = end[SEEN * room + seat] - start[SEEN * room + seat];
-            *suspect |= seen * loss <= due && 2 * due >= least[window] * least[window] * dispersion[window * room + seat];
+            *suspect |=
+                seen * loss <= due && 2 * due >= least[window] * least[window] * dispersion[window * room + seat];
         }
     }
     return DONE;
 }
 
-/* Of the single ticks from the `starts` to the `ends` of the `ring`. `sums` are (2, room, probes), and `sound` and `weighed`
- * (ticks, probes), which comes in as zeros.
+/* Of the single ticks from the `starts` to the `ends` of the `ring`. `sums` are (2, room, probes), and `sound` and
+ * `weighed` (ticks, probes), which comes in as zeros.
  */
-int add_levels(const float *ring, int64_t room, int64_t probes, const int64_t *starts, const int64_t *ends, int64_t ticks,
-               const uint8_t *sound, double *restrict sums, uint8_t *restrict weighed) {
+int add_levels(const float *ring, int64_t room, int64_t probes, const int64_t *starts, const int64_t *ends,
+               int64_t ticks, const uint8_t *sound, double *restrict sums, uint8_t *restrict weighed) {
     const int64_t size = room * probes;
     for (int64_t seat = 0; seat < room; seat++)
         for (int64_t tick = 0; tick < ticks; tick++) {
-            const float *start = ring + starts[tick] * TERMS * size + seat * probes, *end = ring + ends[tick] * TERMS * size + seat * probes;
+            const float *start = ring + starts[tick] * TERMS * size + seat * probes,
+                        *end = ring + ends[tick] * TERMS * size + seat * probes;
             double *restrict above = sums + seat * probes, *restrict below = above + size;
             for (int64_t probe = 0; probe < probes; probe++) {
                 const float weight = end[probe] - start[probe], counts = sound[tick * probes + probe];
-                above[probe] += (end[LEVEL * size + probe] - start[LEVEL * size + probe]) * counts, below[probe] += weight * counts;
+                above[probe] += (end[LEVEL * size + probe] - start[LEVEL * size + probe]) * counts,
+                    below[probe] += weight * counts;
                 weighed[tick * probes + probe] |= weight * counts != 0;
             }
         }
     return DONE;
 }
 
-/* Of so many `windows` of one length, from the `starts` to the `ends` of the `ring` (places, TERMS, room, probes), where
- * they are `sound` (windows, probes). `sums` are (2, room, probes) and `peaks` (2, 2, room, probes), and come in as zeros.
+/* Of so many `windows` of one length, from the `starts` to the `ends` of the `ring` (places, TERMS, room, probes),
+ * where they are `sound` (windows, probes). `sums` are (2, room, probes) and `peaks` (2, 2, room, probes), and come in
+ * as zeros.
  */
 int learn_contrasts(const float *ring, int64_t room, int64_t probes, const int64_t *starts, const int64_t *ends,
                     int64_t windows, const uint8_t *sound, const uint8_t *means, const double *least,

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from streamdrift.kernels.library import Library, changeable, packed
 
 _CELLS, _POWERS = 4096, 320
+# The doubles in a vector, at the most.
+_WIDEST = 8
 
 
 class Records(NamedTuple):
@@ -30,6 +32,14 @@ class Records(NamedTuple):
             packed(self.weights, np.float64, records),
             packed(bounds, np.int64, len(bounds)),
         )
+
+
+def find_sizes(library: Library, values: NDArray[np.float64], units: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`values.sizes`."""
+    (columns, records), sizes = values.shape, np.empty(values.size + _WIDEST)
+    own = packed(values, np.float64, columns, records)
+    library.call("find_sizes", own, columns, records, packed(units, np.float64, columns), sizes)
+    return sizes[: values.size].reshape(columns, records)
 
 
 def add_numbers(

@@ -45,7 +45,8 @@ int add_slots(const int64_t *slot_of, const double *sums, const int32_t *eras, i
             for (int64_t probe = 0; probe < probes; probe++) {
                 const int64_t of = subject_of[probe];
                 if (owner[of] != own[of] && own[of] != era[of]) continue;
-                for (int64_t at = probe; at < 2 * probes; at += probes) into[at] = (owner[of] == own[of] ? into[at] : 0) + run[at];
+                for (int64_t at = probe; at < 2 * probes; at += probes)
+                    into[at] = (owner[of] == own[of] ? into[at] : 0) + run[at];
             }
             for (int64_t of = 0; of < subjects; of++) owner[of] = own[of] == era[of] ? own[of] : owner[of];
         }
@@ -87,7 +88,8 @@ static void find_means(const float *sums, const int64_t *days, int64_t day, int6
     for (int64_t row = 0; row < DAYS; row++)
         if (day - days[row] >= least && day - days[row] <= most && (day - days[row]) % step == 0)
             for (int64_t at = 0; at < 2 * probes; at++) means[at] += sums[row * 2 * probes + at];
-    for (int64_t probe = 0; probe < probes; probe++) means[probes + probe] = means[probes + probe] > 0 ? means[probes + probe] : NAN;
+    for (int64_t probe = 0; probe < probes; probe++)
+        means[probes + probe] = means[probes + probe] > 0 ? means[probes + probe] : NAN;
     for (int64_t probe = 0; probe < probes; probe++) means[probe] /= means[probes + probe];
 }
 
@@ -104,7 +106,8 @@ int find_band(int64_t first, int64_t count, int64_t slots, int64_t seasonal, int
     double *overall = allocate((sizeof(double) * 2 + sizeof(float) * (wanted + 3)) * width);
     if (!overall) return NO_MEMORY;
     double *seen = overall + width, *always = seen + probes;
-    float *recent = (float *)(overall + 2 * width), *weekly = recent + width, *broken = weekly + width, *edges = broken + width;
+    float *recent = (float *)(overall + 2 * width), *weekly = recent + width, *broken = weekly + width,
+          *edges = broken + width;
     int64_t filled = 0, any_mixed = 0;
     for (int64_t row = 0; row < DAYS; row++) {
         filled += days[row] != NO_DAY, any_mixed |= mixed[row];
@@ -119,7 +122,8 @@ int find_band(int64_t first, int64_t count, int64_t slots, int64_t seasonal, int
         if (shares[probe] && below > 0) always[probe] = (above + prior[probe]) / (below + 2 * prior[probe]);
     }
     for (int64_t at = 0; at < wanted; at++) {
-        const int64_t day = floored(first - reach + at, slots), hour = remainder_of(first - reach + at, slots) * DAYS * width;
+        const int64_t day = floored(first - reach + at, slots),
+                      hour = remainder_of(first - reach + at, slots) * DAYS * width;
         float *restrict low = edges + at * width, *restrict high = low + probes;
         find_means(own + hour, days, day, 0, RECENT_DAYS, 1, probes, recent);
         find_means(own + hour, days, day, 1, seasonal ? DAYS - 1 : 0, WEEK, probes, weekly);
@@ -135,7 +139,8 @@ int find_band(int64_t first, int64_t count, int64_t slots, int64_t seasonal, int
         }
         if (seasonal && isnan(weekly[probes - 1]) && is_weekend(day))
             for (int64_t row = 0; row < DAYS; row++)
-                if (day >= days[row] && day - days[row] <= RECENT_DAYS && !is_weekend(days[row]) && own[hour + (row + 1) * width - 1])
+                if (day >= days[row] && day - days[row] <= RECENT_DAYS && !is_weekend(days[row]) &&
+                    own[hour + (row + 1) * width - 1])
                     low[probes - 1] = 0;
     }
     for (int64_t at = 0; at < count; at++) {
@@ -202,7 +207,8 @@ int count_exposure(const double *terms, const double *sums, const uint8_t *sound
             some |= tested, exposure[probe] += tested, exposure[probes + probe] += tested * sums[probes + probe];
         }
         /* The records of the volume stand above its line. */
-        if (timed && terms[2 * probes - 1] > 0 && sound[probes - 1]) exposure[2 * probes - 1] += sums[probes - 1] - sums[2 * probes - 1];
+        if (timed && terms[2 * probes - 1] > 0 && sound[probes - 1])
+            exposure[2 * probes - 1] += sums[probes - 1] - sums[2 * probes - 1];
         *scored += some;
     }
     return DONE;
@@ -219,8 +225,8 @@ static float pairwise_sum(const float *values, int64_t count) {
     return ((own[0] + own[1]) + (own[2] + own[3])) + ((own[4] + own[5]) + (own[6] + own[7]));
 }
 
-/* `hashes` and `kept` are (columns, records), `counts` (columns, CELLS), and `extremes` (RANGE_DAYS, 2, numbers): minus the
- * lowest size, and the highest. `ranges` are (2, numbers).
+/* `hashes` and `kept` are (columns, records), `counts` (columns, CELLS), and `extremes` (RANGE_DAYS, 2, numbers): minus
+ * the lowest size, and the highest. `ranges` are (2, numbers).
  */
 int count_values(const uint32_t *hashes, int64_t columns, const double *sizes, int64_t numbers, int64_t records,
                  const uint8_t *kept, float fading, int64_t day, float *restrict counts, float *restrict extremes,
@@ -248,7 +254,8 @@ int count_values(const uint32_t *hashes, int64_t columns, const double *sizes, i
             edges[side] = isfinite(second) ? second : isfinite(first) ? first : INFINITY;
         }
         for (int side = 0; side < 2; side++)
-            ranges[side * numbers + column] = (side ? 1 : -1) * (edges[side] + fmin(edges[0] + edges[1], M_LN2) + 1e-6 * fabs(edges[side]));
+            ranges[side * numbers + column] =
+                (side ? 1 : -1) * (edges[side] + fmin(edges[0] + edges[1], M_LN2) + 1e-6 * fabs(edges[side]));
     }
     return DONE;
 }
@@ -263,11 +270,15 @@ int keep_peaks(const float *peaks, int64_t count, int64_t size, int64_t day, int
     float *restrict least = malloc(sizeof(float) * size);
     if (!least) return NO_MEMORY;
     const int32_t last = expired < INT32_MIN ? INT32_MIN : fewer(expired, INT32_MAX);
-    for (int64_t at = 0; at < PEAKS * size; at++) held[at] *= days[at] > last;
+    for (int64_t at = 0; at < PEAKS * size; at++) {
+        const float peak = held[at];
+        held[at] = days[at] > last ? peak : 0;
+    }
     for (; count > 0; count--, peaks += size) {
         for (int64_t at = 0; at < size; at++) {
             float lowest = held[at];
-            UNROLLED for (int rank = 1; rank < PEAKS; rank++) lowest = held[rank * size + at] < lowest ? held[rank * size + at] : lowest;
+            UNROLLED for (int rank = 1; rank < PEAKS; rank++)
+                lowest = held[rank * size + at] < lowest ? held[rank * size + at] : lowest;
             least[at] = lowest;
         }
         for (int64_t at = 0; at < size; at++) {
@@ -301,7 +312,8 @@ int find_levels(const float *peaks, int64_t window_count, int64_t probes, const 
     for (int64_t probe = 0; probe < probes; probe++) {
         const double ticks = exposure[probe] > 1 ? exposure[probe] : 1;
         few[probe] = ticks < FEW_EPOCHS * EPOCH, stormy[probe] = natural[probe];
-        scales[probe] = log(ticks / (few[probe] ? 1 : ANCHOR_RANK) + M_E), rarer[probe] = rarity[probe] - log(ticks / PEAKS);
+        scales[probe] = log(ticks / (few[probe] ? 1 : ANCHOR_RANK) + M_E),
+        rarer[probe] = rarity[probe] - log(ticks / PEAKS);
     }
     const double factor = *inflation;
     for (int64_t row = 0; row < 2 * window_count; row++, levels += probes) {
@@ -315,10 +327,13 @@ int find_levels(const float *peaks, int64_t window_count, int64_t probes, const 
         for (int64_t probe = 0; probe < probes; probe++) {
             const float highest = own[probe], lowest = own[(PEAKS - 1) * size + probe];
             float excess = 0;
-            UNROLLED for (int rank = 1; rank < PEAKS - 1; rank++) excess += own[rank * size + probe] - lowest;
-            const double anchor = few[probe] * highest + (1 - few[probe]) * ((own[size + probe] + own[2 * size + probe]) / 2);
+            UNROLLED for (int rank = 1; rank < PEAKS - 1; rank++)
+                excess += own[rank * size + probe] - lowest;
+            const double anchor =
+                few[probe] * highest + (1 - few[probe]) * ((own[size + probe] + own[2 * size + probe]) / 2);
             const double level = anchor * rarity[probe] / scales[probe], record = RECORD_MARGIN * highest;
-            const double tail = lowest + excess / (PEAKS - 2) * rarer[probe], storm = stormy[probe] * (tail > record ? tail : record);
+            const double tail = lowest + excess / (PEAKS - 2) * rarer[probe],
+                         storm = stormy[probe] * (tail > record ? tail : record);
             levels[probe] = own_noise[probe] + factor * (level > storm ? level : storm);
         }
     }

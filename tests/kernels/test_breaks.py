@@ -91,13 +91,14 @@ def test_a_sketch_has_the_same_sums(both, copied):
             kept = np.ones(values.hashes.shape, np.bool_)
             kept[0, ::2], kept[1] = False, day > 0
             known.add(values.sizes, values.hashes, kept, day)
-        return np.concatenate(sums), values.hashes, known.state()["extremes"], *known.tables
+        return np.concatenate(sums), values.sizes, values.hashes, known.state()["extremes"], *known.tables
 
     expected, found = both("add_surprise", measure)
     for each in (Measure.PAIR, Measure.OUTSIDE, Measure.NEW, Measure.SURPRISE, Measure.ALONE):
         assert expected[0][:, 0, design.places[each]].any()
     np.testing.assert_allclose(found[0], expected[0], rtol=0, atol=GRAIN)
-    assert_alike(found[1:], expected[1:], rtol=1e-6)
+    np.testing.assert_allclose(found[1], expected[1], rtol=1e-14, atol=1e-15)
+    assert_alike(found[2:], expected[2:], rtol=1e-6)
 
 
 def test_bounds_beyond_the_records_are_refused():

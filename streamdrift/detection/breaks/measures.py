@@ -47,7 +47,8 @@ class Measured:
             self._sums[:, 0, -1] = ticks.rows
         sketch, first, bounds = values.sketch, int(ticks.index[0]), bounds_of(values.sketch.ticks)
         # A record weighs as its copies do, but a tick is worth only as many as are distinct.
-        self._weighted, weights = sketch.copies.max() > 1, np.ones(len(sketch))
+        weights: NDArray[Any] = np.ones(len(sketch))
+        self._weighted = sketch.copies.max() > 1
         if self._weighted:
             distinct = np.diff(bounds)
             weights = sketch.copies * np.repeat(distinct / np.add.reduceat(sketch.copies, bounds[:-1]), distinct)

@@ -145,7 +145,7 @@ class Past:
         these, because a slot hides when in its hour things happen, and because clocks are put forward.
         """
         first = min(numbers := slots.tolist())
-        return self._band(first, max(numbers) + 1, self._prior * clustering).take(slots - first, axis=0)
+        return np.asarray(self._band(first, max(numbers) + 1, self._prior * clustering).take(slots - first, axis=0))
 
     def _band(self, start: int, end: int, prior: NDArray[np.float64]) -> NDArray[np.float64]:
         """For the slots from one to below another. The `prior` of each share counts in independent records."""

@@ -102,8 +102,7 @@ def scan(
         if not len(places):
             return Scan(looks, peaks, NO_STEPS, NO_STEPS.distance)
         order = np.lexsort((places[:, 2], figures[:, 0] > figures[:, 1], places[:, 1], places[:, 0]))
-        *figures, beyond = figures[order].T
-        return Scan(looks, peaks, Steps(*places[order].T, *figures), beyond)
+        return Scan(looks, peaks, Steps(*places[order].T, *figures[order, :-1].T), figures[order, -1])
     steps, peaks = find_steps(design, terms, len(looks), looks.start, clear_from), np.zeros(levels.shape, np.float32)
     if ignored is not None:
         steps = steps.take(~ignored[steps.look - looks.start, steps.probe])

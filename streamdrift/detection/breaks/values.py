@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamdrift import kernels
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.kernels.measures import finish_hashes
+from streamdrift.kernels.measures import find_sizes, finish_hashes
 from streamdrift.panes.ticks import Sketch
 from streamdrift.schema import Frame, Schema, fingerprints
 
@@ -21,7 +21,7 @@ _ZEROS = np.zeros(10**_DIGITS + 1, np.int8)
 for _power in range(1, _DIGITS + 1):
     _ZEROS[:: 10**_power] = _power
 _LEAST_POWER = -160
-POWERS = 10.0 ** -np.arange(_LEAST_POWER, -_LEAST_POWER)
+POWERS: NDArray[Any] = 10.0 ** -np.arange(_LEAST_POWER, -_LEAST_POWER)
 
 
 def exactly(values: NDArray[Any]) -> NDArray[np.float64]:
@@ -61,6 +61,11 @@ def precisions(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return last
 
 
+def sizes_of(frame: Frame, design: Design) -> NDArray[np.float64]:
+    values, unit = numbers_of(frame, design.numbers.columns), design.numbers.unit
+    return find_sizes(library, values, unit) if (library := kernels.compiled()) else sizes(values, unit)
+
+
 def hashes_of(sketch: Sketch, schema: Schema, design: Design) -> NDArray[np.uint32]:
     fields = {field.name: field for field in schema.fields}
     words = np.empty((len(design.valued), len(sketch)), np.uint64)
@@ -85,10 +90,7 @@ class Values:
 
     @classmethod
     def of(cls, sketch: Sketch, schema: Schema, design: Design) -> "Values":
-        numbers = design.numbers
-        return cls(
-            sketch, sizes(numbers_of(sketch.frame, numbers.columns), numbers.unit), hashes_of(sketch, schema, design)
-        )
+        return cls(sketch, sizes_of(sketch.frame, design), hashes_of(sketch, schema, design))
 
     def part(self, first: int, end: int) -> slice:
         return slice(*self.sketch.ticks.searchsorted((first, end)).tolist())

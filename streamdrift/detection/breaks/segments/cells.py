@@ -11,7 +11,7 @@ from streamdrift.core.ports import State
 from streamdrift.detection.breaks.known import Known
 from streamdrift.detection.breaks.measures import NEAR_TICKS, Measured, ties
 from streamdrift.detection.breaks.probes import Design
-from streamdrift.detection.breaks.values import Values, hashes_of, numbers_of, sizes
+from streamdrift.detection.breaks.values import Values, hashes_of, sizes_of
 from streamdrift.panes.segments import FIRST_NEW, KEY_BITS, keys_of
 from streamdrift.panes.ticks import Sketch, Ticks, first_cell
 from streamdrift.schema import Schema
@@ -125,7 +125,7 @@ class Cells:
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
         tied = [each.take(back[earlier:], axis=1) for each in ties(hashes.take(order, axis=1), lined[order])]
-        sized = sizes(numbers_of(own.sketch.frame, design.numbers.columns), design.numbers.unit)
+        sized = sizes_of(own.sketch.frame, design)
         return Measured(design, own, Values(own.sketch, sized, hashes[:, earlier:]), None, tied)
 
     def measured(self, ticks: Ticks) -> tuple[Values, Measured]:

@@ -78,7 +78,7 @@ class Segments:
         recent, timed = self._whole.recent, self._design.counts[-1]
         terms, below = recent.terms[held := recent.at(self._next)], recent.sums[held, 1]
         bands = np.stack([terms[:, LOW] + terms[:, HIGH], 2 * terms[:, BELOW]], axis=1)
-        counted, empty = (below[:, -1] != 0) | ~timed, ~below[:, :-1].any(axis=1)
+        counted, empty = (below[:, -1] != 0) | ~timed, np.asarray(~below[:, :-1].any(axis=1))
         self._coming = zip(bands, counted.tolist(), empty.tolist(), strict=True)
         for detector in self._detectors:
             detector.scorer.cells.reconsider()
