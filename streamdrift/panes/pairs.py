@@ -35,7 +35,7 @@ class Pairs:
         """From a sample (dimensions, rows). A column that is nearly always one value or missing is left out."""
         limits = np.zeros((2, len(values)), np.float32)
         for dimension, column in enumerate(values):
-            if len(finite := column[np.isfinite(column)]) >= 30:
+            if len(finite := np.sort(column[np.isfinite(column)])) >= 30:
                 limits[:, dimension] = np.quantile(finite.astype(np.float64), [_WINSORISED, 1 - _WINSORISED])
         with np.errstate(over="ignore"):
             reach = limits[1] - limits[0]

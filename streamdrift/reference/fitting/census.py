@@ -93,9 +93,8 @@ class Census:
         self._training.add(frame, training, hashes)
         self._others.add(frame, ~training, hashes)
         for name, (low, high) in self.extremes.items():
-            values = frame.columns[name].values
-            if len(finite := values[np.isfinite(values)]):
-                self.extremes[name] = min(low, float(finite.min())), max(high, float(finite.max()))
+            least, most = _finite_range(frame.columns[name].values)
+            self.extremes[name] = min(low, least), max(high, most)
         stretch = np.minimum(
             np.arange(self.rows, self.rows + len(frame)) * _STRETCHES // self._expected, _STRETCHES - 1
         )
@@ -119,6 +118,11 @@ class Census:
     def disorder(self) -> int:
         """How far behind the newest record of its partition nearly every record stays."""
         return int(np.quantile(self._disorder, 0.75)) if self._disorder else 0
+
+
+def _finite_range(values: NDArray[np.floating]) -> tuple[float, float]:
+    low, high = float(np.fmin.reduce(values, initial=np.inf)), float(np.fmax.reduce(values, initial=-np.inf))
+    return _finite_range(values[np.isfinite(values)]) if low == -np.inf or high == np.inf else (low, high)
 
 
 def believable_times(samples: Sequence[Frame]) -> tuple[int, int] | None:

@@ -1,6 +1,6 @@
 """The third pass over a reference: every record is counted in its pane and its tick."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +37,8 @@ def count(
     """Every pane of the reference, and its first and last time. Its ticks go to `latest`, and records to `losses`."""
     passing = {name: np.r_[levels, False, False] for name, levels in census.passing_levels().items() if levels.any()}
     pages, times = Pages(summariser.nothing().panes), list[int]()
-    ticking = replace(summariser, tally=None, ticker=latest.design.ticker)
+    both = replace(summariser, ticker=latest.design.ticker)
+    ticking = replace(both, tally=None)
     for whole, numbers in log.frames("Counting", without):
         ordered = _in_order(whole, pages.per_page * hop.size) if hop.timed else whole
         for part in ticking.parts(ordered, hop.size, timed=hop.timed):
@@ -47,10 +48,6 @@ def count(
                 rows = rows[np.isin(keys(part.partitions, part.offsets), keys(frame.partitions, frame.offsets))]
             if frame.times is not None and len(frame):
                 times = [min([int(frame.times.min()), *times]), max([int(frame.times.max()), *times])]
-            columns = dict(frame.columns)
-            for name, levels in passing.items():
-                codes = columns[name].values
-                columns[name] = replace(columns[name], values=np.where(levels[codes], UNSEEN, codes))
             trained = census.trains(frame)
             index = (frame.times if hop.timed and frame.times is not None else rows) // hop.size
             if losses:
@@ -58,8 +55,15 @@ def count(
             views = [
                 _blanked(view, trained, encoder) for view, encoder in zip(encoded, summariser.encoders, strict=True)
             ]
-            pages.add(summariser.summarise(replace(frame, columns=columns), views, index).panes)
-            latest.add(ticking.summarise(frame, views, index).ticks)
+            for_panes = _with_unseen(frame, passing)
+            # A pane of several ticks would be rounded in another way as their sum.
+            if for_panes is frame and latest.design.ticker.per_pane == 1:
+                panes, ticks = (summary := both.summarise(frame, views, index)).panes, summary.ticks
+            else:
+                panes = summariser.summarise(for_panes, views, index).panes
+                ticks = ticking.summarise(frame, views, index).ticks
+            pages.add(panes)
+            latest.add(ticks)
             if pages.count * summariser.layout.width > _MOST_VALUES:
                 raise LimitError(f"The reference has over {pages.count:,} hops of {hop}. Give a longer --hop.")
     return pages, (times[0], times[1]) if times else None
@@ -72,9 +76,19 @@ def _in_order(frame: Frame, page_micros: int) -> Frame:
     return frame.take(np.argsort(frame.times, kind="stable"))
 
 
+def _with_unseen(frame: Frame, passing: Mapping[str, NDArray[np.bool_]]) -> Frame:
+    """As if the `passing` levels of each column were new. The frame itself, if it has none of them."""
+    changed = {
+        name: replace(column, values=np.where(found, UNSEEN, column.values))
+        for name, levels in passing.items()
+        if (found := levels[(column := frame.columns[name]).values]).any()
+    }
+    return replace(frame, columns={**frame.columns, **changed}) if changed else frame
+
+
 def _blanked(view: Encoded, trained: NDArray[np.bool_], encoder: Encoder) -> Encoded:
     """An encoding as if the records that the encoder was trained on had lacked its input."""
-    if encoder.signal.encoder == "threshold":
+    if encoder.signal.encoder == "threshold" or not trained.any():
         return view
     parts: dict[str, Any] = {
         name: part.copy(order="K") for name, part in vars(view).items() if isinstance(part, np.ndarray)
