@@ -164,7 +164,7 @@ int add_ties(const uint32_t *hashes, const int32_t *equal, const int32_t *others
     if (!lacking) return NO_MEMORY;
     for (int64_t column = 0; column < columns; column++)
         for (int64_t at = 0; at < records; at++)
-            lacking[at] += !hashes[column * records + at] & judged[column * records + at];
+            lacking[at] += (hashes[column * records + at] == 0) & judged[column * records + at];
     for (int64_t column = 0; column < columns; column++) {
         const int64_t own = column * records, near = own + (column + 1) * earlier;
         for (int64_t at = 0; at < records; at++)

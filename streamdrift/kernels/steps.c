@@ -167,7 +167,7 @@ typedef struct {
 INLINE Entry *entry_of(Entry *table, uint32_t mask, uint32_t hash) {
     uint32_t at = hash & mask;
     /* One branch, since whether a value is new cannot be predicted. */
-    while ((uint64_t)table[at].hash * (table[at].hash ^ hash)) at = (at + 1) & mask;
+    while ((uint64_t)table[at].hash * (table[at].hash ^ hash) != 0) at = (at + 1) & mask;
     table[at].hash = hash;
     return table + at;
 }

@@ -249,8 +249,10 @@ class SegmentScorer:
         """(seats, 2, probes) from the tick `first` on, as they were measured: also where a segment had no peers."""
         ticks, keys = np.divmod(cells.index, 2**KEY_BITS)
         sums, own = np.zeros((self.roster.room, 2, len(self._design.probes))), ticks >= first
-        np.add.at(sums, self.roster.seats(keys[own].tolist()), self.cells.sums(cells, first, known) * self._measured)
-        return sums
+        # Many times quicker than `add.at`, for rows as long as these.
+        for seat, each in zip(self.roster.seats(keys[own].tolist()), self.cells.sums(cells, first, known), strict=True):
+            sums[seat] += each
+        return np.asarray(sums * self._measured)
 
     def heights(self, seat: int, subjects: list[int], first: int) -> NDArray[np.float32]:
         """(2, windows, probes): the highest z of these subjects in one segment, at the looks from this tick on."""
