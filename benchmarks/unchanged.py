@@ -21,7 +21,16 @@ SEGMENTS = {
     "beijing_air": "station",
     "green_taxi": "vendor",
 }
-CASES = [*SEGMENTS, "i94_traffic", *(f"{name}-segments" for name in SEGMENTS), "year"]
+# A task of `benchmarks.models`, and how its labels come: inside the records, in a file of their own, or not at all.
+MODELS = {
+    "classifier": ("flights-late", "inside"),
+    "classifier-joined-segments": ("flights-hour", "joined"),
+    "classifier-unlabelled": ("flights-late", None),
+    "regressor-segments": ("taxi-fare", "inside"),
+    "regressor-joined": ("taxi-fare", "joined"),
+    "regressor-unlabelled": ("taxi-fare", None),
+}
+CASES = [*SEGMENTS, "i94_traffic", *(f"{name}-segments" for name in SEGMENTS), *MODELS, "year"]
 REFERENCE_DAYS, LOG_DAYS = 28, 56
 # Sums of 32-bit floats differ by about this much with their order. A p-value is compared by its logarithm.
 ROUNDING = 1e-4
@@ -44,9 +53,28 @@ def write(case, data, folder):
     return ["--segment", SEGMENTS[name]] if case.endswith("-segments") else []
 
 
+def write_scored(case, data, folder):
+    """The same with a real model's outputs, which follow the faults of its inputs."""
+    from benchmarks.models import DAY, deployed
+    from tests.support.faults import with_faults
+
+    task, labels = MODELS[case]
+    model = deployed(data, task)
+    log = model.future[model.future.ts < model.start + LOG_DAYS * DAY].drop(columns=["id", *model.outputs])
+    log = model.scored(with_faults(log, every_days=7))
+    log["id"] = model.future.id.iloc[0] + log.index
+    model.past.to_parquet(folder / "past.parquet", index=False)
+    log.drop(columns=[] if labels == "inside" else "y").to_parquet(folder / "log.parquet", index=False)
+    if labels == "joined":
+        log[["id", "y"]].to_parquet(folder / "labels.parquet", index=False)
+    options = ["--id", "id", "--label", "y", "--probabilities" if model.classes else "--prediction", *model.outputs]
+    return options + (["--segment", SEGMENTS[model.task.log]] if case.endswith("-segments") else [])
+
+
 def replayed(folder, **variables):
     replay = command("replay", folder / "log.parquet", "--reference", folder / "past.sdref", "--events", "-")
-    cost = measured(*replay, **variables)
+    labels = ["--labels", path] if (path := folder / "labels.parquet").exists() else []
+    cost = measured(*replay, *labels, **variables)
     return {"seconds": cost.cpu_seconds, "events": [json.loads(line) for line in cost.output.splitlines()]}
 
 
@@ -55,7 +83,7 @@ def earlier_run(case, folder, data, earlier):
         if not (data and earlier):
             sys.exit(f"{path} is not there yet. Give --data and --earlier.")
         folder.mkdir(parents=True, exist_ok=True)
-        options, theirs = write(case, data, folder), checkout(earlier)
+        options, theirs = (write_scored if case in MODELS else write)(case, data, folder), checkout(earlier)
         (folder / "past.sdref").unlink(missing_ok=True)
         fit = command("fit", folder / "past.parquet", "--time", "ts", "-o", folder / "past.sdref", *options)
         measured(*fit, **theirs)
