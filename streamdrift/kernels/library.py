@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamdrift.kernels.build import COPIES, FOLDER, file_name
 
-_BYTES = ctypes.c_char * 0
+_BYTES: Any = ctypes.c_char * 0
 
 
 class Library:
