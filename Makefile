@@ -10,7 +10,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python $(VERSIONS) --re
 # Installing compiles the kernels.
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard streamdrift/kernels/*.[ch])
 
-.PHONY: demo demo-images test test-lowest lint format wheel constraints clean
+.PHONY: demo demo-images test test-lowest fuzz lint format wheel constraints clean
 
 demo: $(VENV)/.base
 	$(BIN)/streamdrift demo
@@ -24,6 +24,9 @@ test: $(VENV)/.dev
 # The same tests with each dependency at its lower bound. Use Python 3.11: some of those have no wheels for a later one.
 test-lowest:
 	$(MAKE) test VENV=$(VENV)/lowest VERSIONS="--resolution lowest-direct --upgrade"
+
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m tests.kernels.fuzz
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .

@@ -1,6 +1,6 @@
 """The loops that run for every value, compiled from the C files in this folder.
 
-Each repeats a NumPy function or a library's JSON reader, which defines its result and runs wherever `compiled()` is
+Each repeats Python code, which defines its result and runs wherever `compiled()` is
 None. The modules here check every array that C will read, and a call does not hold the interpreter's lock.
 """
 
