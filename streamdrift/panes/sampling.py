@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.panes.panes import ranks_of
+from streamdrift.panes.panes import places_in_runs, ranks_of
 from streamdrift.schema import Frame, concat
 from streamdrift.schema.fingerprints import scrambled
 
@@ -82,7 +82,10 @@ class Pool:
         return Sample.join(taken)
 
     def first_of_panes(self, per_pane: int | NDArray[np.int64]) -> NDArray[np.bool_]:
-        """The records whose rank by hash in their pane is below `per_pane`, which each record may give for its own."""
+        """The records whose rank by hash in their pane is below `per_pane`, which each record may give for its own.
+
+        Of equal hashes the earlier ranks first. Offsets repeat in a topic made anew, and in Spark's micro-batches.
+        """
         which = ranks_of(self.panes)
         held = np.bincount(which)
         allowed = np.empty_like(held)
@@ -93,6 +96,13 @@ class Pool:
             rows, bits = np.flatnonzero(crowded[which]), len(held).bit_length()
             words = which[rows].astype(np.uint64) << np.uint64(64 - bits) | self.hashes[rows] >> np.uint64(bits)
             sizes, limits = held[crowded], np.zeros(len(held), np.uint64)
-            limits[crowded] = np.sort(words)[np.cumsum(sizes) - sizes + allowed[crowded]]
-            chosen[rows] = words < limits[which[rows]]
+            limits[crowded] = np.sort(words)[np.cumsum(sizes) - sizes + allowed[crowded] - 1]
+            own_limits = limits[which[rows]]
+            chosen[rows] = words <= own_limits
+            if np.count_nonzero(chosen) > np.minimum(held, allowed).sum():
+                tied = rows[words == own_limits]
+                tied = tied[np.argsort(which[tied], kind="stable")]
+                chosen[tied] = False
+                room = allowed - np.bincount(which[chosen], minlength=len(held))
+                chosen[tied] = places_in_runs(which[tied]) < room[which[tied]]
         return chosen

@@ -44,14 +44,14 @@ def test_merged_sketches_hold_the_smallest_keys_of_each_tick_with_all_their_copi
     assert list(zip(merged.ticks, merged.keys, merged.frame.offsets, merged.copies, strict=True)) == expected
 
 
-def test_a_pool_chooses_the_smallest_hashes_that_each_pane_is_allowed():
+@pytest.mark.parametrize("distinct", [900, 7, 1])
+def test_a_pool_chooses_the_smallest_hashes_that_each_pane_is_allowed_even_if_offsets_repeat(distinct):
     rng = np.random.default_rng(0)
-    panes, offsets = rng.integers(-5, 35, 900), rng.permutation(900)
+    panes, offsets = rng.integers(-5, 35, 900), rng.permutation(900) % distinct
     parts = [Sample(Frame({}, np.zeros(300, np.int32), offsets[at]), panes[at]) for at in np.split(np.arange(900), 3)]
     pool, allowed = Pool(parts), np.maximum(panes, 0)
-    ranks = np.array(
-        [((panes == pane) & (pool.hashes < own)).sum() for pane, own in zip(panes, pool.hashes, strict=True)]
-    )
+    order = np.argsort(np.argsort(pool.hashes, kind="stable"))
+    ranks = np.array([((panes == pane) & (order < own)).sum() for pane, own in zip(panes, order, strict=True)])
     assert np.array_equal(pool.first_of_panes(allowed), ranks < allowed)
     assert np.array_equal(pool.first_of_panes(20), ranks < 20)
     assert not len(Pool(parts, 50, 60).first_of_panes(20))
