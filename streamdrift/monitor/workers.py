@@ -14,7 +14,6 @@ from streamdrift.core.ports import Batch, Rejection
 from streamdrift.core.spans import Span
 from streamdrift.encoders import Encoded
 from streamdrift.monitor.intake import Mark
-from streamdrift.panes.sampling import keys
 from streamdrift.panes.summariser import Summariser, Summary
 from streamdrift.schema import Applied, Frame
 
@@ -139,11 +138,13 @@ class Workers:
         kept, encoded, rejected = self._summariser.encode(frame)
         summary = self._summarised(kept, encoded, first_row)
         if punctual is not None:
+            timely = frame.take(rows := np.flatnonzero(punctual))
             if rejected:
-                punctual = punctual[np.isin(keys(frame.partitions, frame.offsets), keys(kept.partitions, kept.offsets))]
-            rows = np.flatnonzero(punctual)
-            ticks = self._summarised(kept.take(rows), [view.take(rows) for view in encoded], 0).ticks
-            summary = replace(summary, ticks=ticks)
+                # The encodings no longer stand in the places of their records.
+                alone = self.count(timely, 0)[1]
+            else:
+                alone = self._summarised(timely, [view.take(rows) for view in encoded], 0)
+            summary = replace(summary, ticks=alone.ticks)
         return kept, summary, rejected
 
     def _summarised(self, frame: Frame, encoded: Sequence[Encoded], first_row: int) -> Summary:
