@@ -14,6 +14,8 @@ from streamdrift.encoders.stages import Array, Rows
 class Function(Opened):
     """Numbers are refused: a function that got arrays here would break on the day that torch is installed."""
 
+    is_function = True
+
     def __init__(self, function: Callable[[list[str]], Any]) -> None:
         self.origin = getattr(function, "__name__", type(function).__name__)
         self._function, self._turns = function, turns_with(function)

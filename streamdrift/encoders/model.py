@@ -124,6 +124,10 @@ class Model(ModelStep):
     def on_gpu(self) -> bool:
         return self.opened.on_gpu
 
+    @property
+    def calls_function(self) -> bool:
+        return self.opened.is_function
+
     def __call__(self, rows: Rows) -> Array:
         opened = self.opened
         return guarded(

@@ -23,6 +23,7 @@ class Opened:
     classifies: bool | None = None
     regresses = False
     sealed = False
+    is_function = False
     on_gpu = False
     torch_gpu: Any = None
 

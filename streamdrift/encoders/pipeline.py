@@ -100,6 +100,10 @@ class Encoder:
     def on_gpu(self) -> bool:
         return any(isinstance(step, ModelStep) and step.on_gpu for step in self.steps)
 
+    @property
+    def calls_function(self) -> bool:
+        return any(isinstance(step, ModelStep) and step.calls_function for step in self.steps)
+
     @cached_property
     def _fused(self) -> Callable[[Library, Frame], Encoded] | None:
         return self.head.fused(self.view) if self.may_fuse and not self.steps else None

@@ -56,6 +56,10 @@ class Repeats(ModelStep):
     def on_gpu(self) -> bool:
         return self.step.on_gpu
 
+    @property
+    def calls_function(self) -> bool:
+        return self.step.calls_function
+
     def __call__(self, rows: Rows) -> Array:
         hashes = _hashes(rows)
         places = self.keys.searchsorted(hashes).clip(max=len(self.keys) - 1)

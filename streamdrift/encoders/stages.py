@@ -136,6 +136,11 @@ class ModelStep(Step):
         """Whether the host only waits while it runs."""
         return self.torch_gpu is not None
 
+    @property
+    def calls_function(self) -> bool:
+        """Whether the model is a plain function of the user's. It loads the model."""
+        return False
+
 
 class Head(Stage):
     """Turns finite vectors, possibly none, into what the tests read."""

@@ -102,3 +102,20 @@ def test_a_batch_that_decodes_to_much_is_not_prepared_ahead(fitted, model, on_gp
     ahead = on_gpu().workers.prepare_ahead
     assert len(ahead(small).result().applied.frame) == 100
     assert ahead(large) is None
+
+
+def test_replay_calls_a_function_of_images_on_the_callers_thread_alone(fitted, model, monkeypatch):
+    monkeypatch.setattr("streamdrift.service.replay.replaying.usable_cores", lambda: 4)
+    callers = set()
+    model.hook = lambda: callers.add(threading.current_thread())
+    streamdrift.replay({"image": pictures(300)}, fitted[1])
+    assert callers == {threading.current_thread()}
+
+
+def test_ticks_hold_the_punctual_records_that_the_model_took_even_if_offsets_repeat(fitted, model):
+    counting, images = streamdrift.Monitor(fitted[1]).workers, pictures(10)
+    images[0, 0, 0] = 255
+    batch = Batch(to_table({"image": images}, fitted[1].schema.limits), np.zeros(10, np.int32), np.arange(10) // 2)
+    _, summary, rejected = counting.count(counting.prepare(batch).applied.frame, 0, np.arange(10) % 3 == 0)
+    assert (len(rejected), summary.panes.rows.sum(), summary.ticks.rows.sum()) == (1, 9, 3)
+    assert sorted(summary.ticks.sketch.frame.offsets) == [1, 3, 4]

@@ -62,7 +62,7 @@ class Program(OpenedWithTorch):
                 self.network.eval()
         else:
             # A function cannot be moved, so it gets its input on the CPU and places it itself.
-            self.network, self._device = model, torch.device("cpu")
+            self.network, self._device, self.is_function = model, torch.device("cpu"), True
         self._note(self._device)
         parameters = self.network.parameters() if isinstance(self.network, nn.Module) else ()
         self._dtype = next((p.dtype for p in parameters if p.is_floating_point()), torch.float32)

@@ -82,7 +82,7 @@ def replay_log(
         name=run.name,
         **vars(settings.decision),
         explain_every=run.explain_every,
-        threads=min(usable_cores(), _MOST_THREADS),
+        threads=_threads(reference),
         on_look=history.look if history else None,
         on_rejected=(lambda each: outputs["dead_letters"].write(each)) if run.dead_letters else None,
     )
@@ -118,6 +118,13 @@ def replay_log(
         warn_of_unreached(monitor)
     _warn_of_doubts(monitor.snapshot(), run, str(reference.windows[0]))
     return monitor.snapshot()
+
+
+def _threads(reference: Reference) -> int:
+    """A function of images, text or vectors may be bound to its thread, by a SQLite cache or torch's current device."""
+    scalar = not any(field.shape or field.type == "text" for field in reference.schema.fields)
+    bound = not scalar and any(encoder.calls_function for encoder in reference.encoders)
+    return 1 if bound else min(usable_cores(), _MOST_THREADS)
 
 
 def _warn_of_doubts(snapshot: Snapshot, run: RunSettings, window: str) -> None:
