@@ -33,7 +33,8 @@ def seconds_a_record(reference, late_bundles):
             court.add_labels(labels, None)
         measurer.observe(records, np.full(BUNDLE, bundle // HOP_BUNDLES))
         if (bundle + 1) % HOP_BUNDLES == 0:
-            measurer.score(bundle // HOP_BUNDLES, (bundle + 1) * BUNDLE)
+            measurer.take([bundle // HOP_BUNDLES], [(bundle + 1) * BUNDLE])
+            measurer.score(bundle // HOP_BUNDLES)
         spent += time.process_time() - started
     assert len(measurer.book), "nothing was measured"
     return spent / (BUNDLE * BUNDLES)

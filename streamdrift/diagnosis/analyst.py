@@ -209,15 +209,17 @@ class Analyst:
             event = self._event("harm", None, details["break"], number)
             self._events.append(replace(event, signals=signals, details=details))
 
-    def is_due(self, rows: NDArray[np.int64], times: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Whether `review` would have work at each of the next looks, which end at these rows and microseconds.
+    def is_due(self, panes: NDArray[np.int64], rows: NDArray[np.int64], times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether `review` would have work at the looks at these next panes, which end at these rows and microseconds.
 
         Until the first that has, it need not be called, provided that the incident stays as it is.
         """
         case = self._case
-        if self.court or self._jobs or self._waiting or self._due is None or (case and not case.explained):
+        if self._jobs or self._waiting or self._due is None or (case and (self.court or not case.explained)):
             return np.ones(len(rows), np.bool_)
         due = (times if self._every.timed else rows) >= self._due
+        if self.court:
+            return due | self.court.is_due(panes)
         return due | self._has_grown(case, rows) if case else due
 
     def _has_grown(self, case: _Case, row: int | NDArray[np.int64]) -> np.bool_ | NDArray[np.bool_]:
@@ -375,7 +377,8 @@ class Analyst:
         details = None
         if self.court is not None:
             details = self.court.judge_incident(case.trial, case.signals, case.study, self._row, news=explained)
-        elif explained and case.trial.hear(UNKNOWN, (), self._row, 0, news=True):
+        elif explained:
+            case.trial.tell(UNKNOWN, (), self._row)
             details = harm_details(case.trial, NO_OUTPUTS) | {"class_shares": []}
         if details:
             event = self._event("harm", case, case.trial.verdict, case.trial.events)

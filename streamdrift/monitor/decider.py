@@ -59,7 +59,10 @@ class Decider:
         self._verdicts = self._judge.judge(panes, self.now.row)
         self._waiting = range(len(self._closed.panes) - len(panes), len(self._closed.panes))
         self._verdict = replace(self._verdict, places=range(0))
-        return dict(zip(panes.index.tolist(), self._closed.ends[self._waiting.start :].tolist(), strict=True))
+        ends = self._closed.ends[self._waiting.start :]
+        if self._court:
+            self._court.take(panes.index, ends)
+        return dict(zip(panes.index.tolist(), ends.tolist(), strict=True))
 
     def look(self, below: int | None = None, breaks: Sequence[Event] = ()) -> list[Event]:
         """At those of them that lie below this pane. `breaks` are the events of the last one's last tick.
@@ -83,12 +86,12 @@ class Decider:
 
     def _first_due(self, places: range) -> int:
         """The first of these looks that something waits for, though no signal joins or leaves; or else the last."""
-        if len(places) <= 1 or self._on_look or self._court:
+        if len(places) <= 1 or self._on_look or (self._court and self.ledger.incident):
             return places.start
         at, hop, incident = slice(places.start, places.stop), self._reference.hop, self.ledger.incident
         panes = self._closed.panes.index[at]
         times = (panes + 1) * hop.size if hop.timed else self._closed.panes.latest[at]
-        due = self._analyst.is_due(self._closed.ends[at], times)
+        due = self._analyst.is_due(panes, self._closed.ends[at], times)
         if incident:
             due |= self._describer.is_reviewed(incident, panes)
             if any(each.follows for each in incident.signals):
@@ -101,7 +104,7 @@ class Decider:
         pane, rows = int(self._closed.panes.index[place]), int(self._closed.panes.rows[place])
         self.now = Place(pane, int(self._closed.ends[place]), self._time(pane + 1))
         if self._court:
-            self._court.score(self.now)
+            self._court.look(self.now)
         recent = RecentPanes(self._closed, place)
         onsets = {self._reference.names[signal]: self._start(onset) for signal, onset in verdict.joined.items()}
         onsets = self._no_longer_following(recent) | onsets

@@ -14,13 +14,13 @@ from streamdrift.diagnosis.harm.findings import (
     judge,
     measure,
     reference_of,
+    upheld,
     verdict_of,
 )
 from streamdrift.diagnosis.harm.study import Study
 from streamdrift.diagnosis.harm.trial import Trial
 from streamdrift.diagnosis.quality.gauge import Gauge, Stretch
 from streamdrift.diagnosis.quality.metrics import METRICS, Z_95, rise_interval
-from streamdrift.diagnosis.quality.scoring import together
 from streamdrift.diagnosis.quality.spread import on_own_scale
 
 _BROKEN = ("missing", "invalid", "unseen", "stuck")
@@ -60,30 +60,38 @@ class Assessor:
         now, usual = map(METRICS[finding.metric].shown, (finding.value, finding.reference))
         return (now - usual) / max(self.limits[finding.metric].rise(usual), 1e-300)
 
-    def findings(self, trial: Trial, signals: Collection[Signal], study: Study | None) -> list[Finding]:
-        """`signals` are those of all that is open."""
+    def findings(
+        self, trial: Trial, signals: Collection[Signal], study: Study | None, *, brief: bool = False
+    ) -> list[Finding]:
+        """`signals` are those of all that is open. If `brief`, estimates are left out where the labels outrank them."""
         since_pane, onset = trial.since.pane, self._gauge.measurer.fall
         stretch = self._gauge.measured(since_pane)
         labels = self._of_labels(since_pane, stretch) if stretch else []
         # Labels may be so late that a fall comes to light after a later change. It then stands until the period's come.
         if self._incident and onset is not None and (onset > since_pane or (trial.fell and not stretch)):
             labels = [each for each in self.fall() if each.verdict == HARMFUL] or labels
-        others = self._estimates(since_pane, signals, study)
+        if trial.verdict == HARMFUL and "labels" in (trial.told or ()):
+            labels = upheld(labels)
+        labels = self._doubted_alike(labels, trial, signals)
+        settled = brief and verdict_of(labels, self.limits) != UNKNOWN
+        others = [] if settled else self._estimates(since_pane, signals, study)
         if study is not None:
             others = self._of_top_records(trial, study, labelled=stretch is not None) + others
         if any(each.past for each in labels):
             others = [each.doubted("the labels so far show a loss beyond the limit") for each in others]
         elif stretch and not self._gauge.unlabelled(stretch):
             others = [self._checked(each, labels) for each in others]
-        findings = labels + others
-        if any(each.verdict == LIKELY_BENIGN for each in findings):
-            doubt = self._doubt_of_all(trial, signals)
-            findings = [each.doubted(doubt) for each in findings]
-        return findings
+        return labels + self._doubted_alike(others, trial, signals)
 
     def reason(self, findings: Collection[Finding], verdict: str, reason: str) -> str:
         """The `reason` that the findings gave for this verdict, with whatever they cannot say."""
         return reason
+
+    def _doubted_alike(self, findings: list[Finding], trial: Trial, signals: Collection[Signal]) -> list[Finding]:
+        if not any(each.verdict == LIKELY_BENIGN for each in findings):
+            return findings
+        doubt = self._doubt_of_all(trial, signals)
+        return [each.doubted(doubt) for each in findings]
 
     def _doubt_of_all(self, trial: Trial, signals: Collection[Signal]) -> str | None:
         if any(each.column in self._outputs and each.kind in ("missing", "invalid") for each in signals):
@@ -96,8 +104,7 @@ class Assessor:
 
     def _of_top_records(self, trial: Trial, study: Study, *, labelled: bool) -> list[Finding]:
         """Their labels count until the period has doubled since they came, and for a window at least."""
-        tallies = self._scoring.measured(study.predicted, None, study.truth, *together(len(study.truth)))[0]
-        findings = measure("top_records", self._sheet, tallies, self._usual)
+        findings = measure("top_records", self._sheet, study.tallies(self._scoring), self._usual)
         if (later := self._gauge.now.row - study.labelled) > max(
             study.labelled - trial.since.row, self._gauge.window_rows
         ):

@@ -1,18 +1,20 @@
 """The verdicts of one monitor: on its incident, and on each of its breaks."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamdrift.core.ports import Notice, State
 from streamdrift.core.results import PERFORMANCE, Break, Event, Signal
 from streamdrift.core.spans import iso
 from streamdrift.diagnosis.harm.assessor import Assessor
-from streamdrift.diagnosis.harm.findings import HARMFUL, UNKNOWN, Finding, decide, upheld
+from streamdrift.diagnosis.harm.findings import HARMFUL, UNKNOWN, Finding, decide, weigh
 from streamdrift.diagnosis.harm.segment_assessor import SegmentAssessor
 from streamdrift.diagnosis.harm.study import Study
 from streamdrift.diagnosis.harm.trial import Trial
@@ -82,13 +84,32 @@ class Court:
             study.add_labels(labels, self.gauge.now.row)
         self.score()
 
-    def score(self, now: Place | None = None, *, final: bool = False) -> bool:
+    def take(self, panes: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
+        """The panes of the next looks, and the records up to the end of each. The first and the last get a `look`."""
+        self._measurer.take(panes, rows)
+
+    def look(self, now: Place, *, final: bool = False) -> bool:
         """Measure what has matured up to the end of the newest tested pane, and say whether there was any."""
-        now = self.gauge.now = now or self.gauge.now
-        scored = self._measurer.score(now.pane, now.row, final=final)
-        if self._measurer.join.withheld >= (1 if final else _WITHHELD_NOTICE):
+        self.gauge.now, scored = now, self._measurer.score(now.pane, final=final)
+        withheld = self._measurer.withheld_from(1 if final else _WITHHELD_NOTICE)
+        if withheld is not None and withheld <= now.pane:
             self.note(Notice("labels_withheld", _WITHHELD))
         return scored
+
+    def is_due(self, panes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether the look at each of these next panes may have consequences, if there is no incident."""
+        if self._breaks:
+            return np.ones(len(panes), np.bool_)
+        due = self._measurer.due
+        if "labels_withheld" not in self._notices:
+            withheld = self._measurer.withheld_from(_WITHHELD_NOTICE)
+            due += [] if withheld is None else [withheld]
+        return panes >= min(due, default=2**62)
+
+    def score(self, *, final: bool = False) -> bool:
+        """The last look again, with the labels that have come since."""
+        self._measurer.take([self.gauge.now.pane], [self.gauge.now.row])
+        return self.look(self.gauge.now, final=final)
 
     def take_notices(self) -> list[Notice]:
         """Each kind of notice once."""
@@ -205,31 +226,43 @@ class Court:
         *,
         news: bool,
     ) -> dict[str, Any] | None:
-        """A break that has spread is judged on all records, unless it harms the segment where it began."""
-        trial, findings = case.trial, list[Finding]()
+        """The details of a harm event, if one is due. Only then is all of the evidence gathered and put into words."""
+        trial = case.trial
         try:
-            for segment in dict.fromkeys((case.segment or case.origin, case.segment)):
-                assessor = of_all
-                if segment and self.board:
-                    assessor = SegmentAssessor(self.board, *segment, self._timezone, self._private)
-                heard = (each.signals for each in self._breaks.values() if self._bears_on(each.segment, segment))
-                findings = assessor.findings(trial, [*signals, *chain(*heard)], study)
-                if trial.verdict == HARMFUL and "labels" in (trial.told or ()):
-                    findings = upheld(findings)
-                verdict, reason = decide(findings, assessor.limits)
-                reason = assessor.reason(findings, verdict, reason)
-                if verdict == HARMFUL:
-                    break
+            _, findings, verdict = self._weigh(case, of_all, signals, study, brief=True)
+            if not self._is_told(case, verdict, findings, row, news=news):
+                return None
+            assessor, findings, _ = self._weigh(case, of_all, signals, study, brief=False)
+            reason = assessor.reason(findings, *decide(findings, assessor.limits))
         except Exception as error:
             logger.warning("No verdict: %s", error, exc_info=True)
-            verdict, reason = UNKNOWN, "The evidence could not be weighed."
+            verdict, reason, findings = UNKNOWN, "The evidence could not be weighed.", []
+            if not self._is_told(case, verdict, findings, row, news=news):
+                return None
+        trial.tell(verdict, findings, row)
+        return harm_details(trial, reason, findings)
+
+    def _weigh(
+        self, case: _Open, of_all: Assessor, signals: Collection[Signal], study: Study | None, *, brief: bool
+    ) -> tuple[Assessor, list[Finding], str]:
+        """A break that has spread is judged on all records, unless it harms the segment where it began."""
+        for segment in dict.fromkeys((case.segment or case.origin, case.segment)):
+            assessor = of_all
+            if segment and self.board:
+                assessor = SegmentAssessor(self.board, *segment, self._timezone, self._private)
+            heard = (each.signals for each in self._breaks.values() if self._bears_on(each.segment, segment))
+            findings = assessor.findings(case.trial, [*signals, *chain(*heard)], study, brief=brief)
+            if (verdict := weigh(findings, assessor.limits)[0]) == HARMFUL:
+                break
+        return assessor, findings, verdict
+
+    def _is_told(self, case: _Open, verdict: str, findings: Sequence[Finding], row: int, *, news: bool) -> bool:
+        trial = case.trial
         # A verdict whose evidence has been overtaken does not wait.
         lapsed = verdict != trial.verdict and verdict == UNKNOWN and any(each.doubt for each in findings)
         # The stream's evidence may hold none of a segment, and that is said once in a period.
         news = news and bool(findings or not case.segment or trial.told is None)
-        if not trial.hear(verdict, findings, row, self.gauge.window_rows, news=news or lapsed):
-            return None
-        return harm_details(trial, reason, findings)
+        return news or lapsed or trial.is_due(verdict, findings, row, self.gauge.window_rows)
 
     def rewind(self, start: Place) -> None:
         self._measurer.rewind(start.pane)

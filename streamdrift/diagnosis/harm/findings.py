@@ -186,27 +186,40 @@ def verdict_of(findings: Sequence[Finding], metrics: Collection[str]) -> str:
     return LIKELY_BENIGN if cleared >= set(metrics) else UNKNOWN
 
 
-def decide(findings: Sequence[Finding], metrics: Collection[str]) -> tuple[str, str]:
-    """The verdict and its reason.
+def weigh(findings: Sequence[Finding], metrics: Collection[str]) -> tuple[str, str | None]:
+    """The verdict, and the source that settles it. That is `both` where the evidence disagrees.
 
     Labels on the whole window outrank the rest. Between the top records and the estimate, harm wins, unless the
     labelled top records contradict the estimate: then nobody knows.
     """
 
-    def of(source: str) -> tuple[str, str]:
+    def of(source: str) -> str:
+        return verdict_of([each for each in findings if each.source == source], metrics)
+
+    if (labels := of("labels")) != UNKNOWN:
+        return labels, "labels"
+    top, estimate = of("top_records"), of("estimate")
+    if top == LIKELY_BENIGN and estimate == HARMFUL:
+        return UNKNOWN, "both"
+    for wanted in (HARMFUL, LIKELY_BENIGN):
+        if wanted in (top, estimate):
+            return wanted, "top_records" if top == wanted else "estimate"
+    return UNKNOWN, None
+
+
+def decide(findings: Sequence[Finding], metrics: Collection[str]) -> tuple[str, str]:
+    """The verdict and its reason."""
+
+    def of(source: str) -> str:
         own = [each for each in findings if each.source == source]
         harmful = [each for each in own if each.verdict == HARMFUL]
-        return verdict_of(own, metrics), " ".join(each.description for each in harmful or own)
+        return " ".join(each.description for each in harmful or own)
 
-    labels, top, estimate = of("labels"), of("top_records"), of("estimate")
-    if labels[0] != UNKNOWN:
-        return labels
-    if top[0] == LIKELY_BENIGN and estimate[0] == HARMFUL:
-        return UNKNOWN, f"The evidence disagrees. {estimate[1]} {top[1]}"
-    for wanted in (HARMFUL, LIKELY_BENIGN):
-        for verdict, reason in (top, estimate):
-            if verdict == wanted:
-                return verdict, reason
-    if reason := labels[1] or estimate[1] or top[1]:
-        return UNKNOWN, f"The evidence does not settle it. {reason}"
-    return UNKNOWN, "No prediction of this period has its label yet."
+    verdict, source = weigh(findings, metrics)
+    if source == "both":
+        return verdict, f"The evidence disagrees. {of('estimate')} {of('top_records')}"
+    if source:
+        return verdict, of(source)
+    if reason := of("labels") or of("estimate") or of("top_records"):
+        return verdict, f"The evidence does not settle it. {reason}"
+    return verdict, "No prediction of this period has its label yet."

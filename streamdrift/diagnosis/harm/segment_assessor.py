@@ -38,10 +38,14 @@ class SegmentAssessor(Assessor):
     def _usual(self) -> Usual:
         return self._own
 
-    def findings(self, trial: Trial, signals: Collection[Signal], study: Study | None) -> list[Finding]:
+    def findings(
+        self, trial: Trial, signals: Collection[Signal], study: Study | None, *, brief: bool = False
+    ) -> list[Finding]:
         """A study is of the whole stream, and so is not heard."""
         doubt = "the reference has too few labels of this segment to show its own usual value"
-        return [each.doubted(doubt if self._stranger else None) for each in super().findings(trial, signals, None)]
+        # Labels that clear a stranger do not count, and so outrank nothing.
+        findings = super().findings(trial, signals, None, brief=brief and not self._stranger)
+        return [each.doubted(doubt if self._stranger else None) for each in findings]
 
     def reason(self, findings: Collection[Finding], verdict: str, reason: str) -> str:
         if verdict == UNKNOWN and self._unmeasured:

@@ -10,7 +10,7 @@ from streamdrift.core.ports import State
 from streamdrift.diagnosis.quality.join import Keys, LabelJoin, find, hash_ids
 from streamdrift.diagnosis.quality.labels import Labels
 from streamdrift.diagnosis.quality.metrics import Floats
-from streamdrift.diagnosis.quality.scoring import Scoring
+from streamdrift.diagnosis.quality.scoring import Scoring, together
 from streamdrift.diagnosis.quality.spread import on_steady_scale
 from streamdrift.diagnosis.ranking import Ranking
 from streamdrift.schema import Frame
@@ -37,6 +37,7 @@ class Study:
     alike: float = 1.0
     class_shares: list[dict[str, Any]] = field(default_factory=list)
     labelled: int = 0
+    _tallies: Floats | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, scoring: Scoring, reference: Frame, ranking: Ranking, records: int) -> "Study":
@@ -49,8 +50,14 @@ class Study:
         task, shares = scoring.baseline.task, scoring.baseline.class_shares(ranking.current)
         return cls(keys, task.predicted(top), task.truth(top), max(0.0, float(foreign)), shifts, alike, shares)
 
+    def tallies(self, scoring: Scoring) -> Floats:
+        """Those of the top records that have their label."""
+        if self._tallies is None:
+            self._tallies = scoring.measured(self.predicted, None, self.truth, *together(len(self.truth)))[0]
+        return self._tallies
+
     def add_labels(self, labels: Labels, row: int) -> None:
-        known = ~np.isnan(labels.truth)
+        known, self._tallies = ~np.isnan(labels.truth), None
         places = find(self.keys, labels.keys[known])
         self.truth[places >= 0] = labels.truth[known][places[places >= 0]]
         self.labelled = row if (places >= 0).any() else self.labelled
@@ -58,7 +65,7 @@ class Study:
     def adopt(self, join: LabelJoin, earlier: "Study | None", row: int) -> "Study":
         """Take the labels that have come already, and the earlier top records, which someone may be labelling."""
         self.truth = np.where(np.isnan(self.truth), join.earlier_label(self.keys), self.truth)
-        self.labelled = row
+        self.labelled, self._tallies = row, None
         if earlier is not None:
             known = np.append(earlier.truth, np.nan)[find(self.keys, earlier.keys)]
             self.labelled = row if (np.isnan(known) & ~np.isnan(self.truth)).any() else earlier.labelled

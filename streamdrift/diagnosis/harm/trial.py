@@ -45,21 +45,20 @@ class Trial:
         """Whether the last harm event spoke of half the period at most."""
         return row > self.told_row and row - self.since.row >= 2 * (self.told_row - self.since.row)
 
-    def hear(self, verdict: str, findings: Sequence[Finding], row: int, patience: float, *, news: bool) -> bool:
-        """Whether this verdict now stands and is to be told: at once if it is `news`, is worse, is the first of its
-        period or has a new kind of labels behind it, and otherwise after at most `patience` records.
+    def is_due(self, verdict: str, findings: Sequence[Finding], row: int, patience: float) -> bool:
+        """Whether this verdict is to be told: at once if it is worse, is the first of its period or has a new kind of
+        labels behind it, and otherwise after at most `patience` records.
         """
-        sources = {each.source for each in findings if each.verdict != UNKNOWN}
         if self.told is None:
-            due = verdict != UNKNOWN or self.verdict != UNKNOWN
-        else:
-            worse = _SEVERITY.index(verdict) > _SEVERITY.index(self.verdict)
-            waited = row - self.told_row >= min(_GROWTH * (self.told_row - self.since.row), patience)
-            due = worse or not sources <= {*self.told, "estimate"} or (waited and verdict != self.verdict)
-        if due or news:
-            self.verdict, self.told = verdict, tuple(sorted(sources.union(self.told or ())))
-            self.told_row, self.events = row, self.events + 1
-        return due or news
+            return verdict != UNKNOWN or self.verdict != UNKNOWN
+        worse = _SEVERITY.index(verdict) > _SEVERITY.index(self.verdict)
+        waited = row - self.told_row >= min(_GROWTH * (self.told_row - self.since.row), patience)
+        return worse or not _sources(findings) <= {*self.told, "estimate"} or (waited and verdict != self.verdict)
+
+    def tell(self, verdict: str, findings: Sequence[Finding], row: int) -> None:
+        """This verdict now stands."""
+        self.verdict, self.told = verdict, tuple(sorted(_sources(findings).union(self.told or ())))
+        self.told_row, self.events = row, self.events + 1
 
     def rewind(self, start: Place) -> None:
         if self.since.pane > start.pane:
@@ -83,3 +82,7 @@ class Trial:
             state["events"],
             state["fell"],
         )
+
+
+def _sources(findings: Sequence[Finding]) -> set[str]:
+    return {each.source for each in findings if each.verdict != UNKNOWN}

@@ -15,7 +15,6 @@ from streamdrift.diagnosis.quality.measurer import Measurer
 from streamdrift.diagnosis.quality.metrics import Floats, Level
 from streamdrift.diagnosis.quality.norms import Norms
 from streamdrift.diagnosis.quality.scoring import Scoring
-from streamdrift.diagnosis.quality.sheet import RECORDS
 from streamdrift.diagnosis.quality.spread import Estimate, Spread, on_steady_scale
 from streamdrift.incidents.ledger import Place
 
@@ -67,30 +66,25 @@ class Gauge:
         return self.scoring.expectation
 
     @property
-    def _labelled_share(self) -> float:
-        """Of the records in the panes that have any labels."""
-        book = self.measurer.book
-        return float(book.tallies[:, RECORDS].sum() / max(np.diff(book.rows).sum(), 1)) or 1.0
-
-    @property
     def _longest_gap(self) -> float:
         """A window of records, and twice the unlabelled ones that pass while an audit's labels gather to be scored."""
-        return self.window_rows + 2 * FEWEST_SCORED * max(1 / self._labelled_share - 1, 0)
+        return self.window_rows + 2 * FEWEST_SCORED * max(1 / self.measurer.book.labelled_share - 1, 0)
 
     def measured(self, since_pane: int) -> Stretch | None:
         """The panes from this one on whose labels have come, but none from before a window without any."""
-        if not len(book := self.measurer.book.since(since_pane)):
+        book = self.measurer.book
+        if (first := int(book.index.searchsorted(since_pane))) == len(book):
             return None
-        if len(holes := np.flatnonzero(book.rows[1:, 0] - book.rows[:-1, 1] > self._longest_gap)):
-            book = book[int(holes[-1]) + 1 :]
-        start, end = self._place(book.index[0], book.rows[0, 0]), self._place(book.index[-1] + 1, book.rows[-1, 1])
-        return Stretch(book.total, start, end)
+        if len(holes := (book.gaps[first:] > self._longest_gap).nonzero()[0]):
+            first += int(holes[-1]) + 1
+        start = self._place(book.index[first], book.rows[first, 0])
+        return Stretch(book.tallies[first:].sum(axis=0), start, self._place(book.index[-1] + 1, book.rows[-1, 1]))
 
     def latest_measured(self) -> Stretch | None:
         """With as many labels as a window usually has records, if only some records get one."""
         if not len(book := self.measurer.book):
             return None
-        share = self._labelled_share
+        share = book.labelled_share
         panes = round(self.window / share) if share < 0.5 else self.window
         return self.measured(int(book.index[-1]) + 1 - panes)
 
@@ -98,7 +92,7 @@ class Gauge:
         """Those of these panes that are still held."""
         held, after = self._closed.panes, self.now.pane + 1
         wanted = max(since_pane, after - self._closed.reach), after if end_pane is None else min(end_pane, after)
-        first, end = np.searchsorted(held.index, wanted).tolist()
+        first, end = held.index.searchsorted(wanted).tolist()
         if first >= end or not self.scoring.expected_width:
             return None
         start = self._place(held.index[first], self._closed.ends[first] - held.rows[first])

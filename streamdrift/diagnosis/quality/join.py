@@ -4,6 +4,7 @@ The newest 100,000 of each are all kept. Of older ones a share is kept that fall
 So labels that take weeks still find an unbiased sample of their records.
 """
 
+import math
 from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.diagnosis.quality.metrics import Floats
+from streamdrift.panes.panes import bounds_of
 from streamdrift.schema.fingerprints import scrambled
 
 Keys = NDArray[np.uint64]
@@ -48,6 +50,8 @@ def hash_ids(ids: pa.Array) -> Keys:
 
 def find(keys: Keys, among: Keys) -> NDArray[np.intp]:
     """The last place of each key in `among`, or -1. The key of a missing id is never found."""
+    if not len(keys) or not len(among):
+        return np.full(len(keys), -1, np.intp)
     places = pc.index_in(pa.array(keys), value_set=pa.array(among[::-1])).fill_null(len(among)).to_numpy()
     return np.where(keys == 0, -1, len(among) - 1 - places.astype(np.intp))
 
@@ -64,17 +68,24 @@ class Predictions(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Predictions with their labels, in order of their `panes`. `rows` count accepted records from 0.
+    """Predictions with their labels, in order of the `looks` that release them, and then of their `panes`.
 
-    `segments` has a key for each column of `--segment`.
+    A look is named by its pane. `rows` count accepted records from 0. `segments` has a key for each column of
+    `--segment`.
     """
 
+    looks: NDArray[np.int64]
     panes: NDArray[np.int64]
     rows: NDArray[np.int64]
     predicted: Floats
     given: Floats | None
     truth: Floats
     segments: NDArray[np.int32]
+
+
+def _those(entries: NDArray[Any], kept: NDArray[np.bool_]) -> NDArray[Any]:
+    """Several times as fast as indexing, which copies field by field."""
+    return entries if kept.all() else entries.compress(kept)
 
 
 class _Shelf:
@@ -94,11 +105,14 @@ class _Shelf:
     @property
     def entries(self) -> NDArray[Any]:
         if len(self._parts) > 1:
-            settled, entries = len(self._parts[0]), np.concatenate(self._parts)
+            # As plain bytes, or NumPy would copy them field by field.
+            whole = np.dtype((np.void, self._type.itemsize))
+            settled = len(self._parts[0])
+            entries = np.concatenate([part.view(whole) for part in self._parts]).view(self._type)
             earliest = entries["pane"][settled:].min(initial=2**62)
             tail = entries[bisect_right(entries["pane"], earliest, hi=settled) :]
             if (np.diff(tail["pane"]) < 0).any():
-                tail[:] = tail[np.argsort(tail["pane"], kind="stable")]
+                tail[:] = tail.take(np.argsort(tail["pane"], kind="stable"))
             self._parts = [entries]
         return self._parts[0]
 
@@ -107,7 +121,7 @@ class _Shelf:
         entries["row"] = self.seen + np.arange(len(kept))
         for name, values in columns.items():
             entries[name] = np.clip(values, -1e38, 1e38) if name in ("predicted", "truth") else values
-        self._parts.append(entries[kept])
+        self._parts.append(_those(entries, kept))
         self.seen += len(kept)
         self._added += len(kept)
         if self._added >= self._share * self._capacity // 2:
@@ -117,7 +131,7 @@ class _Shelf:
             self.keep((entries["key"] / 2.0**64 * pressure <= 1) & (age <= _OLDEST))
 
     def keep(self, kept: NDArray[np.bool_] | slice) -> None:
-        self._parts = [self.entries[kept]]
+        self._parts = [self.entries[kept] if isinstance(kept, slice) else _those(self.entries, kept)]
 
     def state(self) -> State:
         columns = {name: self.entries[name].copy() for name in _COLUMNS}
@@ -143,7 +157,10 @@ class LabelJoin:
         self._records, self._early = _Shelf(capacity, scores, segments), _Shelf(capacity)
         self._delays = np.zeros(0, np.int64)
         self._labelled = False
-        self.withheld = 0
+        # The records that pass while nearly all labels come.
+        self.delay = 0.0
+        # For each look of the last `release`, the labels that it held back as no fair sample.
+        self.withheld = np.zeros(0, np.int64)
         # The number of labels up to the newest one that the last records found waiting, or else up to those records.
         self._claimed = 0
 
@@ -155,12 +172,11 @@ class LabelJoin:
     @property
     def has_labels(self) -> bool:
         """Whether a record that waits here has its label."""
-        return not np.isnan(self._records.entries["truth"]).all()
+        return self._labelled and not np.isnan(self._records.entries["truth"]).all()
 
-    @property
-    def delay(self) -> float:
-        """The records that pass while nearly all labels come."""
-        return float(np.quantile(self._delays, _COMPLETE)) if len(self._delays) else 0.0
+    def _keep_delays(self, delays: NDArray[np.int64]) -> None:
+        self._delays = delays[-_DELAYS:]
+        self.delay = float(np.quantile(self._delays, _COMPLETE)) if len(delays) else 0.0
 
     def add_records(
         self,
@@ -192,7 +208,8 @@ class LabelJoin:
         found = places >= 0
         records["truth"][found] = truth[places[found]].clip(-1e38, 1e38)
         delays = self._records.seen - 1 - records["row"][found]
-        self._delays = np.concatenate([self._delays, delays[:: 1 + len(delays) * 10 // _DELAYS]])[-_DELAYS:]
+        if len(delays):
+            self._keep_delays(np.concatenate([self._delays, delays[:: 1 + len(delays) * 10 // _DELAYS]]))
         self._labelled |= bool(found.any())
         self._early.add(find(keys, records["key"][found]) < 0, key=keys, predicted=np.nan, truth=truth)
 
@@ -200,41 +217,67 @@ class LabelJoin:
         """The labels of these records that wait here unreleased, or NaN."""
         return np.append(self._records.entries["truth"], np.nan)[find(keys, self._records.entries["key"])]
 
-    def release(self, pane: int, rows: int, *, final: bool = False) -> Outcomes | None:
-        """The matured outcomes up to this pane, which ends after `rows` records, each once.
+    def release(self, panes: ArrayLike, rows: ArrayLike, *, final: bool = False) -> Outcomes | None:
+        """The outcomes that mature at the looks at one or more `panes`, which end after so many `rows`, each once.
 
         With `final`, no more labels will come.
         """
-        self._records.open_from = pane + 1
+        panes, rows = np.atleast_1d(panes), np.atleast_1d(rows)
+        self._records.open_from, self.withheld = int(panes[-1]) + 1, np.zeros(len(panes), np.int64)
         if not self._labelled:
             return None
         entries = self._records.entries
-        due = entries[: bisect_right(entries["pane"], pane)]
+        due = entries[: bisect_right(entries["pane"], panes[-1])]
         labelled = ~np.isnan(due["truth"])
         if not labelled.any():
             self._labelled = not np.isnan(entries["truth"][len(due) :]).all()
             return None
-        cohorts = np.cumsum(np.diff(due["pane"], prepend=due["pane"][0]) > 0)
-        share = (np.bincount(cohorts, labelled) / np.bincount(cohorts))[cohorts]
-        mature = share >= _COMPLETE
-        aged = ~mature & (share > 0)
-        if not final and aged.any():
-            aged &= rows - due["row"] >= 2 * self.delay
-        self.withheld = 0
-        if np.count_nonzero(labelled & aged) >= FEWEST_SCORED:
-            usual = self._coverage < 1 and labelled[aged].mean() >= 0.8 * self._coverage
-            if usual or _fair(due["predicted"][aged], labelled[aged]):
-                mature |= aged
-            else:
-                self.withheld = int(np.count_nonzero(labelled & aged))
-        released = mature & labelled
+        bounds = bounds_of(due["pane"])
+        starts, sizes = bounds[:-1], np.diff(bounds)
+        share = np.add.reduceat(labelled, starts, dtype=np.int64) / sizes
+        # The place among the looks at which each is released, or else the one after them all.
+        looks = np.repeat(np.searchsorted(panes, due["pane"][starts]), sizes)
+        if (partly := (share > 0) & (share < _COMPLETE)).any():
+            some = np.flatnonzero(np.repeat(partly, sizes))
+            waited = 0 if final else np.searchsorted(rows, due["row"][some] + math.ceil(2 * self.delay))
+            cohorts = np.repeat(np.arange(np.count_nonzero(partly)), sizes[partly])
+            aged = np.maximum(looks[some], waited)
+            looks[some] = self._gathered(aged, cohorts, due["predicted"][some], labelled[some])
+        released = labelled & (looks < len(panes))
         if not released.any():
             return None
-        rest = np.concatenate([~released, np.ones(len(entries) - len(due), np.bool_)])
-        self._records.keep(slice(len(due), None) if released.all() else rest)
-        out = due[released]
+        if released.all() and not partly.any():
+            out = due
+            self._records.keep(slice(len(due), None))
+        else:
+            order = np.flatnonzero(released)
+            order = order[np.argsort(looks[order], kind="stable")]
+            out, looks = due.take(order), looks[order]
+            self._records.keep(np.concatenate([~released, np.ones(len(entries) - len(due), np.bool_)]))
         predicted, given, truth = (out[name].astype(np.float64) for name in ("predicted", "given", "truth"))
-        return Outcomes(out["pane"], out["row"], predicted, given if given.shape[1] else None, truth, out["segments"])
+        scores = given if given.shape[1] else None
+        return Outcomes(panes[looks], out["pane"], out["row"], predicted, scores, truth, out["segments"])
+
+    def _gathered(
+        self, aged: NDArray[np.intp], cohorts: NDArray[np.intp], predicted: Floats, labelled: NDArray[np.bool_]
+    ) -> NDArray[np.intp]:
+        """The look that releases each record of the partly labelled panes, which has waited enough at the look `aged`.
+
+        `cohorts` number those panes.
+        """
+        end = len(self.withheld)
+        looks, waiting, look = np.full(len(aged), end), labelled.copy(), -1
+        while np.count_nonzero(waiting) >= FEWEST_SCORED:
+            look = max(look + 1, int(np.partition(aged[waiting], FEWEST_SCORED - 1)[FEWEST_SCORED - 1]))
+            if look >= end:
+                break
+            among = (aged <= look) & (looks == end) & (np.bincount(cohorts, waiting) > 0)[cohorts]
+            usual = self._coverage < 1 and waiting[among].mean() >= 0.8 * self._coverage
+            if usual or _fair(predicted[among], waiting[among]):
+                looks[among & waiting], waiting = look, waiting & ~among
+            else:
+                self.withheld[look] = np.count_nonzero(waiting & among)
+        return looks
 
     def rewind(self, pane: int) -> None:
         """Time has been turned back to this pane, and all that waits came before it."""
@@ -247,14 +290,15 @@ class LabelJoin:
     def restore(self, state: State) -> None:
         self._records.restore(state["records"])
         self._early.restore(state["early"])
-        self._delays, self._labelled, self._claimed = state["delays"], True, self._early.seen
+        self._keep_delays(state["delays"])
+        self._labelled, self._claimed = True, self._early.seen
 
     def start_at(self, rows: int) -> None:
         """Count on from `rows` records that this join never saw."""
         self._records.seen = rows
 
 
-def _fair(predicted: NDArray[np.float32], labelled: NDArray[np.bool_]) -> bool:
+def _fair(predicted: Floats, labelled: NDArray[np.bool_]) -> bool:
     from streamdrift.twosample.chi2 import chi2_test
 
     if labelled.all():

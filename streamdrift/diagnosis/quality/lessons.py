@@ -34,6 +34,10 @@ class Lessons:
         self._book: Scorebook | None = Scorebook.empty(sheet.width)
         self.norms: Norms | None = None
 
+    @property
+    def done(self) -> bool:
+        return self._book is None
+
     def wanted(self, book: Scorebook) -> int | None:
         """How many of these panes would complete the next lesson, or None if they are too few."""
         if self._book is None:

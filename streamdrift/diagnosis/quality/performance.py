@@ -4,7 +4,7 @@ Each metric is judged like a column: against its seasons, through the same windo
 the replay of the reference. Its panes are those whose labels have come.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streamdrift.core.ports import State
 from streamdrift.core.results import Signal
 from streamdrift.core.spans import Span
+from streamdrift.detection.drift.alarms import Verdict
 from streamdrift.detection.drift.deviations import Scores
 from streamdrift.detection.drift.judge import Judge
 from streamdrift.detection.drift.rules import Thresholds, probe_sums
@@ -61,24 +62,39 @@ class _MetricWatch:
         # The terms of panes whose labels came after those of a later one. They count with the next.
         self._behind = np.zeros(3)
         self.onset: int | None = None
+        # The looks that the newest panes wait for, and how many of those panes no verdict has covered yet.
+        self._looks, self._undecided = none, 0
+        self._verdicts: Iterator[Verdict] = iter(())
 
-    def add(self, book: Scorebook) -> None:
+    def take(self, book: Scorebook, looks: NDArray[np.int64]) -> None:
         calibration, seen = self._law.calibration, self._closed.panes.index
         above, below = ratio_of(self._sheet, self._metric, self._law.influence, book.tallies)
         terms = np.hstack([above, below, below * calibration.seasons.expected(calibration.probes, book.index)])
         terms *= calibration.probes.trimming(below)
-        late = len(book.before(seen[-1] + 1)) if len(seen) else 0
-        self._behind += terms[:late].sum(axis=0)
-        if late == len(book):
-            return
-        terms[late], self._behind = terms[late] + self._behind, np.zeros(3)
-        for verdict in self._judge.judge(_panes(book.index[late:], terms[late:]), 0):
+        timely = book.index > np.maximum.accumulate(np.append(seen[-1] if len(seen) else -(2**62), book.index[:-1]))
+        sums = np.zeros((np.count_nonzero(timely) + 1, 3))
+        sums[0] = self._behind
+        np.add.at(sums, np.cumsum(timely) - timely, terms)
+        self._behind, self._looks, self._undecided = sums[-1].copy(), looks[timely], len(sums) - 1
+        if self._undecided:
+            self._verdicts = self._judge.judge(_panes(book.index[timely], sums[:-1]), 0)
+
+    def look(self, pane: int) -> None:
+        self._looks = self._looks[self._looks.searchsorted(pane, "right") :]
+        while self._undecided > len(self._looks):
+            verdict = next(self._verdicts)
+            self._undecided -= len(verdict.places)
             for place in verdict.joined.values():
                 self.onset = int(self._closed.panes.index[place])
-        self.onset = self.onset if self._judge.alarms else None
+            self.onset = self.onset if self._judge.alarms else None
+
+    @property
+    def due(self) -> list[int]:
+        return [int(self._looks[-self._undecided])] if self._undecided else []
 
     def signal(self) -> Signal | None:
-        return self._judge.signals([0])[0] if len(self._closed.panes) else None
+        seen = len(self._closed.panes) - len(self._looks)
+        return self._judge.signals([0], seen - 1)[0] if seen else None
 
     def accept(self) -> None:
         self._judge.accept()
@@ -119,9 +135,25 @@ class PerformanceWatch:
         """The pane at which a fall began, for as long as it lasts."""
         return min((each.onset for each in self._watches.values() if each.onset is not None), default=None)
 
-    def add(self, book: Scorebook) -> None:
+    def take(self, book: Scorebook, looks: NDArray[np.int64]) -> None:
+        """Each of these panes counts from the `look` at its pane in `looks`, which ascend. No earlier one waits."""
         for each in self._watches.values():
-            each.add(book)
+            each.take(book, looks)
+
+    def look(self, pane: int) -> None:
+        """Take the looks up to this pane."""
+        for each in self._watches.values():
+            each.look(pane)
+
+    @property
+    def due(self) -> list[int]:
+        """Some of the looks that wait. Before the first of them, `onset` stays as it is."""
+        return [pane for each in self._watches.values() for pane in each.due]
+
+    def add(self, book: Scorebook) -> None:
+        """These panes count at once."""
+        self.take(book, np.zeros(len(book), np.int64))
+        self.look(0)
 
     def signal(self) -> Signal | None:
         """The strongest evidence at the newest labelled pane, without a sentence."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamdrift.core.ports import State
 from streamdrift.diagnosis.quality.metrics import Floats
+from streamdrift.diagnosis.quality.sheet import RECORDS
 
 
 @dataclass(frozen=True)
@@ -30,20 +32,30 @@ class Scorebook:
         return Scorebook(self.index[part], self.rows[part], self.tallies[part])
 
     def since(self, pane: int) -> "Scorebook":
-        return self[int(np.searchsorted(self.index, pane)) :]
+        return self[int(self.index.searchsorted(pane)) :]
 
     def before(self, pane: int) -> "Scorebook":
-        return self[: int(np.searchsorted(self.index, pane))]
+        return self[: int(self.index.searchsorted(pane))]
 
     @property
     def total(self) -> Floats:
         return np.asarray(self.tallies.sum(axis=0))
 
+    @cached_property
+    def labelled_share(self) -> float:
+        """Of the records in these panes."""
+        return float(self.tallies[:, RECORDS].sum()) / max(int((self.rows[:, 1] - self.rows[:, 0]).sum()), 1) or 1.0
+
+    @cached_property
+    def gaps(self) -> NDArray[np.int64]:
+        """The records that lie between each pane and the next."""
+        return self.rows[1:, 0] - self.rows[:-1, 1]
+
     def plus(self, other: "Scorebook") -> "Scorebook":
         """More labels for the same panes, or for others."""
         index, rows = np.concatenate([self.index, other.index]), np.concatenate([self.rows, other.rows])
         tallies = np.concatenate([self.tallies, other.tallies])
-        if (np.diff(index) > 0).all():
+        if (index[1:] > index[:-1]).all():
             return Scorebook(index, rows, tallies)
         order = np.argsort(index, kind="stable")
         index, starts = np.unique(index[order], return_index=True)

@@ -51,8 +51,8 @@ class SegmentScoring:
             parts.append(self._narrowed(part))
         return sums, Cells.count(index, groups, self.keys(frame), partial(tallied, self.sheet, parts))
 
-    def measured(self, outcomes: Outcomes) -> Cells:
-        index, groups = np.unique(outcomes.panes, return_inverse=True)
+    def measured(self, outcomes: Outcomes, groups: Groups, index: Integers) -> Cells:
+        """`groups` are the places of the outcomes in `index`."""
         parts = self._known(outcomes.predicted, outcomes.truth)
         return Cells.count(index, groups, outcomes.segments, partial(tallied, self.sheet, parts))
 

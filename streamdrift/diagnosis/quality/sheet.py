@@ -4,6 +4,7 @@ The same sheet counts what happened, from labels, and what is expected, from the
 confidence-based performance estimation (Kivimäki, Białek, Nurminen and Kuberski 2025).
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -99,7 +100,7 @@ class Sheet:
         parts = _added(chances[:, self._counted], groups, size), *(each[:, self._counted] for each in by_call)
         sums[:, CLASSES : self.moments_at] = np.hstack(parts)
         if given is not None and len(self.ranked):
-            if not (scored := ~np.isnan(given[:, 0]) & chances.any(axis=1)).all():
+            if not (scored := ~np.isnan(given[:, 0]) & (np.einsum("rc->r", chances) != 0)).all():
                 given, chances, groups = given[scored], chances[scored], groups[scored]
             sums[:, self.moments_at : -1] = self._of_scores(given.astype(np.float32), chances, groups, size)
         return sums
@@ -171,13 +172,14 @@ class Sheet:
             return mean, variance, count
 
     def _by_class(self, sums: Floats) -> list[Floats]:
-        return np.split(sums[..., CLASSES : self.moments_at], 3, axis=-1)
+        step = (self.moments_at - CLASSES) // 3
+        return [sums[..., start : start + step] for start in range(CLASSES, self.moments_at, step)]
 
     def _of_each_class(self, metric: str, sums: Floats) -> Losses:
         """Of more than two classes, the mean over those that occur or are predicted, as in scikit-learn's macro."""
         true, called, found = self._by_class(sums)
         among = called if metric == "precision" else true if metric == "recall" else true + called - found
-        share = np.clip(found / np.maximum(among, 1e-300), 0, 1)
+        share = np.minimum(np.maximum(found / np.maximum(among, 1e-300), 0), 1)
         variance = share * (1 - share) / np.maximum(among, 1)
         if metric == "f1":
             # F1 is a function of Jaccard's index, which is a binomial share.
@@ -208,7 +210,7 @@ class Sheet:
 
     def level(self, metric: str, sums: Floats) -> Level | None:
         loss, variance, count = map(float, self.losses(metric, sums))
-        if not (count >= 1 and np.isfinite(loss + variance)):
+        if not (count >= 1 and math.isfinite(loss + variance)):
             return None
         records = sums[RECORDS if metric == "accuracy" else -1 if metric in BY_CLASS else self.moments_at]
         loss = min(max(loss, 0), 1) if METRICS[metric].share else loss

@@ -99,9 +99,14 @@ def with_tail(level: Level, usual: Level | None) -> Level:
 
 
 def on_steady_scale(level: Level) -> tuple[float, float]:
-    """Both are 0 for a loss that is always 0."""
-    figures = steadied(level.metric, *map(np.array, (level.loss, level.variance, level.count)))
-    return (float(figures[0]), float(figures[1])) if np.isfinite(figures).all() else (0.0, 0.0)
+    """`steadied`, of one level. Both are 0 for a loss that is always 0."""
+    loss, variance = level.loss, level.variance
+    if not level.metric.share:
+        steady = variance / (loss * loss) if loss > 0 and loss * loss else math.inf
+        return (math.log(loss), steady) if math.isfinite(steady) else (0.0, 0.0)
+    if variance > 0 and not 0 < loss < 1:
+        return 0.0, 0.0
+    return math.asin(math.sqrt(loss)), (variance / (loss * (1 - loss)) if variance > 0 else 1 / level.count) / 4
 
 
 def on_own_scale(level: Level, variance: float) -> float:

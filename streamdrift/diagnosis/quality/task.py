@@ -85,7 +85,7 @@ class Task:
             raw = raw.clip(0, 1)
             raw = np.hstack([1 - raw, raw]) if raw.shape[1] == 1 else raw
         with np.errstate(invalid="ignore"):
-            return np.asarray(raw / raw.sum(axis=1, keepdims=True))
+            return np.asarray(raw / np.einsum("rc->r", raw)[:, None])
 
     def predicted(self, frame: Frame) -> Floats:
         if self.prediction is not None:

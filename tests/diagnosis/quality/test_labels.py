@@ -109,3 +109,26 @@ def test_the_probabilities_of_many_classes_take_no_more_room(scores):
         join.add_records(keys(rows), rows // 200, 0.0 * rows, np.zeros((200, scores)), np.nan * rows)
         release(join, start + 200)
     assert join.state()["records"]["given"].size < 9 * 2000 * 10
+
+
+@pytest.mark.parametrize("delay", [0, 1])
+def test_many_looks_at_once_release_what_each_would(delay):
+    rng, rows, looks = np.random.default_rng(0), np.arange(6000), np.arange(300)
+    predicted, share = rng.random(len(rows)), rng.choice([0, 0.5, 0.9, 1], len(looks))[rows // 20]
+    labelled = (rng.random(len(rows)) < share) & ((rows < 4000) | (predicted < 0.5))
+    together, singly = LabelJoin(), LabelJoin()
+    for join in (together, singly):
+        for part in np.split(rows, 20):
+            truth = np.where(labelled[part] & (not delay), 0.0, np.nan)
+            join.add_records(keys(part), part // 20, predicted[part], None, truth)
+            join.add_labels(keys(late := part[labelled[part] & bool(delay)]), np.zeros(len(late)))
+    released, withheld = [], []
+    for look in looks:
+        outcomes = singly.release(look, 20 * look + 20)
+        released += [(look, row) for row in outcomes.rows] if outcomes else []
+        withheld += singly.withheld.tolist()
+    outcomes = together.release(looks, 20 * looks + 20)
+    assert list(zip(outcomes.looks, outcomes.rows, strict=True)) == released
+    assert together.withheld.tolist() == withheld
+    assert any(withheld)
+    assert (outcomes.looks > outcomes.panes).any()

@@ -128,3 +128,24 @@ def test_labels_that_come_newest_first_all_count():
         monitor.add_labels(table[["id", "y"]][start : start + 250])
     assert monitor.snapshot().verdict == "harmful"
     assert monitor.analyst.court.gauge.measured(0).tallies[0] == len(table)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_backlog_with_gaps_in_its_labels_is_judged_as_if_its_panes_came_singly(labelled):
+    table = log(np.repeat([0.1, 0.4, 0.1], [7000, 1000, 2000]), 5)
+    labels = table[["id", "y"]].sample(frac=0.95, random_state=0)
+    reference = monitor_of(steady(0.1, 5000, 4), labelled=labelled, hop="40rows").reference
+
+    def run(step):
+        monitor, events = streamdrift.Monitor(reference, executor=NoExplanations()), []
+        monitor.add_labels(labels)
+        for start in range(0, len(table), step):
+            events += monitor.update(table[start : start + step].drop(columns="y"))
+        told = [
+            (each.event, each.id, each.details.get("reason"), [s.description for s in each.signals]) for each in events
+        ]
+        return told, monitor.snapshot().quality
+
+    told, quality = run(len(table))
+    assert {"incident_opened", "harm", "incident_closed"} <= {each[0] for each in told}
+    assert (told, quality) == run(40)
