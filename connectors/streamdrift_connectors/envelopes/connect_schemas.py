@@ -19,6 +19,7 @@ Reader: TypeAlias = Callable[[Any], Any]
 
 # How the converter begins a message, and ends its schema.
 _BEFORE_SCHEMA, _BEFORE_PAYLOAD = b'{"schema":', b'"payload":'
+_NESTED = dict, list
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _EPOCH = _NAIVE_EPOCH.replace(tzinfo=UTC)
 # No float is beyond ten to this power, and a far larger scale would take minutes to raise ten to.
@@ -55,8 +56,10 @@ def opened(message: Message) -> tuple[Any, Readers | None]:
     """The payload as it is written, and how to read it if a schema came with it."""
     value = message.value
     if not isinstance(value, bytes):
+        # Rows are changed in place, and these may be a caller's, which `fit` reads more than once.
+        own = {name: each if name == "schema" else _copied(each) for name, each in value.items()}
         # A table does not tell a null from an absent field, so its gaps get no defaults.
-        return separated(dict(value), defaults=False)
+        return separated(own, defaults=False)
     try:
         # The schema is most of a message and seldom changes, so it is not parsed again.
         if value.startswith(_BEFORE_SCHEMA) and value.endswith(b"}") and (end := value.rfind(_BEFORE_PAYLOAD)) > 0:
@@ -66,6 +69,12 @@ def opened(message: Message) -> tuple[Any, Readers | None]:
     except ValueError:
         whole = parsed(value) if value else None
     return separated(whole)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _copied(each) if isinstance(each, _NESTED) else each for name, each in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list) else value
 
 
 def separated(value: Any, defaults: bool = True) -> tuple[Any, Readers | None]:

@@ -242,3 +242,13 @@ def test_watch_learns_from_an_envelope_and_a_reload_reads_on_with_other_features
         write(700, 300)
         live.reaches(395)
     assert not [each for each in live.events if each.get("kind") in ("missing_column", "new_column")]
+
+
+@pytest.mark.parametrize("name", ["connect", "debezium"])
+def test_messages_as_dicts_are_read_as_their_bytes_are_and_left_unchanged(name):
+    messages = [message for call in calls(0, 600) for message in forms.FORMS[name].write(call)]
+    for message in messages if name == "debezium" else ():
+        message["after"]["price"] = {"scale": 2, "value": "BNI="}
+    lines, options = [json.dumps(each) for each in messages], {"envelope": name, "encoder": "none"}
+    assert library.fit(messages, **options).id == library.fit(lines, **options).id
+    assert [json.dumps(each) for each in messages] == lines
