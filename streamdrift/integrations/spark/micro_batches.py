@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from streamdrift_connectors.kafka.topics import TOPIC_STRIDE
 
 from streamdrift.core.ports import DeadLetters
 from streamdrift.core.results import Event
@@ -43,7 +44,15 @@ class MicroBatches:
         self._measurer = measurer_of(self._monitor)
         # Until a label can come, no prediction is sent to the driver.
         self._measuring = self._measurer is not None and (labels is not None or self._measurer.has_labels)
-        self._heard = dict.fromkeys(self._monitor.watermarks(), time.monotonic())
+        self._heard = dict.fromkeys(self._still_read(), time.monotonic())
+
+    def _still_read(self) -> list[int]:
+        """Of the state's partitions. One that is gone would hold the windows up for `patience` after every start."""
+        known, topics = self._monitor.watermarks(), len(self._topics.in_order(self._progress.topics))
+        if topics > 1 and max(known, default=0) < TOPIC_STRIDE and not self._progress.waiting.numbers:
+            # An earlier version gave the partitions of all topics the numbers of the first one's.
+            return []
+        return [partition for partition in known if partition < TOPIC_STRIDE * max(topics, 1)]
 
     def run(self, frame: Any, reports: Reports, query: Any) -> None:
         """It leaves the state as it is. The `query` is None until Spark has returned it."""

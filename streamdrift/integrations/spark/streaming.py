@@ -195,8 +195,6 @@ class Watch:
         if letters is not None:
             # A wrong address is found out now, and not after the first micro-batch.
             letters.flush()
-        parts = self._job, self._engine, topics, self._progress, self._labels, letters
-        self._batches = MicroBatches(*parts, self._patience)
         self._desk.open()
         # A quiet topic brings no first micro-batch. Answers need a checkpoint to go on from, and labels that start at
         # the latest one must not start there again after a crash.
@@ -204,6 +202,8 @@ class Watch:
             if (notice := self._progress.begin(ids)) or not self._checkpoints.begun or self._labels:
                 with self._step() as events:
                     events += self._engine.drive(lambda monitor: monitor.absorb(notices=[notice] if notice else []))
+        parts = self._job, self._engine, topics, self._progress, self._labels, letters
+        self._batches = MicroBatches(*parts, self._patience)
         self._desk.open()
         if self._labels:
             threading.Thread(target=self._label_while_quiet, args=[self._labels], name="labels", daemon=True).start()

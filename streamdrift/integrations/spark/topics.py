@@ -35,11 +35,10 @@ class Topics:
                 )
             return {}
 
-    def in_order(self, found: Iterable[str] | None = None) -> tuple[str, ...]:
-        """As they are named, and then those that a pattern has `found`, by default as of now."""
-        if found is None:
-            found = sorted(self.ids()) if any("subscribepattern" in each for each in self._sources) else ()
-        return tuple(dict.fromkeys([*(name for each in self._sources for name in _named(each)), *found]))
+    def in_order(self, found: Iterable[str] = ()) -> tuple[str, ...]:
+        """As they are named, then those that a pattern has `found` before, and then those that it finds now."""
+        now = self.ids() if any("subscribepattern" in each for each in self._sources) else ()
+        return tuple(dict.fromkeys([*(name for each in self._sources for name in _named(each)), *found, *now]))
 
     def again(self, offsets: Mapping[str, Mapping[int, tuple[int, int]]]) -> Iterator[Any]:
         """DataFrames with the messages from the first to the last offset of these partitions, if Kafka has them."""

@@ -9,7 +9,7 @@ import streamdrift
 from streamdrift.core.errors import ServiceError
 from streamdrift.diagnosis.quality import measurer
 from streamdrift.integrations import spark
-from streamdrift.integrations.spark import predictions
+from streamdrift.integrations.spark import arrivals, predictions
 from tests.promises import keys
 from tests.support import commands
 from tests.support.enveloped import append
@@ -135,6 +135,31 @@ def test_halves_meet_across_topics_micro_batches_and_restarts(reference, records
     assert told(events) == near(told(expected))
     assert quality(running.monitor.snapshot()) == near(quality(one.snapshot()))
     assert (running.monitor.snapshot().rows, running.monitor.snapshot().rejected) == (4000, {})
+
+
+@pytest.mark.parametrize("change", ["an upgrade", "a topic less"])
+def test_partitions_that_are_gone_hold_up_no_window(change, reference, records, tmp_path, monkeypatch):
+    stream = Stream()
+
+    def take(batch, *places):
+        own = records[1000 * batch :][:1000]
+        with watching(stream, reference, tmp_path, idle_after="1h") as running:
+            for at, (topic, partition) in enumerate(places):
+                stream.produce(topic, own[at :: len(places)], partition)
+            stream.trigger_batch(batch)
+        return running.monitor
+
+    places = [("requests", 0), ("responses", 0), ("responses", 1)]
+    with monkeypatch.context() as earlier:
+        if change == "an upgrade":
+            earlier.setattr(arrivals, "TOPIC_STRIDE", 0)
+        looks = take(0, *places).looks
+    if change == "a topic less":
+        stand_in(monkeypatch, "requests")
+        places = places[:1]
+    monitor = take(1, *places)
+    assert (len(monitor.watermarks()), monitor.snapshot().rows) == (len(places), 2000)
+    assert monitor.looks > looks
 
 
 def progress(behind, *, in_seconds):
