@@ -50,6 +50,8 @@ _UNLISTED = 0.1 / 20
 _ROUND, _STEPPED = 0.0005, 0.00005
 # Bounds the work.
 _DIVIDED = 30
+# Beyond this a factor that has been rounded up, or its reciprocal, may overflow.
+_HUGE = 1e307
 
 
 def _factor(factor: float, prior: float, words: str = "", exact: bool = True) -> Conversion:
@@ -94,11 +96,11 @@ def conversions(usual: Floats, now: Floats, leeway: float) -> Iterator[Conversio
     beyond = (np.abs(now) < np.abs(usual).min()) | (np.abs(now) > np.abs(usual).max())
     if old := _step(usual):
         for new in sorted({_step(each) for each in (now, now[beyond]) if len(each)} - {0}):
-            if not 0.5 < (ratio := roughly(new / old, 7)) < 2:
+            if 1 / _HUGE < new / old < _HUGE and not 0.5 < (ratio := roughly(new / old, 7)) < 2:
                 # Programs round their constants, as to 1,609 metres in a mile.
                 near = (each.words for each in _LISTED if each.factor and abs(each.factor / ratio - 1) < 0.005)
                 yield _factor(ratio, _STEPPED, next(near, ""))
-    if not 0.5 < factor < 2:
+    if 1 / _HUGE < factor < _HUGE and not 0.5 < factor < 2:
         yield _factor(factor, _UNLISTED * leeway, exact=False)
         size = max(factor, 1 / factor)
         rounds = {float(f"{size * each:.1g}") for each in np.geomspace(0.5, 2, 15)}

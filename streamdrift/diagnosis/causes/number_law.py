@@ -142,6 +142,9 @@ class NumberLaw:
     def _digits(self, distinct: Floats) -> Floats:
         """The share of values on each decimal grid or on none, by the EM algorithm under Jeffreys' prior."""
         rooms = self._rooms(self.cells(distinct))
+        # Only a value's proportions count. Near 1e-300, the room's reciprocal overflows, or there is no room.
+        rooms = rooms[:, rooms.any(axis=0)]
+        rooms /= rooms.max(axis=0)
         weights = np.ones(len(rooms))
         for _ in range(20):
             weights = weights * rooms.dot(1 / weights.dot(rooms)) + JEFFREYS / len(weights)

@@ -243,6 +243,20 @@ def test_a_remainder_of_rounding_among_the_values_does_not_stop_the_search():
     assert any(each.factor == pytest.approx(37) for each in factors)
 
 
+@pytest.mark.parametrize("tiny", [1e-300, 1e-320])
+def test_one_tiny_usual_value_hides_no_cause(schema, tiny):
+    usual = USUAL.assign(weight=np.r_[tiny, USUAL.weight[1:]])
+    assert cause_of(schema, "weight", changed("weight", lambda values: values * np.nan), usual).kind == "missing"
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 1e-315), (1e-250, 1e90)])
+def test_a_factor_beyond_the_range_of_floats_is_not_tried(old, new):
+    values = np.arange(1.0, 200)
+    with np.errstate(all="ignore"):
+        tried = [*conversions(values * old, np.tile(values * new, 2), 1)]
+    assert all(each.prior > 0 and 1e-10 < (each.factor or 1) < 1e10 for each in tried)
+
+
 def test_a_score_is_called_flipped_when_it_is_and_not_when_it_saturates(schema):
     def scored(logits, seed):
         return trips(len(logits), seed).assign(weight=1 / (1 + np.exp(-logits)))
