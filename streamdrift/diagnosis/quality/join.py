@@ -215,6 +215,8 @@ class LabelJoin:
 
     def earlier_label(self, keys: Keys) -> Floats:
         """The labels of these records that wait here unreleased, or NaN."""
+        if not self._labelled:
+            return np.full(len(keys), np.nan)
         return np.append(self._records.entries["truth"], np.nan)[find(keys, self._records.entries["key"])]
 
     def release(self, panes: ArrayLike, rows: ArrayLike, *, final: bool = False) -> Outcomes | None:
