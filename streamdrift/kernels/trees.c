@@ -5,10 +5,6 @@
 
 #include "vector.h"
 
-#if !defined(__clang__)
-#pragma GCC optimize("fp-contract=off")
-#endif
-
 enum { BINS = 256 };
 /* A node of a tree, as `kernels/trees.py` keeps it. A leaf has no LEFT, and the right child follows the left. */
 enum { FEATURE, THRESHOLD, LEFT, FIELDS };
@@ -36,6 +32,12 @@ typedef struct {
     sums *losses;
 } Grower;
 
+/* Rounded before anything is added to it, or ties would break another way. Clang fuses the two despite any pragma. */
+INLINE double product(double first, double second) {
+    const volatile double rounded = first * second;
+    return rounded;
+}
+
 INLINE double best_value(const Grower *grower, double slope, double curvature) {
     return -slope / (curvature + grower->settings[PENALTY] + 1e-15);
 }
@@ -54,7 +56,7 @@ static void count_rows(const Grower *grower, const Node *node) {
 static void find_split(Grower *grower, Node *node) {
     const double fewest = grower->fewest_rows, least = grower->settings[LEAST_CURVATURE];
     if (node->total[ROWS] < 2 * fewest) return;
-    const double whole = node->total[SLOPE] * node->value;
+    const double whole = product(node->total[SLOPE], node->value);
     for (int64_t feature = 0; feature < grower->features; feature++) {
         if (!*grower->drawn++) continue;
         const sums *histogram = node->histogram + grower->begins[feature];
@@ -64,8 +66,8 @@ static void find_split(Grower *grower, Node *node) {
             const sums right = node->total - left;
             if (left[ROWS] < fewest || left[CURVATURE] < least) continue;
             if (right[ROWS] < fewest || right[CURVATURE] < least) break;
-            const double gain = whole - left[SLOPE] * best_value(grower, left[SLOPE], left[CURVATURE])
-                                - right[SLOPE] * best_value(grower, right[SLOPE], right[CURVATURE]);
+            const double gain = whole - product(left[SLOPE], best_value(grower, left[SLOPE], left[CURVATURE]))
+                                - product(right[SLOPE], best_value(grower, right[SLOPE], right[CURVATURE]));
             if (gain > node->gain) node->gain = gain, node->feature = feature, node->bin = bin, node->left = left;
         }
     }
@@ -144,7 +146,7 @@ int grow_trees(const uint8_t *bins, int64_t rows, int64_t features, const uint8_
         const int64_t count = grow(&grower, rows, leaves, histograms, nodes, trees);
         for (int64_t node = 0; node < count; node++) {
             if (trees[node * FIELDS + LEFT]) continue;
-            values[node] = nodes[node].value * settings[RATE];
+            values[node] = product(nodes[node].value, settings[RATE]);
             for (int64_t at = nodes[node].start; at < nodes[node].stop; at++) logits[grower.order[at]] += values[node];
         }
     }

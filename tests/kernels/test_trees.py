@@ -20,6 +20,9 @@ def test_the_kernel_grows_the_trees_of_scikit_learn(both, rows, levels, shift, e
     rng, current = np.random.default_rng(rows), np.arange(rows) >= 0.6 * rows
     bins = rng.integers(levels, size=(rows, len(levels)))
     bins[current & (rng.random(rows) < shift), 0] = levels[0] + 3
+    if even:
+        # A mirror image of a feature splits as well as it does, but for the order of rounding.
+        bins, levels = np.column_stack([bins, bins[:, 0].max() - bins[:, 0]]), [*levels, levels[0]]
     weights = np.where(current, 1, 2 / 3 if even else rng.uniform(0.1, 1.2, rows))
     # Values that the training rows lack, too.
     unseen = rng.integers(np.add(levels, 5), size=(500, len(levels))).astype(np.uint8)
