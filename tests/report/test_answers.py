@@ -66,6 +66,13 @@ def test_a_break_and_an_incident_name_their_deploy_and_the_answer_that_closed_th
     assert "Accepted by an answer: For good" in text(page, None)
 
 
+def test_an_incident_that_is_accepted_without_its_id_is_listed(reference):
+    watched = Answered(reference)
+    watched.update(orders(5000, 500, faults=[(5000, 5500)]))
+    watched.answer("accept", kind="drift", note="For good")
+    assert "Accepted the incident For good" in text(watched.page(), "answers")
+
+
 def test_answers_are_listed_and_drawn_where_they_held(answered):
     page = answered.page()
     listed = text(page, "answers")
