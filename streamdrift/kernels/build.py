@@ -12,7 +12,8 @@ FOLDER = Path(__file__).parent
 # One copy for each instruction set, by the floats in its vectors, so that what is built here runs on other processors.
 COPIES = {4: "portable", 8: "avx2", 16: "avx512"}
 _TARGETS = {"portable": [], "avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma"]}
-_FLAGS = ["-std=gnu11", "-O3", "-fno-math-errno", "-ffp-contract=fast", "-fPIC", "-shared"]
+# Both compilers fuse a product with a sum by default. With -ffp-contract=fast, Clang would ignore a pragma against it.
+_FLAGS = ["-std=gnu11", "-O3", "-fno-math-errno", "-fPIC", "-shared"]
 
 
 class BuildError(Exception):
