@@ -169,7 +169,7 @@ class Measurer:
         known = np.flatnonzero(np.append(held.index, 2**62)[places] == index)
         rows[known, 1] = self.closed.ends[places[known]]
         rows[known, 0] = rows[known, 1] - held.rows[places[known]]
-        cells = self.by_segment and self.by_segment.measured(outcomes, groups, np.arange(-len(index), 0))
+        cells = self.by_segment.measured(outcomes, groups, np.arange(-len(index), 0)) if self.by_segment else None
         return _Matured(outcomes.looks[starts], Scorebook(index, rows, tallies), cells)
 
     def _enter_matured(self, pane: int) -> bool:
