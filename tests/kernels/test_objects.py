@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from streamdrift_connectors.codecs import json as codec
+from streamdrift_connectors.codecs.base import TooManyCells
 
 from streamdrift.kernels.objects import FLOAT, INTEGER, Tree
 from streamdrift.settings.values import Limits
@@ -112,6 +113,20 @@ def test_a_record_may_reach_a_limit_and_not_pass_it(library, limits, within, bey
         assert list(tree.add_messages([within, beyond, within])) == [beyond]
         assert list(tree.add_lines(b"\n".join([within, beyond, within]), codec.RECORD_LINE)) == [beyond]
         assert len(tree) == 4
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        b'{"a":1}\n{"a":1}\nx\n' * 400,
+        b'{"a":[{%s}]}\n' % b",".join(b'"k%d":1' % key for key in range(50)) + b'{"a":[{},{},{}]}\n' * 300,
+    ],
+    ids=["rejections", "keys in lists"],
+)
+def test_what_is_far_larger_than_its_text_is_read_in_smaller_batches(library, monkeypatch, block):
+    monkeypatch.setattr(codec, "compiled", lambda: library)
+    with pytest.raises(TooManyCells):
+        codec.JsonDecoder(max_cells=30_000).decode_lines(block)
 
 
 def test_a_closed_tree_refuses_to_be_read(library):

@@ -25,6 +25,7 @@ _DECODE = msgspec.json.Decoder().decode
 # Checks that a message is an object in strict JSON, and builds none of its values.
 _SKIM = msgspec.json.Decoder(msgspec.defstruct("Skimmed", [])).decode
 _SAMPLE = 256
+# In Python a record costs the room of so many cells, even with one key or as a rejection.
 _CELLS_A_RECORD = 100
 # This many messages are decoded one by one before the kernel or Arrow's reader would have made up for starting.
 _FEW = 16
@@ -104,13 +105,16 @@ class JsonDecoder:
             for count, declined in enumerate(add(tree)):
                 if count > _SAMPLE and 2 * count > len(tree) + len(failures):
                     return None
+                self._check_cells(len(failures), _CELLS_A_RECORD)
                 for _, outcome in read(declined, doubts):
                     if isinstance(outcome, Failure):
                         failures.append(outcome._replace(place=len(tree) + len(failures)))
                     elif not _add_rewritten(tree, outcome):
                         return None
-            root, *keys = tree.nodes()
-            self._check_cells(root.slots, len(keys))
+            root, *_ = nodes = tree.nodes()
+            # A key inside a list has a cell for each of the list's items.
+            cells = sum(node.slots * len(node.members) for node in nodes)
+            self._check_cells(root.slots, cells // max(root.slots, 1))
             table = table_of(tree, root, limits, loads)
         return Decoded(_without_empty_columns(table), failures, self._notices(doubts))
 
@@ -142,7 +146,6 @@ class JsonDecoder:
         return [outcome._replace(place=place) for place, outcome in outcomes if isinstance(outcome, Failure)]
 
     def _one_by_one(self, texts: Sequence[bytes], read: _Reader) -> Decoded:
-        # A record costs some room even with one key, or as a rejection.
         self._check_cells(len(texts), _CELLS_A_RECORD)
         limits, doubts = self._limits, list[str]()
         records = [record for text in texts for record in read(text, doubts)]
