@@ -68,6 +68,11 @@ class Survey:
         if self._clock:
             self._clock.add([found.get(name, rows) for name in self._time])
 
+    def close(self) -> None:
+        """Lets go of the values and the store. A survey is part of a cycle, and would keep them until a collection."""
+        self._profiles.clear()
+        self._store = None
+
     def _count(self, name: str, array: pa.Array) -> bool:
         """Whether the column is looked at."""
         if name not in self._skipped and not self._inner.is_taken_apart(name, profile := self._profiles[name]):

@@ -1,6 +1,7 @@
 """The three passes: infer the schema; sample, and fit encoders and grids; count every pane and calibrate."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -94,12 +95,13 @@ def _survey(
     """The schema, the number of records, and the first notices of their source."""
     survey = Survey(settings, runtime.limits, read_whole(settings, runtime), None if settings.private else Shelf())
     rows, notices = 0, dict[str, None]()
-    for batch in batches:
-        survey.add(batch)
-        rows += len(batch)
-        notices |= dict.fromkeys(notice.message for notice in batch.notices if len(notices) < 10)
-        progress("Reading the reference", rows, None)
-    return survey.schema(), rows, list(notices)
+    with closing(survey):
+        for batch in batches:
+            survey.add(batch)
+            rows += len(batch)
+            notices |= dict.fromkeys(notice.message for notice in batch.notices if len(notices) < 10)
+            progress("Reading the reference", rows, None)
+        return survey.schema(), rows, list(notices)
 
 
 def _census(log: Log, without: Sequence[Stretch], settings: FitSettings) -> Census:

@@ -1,5 +1,6 @@
 """What `fit` holds, counted in bytes. Its bounds are made small, so that a small log reaches them."""
 
+import gc
 import tempfile
 import tracemalloc
 from collections import Counter
@@ -88,6 +89,18 @@ def test_the_counts_of_varied_columns_are_not_held(small_bounds):
     assert len(survey.schema().fields) == 10
     # Only the first chunk of each column stays.
     assert pa.total_allocated_bytes() - before < values.nbytes / 2
+
+
+def test_no_temporary_file_waits_for_a_collection(small_bounds, monkeypatch):
+    files, temporary = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **options: files.append(temporary(**options)) or files[-1])
+    table = records(0, 3000, 100).append_column("user", pa.array(map("user {}".format, range(3000))))
+    gc.disable()
+    try:
+        streamdrift.fit(table, time="ts", encoder="none", hop="1h")
+        assert {file.closed for file in files} == {True}
+    finally:
+        gc.enable()
 
 
 def test_whole_numbers_and_their_text_are_counted_together(monkeypatch):
