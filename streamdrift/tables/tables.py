@@ -70,6 +70,8 @@ def _from_items(items: list[Any], limits: Limits) -> pa.Table:
         return rows_to_table(items, limits)
     if hasattr(items[0], "_asdict"):
         return rows_to_table([item._asdict() for item in items], limits)
+    if hasattr(items[0], "columns"):
+        raise InputError("These are several tables. Join them into one, or give a monitor one at a time.")
     if hasattr(items[0], "getbands") or np.ndim(items[0]) > 1:
         return _from_columns([("image", items)], limits)
     if not all(map(_is_column, items)):

@@ -93,3 +93,9 @@ def test_tables_of_other_columns_and_types_join_without_loss():
 def test_what_cannot_be_records_is_refused(data, error, message):
     with pytest.raises(error, match=message):
         to_table(data, Limits(columns=3, nesting=2))
+
+
+@pytest.mark.parametrize("kind", [pa.record_batch, pa.table, pd.DataFrame])
+def test_several_tables_are_not_taken_for_images(kind):
+    with pytest.raises(InputError, match="several tables"):
+        to_table(kind({"x": [1.0, 2.0], "y": [3.0, 4.0]}) for _ in range(3))
