@@ -72,9 +72,9 @@ def main():
         audit, events = replayed(path, arguments.faults)
         for sentence in audit.read(events).sentences:
             if arguments.show or sentence in audit.untrue:
-                print(
-                    f"{path.stem}  {sentence}" + f"  UNTRUE: {audit.untrue.get(sentence)}" * (sentence in audit.untrue)
-                )
+                print(f"{path.stem}  {sentence}")
+            if sentence in audit.untrue:
+                print(f"  UNTRUE: {audit.untrue[sentence]}. In full: {audit.sentences[sentence][1]['description']}")
         for kind in ("incident", "break"):
             counts = [audit.counts[kind, each] for each in ("sentences", "exact", "marked")]
             errors = [error for (of, _), own in audit.errors.items() if of == kind for error in own] or [0]

@@ -107,7 +107,8 @@ class Audit:
             )
         self._count("traffic", check_share(parts["traffic"], named, having(named.rows, parts["levels"]).astype(float)))
         columns = [each["column"] for each in event["signals"] if each["column"]] or now.rows.columns.drop("ts")
-        self._count("affected", check_affected(parts["affected"], parts["levels"], columns, now.rows, usual.rows))
+        gaps = signal["column"] if signal["kind"] == "missing" else None
+        self._count("affected", check_affected(parts["affected"], parts["levels"], columns, now.rows, usual.rows, gaps))
 
     def check(self, sentence, event, signal):
         if not (parts := SENTENCE.fullmatch(sentence)):

@@ -20,7 +20,7 @@ def words(column):
 
 def with_flags(rows, past):
     """A column that held only yes and no in the `past` is spoken of as true and false."""
-    flags = {"True": "true", "Y": "true", "False": "false", "N": "false"}
+    flags = dict.fromkeys(("True", "Y", "yes"), "true") | dict.fromkeys(("False", "N", "no"), "false")
     names = [name for name in past.drop(columns="ts") if words(past[name].dropna().drop_duplicates()).isin(flags).all()]
     return rows.assign(**{name: words(rows[name]).replace(flags) for name in names})
 

@@ -23,10 +23,12 @@ def _number(column, level):
     return numbers(column) == (int(level) if level.isdecimal() and column.dtype.kind == "f" else np.nan)
 
 
-def check_affected(percent, levels, columns, now, usual):
-    """Returns how far the figure lies from the nearest reading."""
+def check_affected(percent, levels, columns, now, usual, gaps=None):
+    """Returns how far the figure lies from the nearest reading. `gaps` is the column that is said to be missing."""
     inside, was = having(now, levels), having(usual, levels)
     shares = [_share(_marks(now[column], usual[column]), inside, was) for column in columns]
+    if gaps:
+        shares.append(_share([[each[gaps].isna().to_numpy() for each in (now, usual)]], inside, was))
     shares.append(_share([(now.duplicated().to_numpy(), usual.duplicated().to_numpy())], inside, was))
     # Were the rest as busy as usual, the slice would have to be far from it.
     odds = (inside.sum() + 0.5) / ((~inside).sum() + 0.5) * ((~was).sum() + 0.5) / (was.sum() + 0.5)
