@@ -38,6 +38,12 @@ INLINE double product(double first, double second) {
     return rounded;
 }
 
+/* GCC 12 drops a cast to float and back when it makes a vector of two. */
+INLINE double single(double value) {
+    const volatile float rounded = value;
+    return rounded;
+}
+
 INLINE double best_value(const Grower *grower, double slope, double curvature) {
     return -slope / (curvature + grower->settings[PENALTY] + 1e-15);
 }
@@ -141,7 +147,7 @@ int grow_trees(const uint8_t *bins, int64_t rows, int64_t features, const uint8_
         for (int64_t row = 0; row < rows; row++) {
             const double odds = exp(-logits[row]), slope = (labels[row] ? -odds : 1) / (1 + odds);
             const double curvature = odds / ((1 + odds) * (1 + odds));
-            grower.losses[row] = (sums){(float)(weights[row] * slope), (float)(weights[row] * curvature), 1};
+            grower.losses[row] = (sums){single(weights[row] * slope), single(weights[row] * curvature), 1};
         }
         const int64_t count = grow(&grower, rows, leaves, histograms, nodes, trees);
         for (int64_t node = 0; node < count; node++) {

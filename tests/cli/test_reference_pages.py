@@ -41,8 +41,8 @@ def test_every_option_is_a_flag_of_some_command_and_reaches_the_settings():
     flags = set().union(*map(flags_of, group.commands.values()))
     assert {name for name, option in OPTIONS.items() if option.flag not in flags} == {"data", "source"}
     groups = (ReadSettings, FitSettings, Decision, Runtime, RunSettings)
-    # `messages` and `named` are worked out from options, for the source.
-    unpaired = {"limit", "limits", "messages", "named"}
+    # All but the limits are worked out for the source, from options or from the reference.
+    unpaired = {"coded", "unused", "frugal", "limit", "limits", "messages", "named"}
     assert set(OPTIONS) ^ {field.name for each in groups for field in dataclasses.fields(each)} == unpaired
 
 

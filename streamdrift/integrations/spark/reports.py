@@ -72,7 +72,8 @@ class Account:
 
     def state(self) -> State:
         notices = [[notice.kind, notice.message] for notice in self.notices]
-        keyed = {name: list(getattr(self, name).items()) for name in ("sizes", "tails", "numbers", "stamps")}
+        keyed: dict[str, Any] = {"sizes": list(self.sizes.items()), "tails": list(self.tails.items())}
+        keyed |= {"numbers": list(self.numbers.items()), "stamps": list(self.stamps.items())}
         counts = {"rejected": self.rejected, "labelled": self.labelled, "recalled": self.recalled}
         return keyed | counts | {"notices": notices, "waiting": self.waiting}
 
