@@ -12,15 +12,13 @@ import math
 import sys
 from pathlib import Path
 
-from benchmarks.processes import checkout, command, measured
+import pandas as pd
 
-SEGMENTS = {
-    "flights": "origin",
-    "bike_trips": "city",
-    "retail": "country",
-    "beijing_air": "station",
-    "green_taxi": "vendor",
-}
+from benchmarks.models import DAY, deployed
+from benchmarks.processes import checkout, command, measured
+from benchmarks.segments import COLUMNS as SEGMENTS
+from tests.support.faults import with_faults
+
 # A task of `benchmarks.models`, and how its labels come: inside the records, in a file of their own, or not at all.
 MODELS = {
     "classifier": ("flights-late", "inside"),
@@ -38,10 +36,6 @@ ROUNDING = 1e-4
 
 def write(case, data, folder):
     """The log and the records to fit on. `year` is all the flights, as they were."""
-    import pandas as pd
-
-    from tests.support.faults import with_faults
-
     name = "flights" if case == "year" else case.removesuffix("-segments")
     rows = pd.read_parquet(data / "logs" / f"{name}.parquet").sort_values("ts", kind="stable", ignore_index=True)
     days = (rows.ts - rows.ts.iloc[0]).dt.days
@@ -55,9 +49,6 @@ def write(case, data, folder):
 
 def write_scored(case, data, folder):
     """The same with a real model's outputs, which follow the faults of its inputs."""
-    from benchmarks.models import DAY, deployed
-    from tests.support.faults import with_faults
-
     task, labels = MODELS[case]
     model = deployed(data, task)
     log = model.future[model.future.ts < model.start + LOG_DAYS * DAY].drop(columns=["id", *model.outputs])

@@ -7,6 +7,7 @@
 #pragma GCC optimize("fp-contract=off")
 #endif
 
+#include "pairwise.h"
 #include "vector.h"
 
 enum { ABOVE, BELOW, LOW, HIGH, TERMS };
@@ -216,15 +217,6 @@ int count_exposure(const double *terms, const double *sums, const uint8_t *sound
 
 enum { CELLS = 4096, RANGE_DAYS = 28 };
 
-/* Pairwise and in eight strands, as NumPy adds single floats. */
-static float pairwise_sum(const float *values, int64_t count) {
-    if (count > 128) return pairwise_sum(values, count / 2) + pairwise_sum(values + count / 2, count / 2);
-    float own[8] = {0};
-    for (int64_t at = 0; at < count; at += 8)
-        for (int strand = 0; strand < 8; strand++) own[strand] += values[at + strand];
-    return ((own[0] + own[1]) + (own[2] + own[3])) + ((own[4] + own[5]) + (own[6] + own[7]));
-}
-
 /* `hashes` and `kept` are (columns, records), `counts` (columns, CELLS), and `extremes` (RANGE_DAYS, 2, numbers): minus
  * the lowest size, and the highest. `ranges` are (2, numbers).
  */
@@ -235,7 +227,7 @@ int count_values(const uint32_t *hashes, int64_t columns, const double *sizes, i
         if (fading != 1)
             for (int64_t cell = 0; cell < CELLS; cell++) counts[cell] *= fading;
         for (int64_t at = 0; at < records; at++) counts[hashes[at] % CELLS] += kept[at] & (hashes[at] != 0);
-        totals[column] = pairwise_sum(counts, CELLS);
+        totals[column] = pairwise(counts, CELLS);
         if (column >= numbers) continue;
         double low = INFINITY, high = -INFINITY, edges[2];
         for (int64_t at = 0; at < records; at++)

@@ -16,7 +16,7 @@ from streamdrift.reference.reference import Reference
 from streamdrift.report import History
 from streamdrift.service import references
 from streamdrift.service.answers.rerun import Found, listed_answers, read_answers
-from streamdrift.service.files import check_outputs
+from streamdrift.service.files import check_outputs, location_of
 from streamdrift.service.reading import envelopes, sources
 from streamdrift.service.reading.labels import LabelLog
 from streamdrift.service.replay.outcome import Replay
@@ -40,7 +40,7 @@ def replay_values(data: Any, reference: Any, options: Mapping[str, Any]) -> Repl
         raise SettingsError("replay takes one table. Put these together first, as pandas.concat does.")
     values = {name: options[name] for name in ("labels", "answers") if not _is_location(options.get(name, ""))}
     settings = to_settings({name: value for name, value in options.items() if name not in values}, _OPTIONS)
-    location = os.fspath(reference) if _is_location(reference) else None
+    location = location_of(reference)
     run = dataclasses.replace(settings.run, data=_locations(data), reference=location)
     settings, read = dataclasses.replace(settings, run=run), settings.read
     outputs = {"--events": run.events, "--dead-letters": run.dead_letters, "--report": run.report}
